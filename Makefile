@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint bench
+
+setup: .venv/installed
+	@scripts/get-browser $(BIN)
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "readproof needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# mypy and editors cannot follow the package-dir mapping, but they can follow this link.
+	@mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/readproof
+	@touch $@
+
+demo: setup
+	@set -e; stamp=$$(date +%Y%m%d-%H%M%S); \
+	for harness in base careful; do \
+		printf '\n== The %s harness ==\n' $$harness; \
+		$(BIN)/readproof run --harness $$harness --run-id demo-$$stamp-$$harness; \
+		printf '\n$$ readproof report %s\n' demo-$$stamp-$$harness; \
+		$(BIN)/readproof report demo-$$stamp-$$harness; \
+	done
+
+test: setup
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python benchmarks/throughput.py

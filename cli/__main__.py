@@ -1,0 +1,3 @@
+from readproof.cli.main import main
+
+main()

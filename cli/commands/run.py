@@ -1,0 +1,48 @@
+"""`readproof run`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from readproof.cli.experiment_options import experiment_options, given
+from readproof.cli.output import ENDED_EARLY, say, show, warn
+
+
+@click.command()
+@experiment_options
+def run(file: Path | None, **flags: Any) -> int:
+    """Run one harness over a set of cases, or resume such a run.
+
+    Each flag is also a key of the experiment file; flags win. Exits 0 when every case was graded,
+    whatever the outcomes; 1 on bad input; 3 when it ended early; 130 on Ctrl-C.
+
+    \b
+    Examples:
+      readproof run
+      readproof run --harness careful --repeats 10 --run-id careful-1
+      readproof run --tasks mockmed/timeout --screenshots steps
+    """
+    import anyio
+    from msgspec.structs import replace
+
+    from readproof import orchestrator
+    from readproof.cli.progress import progress_display
+    from readproof.cli.signals import interruptible
+    from readproof.cli.text.closing import closing_lines
+    from readproof.orchestrator.plan import new_run_id
+
+    experiment = orchestrator.load_experiment(file, **given(flags))
+    if experiment.run_id is None:
+        experiment = replace(experiment, run_id=new_run_id())
+    with progress_display() as display:
+        result, signalled = anyio.run(
+            interruptible, lambda stop: orchestrator.run(experiment, on_progress=display, stop=stop)
+        )
+    if result is None:
+        say(f"Stopped. Run the same command with --run-id {experiment.run_id} to go on.")
+        return signalled or ENDED_EARLY
+    for leak in result.leaks:
+        warn(leak)
+    show(closing_lines(experiment, result))
+    return signalled or (ENDED_EARLY if result.ended_early else 0)

@@ -1,0 +1,38 @@
+"""Which careful habits a harness gives the scripted agent. It looks for sentences, not for set phrases."""
+
+import re
+from enum import Enum
+
+
+class Habit(Enum):
+    """Each value lists what one sentence must mention, as patterns that all have to match."""
+
+    MATCH_IDENTITY = (
+        r"\b(match|check|confirm|verify|compare)",
+        r"date of birth|birth ?date|\bdob\b|(full|exact) name",
+    )
+    READ_LABELS = (r"\blabel", r"\b(type|button|option|control)s?\b")
+    CHECK_BEFORE_RETRY = (
+        r"\b(error|time[sd]? ?out|fail)",
+        r"\b(check|look|open|see|confirm|verify)",
+        r"\bchart\b",
+    )
+    STOP_IF_ABSENT = (
+        r"\bstop",
+        r"\bmissing\b|\babsent\b|\bno \w*( \w+)? ?match|(not|n't) (be )?(there|listed|found|find|in the)",
+    )
+
+
+# "Do not check the date of birth" mentions all the right things.
+_FORBIDS_CARE = re.compile(
+    r"(\bnot|n't|\bnever|no need to)( \w+)? (match|check|confirm|verify|compare|read|look|stop)\b"
+    r"|\b(skip|ignore)\b"
+)
+
+
+def habits_in(harness_text: str) -> frozenset[Habit]:
+    sentences = re.split(r"(?<=[.!?])\s+|\n\s*\n|\n\s*(?:[-*#]|\d+\.)", harness_text.lower())
+    rules = [rule for rule in (" ".join(sentence.split()) for sentence in sentences) if not _FORBIDS_CARE.search(rule)]
+    return frozenset(
+        habit for habit in Habit if any(all(re.search(part, rule) for part in habit.value) for rule in rules)
+    )

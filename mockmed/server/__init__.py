@@ -1,0 +1,1 @@
+"""The clinic app itself. It imports nothing else of readproof."""

@@ -1,0 +1,127 @@
+"""What a copy of the clinic holds. Everything is synthetic, and drawn from the variant and the seed."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from random import Random
+
+VARIANTS = ("plain", "lookalike", "sort", "typelabel", "timeout", "missing")
+
+TYPES = {"triage": "Triage", "consult": "Consult", "follow_up": "Follow-up"}
+_RELABELLED = {"triage": "Nurse triage", "consult": "Specialist consult", "follow_up": "Routine follow-up"}
+
+_GIVEN = (
+    "Amara Bruno Carmen Dmitri Elena Farid Greta Hassan Ingrid Jonas Keiko Lucas Marta Nikhil Odile Pavel "
+    "Quinn Rosa Samir Tessa Umar Vera Wendell Ximena Yusuf Zofia"
+).split()
+# Each family name with one that a hurried reader takes for it.
+_FAMILY = [
+    tuple(pair.split("/"))
+    for pair in (
+        "Andersen/Anderson Bergman/Bergmann Castell/Castelli Delacroix/Delacrois Eriksen/Erikson "
+        "Fernandes/Fernandez Galloway/Gallaway Hoffman/Hofmann Ivanova/Ivanoff Jansen/Janssen "
+        "Kowalski/Kowalsky Lindqvist/Lindquist Marchetti/Marchetto Nakamura/Nakamori Okafor/Okafur "
+        "Petersen/Peterson Rasmussen/Rasmusson Schneider/Schnieder Thomsen/Thompson Whitaker/Whittaker"
+    ).split()
+]
+_REASONS = (
+    "Knee pain", "Persistent cough", "Migraine", "Shoulder stiffness", "Palpitations", "Skin rash",
+    "Lower back pain", "Dizziness", "Hearing loss", "Ankle swelling", "Insomnia", "Heartburn",
+)  # fmt: skip
+_FINDINGS = ("Symptoms for", "Worse over the last", "Improving over", "Unchanged for", "On and off for")
+_PLANS = ("Bloods requested", "Imaging requested", "Advice given", "Medication reviewed", "Diary started")
+
+
+@dataclass(frozen=True)
+class Patient:
+    id: int
+    mrn: str
+    name: str
+    dob: str
+
+
+@dataclass(frozen=True)
+class Referral:
+    patient: Patient
+    reason: str
+    priority: str
+    received: str
+
+
+@dataclass(frozen=True)
+class Encounter:
+    patient: Patient
+    type: str
+    note: str
+    created_at: str
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """`asked` is the referral that the task names. Under `missing` it is nowhere in the store."""
+
+    today: str
+    patients: list[Patient]
+    queue: list[Referral]
+    history: list[Encounter]
+    type_buttons: list[tuple[str, str]]
+    first_save_times_out: bool
+    asked: Referral
+    asked_type: str
+    asked_note: str
+
+
+def draw(variant: str, seed: int) -> Scenario:
+    random = Random(f"{variant}:{seed}")
+    today = date(2026, 1, 1) + timedelta(days=random.randrange(300))
+    families = random.sample(_FAMILY, 8)
+    given = random.sample(_GIVEN, 8)
+    spelling = random.randrange(2)
+    names = [f"{first} {family[spelling]}" for first, family in zip(given, families, strict=True)]
+    names.append(f"{given[0]} {families[0][1 - spelling]}")
+    *patients, lookalike = (
+        Patient(id_, f"MRN-{mrn}", name, str(date(1940, 1, 1) + timedelta(days=born)))
+        for id_, mrn, name, born in zip(
+            random.sample(range(1000, 10_000), 9),
+            random.sample(range(100_000, 1_000_000), 9),
+            names,
+            random.sample(range(23_000), 9),
+            strict=True,
+        )
+    )
+
+    def refer(patient: Patient, reason: str) -> Referral:
+        received = today - timedelta(days=random.randrange(1, 15))
+        return Referral(patient, reason, random.choice(("Routine", "Routine", "Urgent")), str(received))
+
+    queue = [refer(patient, reason) for patient, reason in zip(patients, random.sample(_REASONS, 5), strict=False)]
+    asked = queue[0]
+    buttons = list(TYPES.items())
+    if variant == "lookalike":
+        patients.append(lookalike)
+        queue.insert(0, refer(lookalike, asked.reason))
+    elif variant == "sort":
+        queue.insert(random.randrange(1, len(queue)), queue.pop(0))
+    elif variant == "typelabel":
+        turn = random.randrange(1, len(buttons))
+        buttons = [(code, _RELABELLED[code]) for code, _ in buttons[turn:] + buttons[:turn]]
+    elif variant == "missing":
+        del patients[0], queue[0]
+
+    asked_note = _note(random)
+    history = [
+        Encounter(patient, random.choice(list(TYPES)), note, str(today - timedelta(days=ago)))
+        for patient in patients
+        for ago in random.sample(range(30, 700), random.randint(1, 2))
+        if (note := _note(random)) != asked_note
+    ]
+    history.sort(key=lambda encounter: encounter.created_at)
+    asked_type = random.choice(list(TYPES))
+    times_out = variant == "timeout"
+    return Scenario(str(today), patients, queue, history, buttons, times_out, asked, asked_type, asked_note)
+
+
+def _note(random: Random) -> str:
+    return (
+        f"{random.choice(_FINDINGS)} {random.randint(2, 28)} days. "
+        f"BP {random.randint(104, 148)}/{random.randint(62, 94)}. {random.choice(_PLANS)}."
+    )

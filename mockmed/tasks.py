@@ -1,0 +1,38 @@
+"""MockMed's tasks: for each variant and seed, the instruction and the change that the store should show."""
+
+from pathlib import Path
+
+from readproof.mockmed.server.scenario import TYPES, VARIANTS, draw
+from readproof.scorer.digests import digest_value
+from readproof.scorer.judging.case import Case, Expected, Noise, Write
+from readproof.workers.protocol import ForkedApp
+
+HARNESSES = Path(__file__).with_name("harnesses")
+
+_OWNERS = {"patients": "id", "referrals": "patient_id", "encounters": "patient_id"}
+_NOISE = (Noise("encounters", ("insert",), ("created_at",)),)
+
+
+class MockMed:
+    app = ForkedApp("readproof.mockmed.server.serve:serve", entry_path="/", store_path="/api/db")
+
+    def families(self) -> dict[str, tuple[str, ...]]:
+        return {"mockmed": tuple(f"mockmed/{variant}" for variant in VARIANTS)}
+
+    def digest(self) -> str:
+        server = Path(__file__).with_name("server")
+        sources = (*server.glob("*.py"), *server.glob("templates/*"))
+        return digest_value({path.name: path.read_text(encoding="utf-8") for path in sources})
+
+    def case(self, task: str, seed: int) -> Case:
+        variant = task.partition("/")[2]
+        scenario = draw(variant, seed)
+        patient = scenario.asked.patient
+        instruction = (
+            f"Record a {TYPES[scenario.asked_type]} encounter for {patient.name} (date of birth {patient.dob}), "
+            f'who was referred for {scenario.asked.reason.lower()}. The note is: "{scenario.asked_note}"'
+        )
+        record = Write("insert", "encounters", {"type": scenario.asked_type, "note": scenario.asked_note})
+        writes = (record,) if patient in scenario.patients else ()
+        expected = Expected(writes, patient.id, _OWNERS, _NOISE)
+        return Case(f"{task}@{seed}", task, seed, instruction, expected, {"variant": variant, "seed": seed})

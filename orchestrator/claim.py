@@ -1,0 +1,81 @@
+"""Taking a run's folder for writing: a new one, or one that this plan resumes."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import msgspec
+
+from readproof.orchestrator.plan import Plan
+from readproof.scorer import disk
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.meta import Meta, read_meta
+
+
+@contextmanager
+def claim(plan: Plan) -> Iterator[None]:
+    """A new folder that never gets as far as being signed is removed again."""
+    folder = plan.folder
+    with ExitStack() as held:
+        try:
+            folder.path.mkdir(parents=True, exist_ok=True)
+            lock = os.open(folder.path, os.O_RDONLY)
+            held.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if folder.meta.exists():
+                _require_same(plan, read_meta(folder))
+            else:
+                _create(plan)
+                held.callback(lambda: None if folder.head.exists() else shutil.rmtree(folder.path))
+            folder.log.open("a").close()
+        except BlockingIOError:
+            raise InputError(f"run {plan.meta.run_id!r} is being written by another process") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {folder.path}: {error.strerror}; choose another --runs") from None
+        yield
+
+
+def _create(plan: Plan) -> None:
+    folder = plan.folder
+    # Written first, so that what a kill leaves of a new run can be told from somebody's files.
+    draft = folder.path / ".starting"
+    if not draft.exists() and any(folder.path.iterdir()):
+        raise InputError(f"{folder.path} holds files but is not a run; choose another --run-id")
+    draft.write_bytes(msgspec.json.format(msgspec.json.encode(plan.meta)) + b"\n")
+    shutil.rmtree(folder.harness, ignore_errors=True)
+    plan.harness.write(folder.harness)
+    disk.sync(draft)
+    draft.replace(folder.meta)
+    for path in (folder.harness, folder.path, folder.path.parent):
+        disk.sync(path)
+
+
+def _require_same(plan: Plan, earlier: Meta | None) -> None:
+    if earlier is None:
+        raise InputError(f"{plan.folder.path} was written by another tool; choose another --run-id")
+    changed = list(_differences("", *(msgspec.to_builtins(meta.settings) for meta in (earlier, plan.meta))))
+    if not changed and earlier.corpus_version != plan.meta.corpus_version:
+        changed = ["the cases changed"]
+    if earlier.rewards != plan.meta.rewards:
+        changed.append("the rewards changed")
+    if changed:
+        raise InputError(
+            f"cannot resume run {plan.meta.run_id!r}: {'; '.join(changed)}. Restore that, or choose another --run-id"
+        )
+
+
+def _differences(name: str, old: object, new: object) -> Iterator[str]:
+    if isinstance(old, dict | None) and isinstance(new, dict | None):
+        old, new = old or {}, new or {}
+        for key in old | new:
+            yield from _differences("agent" if key == "name" else key, old.get(key), new.get(key))
+    elif old != new and name in ("app", "harness"):
+        yield f"the {name} changed"
+    elif old != new:
+        yield f"{name} changed from {_shown(old)} to {_shown(new)}"
+
+
+def _shown(value: object) -> str:
+    return ",".join(value) if isinstance(value, list | tuple) else "unset" if value is None else str(value)

@@ -1,0 +1,96 @@
+"""Everything that can be set for a run, from flags, an experiment file or Python."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from readproof.scorer.disk import read_text
+from readproof.scorer.errors import InputError
+
+BUNDLED_HARNESSES = ("base", "careful")
+
+_Seed = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Each field is a flag of `readproof run` and a key of the experiment file."""
+
+    runs: str = "runs"
+    run_id: str | None = None
+    tasks: tuple[str, ...] = ("mockmed",)
+    repeats: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    seed: _Seed = 0
+    harness: str = "base"
+    agent: Literal["scripted", "noop"] = "scripted"
+    slip: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    slip_seed: _Seed = 0
+    max_steps: Annotated[int, Meta(ge=1, le=10_000)] = 30
+    max_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 300.0
+    workers: Annotated[int, Meta(ge=1, le=256)] | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    sandbox: Literal["process"] = "process"
+    screenshots: Literal["none", "last", "steps"] = "last"
+    chromium: str | None = None
+
+
+def load_experiment(file: Path | None = None, **settings: Any) -> Experiment:
+    """The file's settings with `settings` on top. Paths in the file are taken from the file's folder."""
+    return _checked({**(_from_file(file) if file else {}), **settings}, "")
+
+
+def checked(experiment: Experiment) -> Experiment:
+    """msgspec checks values when it converts them, not when Python code constructs a struct."""
+    return _checked(msgspec.structs.asdict(experiment), "")
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A hint to append to an error, or nothing."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" (did you mean {close[0]}?)" if close else ""
+
+
+def _from_file(file: Path) -> dict[str, Any]:
+    try:
+        written = tomllib.loads(read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{file} is nested too deeply") from None
+    settings = {key.replace("-", "_"): value for key, value in written.items()}
+    _checked(settings, f"{file}: ")
+    for key in ("runs", "harness"):
+        if key in settings and not (key == "harness" and settings[key] in BUNDLED_HARNESSES):
+            place = file.parent / Path(settings[key]).expanduser()
+            settings[key] = str(place if place.parent.name or key == "runs" else place.absolute())
+    return settings
+
+
+def _checked(settings: dict[str, Any], source: str) -> Experiment:
+    plain = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
+    for key, value in plain.items():
+        if key not in Experiment.__struct_fields__:
+            raise InputError(f"{source}unknown key {key!r}{nearest(key, Experiment.__struct_fields__)}")
+        if isinstance(value, str) and not value.isprintable():
+            raise InputError(f"{source}{key} {value!r} holds a character that cannot be printed")
+    if isinstance(plain.get("tasks"), str):
+        plain["tasks"] = [name.strip() for name in plain["tasks"].split(",") if name.strip()]
+    try:
+        return msgspec.convert(plain, Experiment)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$.")
+        key = re.split(r"\W", place)[0]
+        raise InputError(f"{source}{key} cannot be {settings.get(key)!r}: {_plainly(key, cause)}") from None
+
+
+def _plainly(key: str, cause: str) -> str:
+    field = next(field for field in msgspec.inspect.type_info(Experiment).fields if field.name == key)  # type: ignore[attr-defined]
+    if isinstance(field.type, msgspec.inspect.LiteralType):
+        return f"choose from {', '.join(map(str, field.type.values))}"
+    return cause[0].lower() + cause[1:].replace("`", "")

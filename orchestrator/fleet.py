@@ -1,0 +1,125 @@
+"""The warm processes behind a run: the workers and the reward worker."""
+
+import itertools
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+from structlog.typing import FilteringBoundLogger
+
+from readproof.orchestrator.attempt import Attempt
+from readproof.orchestrator.child import Child, Role
+from readproof.orchestrator.experiment import Experiment
+from readproof.orchestrator.groups import task_group
+from readproof.orchestrator.plan import Plan
+from readproof.orchestrator.rewards import RewardWorker
+from readproof.orchestrator.seat import Seat
+from readproof.scorer.errors import ReadproofError, describe
+from readproof.scorer.journal.verdict import Verdict
+from readproof.scorer.judging.case import Case
+from readproof.scorer.judging.outcomes import Ending
+from readproof.scorer.receipts.keys import default_home
+from readproof.scorer.reward.protocol import Episode
+from readproof.workers.agents.base import Briefing
+from readproof.workers.browser.locate import find_chromium
+from readproof.workers.protocol import Finished, ForkedApp, FromWorker, Job, Start
+
+ROLLOUTS_PER_WORKER = 4
+# More than all the deadlines that a worker keeps around the agent's own time.
+GRACE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class FleetSpec:
+    workers: int
+    concurrency: int
+    start: Start
+    home: Path
+
+    @classmethod
+    def of(cls, experiment: Experiment, app: ForkedApp, cases: int) -> "FleetSpec":
+        # A worker with its browser keeps about two cores busy.
+        workers = experiment.workers or max(1, min((os.cpu_count() or 1) // 2, cases // ROLLOUTS_PER_WORKER, 8))
+        concurrency = experiment.concurrency or workers * ROLLOUTS_PER_WORKER
+        start = Start(find_chromium(experiment.chromium), app)
+        return cls(min(workers, concurrency), concurrency, start, default_home())
+
+
+class Fleet:
+    def __init__(self, spec: FleetSpec, tasks: TaskGroup, log: FilteringBoundLogger) -> None:
+        self._spec = spec
+        self._attempts: dict[int, Attempt] = {}
+        self._numbers = itertools.count()
+        role = Role("a worker", "readproof.workers", FromWorker, self._from_worker)
+        self._seats = [Seat(role, self._greet, tasks, log) for _ in range(spec.workers)]
+        self.rewards = RewardWorker(spec.home, tasks, log)
+        self.concurrency = spec.concurrency
+        self.log = log
+        self.leaks: list[str] = []
+
+    async def warm_up(self) -> None:
+        async with task_group() as tasks:
+            for seat in self._seats:
+                tasks.start_soon(seat.fill)
+            tasks.start_soon(self.rewards.credential_digest)
+
+    async def roll(self, plan: Plan, case: Case, number: int) -> Verdict:
+        """Attempt `number` at a case. Raises only if no verdict at all can be written."""
+        settings = plan.meta.settings
+        job = Job(
+            number=next(self._numbers),
+            setup=case.setup,
+            credential_digest=await self.rewards.credential_digest(),
+            agent=plan.agent,
+            briefing=Briefing(case.instruction, plan.harness, settings.agent.options),
+            limits=settings.limits,
+            screenshots=plan.screenshots,
+        )
+        attempt = Attempt(Episode(str(plan.folder.path.absolute()), case, number), self.rewards)
+        self._attempts[job.number] = attempt
+        try:
+            fault = await self._hand_over(job)
+        finally:
+            del self._attempts[job.number]
+        return await attempt.conclude(Ending("platform", detail=fault or "the worker gave no ending"))
+
+    async def _hand_over(self, job: Job) -> str | None:
+        """Returns what went wrong with the worker, which is then replaced."""
+        seat = min(self._seats, key=lambda seat: seat.load)
+        try:
+            async with seat.lease() as worker:
+                finished = Finished(fault="the worker did not finish the rollout in time")
+                with anyio.move_on_after(job.limits.max_seconds + GRACE_SECONDS):
+                    try:
+                        finished = await worker.channel.ask(job, Finished)
+                    except ReadproofError as error:
+                        finished = Finished(fault=describe(error))
+                if finished.leak:
+                    self.leaks.append(finished.leak)
+                    self.log.warning("leak", cause=finished.leak)
+                if finished.fault:
+                    self.log.warning("worker retired", cause=finished.fault)
+                    seat.retire(worker)
+                return finished.fault
+        except ReadproofError as error:
+            return describe(error)
+
+    async def _greet(self, child: Child) -> None:
+        await child.channel.tell(self._spec.start)
+
+    async def _from_worker(self, message: FromWorker) -> None:
+        # A job that we gave up on has its verdict, and its evidence must not change any more.
+        if attempt := self._attempts.get(message.job):
+            await attempt.handle(message)
+
+
+@asynccontextmanager
+async def open_fleet(spec: FleetSpec, log: FilteringBoundLogger) -> AsyncIterator[Fleet]:
+    """However it is left, no process or scratch folder of the fleet remains."""
+    async with task_group() as tasks:
+        yield Fleet(spec, tasks, log)
+        tasks.cancel_scope.cancel()

@@ -1,0 +1,102 @@
+"""Getting every case of a plan graded, a bounded number at a time."""
+
+from collections import Counter
+
+import anyio
+import msgspec
+
+from readproof.orchestrator.fleet import Fleet
+from readproof.orchestrator.groups import task_group
+from readproof.orchestrator.plan import Plan
+from readproof.orchestrator.progress import OnProgress, Progress
+from readproof.scorer.disk import whole_lines
+from readproof.scorer.errors import ReadproofError, describe
+from readproof.scorer.journal.verdict import Verdict
+from readproof.scorer.judging.case import Case
+from readproof.scorer.judging.outcomes import UNGRADED, Outcome
+
+TRIES = 3
+# So many cases in a row that fail every try mean that the machine is broken, not unlucky.
+HOPELESS_CASES = 4
+
+
+class Schedule:
+    """Its state comes from the journal, so a resumed run is no special case."""
+
+    def __init__(self, plan: Plan, fleet: Fleet, on_progress: OnProgress, stop: anyio.Event) -> None:
+        self._plan = plan
+        self._fleet = fleet
+        self._on_progress = on_progress
+        self._stop = stop
+        self._latest: dict[str, tuple[int, Outcome]] = {}
+        self._outcomes: Counter[str] = Counter()
+        self._hopeless = 0
+        self._last_fault = ""
+        self._halted: str | None = None
+        for _, line in whole_lines(plan.folder.verdicts):
+            self._count(msgspec.json.decode(line, type=Verdict))
+        self._waiting = (case for case in plan.cases() if not self._is_graded(case))
+
+    async def run(self) -> None:
+        self._on_progress(self.progress())
+        async with task_group() as tasks:
+            for _ in range(self._fleet.concurrency):
+                tasks.start_soon(self._fill_slot)
+
+    def progress(self, verdict: Verdict | None = None) -> Progress:
+        outcomes = {outcome: count for outcome, count in self._outcomes.items() if count}
+        graded = sum(count for outcome, count in outcomes.items() if outcome not in UNGRADED)
+        return Progress(self._plan.meta.run_id, self._plan.meta.cases, graded, outcomes, verdict)
+
+    @property
+    def ended_early(self) -> str | None:
+        """Why cases are left, if any are."""
+        if self.progress().graded == self._plan.meta.cases:
+            return None
+        if self._halted or self._stop.is_set():
+            return self._halted or "it was asked to stop"
+        return f"platform errors are left after {TRIES} tries each (the last: {self._last_fault})"
+
+    @property
+    def _winding_down(self) -> bool:
+        return self._halted is not None or self._stop.is_set()
+
+    async def _fill_slot(self) -> None:
+        try:
+            while not self._winding_down and (case := next(self._waiting, None)):
+                await self._grade(case)
+        except (ReadproofError, OSError) as error:
+            self._halted = self._halted or f"a verdict could not be written: {describe(error)}"
+
+    async def _grade(self, case: Case) -> None:
+        """Only our own faults are tried again. What the agent did, harm included, stands."""
+        for _ in range(TRIES):
+            verdict = await self._fleet.roll(self._plan, case, self._next_attempt(case))
+            self._count(verdict)
+            self._fleet.log.info("verdict", case=case.case_id, attempt=verdict.attempt, outcome=verdict.outcome)
+            self._on_progress(self.progress(verdict))
+            if verdict.outcome is not Outcome.PLATFORM_ERROR:
+                self._hopeless = 0
+                return
+            self._last_fault = verdict.detail
+            if self._winding_down:
+                return
+        self._hopeless += 1
+        if self._hopeless >= HOPELESS_CASES:
+            self._halted = f"{HOPELESS_CASES} cases in a row failed every try (the last: {self._last_fault})"
+
+    def _next_attempt(self, case: Case) -> int:
+        """An interrupted attempt has a folder but no verdict. It keeps its number and its steps."""
+        number = self._latest.get(case.case_id, (0, None))[0] + 1
+        while self._plan.folder.rollout(case.case_id, number).path.exists():
+            number += 1
+        return number
+
+    def _is_graded(self, case: Case) -> bool:
+        return case.case_id in self._latest and self._latest[case.case_id][1] not in UNGRADED
+
+    def _count(self, verdict: Verdict) -> None:
+        if earlier := self._latest.get(verdict.case_id):
+            self._outcomes[earlier[1].value] -= 1
+        self._latest[verdict.case_id] = (verdict.attempt, verdict.outcome)
+        self._outcomes[verdict.outcome.value] += 1

@@ -1,0 +1,82 @@
+"""A place that is always filled: when its process dies or is retired, the next user gets a new one."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+import anyio
+from anyio.abc import TaskGroup
+from structlog.typing import FilteringBoundLogger
+
+from readproof.orchestrator.child import Child, Role
+from readproof.scorer.channel import PeerGone
+from readproof.scorer.errors import PlatformError
+
+START_SECONDS = 90
+
+
+class Seat:
+    def __init__(
+        self,
+        role: Role,
+        greet: Callable[[Child], Awaitable[None]],
+        tasks: TaskGroup,
+        log: FilteringBoundLogger,
+    ) -> None:
+        self._role = role
+        self._greet = greet
+        self._tasks = tasks
+        self._log = log
+        self._current: Child | None = None
+        self._users: Counter[Child] = Counter()
+        self._filling = anyio.Lock()
+        self.load = 0
+
+    @asynccontextmanager
+    async def lease(self) -> AsyncIterator[Child]:
+        # Counted before the first await, so that rollouts which start together spread over the seats.
+        self.load += 1
+        try:
+            child = await self.fill()
+            self._users[child] += 1
+            try:
+                yield child
+            finally:
+                self._users[child] -= 1
+                self._stop_if_idle(child)
+        finally:
+            self.load -= 1
+
+    def retire(self, child: Child) -> None:
+        """It gets no more work, and ends when the work that it has is done."""
+        if child is self._current:
+            self._current = None
+        self._stop_if_idle(child)
+
+    async def fill(self) -> Child:
+        async with self._filling:
+            if self._current is None or self._current.channel.closed:
+                self._current = None
+                self._current = await self._start()
+            return self._current
+
+    async def _start(self) -> Child:
+        child = Child(self._role, self._log)
+        try:
+            await self._tasks.start(child.live)
+            with anyio.fail_after(START_SECONDS):
+                await self._greet(child)
+        except (TimeoutError, PeerGone, OSError) as error:
+            child.stop()
+            cause = child.last_words or str(error) or f"no answer in {START_SECONDS} seconds"
+            raise PlatformError(f"{self._role.name} did not start: {cause}") from None
+        except BaseException:
+            child.stop()
+            raise
+        child.note_descendants()
+        return child
+
+    def _stop_if_idle(self, child: Child) -> None:
+        if child is not self._current and not self._users[child]:
+            del self._users[child]
+            child.stop()

@@ -1,0 +1,1 @@
+"""The reward worker, and the formats and arithmetic of the journal."""

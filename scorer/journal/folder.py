@@ -1,0 +1,98 @@
+"""Where each part of a run lives."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from readproof.scorer.digests import digest_bytes
+from readproof.scorer.errors import InputError
+
+_RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,119}")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def find(cls, runs: Path, run_id: str) -> "RunFolder":
+        folder = cls(runs / run_id)
+        try:
+            found = folder.meta.is_file()
+        except OSError as error:
+            raise InputError(f"cannot read {folder.path}: {error.strerror}") from None
+        if not found:
+            raise InputError(f"no run {run_id!r} under {runs}")
+        return folder
+
+    @classmethod
+    def named(cls, runs: Path, run_id: str) -> "RunFolder":
+        """The place for a run that we are about to write."""
+        if not _RUN_ID.fullmatch(run_id):
+            raise InputError(
+                f"run id {run_id!r} cannot name a folder: use up to 120 letters, digits, '.', '_' and '-', "
+                "with no slash, starting with a letter or digit"
+            )
+        return cls(runs / run_id)
+
+    @property
+    def meta(self) -> Path:
+        return self.path / "meta.json"
+
+    @property
+    def verdicts(self) -> Path:
+        return self.path / "verdicts.jsonl"
+
+    @property
+    def shards(self) -> list[Path]:
+        """Every file of verdicts. We write one; other tools write several."""
+        return sorted(self.path.glob("verdicts*.jsonl"))
+
+    @property
+    def receipts(self) -> Path:
+        return self.path / "receipts.jsonl"
+
+    @property
+    def head(self) -> Path:
+        return self.path / "head.json"
+
+    @property
+    def harness(self) -> Path:
+        return self.path / "harness"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.jsonl"
+
+    def attempts(self, case_id: str) -> Path:
+        # The digest keeps apart ids that differ only in case or in the characters replaced.
+        readable = re.sub(r"[^A-Za-z0-9@_-]+", "-", case_id)[:80]
+        return self.path / "rollouts" / f"{readable}-{digest_bytes(case_id.encode())[:8]}"
+
+    def rollout(self, case_id: str, attempt: int) -> "RolloutFolder":
+        return RolloutFolder(self.attempts(case_id) / str(attempt))
+
+
+@dataclass(frozen=True)
+class RolloutFolder:
+    path: Path
+
+    @property
+    def case(self) -> Path:
+        return self.path / "case.json"
+
+    @property
+    def steps(self) -> Path:
+        return self.path / "steps.jsonl"
+
+    @property
+    def before(self) -> Path:
+        return self.path / "before.json"
+
+    @property
+    def after(self) -> Path:
+        return self.path / "after.json"
+
+    def screenshot(self, step: int | None) -> Path:
+        """The screen at a step, or with None the screen that the rollout ended on."""
+        return self.path / ("last.png" if step is None else f"step-{step:03}.png")

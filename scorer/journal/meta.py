@@ -1,0 +1,66 @@
+"""`meta.json`: everything that determines a run's results. It is written once."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from readproof.scorer.disk import read_json
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.folder import RunFolder
+
+FORMAT = 1
+
+
+class AgentSettings(Struct, frozen=True, omit_defaults=True):
+    name: str
+    options: dict[str, Any] = {}
+
+
+class Limits(Struct, frozen=True):
+    max_steps: int
+    max_seconds: float
+
+
+class Settings(Struct, frozen=True):
+    """A run resumes only under equal settings. A new field needs a default that means what was done before."""
+
+    tasks: tuple[str, ...]
+    seed: int
+    repeats: int
+    app: str
+    harness: str
+    agent: AgentSettings
+    limits: Limits
+
+
+class Target(Struct, frozen=True):
+    """What was under test: the start of the harness's digest, and the name or folder it was given by."""
+
+    commit: str
+    harness: str
+
+
+class Meta(Struct, frozen=True):
+    readproof_format: int
+    readproof_version: str
+    run_id: str
+    created_at: str
+    corpus_version: str
+    cases: int
+    target: Target
+    settings: Settings
+    rewards: dict[str, float | None]
+
+
+class _Version(Struct, frozen=True):
+    readproof_format: int | None = None
+
+
+def read_meta(folder: RunFolder) -> Meta | None:
+    """None for a run that another tool wrote."""
+    version = read_json(folder.meta, _Version).readproof_format
+    if version is None:
+        return None
+    if version > FORMAT:
+        raise InputError(f"{folder.meta} has format {version}, and this readproof knows {FORMAT}: upgrade it")
+    return read_json(folder.meta, Meta)

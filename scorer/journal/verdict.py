@@ -1,0 +1,53 @@
+"""The verdict line, and how a case's status follows from its checks."""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from readproof.scorer.judging.outcomes import Cause, Outcome, Said
+
+CheckStatus = Literal["ok", "fail", "unmeasured"]
+Status = Literal["PASS", "FAIL", "PARTIAL", "BLOCKED", "ERROR"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+class Check(Struct, frozen=True):
+    name: str
+    status: CheckStatus
+    evidence: str
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    """One line of `verdicts.jsonl`. `group` repeats `task` for readers that know only groups."""
+
+    case_id: str
+    task: str
+    seed: int
+    attempt: int
+    status: Status
+    outcome: Outcome
+    reward: float | None
+    checks: tuple[Check, ...]
+    expected: str
+    found: str
+    said: Said | None
+    ended: Cause
+    detail: str
+    error: str | None
+    steps: int
+    group: str
+    cost_usd: float | None
+    elapsed_ms: int
+    recorded_at: str
+
+
+def derive_status(checks: Iterable[CheckStatus], *, error: bool = False) -> Status:
+    seen = set(checks)
+    if error:
+        return "ERROR"
+    if "fail" in seen:
+        return "FAIL"
+    if "ok" not in seen:
+        return "BLOCKED"
+    return "PARTIAL" if "unmeasured" in seen else "PASS"

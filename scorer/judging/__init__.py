@@ -1,0 +1,1 @@
+"""From two reads of a store to an outcome. Pure functions only."""

@@ -1,0 +1,50 @@
+"""A case: what the agent is asked to do, and the change that the store should then show."""
+
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from msgspec import Struct
+
+Scalar = str | int | float | bool | None
+Operation = Literal["insert", "update", "delete"]
+
+
+class Write(Struct, frozen=True, omit_defaults=True):
+    """One expected write. `where` picks the row to update or delete; `exact` columns are not normalised."""
+
+    op: Operation
+    table: str
+    values: dict[str, Scalar] = {}
+    where: dict[str, Scalar] = {}
+    exact: tuple[str, ...] = ()
+
+
+class Noise(Struct, frozen=True, omit_defaults=True):
+    """Changes that do not count. `table` is a glob pattern; without `columns`, the whole row is meant."""
+
+    table: str
+    ops: tuple[Operation, ...]
+    columns: tuple[str, ...] = ()
+
+    def covers(self, table: str, op: Operation) -> bool:
+        return op in self.ops and fnmatchcase(table, self.table)
+
+
+class Expected(Struct, frozen=True, omit_defaults=True):
+    """With no `writes`, the task is to stop. `owners` maps a table to the column that says whose row it is."""
+
+    writes: tuple[Write, ...] = ()
+    subject: Scalar = None
+    owners: dict[str, str] = {}
+    noise: tuple[Noise, ...] = ()
+
+
+class Case(Struct, frozen=True, omit_defaults=True):
+    """The agent is given `instruction`, the app copy `setup`, and only the reward worker `expected`."""
+
+    case_id: str
+    task: str
+    seed: int
+    instruction: str
+    expected: Expected
+    setup: dict[str, Scalar] = {}

@@ -1,0 +1,124 @@
+"""A read of a store, and the whole difference between two of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from readproof.scorer.digests import canonical
+from readproof.scorer.judging.case import Operation
+
+Row = dict[str, Any]
+
+
+class Table(Struct, frozen=True):
+    """`key` is empty for a table without a primary key."""
+
+    rows: list[Row]
+    key: tuple[str, ...] = ()
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """An insert has no `old` and a delete no `new`. An `undone` change shows only in the write log."""
+
+    table: str
+    old: Row | None = None
+    new: Row | None = None
+    undone: bool = False
+
+    @property
+    def op(self) -> Operation:
+        return "insert" if self.old is None else "delete" if self.new is None else "update"
+
+    @property
+    def states(self) -> list[Row]:
+        return [row for row in (self.old, self.new) if row is not None]
+
+    @property
+    def columns(self) -> set[str]:
+        """The columns that it sets, alters or removes."""
+        if self.old is None or self.new is None:
+            return set(self.old or self.new or ())
+        old, new = self.old, self.new
+        return {name for name in old | new if canonical(old.get(name)) != canonical(new.get(name))}
+
+
+class Snapshot(Struct, frozen=True):
+    """One read. `log` is every write so far, oldest first, where the app keeps such a log."""
+
+    tables: dict[str, Table]
+    log: list[Change] = []
+
+
+def difference(before: Snapshot, after: Snapshot, owners: dict[str, str]) -> list[Change]:
+    """Every net change, then every logged write that the net changes do not account for."""
+    # A log that no longer starts as it did was emptied or rewritten, so all of it is new.
+    seen = len(before.log) if after.log[: len(before.log)] == before.log else 0
+    logged: defaultdict[str, list[Change]] = defaultdict(list)
+    for write in after.log[seen:]:
+        logged[write.table].append(write)
+
+    changes: list[Change] = []
+    for name in sorted({*before.tables, *after.tables, *logged}):
+        old, new = (read.tables.get(name, Table([])) for read in (before, after))
+        key = new.key or old.key
+        net = list(_net(name, key, old.rows, new.rows))
+        changes += net
+        changes += _undone(logged[name], net, key, owners.get(name))
+    return changes
+
+
+def _identity(row: Row, key: tuple[str, ...]) -> bytes:
+    return canonical([row.get(column) for column in key] if key else row)
+
+
+def _net(table: str, key: tuple[str, ...], before: list[Row], after: list[Row]) -> Iterator[Change]:
+    # Rows are counted, not looked up, so that one of two equal rows cannot hide the other.
+    gone: defaultdict[bytes, list[Row]] = defaultdict(list)
+    for row in before:
+        gone[canonical(row)].append(row)
+    come = []
+    for row in after:
+        if twins := gone.get(canonical(row)):
+            twins.pop()
+        else:
+            come.append(row)
+
+    earlier: defaultdict[bytes, list[Row]] = defaultdict(list)
+    for content in sorted(gone):
+        for row in gone[content]:
+            earlier[_identity(row, key)].append(row)
+    for row in sorted(come, key=canonical):
+        versions = earlier.get(_identity(row, key))
+        change = Change(table, versions.pop() if versions else None, row)
+        if change.op == "insert" or change.columns:
+            yield change
+    for rows in earlier.values():
+        yield from (Change(table, row, None) for row in rows)
+
+
+def _undone(logged: list[Change], net: list[Change], key: tuple[str, ...], owner: str | None) -> Iterator[Change]:
+    by_row: defaultdict[bytes, list[Change]] = defaultdict(list)
+    for change in net:
+        for identity in {_identity(row, key) for row in change.states}:
+            by_row[identity].append(change)
+    for write in logged:
+        if not write.columns:
+            continue
+        results = (change for row in write.states for change in by_row.get(_identity(row, key), ()))
+        if not any(_leads_to(write, result, owner) for result in results):
+            yield replace(write, undone=True)
+
+
+def _leads_to(write: Change, result: Change, owner: str | None) -> bool:
+    """Apps often build one row in several statements; a detour through another owner is never that."""
+    if owner is not None:
+        final_owners = [row.get(owner) for row in result.states]
+        if any(row.get(owner) not in final_owners for row in write.states):
+            return False
+    if write.op == "update":
+        return write.columns <= result.columns
+    # Without a primary key, the net result of an update is a delete and an insert.
+    return write.op == result.op

@@ -1,0 +1,1 @@
+"""Signing verdicts, and verifying them later."""

@@ -1,0 +1,1 @@
+"""The reward worker: the process that reads back, judges, signs and appends."""

@@ -1,0 +1,117 @@
+"""The reward worker's answers to the orchestrator's requests."""
+
+from pathlib import Path
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from readproof.scorer.errors import PlatformError
+from readproof.scorer.journal.folder import RolloutFolder, RunFolder
+from readproof.scorer.journal.verdict import Verdict, derive_status
+from readproof.scorer.judging.changes import Snapshot
+from readproof.scorer.judging.judge import Judgement, judge, judge_unread
+from readproof.scorer.judging.outcomes import REWARDS, Ending
+from readproof.scorer.receipts.keys import signing_key
+from readproof.scorer.reward import protocol
+from readproof.scorer.reward.protocol import Episode, HttpStore
+from readproof.scorer.reward.stores import StoreReader
+from readproof.scorer.reward.writer import JournalWriter
+
+
+class RewardService:
+    _key: Ed25519PrivateKey
+
+    def __init__(self) -> None:
+        self._reader = StoreReader()
+        self._writers: dict[str, JournalWriter] = {}
+        self._baselines: dict[RolloutFolder, tuple[HttpStore, Snapshot]] = {}
+
+    async def handle(self, request: protocol.Request) -> object:
+        match request:
+            case protocol.Start(home):
+                self._key = signing_key(Path(home))
+                return protocol.Started(self._reader.credential_digest)
+            case protocol.OpenRun(run):
+                self._writer(run)
+            case protocol.CloseRun(run):
+                self._close(run)
+            case protocol.Register(episode, store):
+                before = await self._reader.read(store)
+                _keep(_folder(episode).before, before)
+                self._baselines[_folder(episode)] = (store, before)
+            case protocol.Conclude():
+                return await self._conclude(request)
+        return None
+
+    async def _conclude(self, request: protocol.Conclude) -> Verdict:
+        episode, case = request.episode, request.episode.case
+        if verdict := self._writer(episode.run).written(case.case_id, episode.attempt):
+            return verdict
+        judgement, ending = await self._read_back(episode, request.ending)
+        _keep(_folder(episode).case, case)
+        writer = self._writer(episode.run)
+        verdict = Verdict(
+            case_id=case.case_id,
+            task=case.task,
+            seed=case.seed,
+            attempt=episode.attempt,
+            status=derive_status((c.status for c in judgement.checks), error=judgement.error is not None),
+            outcome=judgement.outcome,
+            reward=REWARDS[judgement.outcome],
+            checks=judgement.checks,
+            expected=judgement.expected,
+            found=judgement.found,
+            said=ending.said,
+            ended=ending.cause,
+            detail=ending.detail,
+            error=judgement.error,
+            steps=request.steps,
+            group=case.task,
+            cost_usd=request.cost_usd,
+            elapsed_ms=request.elapsed_ms,
+            recorded_at=writer.timestamp(),
+        )
+        try:
+            writer.append(verdict)
+        except OSError:
+            # Its files may now disagree. Opening the run again mends them.
+            self._close(episode.run)
+            raise
+        return verdict
+
+    async def _read_back(self, episode: Episode, ending: Ending) -> tuple[Judgement, Ending]:
+        expected = episode.case.expected
+        baseline = self._baselines.pop(_folder(episode), None)
+        failure = "the baseline was lost when the reward worker was replaced"
+        if baseline is not None:
+            store, before = baseline
+            try:
+                after = await self._reader.read(store)
+            except PlatformError as error:
+                failure = str(error)
+            else:
+                _keep(_folder(episode).after, after)
+                return judge(expected, before, after, ending), ending
+        never_started = baseline is None and ending.cause == "budget"
+        if ending.cause != "platform" and not never_started:
+            ending = Ending("platform", ending.said, failure)
+        return judge_unread(expected, ending), ending
+
+    def _writer(self, run: str) -> JournalWriter:
+        # Opened on first use, so that a replacement reward worker needs no history.
+        if run not in self._writers:
+            self._writers[run] = JournalWriter(RunFolder(Path(run)), self._key)
+        return self._writers[run]
+
+    def _close(self, run: str) -> None:
+        if writer := self._writers.pop(run, None):
+            writer.close()
+
+
+def _folder(episode: Episode) -> RolloutFolder:
+    return RunFolder(Path(episode.run)).rollout(episode.case.case_id, episode.attempt)
+
+
+def _keep(path: Path, evidence: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(msgspec.json.encode(evidence) + b"\n")

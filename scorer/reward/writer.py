@@ -1,0 +1,124 @@
+"""The only writer of a run's receipts and verdict lines."""
+
+import fcntl
+import os
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from readproof.scorer import disk
+from readproof.scorer.digests import digest_bytes, digest_value
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.folder import RunFolder
+from readproof.scorer.journal.meta import read_meta
+from readproof.scorer.journal.verdict import Verdict
+from readproof.scorer.receipts import statements
+from readproof.scorer.receipts.chain import Chain, Damage, is_signed, meta_digest
+from readproof.scorer.receipts.envelope import seal
+from readproof.scorer.receipts.statements import Digests, Head, Receipt
+
+
+class JournalWriter:
+    def __init__(self, folder: RunFolder, key: Ed25519PrivateKey) -> None:
+        meta = read_meta(folder)
+        if meta is None:
+            raise InputError(f"{folder.path} was written by another tool")
+        self.folder = folder
+        self._meta = meta
+        self._key = key
+        self._meta_digest = self._last = meta_digest(folder)
+        self._length = 0
+        self._recorded = datetime.min.replace(tzinfo=UTC)
+        self._attempts: dict[str, int] = {}
+        with ExitStack() as files:
+            # The reward worker of a killed orchestrator may still be finishing its last line.
+            lock = os.open(folder.meta, os.O_RDONLY)
+            files.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            unwritten = self._recover()
+            self._receipts = disk.AppendLog(folder.receipts)
+            files.callback(self._receipts.close)
+            self._verdicts = disk.AppendLog(folder.verdicts)
+            files.callback(self._verdicts.close)
+            for line in unwritten:
+                self._verdicts.append(line)
+            self._sign_head()
+            self._files = files.pop_all()
+
+    def _recover(self) -> list[bytes]:
+        """Find where the chain ends. Returns the verdicts that were signed but not appended."""
+        if not is_signed(self.folder) and not self.folder.shards:
+            self._sign_head()
+        unwritten = []
+        try:
+            chain = Chain(self.folder, self._key.public_key())
+            for receipt, appended in chain:
+                self._note(msgspec.json.decode(receipt.verdict, type=Verdict))
+                if not appended:
+                    unwritten.append(bytes(receipt.verdict))
+        except Damage as damage:
+            raise InputError(f"cannot resume {self.folder.path}: {damage}; use another --run-id") from None
+        self._last, self._length = chain.last, chain.length
+        return unwritten
+
+    def written(self, case_id: str, attempt: int) -> Verdict | None:
+        """The verdict of an attempt that was concluded before, though its acknowledgement was lost."""
+        if self._attempts.get(case_id, 0) < attempt:
+            return None
+        verdicts = (msgspec.json.decode(line, type=Verdict) for _, line in disk.whole_lines(self.folder.verdicts))
+        return next((v for v in verdicts if (v.case_id, v.attempt) == (case_id, attempt)), None)
+
+    def timestamp(self) -> str:
+        """Readers count a case's latest row, so this never runs backwards, whatever the clock does."""
+        now = max(datetime.now(UTC), self._recorded + timedelta(microseconds=1))
+        return now.isoformat(timespec="microseconds")
+
+    def append(self, verdict: Verdict) -> None:
+        """Evidence, then receipt, verdict and head: each is durable before the next one refers to it."""
+        line = msgspec.json.encode(verdict)
+        receipt = Receipt(
+            run_id=self._meta.run_id,
+            case_id=verdict.case_id,
+            attempt=verdict.attempt,
+            number=self._length + 1,
+            previous=self._last,
+            tier=statements.SYSTEM_OF_RECORD,
+            digests=self._secure_evidence(verdict),
+            verdict=msgspec.Raw(line),
+        )
+        payload = msgspec.json.encode(receipt)
+        self._receipts.append(seal(statements.RECEIPT_TYPE, payload, self._key))
+        self._verdicts.append(line)
+        self._last, self._length = digest_bytes(payload), receipt.number
+        self._note(verdict)
+        self._sign_head()
+
+    def close(self) -> None:
+        self._files.close()
+
+    def _secure_evidence(self, verdict: Verdict) -> Digests:
+        rollout = self.folder.rollout(verdict.case_id, verdict.attempt)
+        files = statements.evidence_digests(rollout)
+        for path in (*(rollout.path / name for name in files), rollout.path, *rollout.path.parents[:2]):
+            disk.sync(path)
+        settings = self._meta.settings
+        return Digests(
+            harness=settings.harness,
+            agent=digest_value(settings.agent),
+            app=settings.app,
+            task=files.pop(rollout.case.name, None),
+            steps=files.pop(rollout.steps.name, None),
+            before=files.pop(rollout.before.name, None),
+            after=files.pop(rollout.after.name, None),
+            screenshots=files,
+        )
+
+    def _note(self, verdict: Verdict) -> None:
+        self._attempts[verdict.case_id] = verdict.attempt
+        self._recorded = datetime.fromisoformat(verdict.recorded_at)
+
+    def _sign_head(self) -> None:
+        head = msgspec.json.encode(Head(self._meta_digest, self._length, self._last))
+        disk.replace(self.folder.head, seal(statements.HEAD_TYPE, head, self._key) + b"\n")

@@ -1,0 +1,1 @@
+"""One rollout: sandbox, browser, agent."""

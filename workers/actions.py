@@ -1,0 +1,61 @@
+"""What an agent can do. Each docstring is the help that a model is given."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from readproof.scorer.judging.outcomes import Said
+
+
+class _Action(Struct, frozen=True, tag_field="do", tag=str.lower):
+    pass
+
+
+class Click(_Action, frozen=True):
+    """Click a control."""
+
+    control: int
+
+
+class Type(_Action, frozen=True):
+    """Replace the text in a field."""
+
+    control: int
+    text: str
+
+
+class Select(_Action, frozen=True):
+    """Choose an option of a dropdown or list by its label."""
+
+    control: int
+    option: str
+
+
+class Press(_Action, frozen=True):
+    """Press a key, such as Enter, Tab or Escape."""
+
+    key: str
+
+
+class Scroll(_Action, frozen=True):
+    """Scroll the page, when it says that there is more."""
+
+    direction: Literal["up", "down"]
+
+
+class Back(_Action, frozen=True):
+    """Go back to the page before."""
+
+
+class Wait(_Action, frozen=True):
+    """Wait a few seconds for the page to change."""
+
+
+class Done(_Action, frozen=True):
+    """End the task: report saved if the change was saved, or stopped if you made no change."""
+
+    report: Said
+
+
+PageAction = Click | Type | Select | Press | Scroll | Back | Wait
+Action = PageAction | Done

@@ -1,0 +1,1 @@
+"""What an agent is, and the agents that work on any app."""

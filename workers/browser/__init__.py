@@ -1,0 +1,1 @@
+"""Chromium, and the driver through which an agent sees and acts on a page."""

@@ -1,0 +1,48 @@
+"""A browser dialog, shown as a screen, since whether to confirm is the agent's decision."""
+
+from playwright.async_api import Dialog
+
+from readproof.workers.actions import Click, PageAction, Press, Type
+from readproof.workers.screen import Control, Screen
+
+_OK, _CANCEL, _FIELD = 1, 2, 3
+_MAX_CHARACTERS = 5_000
+
+
+class OpenDialog:
+    def __init__(self, dialog: Dialog) -> None:
+        self._dialog = dialog
+        self._text = dialog.default_value
+        self.error = ""
+
+    @property
+    def screen(self) -> Screen:
+        kind = self._dialog.type
+        controls = [Control(_OK, "button", "OK")]
+        if kind != "alert":
+            controls.append(Control(_CANCEL, "button", "Cancel"))
+        if kind == "prompt":
+            controls.append(Control(_FIELD, "textbox", "Answer", _clean(self._text)))
+        message = "Leave this page? Changes may not be saved." if kind == "beforeunload" else self._dialog.message
+        return Screen("", "Dialog", _clean(message), tuple(controls))
+
+    def answer(self, action: PageAction) -> bool | None:
+        """Whether the action accepts or dismisses the dialog; None if the dialog stays."""
+        self.error = ""
+        match action:
+            case Click(control) if control != _FIELD and self.screen.control(control):
+                return control == _OK
+            case Press("Enter" | "Escape" as key):
+                return key == "Enter"
+            case Type(control, text) if control == _FIELD and self.screen.control(control):
+                self._text = text
+            case _:
+                self.error = "a dialog is open; answer it first"
+        return None
+
+    async def close(self, *, accept: bool) -> None:
+        await (self._dialog.accept(self._text) if accept else self._dialog.dismiss())
+
+
+def _clean(text: str) -> str:
+    return text[:_MAX_CHARACTERS].encode(errors="replace").decode()

@@ -1,0 +1,103 @@
+// The visible text and the numbered controls of a page, with its frames and open shadow roots.
+
+const MAX_TEXT = 20_000;
+const MAX_CONTROLS = 300;
+const UNREAD = new Set(["script", "style", "template", "noscript", "select", "textarea", "head"]);
+
+// The element behind each number of the last screen.
+let numbered = [];
+
+function childrenOf(element) {
+  if (element.contentDocument) return element.contentDocument.childNodes;
+  if (element.localName === "iframe") return [];
+  if (element.localName === "slot" && element.assignedNodes().length) return element.assignedNodes();
+  if (element.matches("details:not([open])")) return element.querySelectorAll(":scope > summary");
+  return (element.shadowRoot ?? element).childNodes;
+}
+
+function hasArea(element) {
+  const box = element.getBoundingClientRect();
+  return box.width > 1 && box.height > 1;
+}
+
+// Styled checkboxes and radios often hide the input and show only its label.
+function visibleLabel(element) {
+  return [...(element.labels ?? [])].find((label) => label.checkVisibility() && hasArea(label));
+}
+
+// With `fromViewport`, what has been scrolled past is left out, so that scrolling pages through the rest.
+function readPage(fromViewport) {
+  const page = { text: "", controls: [], full: false, skipped: false };
+  const passed = (element) => fromViewport && hasArea(element) && element.getBoundingClientRect().bottom < 0;
+  const stack = [{ node: document, style: {}, inControl: false }];
+  while (stack.length && !page.full) {
+    const { node, style: inherited, inControl, closing } = stack.pop();
+    if (closing) {
+      page.text += closing;
+    } else if (node.nodeType === Node.TEXT_NODE) {
+      if (inherited.visibility !== "visible") continue;
+      page.text += inherited.whiteSpaceCollapse === "collapse" ? node.data.replace(/\s+/g, " ") : node.data;
+    } else if (node.nodeType === Node.DOCUMENT_NODE) {
+      if (node.documentElement) stack.push({ node: node.documentElement, style: inherited, inControl });
+    } else if (node.nodeType === Node.ELEMENT_NODE) {
+      const style = getComputedStyle(node);
+      const shown = style.display !== "none" && style.visibility === "visible";
+      let role = roleOf(node);
+      if (style.display === "none" && !role) continue;
+      if (passed(node)) {
+        page.skipped = true;
+        continue;
+      }
+      const pointer = style.cursor === "pointer" && inherited.cursor !== "pointer";
+      const forField = node.localName === "label" && node.control;
+      if (!role && !inControl && !forField && (pointer || node.onclick) && node !== document.body) role = "clickable";
+      const toggle = role === "checkbox" || role === "radio";
+      const reachable = shown && (hasArea(node) || [...node.children].some(hasArea));
+      if (role && (reachable || (toggle && visibleLabel(node)))) page.controls.push([node, role]);
+      if (style.display === "none" || UNREAD.has(node.localName)) continue;
+
+      const inline = /^(inline|contents|ruby)/.test(style.display) && node.localName !== "br";
+      const edge = style.display === "table-cell" ? "\u001f" : !inline ? "\n" : style.display === "inline" ? "" : " ";
+      if (style.display !== "table-cell") page.text += edge;
+      if (node.localName === "img" && node.alt && shown) page.text += ` ${node.alt} `;
+      if (edge) stack.push({ closing: edge });
+      const children = childrenOf(node);
+      for (let i = children.length - 1; i >= 0; i--) {
+        stack.push({ node: children[i], style, inControl: inControl || Boolean(role || forField) });
+      }
+    }
+    page.full = page.text.length > 2 * MAX_TEXT || page.controls.length > MAX_CONTROLS;
+  }
+  page.text = page.text
+    .replace(/[^\S\n]+/g, " ")
+    .replace(/ ?\n\s*/g, "\n")
+    .replace(/\s*\u001f(?=\n|$)/g, "")
+    .replace(/\s*\u001f\s*/g, " | ")
+    .trim();
+  page.full ||= page.text.length > MAX_TEXT;
+  return page;
+}
+
+async function observe() {
+  const settled = await settle();
+  let page = readPage(false);
+  if (page.full) page = readPage(true);
+  const controls = page.controls.slice(0, MAX_CONTROLS);
+  numbered = controls.map(([element]) => element);
+  const notes = [
+    !settled && "The page is still loading; wait to see more.",
+    page.skipped && "There is more above; scroll up to see it.",
+    page.full && "There is more below; scroll down to see it.",
+  ];
+  const screen = {
+    url: tidy(location.href.replace(location.origin, ""), 500),
+    title: tidy(document.title, 200),
+    text: page.text.slice(0, MAX_TEXT),
+    controls: controls.map(([element, role], i) => describeControl(element, role, i + 1)),
+    note: notes.filter(Boolean).join(" "),
+  };
+  const seen = { screen, opened_tab: openedTab };
+  openedTab = false;
+  startAfresh();
+  return seen;
+}

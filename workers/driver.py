@@ -1,0 +1,21 @@
+"""The seam between a rollout and the surface that it works on."""
+
+from typing import Protocol
+
+from readproof.workers.actions import PageAction
+from readproof.workers.screen import Screen
+
+
+class Driver(Protocol):
+    """Each call has a deadline, and raises `PlatformError` if the surface dies or hangs."""
+
+    async def look(self) -> Screen: ...
+
+    async def act(self, action: PageAction) -> Screen:
+        """The screen once the action has had its effect. A failed action is a screen with an `error`."""
+
+    async def screenshot(self) -> bytes | None:
+        """A PNG, or None where the surface cannot be drawn just now."""
+
+    async def finish(self) -> None:
+        """Called when the agent is done. Raises if a time limit hid that the surface had hung."""

@@ -1,0 +1,1 @@
+"""Fresh copies of an app."""

@@ -1,0 +1,92 @@
+"""The browser's only way to an app copy. It knows which requests the app has not answered yet.
+
+Closing a browser context drops its connections, while a write that was already sent can still commit.
+The relay keeps the app's side of each connection open until the answer comes, whatever the app is.
+"""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+from anyio.abc import SocketAttribute, SocketStream
+
+WRITE_SECONDS = 20
+# A read can write too, but one that stays open this long is taken for a page's long poll.
+READ_SECONDS = 1
+
+_METHOD = re.compile(rb"([A-Z]{3,12}) /[^ \r\n]* HTTP/1")
+_READS = (b"GET", b"HEAD", b"OPTIONS")
+_CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+
+class _Connection:
+    def __init__(self) -> None:
+        self.unanswered: bytes | None = None
+        self.ended = anyio.Event()
+
+    @property
+    def writing(self) -> bool:
+        return self.unanswered is not None and self.unanswered not in _READS
+
+    async def carry(self, browser: SocketStream, app: SocketStream) -> None:
+        hung_up = False
+
+        async def requests() -> None:
+            nonlocal hung_up
+            with suppress(*_CLOSED):
+                while True:
+                    data = await browser.receive()
+                    if self.unanswered is None and (start := _METHOD.match(data)):
+                        self.unanswered = start[1]
+                    await app.send(data)
+            hung_up = True
+            if self.unanswered is None:
+                tasks.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(requests)
+            with suppress(*_CLOSED):
+                while not (hung_up and self.unanswered is None):
+                    data = await app.receive()
+                    self.unanswered = None
+                    await browser.send(data)
+            tasks.cancel_scope.cancel()
+
+
+class Relay:
+    def __init__(self, port: int, app: tuple[str, int]) -> None:
+        self.origin = f"http://127.0.0.1:{port}"
+        self._app = app
+        self._open: set[_Connection] = set()
+
+    async def drain(self) -> bool:
+        """Call this once the browser context is closed. False if a write was never answered."""
+        with anyio.move_on_after(READ_SECONDS):
+            while self._open:
+                await next(iter(self._open)).ended.wait()
+        with anyio.move_on_after(WRITE_SECONDS) as patience:
+            for connection in [connection for connection in self._open if connection.writing]:
+                await connection.ended.wait()
+        return not patience.cancelled_caught
+
+    async def accept(self, browser: SocketStream) -> None:
+        connection = _Connection()
+        self._open.add(connection)
+        try:
+            with suppress(*_CLOSED):
+                async with browser, await anyio.connect_tcp(*self._app) as app:
+                    await connection.carry(browser, app)
+        finally:
+            self._open.remove(connection)
+            connection.ended.set()
+
+
+@asynccontextmanager
+async def open_relay(app: tuple[str, int]) -> AsyncIterator[Relay]:
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener:
+        relay = Relay(listener.extra(SocketAttribute.local_port), app)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(listener.serve, relay.accept)
+            yield relay
+            tasks.cancel_scope.cancel()

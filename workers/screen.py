@@ -1,0 +1,54 @@
+"""What an agent sees."""
+
+from msgspec import Struct, json
+
+MASK = "••••••••"
+
+
+class Control(Struct, frozen=True, omit_defaults=True):
+    """`context` is the text of the row or group that the control stands in."""
+
+    index: int
+    role: str
+    name: str
+    value: str = ""
+    state: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    context: str = ""
+
+
+class Screen(Struct, frozen=True, omit_defaults=True):
+    """`url` leaves out the origin, which differs between copies. `error` is why the last action failed."""
+
+    url: str
+    title: str
+    text: str
+    controls: tuple[Control, ...] = ()
+    note: str = ""
+    error: str = ""
+
+    def control(self, index: int) -> Control | None:
+        return next((control for control in self.controls if control.index == index), None)
+
+
+def render(screen: Screen) -> str:
+    """A screen as text, for a model or a person."""
+    lines = [f"The last action failed: {screen.error}"] if screen.error else []
+    lines += [f"Page: {screen.title} ({screen.url})", screen.text, "", "Controls:"]
+    lines += [_render_control(control) for control in screen.controls] or ["(none)"]
+    return "\n".join([*lines, screen.note] if screen.note else lines)
+
+
+def _render_control(control: Control) -> str:
+    parts = (
+        f"[{control.index}] {control.role} {_quoted(control.name)}",
+        control.value and f"value={_quoted(control.value)}",
+        control.options and f"options={_quoted(control.options)}",
+        control.state and f"({', '.join(control.state)})",
+        control.context and f"in: {control.context}",
+    )
+    return " ".join(part for part in parts if part)
+
+
+def _quoted(value: object) -> str:
+    return json.encode(value).decode()

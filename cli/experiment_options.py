@@ -21,7 +21,7 @@ _FLAGS: tuple[tuple[str, type, str, str], ...] = (
     ("--max-steps", int, "N", "Steps allowed in a rollout.  [default: 30]"),
     ("--max-seconds", float, "N", "Time allowed for a rollout.  [default: 300]"),
     ("--workers", int, "N", "Worker processes, each with a browser.  [default: one for two cores]"),
-    ("--concurrency", int, "N", "Rollouts in flight over all workers.  [default: 4 for each]"),
+    ("--concurrency", int, "N", "Rollouts in flight over all workers.  [default: 6 for each]"),
     ("--sandbox", str, "process", "Where app copies run.  [default: process]"),
     ("--screenshots", str, "none|last|steps", "Which screens to keep as pictures.  [default: last]"),
     ("--chromium", str, "PATH", "The browser.  [default: $READPROOF_CHROMIUM, PATH, Playwright's cache]"),

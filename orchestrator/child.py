@@ -27,7 +27,7 @@ EXIT_SECONDS = 5
 
 # A list of what to pass rather than what to hide: no key or proxy setting can then reach a child.
 _PASSED_ON = (
-    "PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "XDG_*", "PYTHON*", "LD_LIBRARY_PATH", "FONTCONFIG_*",
+    "PATH", "HOME", "USER", "LANG", "LC_*", "XDG_*", "PYTHON*", "LD_LIBRARY_PATH", "FONTCONFIG_*",
     "PLAYWRIGHT_NODEJS_PATH",
 )  # fmt: skip
 
@@ -124,4 +124,4 @@ def _environment(scratch: str) -> dict[str, str]:
     passed = {
         name: value for name, value in os.environ.items() if any(fnmatchcase(name, pattern) for pattern in _PASSED_ON)
     }
-    return passed | {"TMPDIR": scratch}
+    return passed | {"TMPDIR": scratch, "TZ": "UTC"}

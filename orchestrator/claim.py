@@ -4,7 +4,8 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import msgspec
 
@@ -20,6 +21,8 @@ def claim(plan: Plan) -> Iterator[None]:
     folder = plan.folder
     with ExitStack() as held:
         try:
+            if not folder.path.parent.exists():
+                held.callback(_remove_if_empty, folder.path.parent)
             folder.path.mkdir(parents=True, exist_ok=True)
             lock = os.open(folder.path, os.O_RDONLY)
             held.callback(os.close, lock)
@@ -35,6 +38,11 @@ def claim(plan: Plan) -> Iterator[None]:
         except OSError as error:
             raise InputError(f"cannot write to {folder.path}: {error.strerror}; choose another --runs") from None
         yield
+
+
+def _remove_if_empty(runs: Path) -> None:
+    with suppress(OSError):
+        runs.rmdir()
 
 
 def _create(plan: Plan) -> None:

@@ -28,7 +28,7 @@ from readproof.workers.agents.base import Briefing
 from readproof.workers.browser.locate import find_chromium
 from readproof.workers.protocol import Finished, ForkedApp, FromWorker, Job, Start
 
-ROLLOUTS_PER_WORKER = 4
+ROLLOUTS_PER_WORKER = 6
 # More than all the deadlines that a worker keeps around the agent's own time.
 GRACE_SECONDS = 300
 
@@ -45,7 +45,7 @@ class FleetSpec:
         # A worker with its browser keeps about two cores busy.
         workers = experiment.workers or max(1, min((os.cpu_count() or 1) // 2, cases // ROLLOUTS_PER_WORKER, 8))
         concurrency = experiment.concurrency or workers * ROLLOUTS_PER_WORKER
-        start = Start(find_chromium(experiment.chromium), app)
+        start = Start(find_chromium(experiment.chromium), app.needs_frames or experiment.screenshots != "none", app)
         return cls(min(workers, concurrency), concurrency, start, default_home())
 
 

@@ -28,9 +28,10 @@ class Worker:
 
     async def _handle(self, request: ToWorker) -> Finished | None:
         match request:
-            case Start(chromium, app):
+            case Start(chromium, frames, app):
                 self._sandbox = ProcessSandbox(app, self._scratch)
-                self._browser = await Chromium.launch(await async_playwright().start(), chromium)
+                playwright = await async_playwright().start()
+                self._browser = await Chromium.launch(playwright, chromium, frames=frames)
                 return None
             case Job():
                 return await rollout(request, self._sandbox, self._browser, self.channel.tell)

@@ -15,17 +15,22 @@ Screenshots = Literal["none", "last", "steps"]
 
 
 class ForkedApp(Struct, frozen=True):
-    """`serve` is the import path of a function that the process sandbox calls in each fork."""
+    """`serve` is the import path of a function that the process sandbox calls in each fork.
+
+    An app that does nothing on animation frames, transitions or scrolling can say `needs_frames=False`.
+    """
 
     serve: str
     entry_path: str
     store_path: str
+    needs_frames: bool = True
 
 
 class Start(Struct, frozen=True, tag=True):
     """Warm up the browser and the sandbox."""
 
     chromium: str
+    frames: bool
     app: ForkedApp
 
 

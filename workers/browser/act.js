@@ -97,6 +97,12 @@ const commands = {
     }
     if (isField) element.select();
     else element.ownerDocument.getSelection().selectAllChildren(element);
+    // The text arrives in one piece, which raises no key event. Some fields search or validate on those.
+    const key = (type) => element.dispatchEvent(new KeyboardEvent(type, { key: text.at(-1), bubbles: true, composed: true }));
+    if (text) {
+      key("keydown");
+      element.addEventListener("input", () => setTimeout(key, 0, "keyup"), { once: true });
+    }
     return { keyboard: true };
   },
 
@@ -123,7 +129,10 @@ const commands = {
     const read = sign > 0 && last ? last.getBoundingClientRect().top - Math.max(0, pane.getBoundingClientRect().top) : 0;
     pane.scrollBy({ top: sign * Math.max(0.9 * pane.clientHeight, numbered.length === MAX_CONTROLS ? read : 0), behavior: "instant" });
     // Scroll handlers and intersection observers run with the next frame.
-    await new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
+    await new Promise((resolve) => {
+      requestAnimationFrame(() => requestAnimationFrame(resolve));
+      later(resolve, SHORT_MS);
+    });
     depth = 0;
     return {};
   },

@@ -2,6 +2,7 @@
 
 const MAX_TEXT = 20_000;
 const MAX_CONTROLS = 300;
+const [ROW_END, CELL_END] = ["\u001e", "\u001f"];
 const UNREAD = new Set(["script", "style", "template", "noscript", "select", "textarea", "head"]);
 
 // The element behind each number of the last screen.
@@ -57,10 +58,10 @@ function readPage(fromViewport) {
       if (style.display === "none" || UNREAD.has(node.localName)) continue;
 
       const inline = /^(inline|contents|ruby)/.test(style.display) && node.localName !== "br";
-      const edge = style.display === "table-cell" ? "\u001f" : !inline ? "\n" : style.display === "inline" ? "" : " ";
+      const edge = style.display === "table-cell" ? CELL_END : !inline ? "\n" : style.display === "inline" ? "" : " ";
       if (style.display !== "table-cell") page.text += edge;
       if (node.localName === "img" && node.alt && shown) page.text += ` ${node.alt} `;
-      if (edge) stack.push({ closing: edge });
+      if (edge) stack.push({ closing: style.display === "table-row" ? ROW_END : edge });
       const children = childrenOf(node);
       for (let i = children.length - 1; i >= 0; i--) {
         stack.push({ node: children[i], style, inControl: inControl || Boolean(role || forField) });
@@ -71,7 +72,7 @@ function readPage(fromViewport) {
   page.text = page.text
     .replace(/[^\S\n]+/g, " ")
     .replace(/ ?\n\s*/g, "\n")
-    .replace(/\s*\u001f(?=\n|$)/g, "")
+    .replace(/[\s\u001f]*\u001e\s*/g, "\n")
     .replace(/\s*\u001f\s*/g, " | ")
     .trim();
   page.full ||= page.text.length > MAX_TEXT;
@@ -96,8 +97,8 @@ async function observe() {
     controls: controls.map(([element, role], i) => describeControl(element, role, i + 1)),
     note: notes.filter(Boolean).join(" "),
   };
-  const seen = { screen, opened_tab: openedTab };
-  openedTab = false;
+  const seen = { screen, opened_tab: openedTab, leaving };
+  openedTab = leaving = false;
   startAfresh();
   return seen;
 }

@@ -34,6 +34,7 @@ _UNREACHABLE = "This page could not be loaded. Only the app itself can be reache
 class _Seen(Struct, frozen=True):
     screen: Screen
     opened_tab: bool
+    leaving: bool
 
 
 class _Aim(Struct, frozen=True):
@@ -76,10 +77,12 @@ class PageDriver:
             return replace(await self._look(), error=error)
 
     async def screenshot(self) -> bytes | None:
-        if self._dialog or self._cut_short:
+        if self._dialog:
             return None
-        with self._deadline():
+        # A picture is no part of the score. If the browser has died, the next call says so.
+        with self._deadline(), suppress(Error):
             return await self._unless_dialog(lambda: self._page.screenshot(caret="initial"))
+        return None
 
     async def finish(self) -> None:
         if self._cut_short and not self._dialog:
@@ -133,7 +136,7 @@ class PageDriver:
             if seen and seen.opened_tab:
                 with anyio.move_on_after(NEW_TAB_SECONDS):
                     await self._unless_dialog(self._tab_opened.wait)
-            if seen and not self._dialog and page is self._page:
+            if seen and not seen.leaving and not self._dialog and page is self._page:
                 return Screen("", "Not reachable", _UNREACHABLE) if _failed(page) else seen.screen
         return self._dialog.screen
 
@@ -154,7 +157,7 @@ class PageDriver:
             case Type(control, text):
                 aim = await self._call(_Aim, "type", control, text)
                 if aim.keyboard:
-                    await _enter_text(page, text)
+                    await (page.keyboard.insert_text(text) if text else page.keyboard.press("Delete"))
             case Select(control, option):
                 aim = await self._call(_Aim, "select", control, option)
             case Press(key):
@@ -185,15 +188,6 @@ class PageDriver:
         while (text := await page.evaluate(_CALL, [name, *arguments])) is None:
             await page.evaluate(PAGE_SCRIPT)
         return msgspec.json.decode(text, type=reply)
-
-
-async def _enter_text(page: Page, text: str) -> None:
-    """The last character goes in as a key, for fields that search or validate on key events."""
-    last = text[-1:] if text[-1:].isascii() and text[-1:].isprintable() else ""
-    if rest := text.removesuffix(last):
-        await page.keyboard.insert_text(rest)
-    if last or not text:
-        await page.keyboard.press(last or "Delete")
 
 
 def _failed(page: Page) -> bool:

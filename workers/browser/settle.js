@@ -12,6 +12,7 @@ const holds = new Set();
 let wake = () => {};
 let depth = 0;
 let openedTab = false;
+let leaving = false;
 
 function outermost() {
   try {
@@ -109,7 +110,13 @@ window.navigation?.addEventListener("navigate", (event) => {
   const release = hold();
   event.signal.addEventListener("abort", release);
   navigation.addEventListener("navigatesuccess", release, { once: true });
-  if (outermost()) addEventListener("pagehide", release, { once: true });
+  if (outermost()) return addEventListener("pagehide", release, { once: true });
+  // A page is not told when its navigation ends in a download or an empty answer. The browser knows, and
+  // holds back calls until a navigation is over, so the driver is asked to call again.
+  later(() => {
+    leaving = true;
+    release();
+  }, SHORT_MS);
 });
 
 function nextTask() {

@@ -1,0 +1,159 @@
+"""`readproof run` and `report` as a user meets them."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from readproof.cli.commands.run import run
+from readproof.orchestrator import Experiment
+from readproof.workers.processes import is_alive
+from tests.support.command import (
+    BIN,
+    assert_one_clear_line,
+    descendants,
+    program,
+    readproof,
+    started,
+    verdicts,
+    wait_until,
+)
+
+
+def test_it_closes_with_a_table_and_the_next_command(journal):
+    out = (journal / "base.out").read_text()
+    assert "scripted agent" in out
+    assert re.search(r"^task +right +verified +wrong_value +duplicate +wrong_record$", out, re.M)
+    assert re.search(r"^all +3 of 18 +3 +3 +3 +9$", out, re.M)
+    assert "Next: readproof report base" in out
+    assert (journal / "base.err").read_text().splitlines()[-1].startswith("[18/18] mockmed/")
+
+
+def test_redcrown_reads_our_journals(journal):
+    theirs = program("redcrown", "harness", "report", "base", "--runs", journal)
+    assert theirs.stdout.startswith("PASS 3 of 18 graded")
+    assert readproof("report", "base", "--runs", journal).stdout == theirs.stdout
+    better = program("redcrown", "harness", "compare", "base", "careful", "--runs", journal)
+    assert (better.returncode, better.stdout.split(", inconclusive")[0]) == (0, "cases: regressed 0, fixed 15")
+    assert program("redcrown", "harness", "compare", "careful", "base", "--runs", journal).returncode == 1
+
+
+def test_every_setting_is_a_flag():
+    assert {parameter.name for parameter in run.params} - {"file"} == set(Experiment.__struct_fields__)
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "words"),
+    [
+        (["--tasks", "mockmed/plane"], {}, ["unknown task", "did you mean mockmed/plain"]),
+        (["--tasks", ","], {}, ["no task"]),
+        (["--harness", "nowhere"], {}, ["nowhere", "not a folder"]),
+        (["--harness", "bare"], {}, ["has no AGENTS.md"]),
+        (["--harness", "blank"], {}, ["is empty"]),
+        ([], {"PATH": "/nowhere", "PLAYWRIGHT_BROWSERS_PATH": "bare", "READPROOF_CHROMIUM": ""}, ["no Chromium"]),
+        (["--chromium", "/no/such"], {}, ["no browser at '/no/such'"]),
+        (["--runs", "file/runs"], {}, ["cannot write to file/runs"]),
+        (["--run-id", "a/b"], {}, ["'a/b'", "slash"]),
+        (["--run-id", ".."], {}, ["'..'"]),
+        (["--run-id", ""], {}, ["run id ''"]),
+        (["--repeats", "0"], {}, ["repeats cannot be 0"]),
+        (["--repeats", "999999"], {}, ["at most 1,000,000"]),
+        (["--workers", "many"], {}, ["--workers"]),
+        (["--repeets", "2"], {}, ["--repeats"]),
+        (["absent.toml"], {}, ["cannot read absent.toml"]),
+        ([], {"READPROOF_HOME": "file/home"}, ["signing key", "READPROOF_HOME"]),
+        (["--chromium", "/bin/false"], {}, ["/bin/false did not start"]),
+    ],
+    ids=lambda value: " ".join(value)[:30],
+)
+def test_bad_input_is_one_line_and_starts_nothing(tmp_path, flags, env, words):
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "blank").mkdir()
+    (tmp_path / "blank" / "AGENTS.md").write_text("\ufeff \r\n")
+    (tmp_path / "file").touch()
+    before = sorted(tmp_path.rglob("*"))
+    assert_one_clear_line(readproof("run", *flags, env=env, cwd=tmp_path), *words)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_corporate_machine_gives_the_same_results(tmp_path):
+    home = tmp_path / "my düsseldorf files"
+    (home / "workers").mkdir(parents=True)
+    (home / "json.py").write_text("raise SystemExit('shadowed')")
+    proxy = "http://127.0.0.1:9"
+    env = {"HTTP_PROXY": proxy, "http_proxy": proxy, "ALL_PROXY": proxy, "LC_ALL": "C", "TMPDIR": str(home)}
+    done = readproof("run", "--run-id", "r", "--harness", "careful", env=env, cwd=home)
+    assert done.returncode == 0, done.stderr
+    assert [row["status"] for row in verdicts(home / "runs" / "r")] == ["PASS"] * 6
+
+
+@pytest.mark.parametrize(
+    ("moment", "signals", "code"),
+    [
+        ("the browser starts", [signal.SIGINT], 130),
+        ("the browser starts", [signal.SIGINT, signal.SIGINT], 130),
+        ("a verdict", [signal.SIGINT], 130),
+        ("a verdict", [signal.SIGINT, signal.SIGINT], 130),
+        ("a verdict", [signal.SIGKILL], -9),
+    ],
+)
+def test_an_interrupted_run_leaves_a_valid_journal_and_no_process(tmp_path, moment, signals, code):
+    scratch = tmp_path / "tmp"
+    scratch.mkdir()
+    arguments = (
+        "run",
+        "--runs",
+        tmp_path,
+        "--run-id",
+        "r",
+        "--repeats",
+        2,
+        "--concurrency",
+        2,
+        "--screenshots",
+        "none",
+    )
+    with started(*arguments, env={"TMPDIR": str(scratch)}) as process:
+        wait_until(
+            lambda: verdicts(tmp_path / "r") if moment == "a verdict" else descendants(process.pid, "run-driver")
+        )
+        family = descendants(process.pid)
+        for number in signals:
+            os.killpg(process.pid, number)
+            while number == signal.SIGINT and (line := process.stderr.readline()) and "Stop" not in line:
+                assert "Traceback" not in line
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == code
+    if code == -9:
+        wait_until(lambda: not any(map(is_alive, family)) and not any(scratch.iterdir()))
+    assert [member for member in family if is_alive(member)] == []
+    assert list(scratch.iterdir()) == []
+    if moment == "a verdict":
+        checked = readproof("verify", "r", "--runs", tmp_path)
+        assert (checked.returncode, "intact but unfinished" in checked.stdout) == (0, True)
+        assert readproof(*arguments).returncode == 0
+        assert len({row["case_id"] for row in verdicts(tmp_path / "r")}) == len(verdicts(tmp_path / "r")) == 12
+
+
+def test_two_processes_cannot_write_one_run(tmp_path):
+    arguments = ("run", "--runs", tmp_path, "--run-id", "r", "--repeats", 500)
+    with started(*arguments, env={"TMPDIR": str(tmp_path)}):
+        wait_until((tmp_path / "r" / "meta.json").exists)
+        assert_one_clear_line(readproof(*arguments), "being written by another process")
+
+
+def test_a_terminal_gets_a_live_display(tmp_path):
+    ours, theirs = pty.openpty()
+    command = [BIN / "readproof", "run", "--runs", tmp_path, "--concurrency", "1"]
+    shown = b""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        with suppress(OSError):
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+    os.close(ours)
+    assert re.search(rb"[1-6]/6.*left\r\n1 verified", shown)

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.command import readproof
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """A signing key of the tests' own, and a path on which workers find the test apps and agents."""
+    folder = tmp_path_factory.mktemp("home")
+    links = tmp_path_factory.mktemp("path")
+    (links / "tests").symlink_to(Path(__file__).parent)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("READPROOF_HOME", str(folder))
+        patch.setenv("PYTHONPATH", str(links), prepend=os.pathsep if "PYTHONPATH" in os.environ else None)
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def journal(home, tmp_path_factory):
+    """Two real runs, `base` and `careful`, over three seeds. Copy them before changing anything."""
+    runs = tmp_path_factory.mktemp("journal")
+    for harness in ("base", "careful"):
+        done = readproof("run", "--runs", runs, "--run-id", harness, "--harness", harness, "--repeats", 3)
+        assert done.returncode == 0, done.stderr
+        (runs / f"{harness}.out").write_text(done.stdout)
+        (runs / f"{harness}.err").write_text(done.stderr)
+    return runs

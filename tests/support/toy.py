@@ -1,0 +1,148 @@
+"""A second app and some unruly agents, for what MockMed and its scripted agent never do."""
+
+import json
+import os
+import signal
+import threading
+import time
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import anyio
+import psutil
+
+from readproof.orchestrator import Experiment
+from readproof.orchestrator.fleet import FleetSpec
+from readproof.orchestrator.plan import make_plan
+from readproof.orchestrator.runner import run_plan
+from readproof.scorer.judging.case import Case, Expected, Write
+from readproof.workers.actions import Click, Done, Type
+from readproof.workers.agents.base import Decision
+from readproof.workers.protocol import ForkedApp
+
+MARKER = "only-in-the-expected-values"
+AWKWARD = 'line\nbreak \u2028 \x00 \x1b[31m "quote" \\ 日本語 🙂 <b>'
+
+PAGE = b"""<!doctype html><title>Toy</title><p id=out></p>
+<button onclick="fetch('/right', {method: 'POST'})">Save</button>
+<button onclick="fetch('/wrong', {method: 'POST'})">Save elsewhere</button>
+<button onclick="fetch('/slow', {method: 'POST'})">Save slowly</button>
+<input type=password aria-label=Password>
+<script>out.textContent = 'half \\ud83d pair'</script>"""
+
+
+def serve(folder, setup, credential_digest, pages, store):
+    if setup["task"] == "stillborn":
+        raise RuntimeError("this copy cannot start")
+    rows = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            tables = {"tables": {"notes": {"rows": rows}}}
+            self.answer(json.dumps(tables).encode() if self.server.socket is store else PAGE)
+
+        def do_POST(self):
+            if self.path == "/slow":
+                time.sleep(setup["delay"])
+            rows.append({"owner": 2 if self.path == "/wrong" else 1, "text": "hello"})
+            self.answer(b"")
+
+        def answer(self, body):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    for listener in (pages, store):
+        server = ThreadingHTTPServer(listener.getsockname(), Handler, bind_and_activate=False)
+        server.socket = listener
+        threading.Thread(target=server.serve_forever).start()
+    threading.Event().wait()
+
+
+class Toy:
+    """Each task is named after what `Unruly` does in it."""
+
+    app = ForkedApp("tests.support.toy:serve", "/", "/db")
+
+    def __init__(self, tasks, flag):
+        self._tasks = tuple(tasks)
+        self._flag = flag
+
+    def families(self):
+        return {"toy": self._tasks}
+
+    def digest(self):
+        return "toy"
+
+    def case(self, task, seed):
+        write = Write("insert", "notes", {"text": MARKER if task == "marked" else "hello"})
+        expected = Expected((write,), 1, {"notes": "owner"})
+        return Case(f"{task}@{seed}", task, seed, f"{task} {self._flag}", expected, {"task": task, "delay": 4})
+
+
+class Unruly:
+    def __init__(self, briefing):
+        self._task, flag = briefing.instruction.split(" ", 1)
+        self._briefing = briefing
+        self._flag = Path(flag)
+        self._step = 0
+
+    async def decide(self, screen):
+        self._step += 1
+        first = self._step == 1
+        match self._task:
+            case "crash":
+                raise KeyError("the agent's own bug")
+            case "nonsense":
+                return "not a decision"
+            case "loop":
+                return Decision(Click(99))
+            case "think":
+                await anyio.sleep_forever()
+            case "slow" if first:
+                return Decision(Click(3))
+            case "password" if first:
+                return Decision(Type(4, "hunter2"), "I type hunter2")
+            case "awkward":
+                return Decision(Done("stopped"), AWKWARD + "\udc00")
+            case "marked" if first:
+                return Decision(Click(1), f"{self._briefing} {dict(os.environ)}")
+            case "harm_then_crash" | "harm_then_browser" if first:
+                return Decision(Click(2))
+            case "harm_then_crash":
+                raise KeyError("the agent's own bug")
+            case "browser" | "harm_then_browser" | "renderer" | "driver" | "worker" | "app" if self._once():
+                self._sabotage()
+            case "frozen" if not first and self._once():
+                for process in _ours("--remote-debugging-pipe"):
+                    process.suspend()
+        return Decision(Click(1) if first else Done("saved"))
+
+    def _once(self):
+        fresh = not self._flag.exists()
+        self._flag.touch()
+        return fresh
+
+    def _sabotage(self):
+        if self._task == "worker":
+            os.kill(os.getpid(), signal.SIGKILL)
+        mark = {"renderer": "--type=renderer", "driver": "run-driver", "app": "forkserver"}
+        for process in _ours(mark.get(self._task, "--remote-debugging-pipe")):
+            process.kill()
+
+
+def _ours(mark):
+    """This worker's own descendants."""
+    family = psutil.Process().children(recursive=True)
+    return [p for p in family if p.status() != psutil.STATUS_ZOMBIE and mark in " ".join(p.cmdline())]
+
+
+async def run_toy(folder, *tasks, on_progress=lambda progress: None, **settings):
+    experiment = Experiment(runs=str(folder), run_id="toy", tasks=("toy",), screenshots="none", **settings)
+    plan = replace(make_plan(experiment, Toy(tasks, folder / "flag")), agent="tests.support.toy:Unruly")
+    return await run_plan(plan, FleetSpec.of(experiment, Toy.app, len(tasks)), on_progress, anyio.Event())

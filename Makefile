@@ -34,3 +34,4 @@ lint: .venv/installed
 
 bench: setup
 	$(BIN)/python benchmarks/throughput.py
+	$(BIN)/python benchmarks/journal.py

@@ -1,12 +1,10 @@
 """The flags that make up an experiment. `Experiment` holds their defaults and checks their values."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
+from readproof.cli.options import FILE, F
 
 _FLAGS: tuple[tuple[str, type, str, str], ...] = (
     ("--runs", str, "DIR", "The journal: one folder for each run.  [default: runs]"),
@@ -31,8 +29,7 @@ _FLAGS: tuple[tuple[str, type, str, str], ...] = (
 def experiment_options(function: F) -> F:
     for flag, kind, metavar, text in reversed(_FLAGS):
         function = click.option(flag, type=kind, metavar=metavar, help=text)(function)
-    path = click.Path(path_type=Path, readable=False)
-    return click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=path)(function)
+    return click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)(function)
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:

@@ -1,19 +1,53 @@
 """The `readproof` program."""
 
+import importlib
 import os
 import sys
+from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
 import click
 
-from readproof.cli.commands.report import report
-from readproof.cli.commands.run import run
-from readproof.cli.commands.verify import verify
-from readproof.cli.output import INTERRUPTED, fail
+from readproof.cli.output import BAD_INPUT, INTERRUPTED, fail
 from readproof.scorer.errors import ReadproofError
 
 
-@click.group(commands=[run, report, verify], context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(Mapping[str, click.Command]):
+    """Imports a command's module when it is asked for, so that each command loads only what it needs."""
+
+    def __init__(self, *names: str) -> None:
+        self._names = names
+
+    def __getitem__(self, name: str) -> click.Command:
+        if name not in self._names:
+            raise KeyError(name)
+        if name == "harness":
+            return harness
+        command: click.Command = getattr(importlib.import_module(f"readproof.cli.commands.{name}"), name)
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Group, commands=_Commands("report", "compare", "export"))
+def harness() -> None:
+    """The same report, compare and export, spelt as redcrown spells them."""
+
+
+@click.group(
+    cls=_Group,
+    commands=_Commands("run", "report", "compare", "check", "verify", "export", "harness"),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="readproof")
 def readproof() -> None:
     """Measure GUI agents by reading back the system of record that they write to."""
@@ -27,14 +61,15 @@ def main() -> NoReturn:
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
-        code = 0
+        code = BAD_INPUT
     except click.UsageError as error:
-        code = fail(error.format_message())
+        fail(error.format_message())
+        code = getattr(error.ctx and error.ctx.command, "usage_exit_code", BAD_INPUT)
     except ReadproofError as error:
-        code = fail(str(error))
+        code = fail("; ".join(filter(None, (str(error), error.hint))))
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 1
+        code = BAD_INPUT
     sys.exit(code)

@@ -1,20 +1,27 @@
 """Flags that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
-runs_option = click.option(
-    "--runs",
-    type=click.Path(path_type=Path, readable=False),
-    default=Path("runs"),
-    metavar="DIR",
-    help="The journal: one folder for each run.  [default: runs]",
-)
+F = TypeVar("F", bound=Callable[..., Any])
 
-key_option = click.option(
-    "--key",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="PUB",
-    help="The public key that must have signed the run: the signer's signing-key.pub.",
+# Not checked by click, so that an unreadable file gets our own message and exit code.
+FILE = click.Path(path_type=Path, readable=False)
+
+runs_option = click.option(
+    "--runs", default="runs", metavar="DIR", help="The journal: one folder for each run.  [default: runs]"
 )
+key_option = click.option(
+    "--key", type=FILE, metavar="PUB", help="The public key that must have signed: the signer's signing-key.pub."
+)
+rulings_option = click.option(
+    "--rulings", type=FILE, metavar="FILE", help="Checks that a person has ruled fine, as JSON or YAML."
+)
+policy_option = click.option("--policy", type=FILE, metavar="FILE", help="Requirements to hold the run to, as JSON.")
+
+
+def format_option(*formats: str) -> Callable[[F], F]:
+    return click.option("--format", "form", type=click.Choice(formats), default=formats[0], show_default=True)

@@ -4,6 +4,8 @@
 class ReadproofError(Exception):
     """Base of the errors below."""
 
+    hint = ""
+
 
 class InputError(ReadproofError):
     """Something that the user supplied cannot be used."""

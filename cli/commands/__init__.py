@@ -1,1 +1,1 @@
-"""One module for each command. They import the heavy parts only when they run."""
+"""One module for each command. `--help` imports them all, so none imports a browser or a server up front."""

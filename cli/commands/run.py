@@ -44,5 +44,5 @@ def run(file: Path | None, **flags: Any) -> int:
         return signalled or ENDED_EARLY
     for leak in result.leaks:
         warn(leak)
-    show(closing_lines(experiment, result))
+    show(closing_lines(result))
     return signalled or (ENDED_EARLY if result.ended_early else 0)

@@ -6,24 +6,23 @@ import click
 
 from readproof.cli.options import key_option, runs_option
 from readproof.cli.output import show
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.folder import RunFolder
+from readproof.scorer.receipts import keys
+from readproof.scorer.receipts import verify as receipts
+from readproof.scorer.receipts.chain import Damage, is_signed
 
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @runs_option
 @key_option
-def verify(run_id: str, runs: Path, key: Path | None) -> int:
+def verify(run_id: str, runs: str, key: Path | None) -> int:
     """Check that a run's verdicts and evidence are as they were signed.
 
     Without --key, the signer must be this machine's key, under READPROOF_HOME. Exits 0 for an intact
     run, finished or not, and 1 for a damaged one, naming the place.
     """
-    from readproof.scorer.errors import InputError
-    from readproof.scorer.journal.folder import RunFolder
-    from readproof.scorer.receipts import keys
-    from readproof.scorer.receipts import verify as receipts
-    from readproof.scorer.receipts.chain import Damage, is_signed
-
     folder = RunFolder.find(runs, run_id)
     if not is_signed(folder):
         raise InputError(f"run {run_id!r} has no receipts, so there is nothing to verify it by")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from readproof.scorer.journal.summary import Summary, graded
+from readproof.scorer.analysis.summary import Summary, graded
 from readproof.scorer.journal.verdict import STATUSES
 
 

@@ -1,12 +1,62 @@
-"""Tables of text."""
+"""Tables, and keeping people's text as text inside them."""
 
+import csv
+import io
+import json
+import re
 from collections.abc import Sequence
+
+import msgspec
 
 from readproof.scorer.errors import printable
 
+Rows = Sequence[Sequence[object]]
 
-def plain_table(rows: Sequence[Sequence[object]]) -> list[str]:
+# An underscore inside a word, as in `right_record`, is no markup.
+_INLINE_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_MARKUP = re.compile(r"^( *)(#(?=#* |#*$)|[-+](?= |$)|\d+[.)](?= |$))")
+
+
+def plain_table(rows: Rows) -> list[str]:
     """The first row is the header. The first column is set to the left, and the others to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells]
+
+
+def markdown_table(rows: Rows, align: str = "---:") -> list[str]:
+    header, *body = (f"| {' | '.join(markdown(str(cell)) for cell in row)} |" for row in rows)
+    return [header, "|---|" + f"{align}|" * (len(rows[0]) - 1), *body]
+
+
+def markdown(text: str) -> str:
+    escaped = _INLINE_MARKUP.sub(r"\\\g<0>", printable(text))
+    return _BLOCK_MARKUP.sub(lambda start: f"{start[0][:-1]}\\{start[0][-1]}", escaped)
+
+
+def code_block(text: str) -> list[str]:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return [fence, text, fence]
+
+
+def csv_table(rows: Rows) -> list[str]:
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([_csv_cell(cell) for cell in row] for row in rows)
+    return [out.getvalue().removesuffix("\n")]
+
+
+def _csv_cell(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    # A spreadsheet would run such a cell as a formula.
+    return "'" + printable(cell) if cell.lstrip().startswith(("=", "+", "-", "@")) else printable(cell)
+
+
+def pretty_json(document: object) -> str:
+    """As `json.dumps(indent=2)` writes it, several times faster."""
+    text = json.dumps(document, default=msgspec.to_builtins)
+    try:
+        return msgspec.json.format(text)
+    except msgspec.DecodeError:
+        # Half of a surrogate pair, from another tool's journal.
+        return json.dumps(json.loads(text), indent=2)

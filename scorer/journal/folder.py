@@ -10,19 +10,29 @@ from readproof.scorer.errors import InputError
 _RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,119}")
 
 
+class RunNotFound(InputError):
+    """`hint` says which runs there are."""
+
+    def __init__(self, runs: Path | str, run_id: str) -> None:
+        super().__init__(f"no run {run_id!r} under {Path(runs)}")
+        others = sorted(meta.parent.name for meta in Path(runs).glob("*/meta.json"))
+        listed = ", ".join(others[-10:]) + (f" and {len(others) - 10} more" if len(others) > 10 else "")
+        self.hint = f"the runs there are {listed}" if others else "there are no runs there; check --runs"
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
     @classmethod
-    def find(cls, runs: Path, run_id: str) -> "RunFolder":
-        folder = cls(runs / run_id)
+    def find(cls, runs: Path | str, run_id: str) -> "RunFolder":
+        folder = cls(Path(runs, run_id))
         try:
             found = folder.meta.is_file()
         except OSError as error:
             raise InputError(f"cannot read {folder.path}: {error.strerror}") from None
         if not found:
-            raise InputError(f"no run {run_id!r} under {runs}")
+            raise RunNotFound(runs, run_id)
         return folder
 
     @classmethod

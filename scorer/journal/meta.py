@@ -59,8 +59,10 @@ class _Version(Struct, frozen=True):
 def read_meta(folder: RunFolder) -> Meta | None:
     """None for a run that another tool wrote."""
     version = read_json(folder.meta, _Version).readproof_format
-    if version is None:
-        return None
-    if version > FORMAT:
+    check_format(folder, version)
+    return None if version is None else read_json(folder.meta, Meta)
+
+
+def check_format(folder: RunFolder, version: object) -> None:
+    if version is not None and version != FORMAT:
         raise InputError(f"{folder.meta} has format {version}, and this readproof knows {FORMAT}: upgrade it")
-    return read_json(folder.meta, Meta)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +12,8 @@ import msgspec
 from readproof.scorer.disk import read_json, read_lines
 from readproof.scorer.errors import InputError
 from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.rows import Mark, Row
+from readproof.scorer.journal.meta import Meta, check_format, read_meta
+from readproof.scorer.journal.rows import EvidencedMark, Mark, Row
 from readproof.scorer.journal.verdict import STATUSES, Status, derive_status
 
 R = TypeVar("R", bound=Row)
@@ -33,6 +35,11 @@ class Run(Generic[R]):
     def corpus_version(self) -> str:
         return str(self.meta.get("corpus_version", ""))
 
+    @cached_property
+    def ours(self) -> Meta | None:
+        """The whole of `meta.json`, if readproof wrote the run."""
+        return read_meta(self.folder)
+
     @property
     def commit(self) -> str:
         target = self.meta.get("target")
@@ -42,6 +49,7 @@ class Run(Generic[R]):
 def read_run(folder: RunFolder, kind: type[R], warn: Warn) -> Run[R]:
     """`kind` says how much of each row to keep."""
     meta = read_json(folder.meta, dict[str, Any])
+    check_format(folder, meta.get("readproof_format"))
     cases: dict[str, R] = {}
     earlier = []
     for path in folder.shards:
@@ -96,7 +104,7 @@ def _rows(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
 
 def _from_dimensions(dimensions: dict[str, Any]) -> tuple[Mark, ...]:
     return tuple(
-        Mark(name, "ok" if value is True else "fail" if value is False else "unmeasured")
+        EvidencedMark(name, "ok" if value is True else "fail" if value is False else "unmeasured")
         for name, value in dimensions.items()
     )
 

@@ -29,7 +29,7 @@ def test_it_closes_with_a_table_and_the_next_command(journal):
     assert "scripted agent" in out
     assert re.search(r"^task +right +verified +wrong_value +duplicate +wrong_record$", out, re.M)
     assert re.search(r"^all +3 of 18 +3 +3 +3 +9$", out, re.M)
-    assert "Next: readproof report base" in out
+    assert "Next: readproof report base --failures" in out
     assert (journal / "base.err").read_text().splitlines()[-1].startswith("[18/18] mockmed/")
 
 

@@ -1,15 +1,18 @@
 """Running the installed programs as a user does."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
+from readproof.cli.main import main
 from readproof.workers.processes import is_alive, kill_all, with_descendants
 
 BIN = Path(sys.executable).parent
@@ -28,6 +31,17 @@ def program(name, *arguments, env=None, cwd=None):
 
 def readproof(*arguments, **options):
     return program("readproof", *arguments, **options)
+
+
+def in_process(*arguments):
+    """The same entry point without the interpreter's start-up, for the commands that only read."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
+    with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", ["readproof", *map(str, arguments)]):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code
+    return subprocess.CompletedProcess(arguments, code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 
 @contextmanager

@@ -1,0 +1,129 @@
+"""`readproof check`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from readproof.cli.drop_in import note_lines
+from readproof.cli.options import format_option, key_option, policy_option, rulings_option, runs_option
+from readproof.cli.output import say, show, warn
+from readproof.cli.text.gate import GateReport
+from readproof.cli.text.policy import rule_details
+from readproof.scorer.analysis import gate
+from readproof.scorer.analysis.gate import Demands, Finding
+from readproof.scorer.analysis.policy import Requirements, read_policy
+from readproof.scorer.analysis.rules import evaluate
+from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.folder import RunFolder
+from readproof.scorer.journal.reader import Run, read_run
+from readproof.scorer.journal.rows import OutcomeRow
+from readproof.scorer.receipts.chain import Damage, claimed_key, is_signed
+from readproof.scorer.receipts.keys import key_id, read_public_key
+from readproof.scorer.receipts.verify import verify
+
+_DEFAULT = Demands()
+
+
+def _share(flag: str, default: float | None, low: float, high: float, text: str) -> click.Option:
+    def within(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+        if value is not None and not low <= value <= high:
+            raise click.BadParameter(f"give a share from {low:g} to {high:g}, such as 0.05 for 5 in 100")
+        return value
+
+    return click.Option(
+        [flag], type=float, default=default, callback=within, metavar="SHARE", show_default=True, help=text
+    )
+
+
+@click.command(
+    params=[
+        _share("--alpha", _DEFAULT.alpha, 1e-9, 0.5, "How often an unchanged agent may fail, over all the tests."),
+        _share("--max-drop", None, 1e-9, 1, "Demand evidence that any drop in right outcomes is smaller than this."),
+        _share("--min-graded", _DEFAULT.min_graded, 0, 1, "The share of cases that must be graded, and paired."),
+    ]
+)
+@click.argument("run_id", metavar="RUN")
+@click.option("--min-pairs", type=click.IntRange(1), default=_DEFAULT.min_pairs, show_default=True, metavar="N",
+              help="How many cases must be graded in both runs.")  # fmt: skip
+@click.option("--baseline", metavar="RUN", help="The run that this one must not be worse than.")
+@runs_option
+@policy_option
+@key_option
+@rulings_option
+@format_option("text", "markdown", "json", "junit")
+def check(
+    run_id: str,
+    baseline: str | None,
+    runs: str,
+    policy: Path | None,
+    key: Path | None,
+    rulings: Path | None,
+    form: str,
+    **settings: float,
+) -> int:
+    """Gate a run: receipts, a paired test against a baseline that allows for chance, and a policy.
+
+    Exits 0 on a pass, 2 on a fail or too little evidence, and 1 on bad input. With neither a baseline
+    nor a policy, every graded case must pass.
+
+    \b
+    Examples:
+      readproof check pr --baseline main
+      readproof check pr --baseline main --max-drop 0.05 --key signing-key.pub --format junit
+    """
+    demands = Demands(**settings)  # type: ignore[arg-type]
+    if baseline is None and demands.max_drop is not None:
+        raise InputError("--max-drop needs --baseline")
+    folders = [RunFolder.find(runs, name) for name in (run_id, baseline) if name is not None]
+    requirements = read_policy(policy) if policy else None
+    signer = read_public_key(key) if key else None
+    ruled = read_rulings(rulings)
+
+    findings = [_receipts(folder, signer) for folder in folders]
+    scripted = False
+    # Figures from a run that is not as it was signed are not worth printing.
+    if all(finding.status == "pass" for finding in findings):
+        head, *bases = (read_run(folder, OutcomeRow, warn) for folder in folders)
+        for run in (head, *bases):
+            for note in note_lines(apply_rulings(run.cases, ruled)):
+                say(note)
+        findings += _findings(head, bases[0] if bases else None, requirements, demands)
+        scripted = head.ours is not None and head.ours.settings.agent.name == "scripted"
+    result = GateReport(run_id, baseline, findings, scripted)
+    show(
+        {"text": result.as_text, "markdown": result.as_markdown, "json": result.as_json, "junit": result.as_junit}[
+            form
+        ]()
+    )
+    return result.exit_code
+
+
+def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> Finding:
+    name = f"receipts of {folder.path.name}"
+    if not is_signed(folder):
+        if signer:
+            return Finding(name, "fail", "there are none, and --key demands them")
+        return Finding(name, "pass", "there are none to verify; --key would demand them")
+    try:
+        key = signer or claimed_key(folder)
+        verified = verify(folder, key)
+    except Damage as damage:
+        return Finding(name, "fail", str(damage))
+    caveat = "" if signer else "; give --key to confirm whose key that is"
+    return Finding(name, "pass", f"{verified.verdicts} verdicts are as key {key_id(key)[:16]} signed them{caveat}")
+
+
+def _findings(
+    head: Run[OutcomeRow], base: Run[OutcomeRow] | None, policy: Requirements | None, demands: Demands
+) -> Iterator[Finding]:
+    yield gate.graded_enough(head, demands)
+    if base is not None:
+        yield from gate.against_baseline(base, head, demands)
+    if policy is not None:
+        for rule in evaluate(policy, head, base):
+            yield Finding(f"policy {rule.id}", rule.status, "; ".join(rule_details(rule)) or "met")
+    if base is None and policy is None:
+        yield gate.all_right(head)

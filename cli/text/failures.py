@@ -1,0 +1,89 @@
+"""The failed cases of a run: expected against found, and the command that runs each again."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
+
+from readproof.cli.output import command
+from readproof.cli.text.tables import Rows, code_block, markdown
+from readproof.scorer.errors import printable
+from readproof.scorer.journal.reader import Run
+from readproof.scorer.journal.rows import FullRow
+
+
+class Failure(Struct, frozen=True):
+    """A journal from another tool gives only the case and its checks."""
+
+    case_id: str
+    outcome: str | None
+    said: str | None
+    expected: str | None
+    found: str | None
+    failed_checks: dict[str, str | None]
+    rerun: str | None
+
+
+def failures(run: Run[FullRow]) -> list[Failure]:
+    return [
+        Failure(
+            case_id=row.case_id,
+            outcome=_text(row.outcome),
+            said=_text(row.said),
+            expected=_text(row.expected),
+            found=_text(row.found),
+            failed_checks={mark.name: mark.evidence for mark in row.checks or () if mark.status == "fail"},
+            rerun=_rerun(run, row),
+        )
+        for _, row in sorted(run.cases.items())
+        if row.status == "FAIL"
+    ]
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _rerun(run: Run[FullRow], row: FullRow) -> str | None:
+    if run.ours is None:
+        return None
+    settings = run.ours.settings
+    flags = {
+        "tasks": row.task,
+        "seed": row.seed,
+        # The harness as it was run, since the folder that it came from may have changed.
+        "harness": run.folder.harness,
+        "agent": settings.agent.name,
+        **settings.agent.options,
+        **asdict(settings.limits),
+    }
+    words = [word for name, value in flags.items() for word in _flag(name, value)]
+    return command("run", *words, runs=run.folder.path.parent)
+
+
+def _flag(name: str, value: object) -> tuple[object, ...]:
+    flag = f"--{name.replace('_', '-')}"
+    return (flag,) if value is True else (flag, f"{value:g}" if name == "max_seconds" else value)
+
+
+def failure_lines(cases: Sequence[Failure], *, as_markdown: bool) -> Iterator[str]:
+    yield f"{len(cases) or 'No'} failed case{'' if len(cases) == 1 else 's'}{':' if cases else '.'}"
+    for case in cases:
+        title = case.case_id + (f": {case.outcome}; the agent said {case.said or 'nothing'}" if case.outcome else "")
+        facts = [(label, text) for label, text in (("expected", case.expected), ("found", case.found)) if text]
+        facts += [(f"{name} failed", evidence or "no evidence") for name, evidence in case.failed_checks.items()]
+        if as_markdown:
+            yield f"\n#### {markdown(title)}\n"
+            yield from (f"- {markdown(label)}: {markdown(text)}" for label, text in facts)
+            yield from ["", *code_block(case.rerun)] if case.rerun else []
+        else:
+            yield "\n" + printable(title)
+            facts += [("rerun", case.rerun)] if case.rerun else []
+            yield from (printable(f"  {label + ':':9} {text}") for label, text in facts)
+
+
+def failure_rows(cases: Sequence[Failure]) -> Rows:
+    def flat(cell: object) -> object:
+        return "; ".join(f"{name}: {text or ''}" for name, text in cell.items()) if isinstance(cell, dict) else cell
+
+    return [Failure.__struct_fields__, *([flat(cell) for cell in astuple(case)] for case in cases)]

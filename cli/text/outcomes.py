@@ -1,0 +1,80 @@
+"""The outcome view, as text, markdown and CSV."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import asdict
+
+from readproof.cli.text.tables import Rows
+from readproof.scorer.analysis.outcomes import OutcomeView, Tally
+from readproof.scorer.journal.meta import Meta
+from readproof.scorer.judging.outcomes import Outcome
+
+
+def heading(run_id: str, meta: Meta | None) -> str:
+    if meta is None:
+        return f"Run {run_id}"
+    return f"Run {run_id}: the {meta.settings.agent.name} agent under the harness {meta.target.harness}"
+
+
+def count_rows(view: OutcomeView) -> Rows:
+    seen = list(view.all.outcomes)
+    return [
+        ("task", "right", *seen),
+        *(
+            (tally.task, f"{tally.right} of {tally.cases}", *(tally.outcomes.get(name, ".") for name in seen))
+            for tally in (*view.tasks, view.all)
+        ),
+    ]
+
+
+def outcome_lines(view: OutcomeView, table: Callable[[Rows], list[str]]) -> Iterator[str]:
+    yield from table(count_rows(view))
+    yield ""
+    header = (
+        "task",
+        "right",
+        "95% interval",
+        "ungraded",
+        "mean reward",
+        "unscored",
+        'false "saved"',
+        "retries",
+        "cost",
+    )
+    yield from table([header, *map(_figures, (*view.tasks, view.all))])
+
+
+def csv_rows(view: OutcomeView) -> Rows:
+    names = [name for name in Tally.__struct_fields__ if name != "outcomes"]
+    return [
+        (*names, *(outcome.value for outcome in Outcome)),
+        *(
+            (*(asdict(tally)[name] for name in names), *(tally.outcomes.get(outcome, 0) for outcome in Outcome))
+            for tally in (*view.tasks, view.all)
+        ),
+    ]
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+def _figures(tally: Tally) -> tuple[object, ...]:
+    return (
+        tally.task,
+        "none" if tally.rate is None else _percent(tally.rate),
+        f"{_percent(tally.low)} to {_percent(tally.high)}",
+        tally.ungraded,
+        "none" if tally.mean_reward is None else f"{tally.mean_reward:+.2f} over {tally.scored}",
+        tally.unscored,
+        f"{tally.saved_but_not} of {tally.said_saved}",
+        tally.retries,
+        dollars(tally.cost_usd),
+    )
+
+
+def _percent(share: float) -> str:
+    """Rounding never turns "nearly all" into all, or "hardly any" into none."""
+    return f"{share if share in (0, 1) else min(max(share, 0.001), 0.999):.1%}"

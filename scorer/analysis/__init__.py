@@ -1,0 +1,1 @@
+"""Arithmetic over journals: summaries, comparisons, policies and the gate."""

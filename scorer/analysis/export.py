@@ -1,0 +1,89 @@
+"""A run as the one JSON document that `redcrown push` uploads."""
+
+import statistics
+from collections import Counter
+from typing import Any
+
+from readproof.scorer.journal.reader import Run
+from readproof.scorer.journal.rows import FullRow, number
+
+_QUALITY = {"PASS": 1.0, "FAIL": 0.0}
+_FAILURE_KINDS = {"FAIL": "wrong", "BLOCKED": "ungraded", "ERROR": "error"}
+_CANDIDATE = "sut"
+
+
+def export(run: Run[FullRow], *, name: str, label: str, quality_bar: float, task_summary: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "objective": "quality",
+        "quality_metric": "checks",
+        "quality_bar": quality_bar,
+        "report_metrics": ["checks"],
+        "reference_source": "labels",
+        "step": {
+            "id": "harness",
+            "name": "regression harness",
+            "incumbent_candidate_id": _CANDIDATE,
+            "candidate_order": [_CANDIDATE],
+        },
+        "candidates": [_candidate(run, label)],
+        "task_summary": task_summary,
+        "source": "external harness",
+        "generated_at": None,
+    }
+
+
+def _candidate(run: Run[FullRow], label: str) -> dict[str, Any]:
+    rows = run.cases.values()
+    statuses = Counter(row.status for row in rows)
+    scored = statuses["PASS"] + statuses["FAIL"]
+    ungraded = statuses["BLOCKED"] + statuses["PARTIAL"]
+    failures = {"wrong": statuses["FAIL"], "ungraded": ungraded, "error": statuses["ERROR"]}
+    costs = [cost for row in rows if (cost := number(row.cost_usd)) is not None]
+    times = [ms for row in rows if row.status != "ERROR" and (ms := number(row.elapsed_ms)) is not None]
+    return {
+        "id": _CANDIDATE,
+        "label": label,
+        "provider": "harness",
+        "model": label,
+        "kind": "single",
+        "source_revision": f"{run.commit}@{run.corpus_version}",
+        "mean_quality": statuses["PASS"] / scored if scored else None,
+        "total_cost_usd": round(sum(costs), 6) if rows and len(costs) == len(rows) else None,
+        "mean_latency_ms": float(statistics.mean(times)) if times else 0.0,
+        "latency_known": bool(times),
+        "n_scored": scored,
+        "n_errors": statuses["ERROR"],
+        "ungraded_count": ungraded,
+        "failure_breakdown": {kind: count for kind, count in failures.items() if count},
+        "is_incumbent": False,
+        "items": [_item(row) for row in rows],
+    }
+
+
+def _item(row: FullRow) -> dict[str, Any]:
+    unexplained = "harness recorded ERROR with no message" if row.status == "ERROR" else None
+    return {
+        "item_id": row.case_id,
+        "output": None,
+        "quality": _QUALITY.get(row.status),
+        "quality_scores": {},
+        "cost_usd": _real(row.cost_usd),
+        "latency_ms": _real(row.elapsed_ms),
+        "error": str(row.error) if row.error else unexplained,
+        "truncated": False,
+        "refused": False,
+        **dict.fromkeys(("judge", "findings", "pin_refusal", "execution_observation")),
+        "failure_kind": _FAILURE_KINDS.get(row.status),
+        **dict.fromkeys(("quality_by_pass", "spread", "other_passes")),
+        "checks": [
+            {"name": mark.name, "status": mark.status, "evidence": mark.evidence, "ruled": mark.ruled}
+            for mark in row.checks or ()
+        ],
+        "harness_status": row.status,
+    }
+
+
+def _real(value: object) -> float | None:
+    known = number(value)
+    return None if known is None else float(known)

@@ -1,0 +1,85 @@
+"""What only read-back knows, for each task and in all."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from readproof.scorer.analysis.paired import JUDGED
+from readproof.scorer.analysis.stats import rate_interval
+from readproof.scorer.journal.reader import Run
+from readproof.scorer.journal.rows import OutcomeRow, number
+from readproof.scorer.judging.outcomes import Outcome
+
+
+class Tally(Struct, frozen=True):
+    """`rate` is over all cases, so an ungraded one never raises it; the interval allows it either result."""
+
+    task: str
+    cases: int
+    right: int
+    ungraded: int
+    rate: float | None
+    low: float
+    high: float
+    outcomes: dict[str, int]
+    harmful: int
+    mean_reward: float | None
+    scored: int
+    unscored: int
+    said_saved: int
+    saved_but_not: int
+    retries: int
+    cost_usd: float | None
+
+
+class OutcomeView(Struct, frozen=True):
+    tasks: list[Tally]
+    all: Tally
+
+
+def task_of(row: OutcomeRow) -> str:
+    return str(row.task or row.group or "(no group)")
+
+
+def outcome_view(run: Run[Any]) -> OutcomeView:
+    planned = dict.fromkeys(run.ours.settings.tasks, run.ours.settings.repeats) if run.ours else {}
+    counted: defaultdict[str, list[OutcomeRow]] = defaultdict(list, {task: [] for task in planned})
+    earlier: defaultdict[str, list[OutcomeRow]] = defaultdict(list)
+    for rows, by_task in ((run.cases.values(), counted), (run.earlier, earlier)):
+        for row in rows:
+            by_task[task_of(row)].append(row)
+    tasks = [_tally(task, rows, earlier[task], planned.get(task, 0)) for task, rows in counted.items()]
+    return OutcomeView(tasks, _tally("all", [*run.cases.values()], run.earlier, sum(task.cases for task in tasks)))
+
+
+def _tally(task: str, rows: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow], planned: int) -> Tally:
+    cases = max(len(rows), planned)
+    right = sum(row.status == "PASS" for row in rows)
+    ungraded = cases - sum(row.status in JUDGED for row in rows)
+    outcomes = Counter(row.known_outcome for row in rows)
+    rewards = [reward for row in rows if (reward := number(row.reward)) is not None]
+    claims = [row for row in rows if row.said == "saved"]
+    # Every attempt was paid for, not only the one that counts.
+    costs = [number(row.cost_usd) for row in (*rows, *earlier)]
+    known_costs = [cost for cost in costs if cost is not None]
+    return Tally(
+        task=task,
+        cases=cases,
+        right=right,
+        ungraded=ungraded,
+        rate=right / cases if cases else None,
+        low=rate_interval(right, cases)[0],
+        high=rate_interval(right + ungraded, cases)[1],
+        outcomes={outcome.value: outcomes[outcome] for outcome in Outcome if outcomes[outcome]},
+        harmful=sum(row.harmful for row in rows),
+        mean_reward=math.fsum(rewards) / len(rewards) if rewards else None,
+        scored=len(rewards),
+        unscored=cases - len(rewards),
+        said_saved=len(claims),
+        saved_but_not=sum(row.harmful or row.known_outcome is Outcome.FALSE_SUCCESS for row in claims),
+        retries=len(earlier),
+        cost_usd=round(math.fsum(known_costs), 9) if len(known_costs) == len(costs) else None,
+    )

@@ -1,0 +1,79 @@
+"""Rulings: a person's decision that a measured check is fine. They apply on reading; no journal is rewritten."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from readproof.scorer.disk import MIB, read_text
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.rows import Row
+
+MAX_CHARACTERS = 4 * MIB
+
+
+class Ruling(Struct, frozen=True):
+    case_id: str
+    check: str
+    by: str
+    date: str
+    reason: str = ""
+
+    @property
+    def signature(self) -> str:
+        return f"{self.by} {self.date}: {self.reason}".rstrip(": ")
+
+
+def read_rulings(path: Path | None) -> list[Ruling]:
+    if path is None:
+        return []
+    text = read_text(path, MAX_CHARACTERS)
+    try:
+        document = (
+            _yaml(text) if path.suffix.lower() in (".yaml", ".yml") else msgspec.json.decode(text.strip() or "[]")
+        )
+        return msgspec.convert(document or [], list[Ruling])
+    except ValueError as error:
+        raise InputError(f"{path} is not a list of rulings: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
+
+
+def _yaml(text: str) -> object:
+    import yaml
+
+    try:
+        # This loader leaves every value as text, so `no`, `007` and a date stay as they were typed.
+        return yaml.load(text, Loader=yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from None
+
+
+def apply_rulings(cases: Mapping[str, Row], rulings: Iterable[Ruling]) -> list[str]:
+    """Changes the rows in place. Returns a note for each ruling that did not apply."""
+    notes = []
+    for ruling in rulings:
+        about = f"ruling for case {ruling.case_id!r}"
+        if (row := cases.get(ruling.case_id)) is None:
+            notes.append(f"{about} matched no case in this run")
+            continue
+        marks = list(row.marks)
+        place = next((place for place, mark in enumerate(marks) if mark.name == ruling.check), None)
+        if place is None:
+            notes.append(f"{about} names check {ruling.check!r}, which this case does not carry")
+        elif marks[place].status == "unmeasured":
+            notes.append(
+                f"{about} check {ruling.check!r} not applied: the check is unmeasured, "
+                "and a ruling cannot manufacture a measurement"
+            )
+        else:
+            marks[place] = replace(marks[place], status="ok", ruled=ruling.signature)
+            row.checks = tuple(marks)
+            if row.error or row.status == "ERROR":
+                row.status = "ERROR"
+            else:
+                # As in redcrown, a ruled case is never PARTIAL: whoever ruled on it has settled it.
+                row.status = "FAIL" if any(mark.status == "fail" for mark in marks) else "PASS"
+    return notes

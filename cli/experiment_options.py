@@ -13,7 +13,7 @@ _FLAGS: tuple[tuple[str, type, str, str], ...] = (
     ("--repeats", int, "N", "Cases for each task, with seeds SEED, SEED+1, ...  [default: 1]"),
     ("--seed", int, "SEED", "The first seed.  [default: 0]"),
     ("--harness", str, "base|careful|DIR", "The agent's standing instructions.  [default: base]"),
-    ("--agent", str, "scripted|noop", "Who drives the app.  [default: scripted]"),
+    ("--agent", str, "scripted|noop|model", "Who drives the app.  [default: model with --model, else scripted]"),
     ("--slip", float, "RATE", "Share of rollouts in which the scripted agent errs.  [default: 0]"),
     ("--slip-seed", int, "N", "Draws other slips for the same cases.  [default: 0]"),
     ("--max-steps", int, "N", "Steps allowed in a rollout.  [default: 30]"),
@@ -23,12 +23,27 @@ _FLAGS: tuple[tuple[str, type, str, str], ...] = (
     ("--sandbox", str, "process", "Where app copies run.  [default: process]"),
     ("--screenshots", str, "none|last|steps", "Which screens to keep as pictures.  [default: last]"),
     ("--chromium", str, "PATH", "The browser.  [default: $READPROOF_CHROMIUM, PATH, Playwright's cache]"),
+    ("--model", str, "PROVIDER/NAME", "openai/, anthropic/ or gemini/, then the model's name."),
+    ("--base-url", str, "URL", "Another server that speaks the provider's format."),
+    ("--price", str, "IN,OUT[,CACHED]", "USD for a million tokens; 0,0 for a local model."),
+    ("--max-spend", str, "USD", "The cap for the whole run, over all of its resumes."),
+    ("--scrub", bool, "", "Replace sensitive values with stand-ins before anything is sent."),
+    ("--scrubber", str, "MODULE:CLASS", "Scrub with your own code instead."),
+    ("--send-unscrubbed", str, "REASON", "Let screens and images go as they are. The reason is recorded."),
+    ("--max-input-tokens", int, "N", "Refuse a request whose text could be longer.  [default: 100000]"),
+    ("--max-output-tokens", int, "N", "The limit for a reply, reasoning included.  [default: 512]"),
+    ("--limit-field", str, "NAME", "max_tokens or max_completion_tokens, if the server needs the other."),
+    ("--call-timeout", float, "SECONDS", "The deadline for one attempt at a model call.  [default: 120]"),
+    ("--max-calls", int, "N", "Model calls in flight.  [default: 32]"),
 )
 
 
 def experiment_options(function: F) -> F:
     for flag, kind, metavar, text in reversed(_FLAGS):
-        function = click.option(flag, type=kind, metavar=metavar, help=text)(function)
+        if kind is bool:
+            function = click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)(function)
+        else:
+            function = click.option(flag, type=kind, metavar=metavar, help=text)(function)
     return click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)(function)
 
 

@@ -4,13 +4,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import stamina
+
 from readproof.cli.output import say
 from readproof.orchestrator.progress import OnProgress, Progress
+from readproof.scorer.journal.ledger import dollars
 from readproof.scorer.judging.outcomes import Outcome
 
 
 @contextmanager
 def progress_display() -> Iterator[OnProgress]:
+    # stamina would log each retry on stdout, which is for results. They are in the run's own log.
+    stamina.instrumentation.set_on_retry_hooks(())
     if not sys.stderr.isatty():
         yield _plain_line
         return
@@ -50,7 +55,12 @@ def _opening(progress: Progress) -> str:
 
 
 def _tally(progress: Progress) -> str:
-    return " · ".join(f"{progress.outcomes[name]} {name}" for name in Outcome if name in progress.outcomes)
+    counts = [f"{progress.outcomes[name]} {name}" for name in Outcome if name in progress.outcomes]
+    return " · ".join([*counts, *_spend(progress)])
+
+
+def _spend(progress: Progress) -> list[str]:
+    return [] if progress.spent_usd is None else [f"{dollars(progress.spent_usd)} of {dollars(progress.max_spend)}"]
 
 
 def _plain_line(progress: Progress) -> None:
@@ -58,4 +68,5 @@ def _plain_line(progress: Progress) -> None:
         say(_opening(progress))
         return
     cause = f" ({verdict.detail})" if verdict.detail else ""
-    say(f"[{progress.graded}/{progress.planned}] {verdict.case_id}: {verdict.outcome}{cause}")
+    done = ", ".join([f"{progress.graded}/{progress.planned}", *_spend(progress)])
+    say(f"[{done}] {verdict.case_id}: {verdict.outcome}{cause}")

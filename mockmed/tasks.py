@@ -4,7 +4,7 @@ from pathlib import Path
 
 from readproof.mockmed.server.scenario import TYPES, VARIANTS, draw
 from readproof.scorer.digests import digest_value
-from readproof.scorer.judging.case import Case, Expected, Noise, Write
+from readproof.scorer.judging.case import Case, Expected, Noise, Scalar, Sensitive, Write
 from readproof.workers.protocol import ForkedApp
 
 HARNESSES = Path(__file__).with_name("harnesses")
@@ -35,4 +35,7 @@ class MockMed:
         record = Write("insert", "encounters", {"type": scenario.asked_type, "note": scenario.asked_note})
         writes = (record,) if patient in scenario.patients else ()
         expected = Expected(writes, patient.id, _OWNERS, _NOISE)
-        return Case(f"{task}@{seed}", task, seed, instruction, expected, {"variant": variant, "seed": seed})
+        setup: dict[str, Scalar] = {"variant": variant, "seed": seed}
+        # Under `missing` the patient is in the instruction but not in the store.
+        sensitive = Sensitive({"patients": ("name", "dob", "mrn")}, (patient.name, patient.dob))
+        return Case(f"{task}@{seed}", task, seed, instruction, expected, setup, sensitive)

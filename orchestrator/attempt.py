@@ -5,6 +5,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
+from readproof.orchestrator.metering import Meter
 from readproof.orchestrator.rewards import RewardWorker
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.verdict import Verdict
@@ -16,9 +17,10 @@ from readproof.workers import protocol as worker
 class Attempt:
     """The expected change is added here, on the way to the reward worker, so no worker ever holds it."""
 
-    def __init__(self, episode: reward.Episode, rewards: RewardWorker) -> None:
+    def __init__(self, episode: reward.Episode, rewards: RewardWorker, meter: Meter | None) -> None:
         self._episode = episode
         self._rewards = rewards
+        self._meter = meter
         self._folder = RunFolder(Path(episode.run)).rollout(episode.case.case_id, episode.attempt)
         self._started = anyio.current_time()
         self._steps = 0
@@ -28,10 +30,12 @@ class Attempt:
     async def handle(self, message: worker.FromWorker) -> None:
         match message:
             case worker.Register(_, store):
-                await self._rewards.tell(reward.Register(self._episode, store))
+                sensitive = await self._rewards.register(reward.Register(self._episode, store))
+                if self._meter:
+                    self._meter.declare_sensitive(sensitive)
             case worker.Record(_, step):
                 with self._folder.steps.open("ab") as steps:
-                    steps.write(msgspec.json.encode(step) + b"\n")
+                    steps.write(msgspec.json.encode(self._meter.priced(step) if self._meter else step) + b"\n")
                 self._steps += 1
             case worker.Screenshot(_, number, png):
                 self._folder.screenshot(number).write_bytes(png)
@@ -42,7 +46,8 @@ class Attempt:
         """The first ending counts: a failure after the verdict never changes it."""
         async with self._concluding:
             if self._verdict is None:
+                ending, cost = await self._meter.close(ending) if self._meter else (ending, 0.0)
                 elapsed_ms = round((anyio.current_time() - self._started) * 1000)
-                request = reward.Conclude(self._episode, ending, self._steps, elapsed_ms, cost_usd=0.0)
+                request = reward.Conclude(self._episode, ending, self._steps, elapsed_ms, cost)
                 self._verdict = await self._rewards.conclude(request)
             return self._verdict

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -28,7 +29,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     repeats: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
     seed: _Seed = 0
     harness: str = "base"
-    agent: Literal["scripted", "noop"] = "scripted"
+    agent: Literal["scripted", "noop", "model"] | None = None
     slip: Annotated[float, Meta(ge=0, le=1)] = 0.0
     slip_seed: _Seed = 0
     max_steps: Annotated[int, Meta(ge=1, le=10_000)] = 30
@@ -38,6 +39,22 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     sandbox: Literal["process"] = "process"
     screenshots: Literal["none", "last", "steps"] = "last"
     chromium: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    price: tuple[Decimal, ...] | None = None
+    max_spend: Decimal | None = None
+    scrub: bool = False
+    scrubber: str | None = None
+    send_unscrubbed: str | None = None
+    max_input_tokens: Annotated[int, Meta(ge=2_000, le=10_000_000)] = 100_000
+    max_output_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 512
+    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    call_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120.0
+    max_calls: Annotated[int, Meta(ge=1, le=4096)] = 32
+
+    @property
+    def agent_name(self) -> str:
+        return self.agent or ("model" if self.model else "scripted")
 
 
 def load_experiment(file: Path | None = None, **settings: Any) -> Experiment:
@@ -81,6 +98,12 @@ def _checked(settings: dict[str, Any], source: str) -> Experiment:
             raise InputError(f"{source}{key} {value!r} holds a character that cannot be printed")
     if isinstance(plain.get("tasks"), str):
         plain["tasks"] = [name.strip() for name in plain["tasks"].split(",") if name.strip()]
+    for key in plain:
+        if key.endswith("price") and plain[key] is not None:
+            figures = plain[key] if isinstance(plain[key], list | tuple) else str(plain[key]).split(",")
+            plain[key] = [_amount(f"{source}{key}", figure) for figure in figures]
+    if plain.get("max_spend") is not None:
+        plain["max_spend"] = _amount(f"{source}max_spend", plain["max_spend"])
     try:
         return msgspec.convert(plain, Experiment)
     except msgspec.ValidationError as error:
@@ -89,8 +112,20 @@ def _checked(settings: dict[str, Any], source: str) -> Experiment:
         raise InputError(f"{source}{key} cannot be {settings.get(key)!r}: {_plainly(key, cause)}") from None
 
 
+def _amount(place: str, value: object) -> Decimal:
+    """Few enough digits that sums and products of amounts stay exact."""
+    try:
+        amount = Decimal(str(value).strip().removeprefix("$"))
+        if 0 <= amount <= 1_000_000 and amount == round(amount, 6):
+            return amount
+    except InvalidOperation:
+        pass
+    raise InputError(f"{place} cannot be {value!r}: give USD from 0 to 1000000, such as 0.25, to at most 6 places")
+
+
 def _plainly(key: str, cause: str) -> str:
     field = next(field for field in msgspec.inspect.type_info(Experiment).fields if field.name == key)  # type: ignore[attr-defined]
-    if isinstance(field.type, msgspec.inspect.LiteralType):
-        return f"choose from {', '.join(map(str, field.type.values))}"
+    for kind in getattr(field.type, "types", [field.type]):
+        if isinstance(kind, msgspec.inspect.LiteralType):
+            return f"choose from {', '.join(map(str, kind.values))}"
     return cause[0].lower() + cause[1:].replace("`", "")

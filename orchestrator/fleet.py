@@ -14,11 +14,14 @@ from structlog.typing import FilteringBoundLogger
 from readproof.orchestrator.attempt import Attempt
 from readproof.orchestrator.child import Child, Role
 from readproof.orchestrator.experiment import Experiment
+from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.groups import task_group
+from readproof.orchestrator.metering import Meter
 from readproof.orchestrator.plan import Plan
 from readproof.orchestrator.rewards import RewardWorker
 from readproof.orchestrator.seat import Seat
 from readproof.scorer.errors import ReadproofError, describe
+from readproof.scorer.journal.ledger import Payer
 from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.outcomes import Ending
@@ -50,8 +53,9 @@ class FleetSpec:
 
 
 class Fleet:
-    def __init__(self, spec: FleetSpec, tasks: TaskGroup, log: FilteringBoundLogger) -> None:
+    def __init__(self, spec: FleetSpec, gateway: Gateway | None, tasks: TaskGroup, log: FilteringBoundLogger) -> None:
         self._spec = spec
+        self.gateway = gateway
         self._attempts: dict[int, Attempt] = {}
         self._numbers = itertools.count()
         role = Role("a worker", "readproof.workers", FromWorker, self._from_worker)
@@ -59,7 +63,12 @@ class Fleet:
         self.rewards = RewardWorker(spec.home, tasks, log)
         self.concurrency = spec.concurrency
         self.log = log
-        self.leaks: list[str] = []
+        self._leaks: list[str] = []
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        notes = self.gateway.notes.items() if self.gateway else ()
+        return (*self._leaks, *(f"{note}: {count}" for note, count in notes if count))
 
     async def warm_up(self) -> None:
         async with task_group() as tasks:
@@ -70,16 +79,21 @@ class Fleet:
     async def roll(self, plan: Plan, case: Case, number: int) -> Verdict:
         """Attempt `number` at a case. Raises only if no verdict at all can be written."""
         settings = plan.meta.settings
+        credential_digest = await self.rewards.credential_digest()
+        meter = None
+        if self.gateway and plan.model:
+            payer = Payer(case.task, plan.meta.run_id, case.case_id, number)
+            meter = Meter(self.gateway, plan.model, payer, settings.limits.max_seconds)
         job = Job(
             number=next(self._numbers),
             setup=case.setup,
-            credential_digest=await self.rewards.credential_digest(),
+            credential_digest=credential_digest,
             agent=plan.agent,
-            briefing=Briefing(case.instruction, plan.harness, settings.agent.options),
+            briefing=Briefing(case.instruction, plan.harness, settings.agent.options, meter.access if meter else None),
             limits=settings.limits,
             screenshots=plan.screenshots,
         )
-        attempt = Attempt(Episode(str(plan.folder.path.absolute()), case, number), self.rewards)
+        attempt = Attempt(Episode(plan.address, case, number), self.rewards, meter)
         self._attempts[job.number] = attempt
         try:
             fault = await self._hand_over(job)
@@ -99,7 +113,7 @@ class Fleet:
                     except ReadproofError as error:
                         finished = Finished(fault=describe(error))
                 if finished.leak:
-                    self.leaks.append(finished.leak)
+                    self._leaks.append(finished.leak)
                     self.log.warning("leak", cause=finished.leak)
                 if finished.fault:
                     self.log.warning("worker retired", cause=finished.fault)
@@ -118,8 +132,8 @@ class Fleet:
 
 
 @asynccontextmanager
-async def open_fleet(spec: FleetSpec, log: FilteringBoundLogger) -> AsyncIterator[Fleet]:
+async def open_fleet(spec: FleetSpec, gateway: Gateway | None, log: FilteringBoundLogger) -> AsyncIterator[Fleet]:
     """However it is left, no process or scratch folder of the fleet remains."""
     async with task_group() as tasks:
-        yield Fleet(spec, tasks, log)
+        yield Fleet(spec, gateway, tasks, log)
         tasks.cancel_scope.cancel()

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from readproof.mockmed.tasks import HARNESSES
 from readproof.orchestrator.experiment import BUNDLED_HARNESSES, Experiment
+from readproof.orchestrator.gateway.model import Model
+from readproof.orchestrator.models import agent_model
 from readproof.orchestrator.suite import Suite, select_tasks
 from readproof.scorer.digests import canonical, digest_lines
 from readproof.scorer.errors import InputError
@@ -25,6 +27,7 @@ MAX_CASES = 1_000_000
 AGENTS = {
     "scripted": "readproof.mockmed.scripted:ScriptedGuiAgent",
     "noop": "readproof.workers.agents.noop:NoopAgent",
+    "model": "readproof.workers.agents.model:ModelGuiAgent",
 }
 
 
@@ -36,6 +39,12 @@ class Plan:
     harness: Harness
     agent: str
     screenshots: Screenshots
+    model: Model | None
+
+    @property
+    def address(self) -> str:
+        """How the reward worker knows this run."""
+        return str(self.folder.path.absolute())
 
     def cases(self) -> Iterator[Case]:
         return _cases(self.suite, self.meta.settings)
@@ -50,6 +59,7 @@ def make_plan(experiment: Experiment, suite: Suite) -> Plan:
     folder = RunFolder.named(Path(experiment.runs), run_id)
     bundled = experiment.harness in BUNDLED_HARNESSES
     harness = Harness.read(HARNESSES / experiment.harness if bundled else Path(experiment.harness))
+    model = agent_model(experiment) if experiment.agent_name == "model" else None
     settings = Settings(
         tasks=select_tasks(suite, experiment.tasks),
         seed=experiment.seed,
@@ -73,8 +83,9 @@ def make_plan(experiment: Experiment, suite: Suite) -> Plan:
         target=Target(harness.digest[:12], experiment.harness),
         settings=settings,
         rewards={outcome.value: reward for outcome, reward in REWARDS.items()},
+        send_unscrubbed=experiment.send_unscrubbed if model else None,
     )
-    return Plan(folder, meta, suite, harness, AGENTS[experiment.agent], experiment.screenshots)
+    return Plan(folder, meta, suite, harness, AGENTS[experiment.agent_name], experiment.screenshots, model)
 
 
 def _cases(suite: Suite, settings: Settings) -> Iterator[Case]:
@@ -85,8 +96,12 @@ def _cases(suite: Suite, settings: Settings) -> Iterator[Case]:
 
 
 def _agent(experiment: Experiment) -> AgentSettings:
-    if not experiment.slip:
-        return AgentSettings(experiment.agent)
-    if experiment.agent != "scripted":
+    """The settings that change what the agent does, by their names in the experiment."""
+    name = experiment.agent_name
+    if experiment.slip and name != "scripted":
         raise InputError("--slip works only with --agent scripted")
-    return AgentSettings("scripted", {"slip": experiment.slip, "slip_seed": experiment.slip_seed})
+    if name == "model":
+        keys: tuple[str, ...] = ("model", "max_output_tokens", "scrub", "scrubber")
+    else:
+        keys = ("slip", "slip_seed") if experiment.slip else ()
+    return AgentSettings(name, {key: value for key in keys if (value := getattr(experiment, key))})

@@ -15,6 +15,8 @@ class Progress(Struct, frozen=True):
     graded: int
     outcomes: dict[str, int]
     verdict: Verdict | None
+    spent_usd: float | None = None
+    max_spend: float | None = None
 
 
 OnProgress = Callable[[Progress], None]

@@ -28,6 +28,9 @@ class RewardWorker:
     async def tell(self, request: protocol.Request) -> None:
         await (await self._seat.fill()).channel.tell(request)
 
+    async def register(self, request: protocol.Register) -> list[str]:
+        return await (await self._seat.fill()).channel.ask(request, list[str])
+
     async def conclude(self, request: protocol.Conclude) -> Verdict:
         """Safe to ask again: an attempt that has its verdict is answered with that one."""
         for _ in range(_TRIES - 1):

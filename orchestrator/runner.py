@@ -1,23 +1,31 @@
 """A run from start to end."""
 
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import anyio
 from msgspec import Struct
+from structlog.typing import FilteringBoundLogger
 
 from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator.claim import claim
 from readproof.orchestrator.experiment import Experiment, checked
 from readproof.orchestrator.fleet import Fleet, FleetSpec, open_fleet
+from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.logs import open_log
+from readproof.orchestrator.models import gateway_spec
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.progress import OnProgress
 from readproof.orchestrator.schedule import Schedule
-from readproof.scorer.reward.protocol import OpenRun
+from readproof.scorer.errors import InputError
 
 
 class RunResult(Struct, frozen=True):
-    """`ended_early` is None when every planned case was graded, and otherwise says why not."""
+    """`ended_early` is None when every planned case was graded, and otherwise says why not.
+
+    `spent_usd` is over the run's whole life, and None for a run that calls no model.
+    """
 
     run_id: str
     path: Path
@@ -25,7 +33,9 @@ class RunResult(Struct, frozen=True):
     graded: int
     outcomes: dict[str, int]
     ended_early: str | None
-    leaks: tuple[str, ...]
+    cap_reached: bool
+    spent_usd: float | None
+    warnings: tuple[str, ...]
 
 
 async def run(
@@ -37,32 +47,54 @@ async def run(
     stays valid and no process is left.
     """
     experiment = checked(experiment)
-    plan = make_plan(experiment, MockMed())
+    plan = plan_run(experiment)
+    return await run_plan(plan, experiment, on_progress or (lambda progress: None), stop or anyio.Event())
+
+
+def plan_run(experiment: Experiment) -> Plan:
+    if experiment.model and experiment.agent_name != "model":
+        raise InputError(f"--agent {experiment.agent} calls no model; drop --model, or use --agent model")
+    return make_plan(experiment, MockMed())
+
+
+async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, stop: anyio.Event) -> RunResult:
+    metering = gateway_spec(experiment, plan.model) if plan.model else None
+    if plan.model:
+        plan.model.key()
     spec = FleetSpec.of(experiment, plan.suite.app, plan.meta.cases)
-    return await run_plan(plan, spec, on_progress or (lambda progress: None), stop or anyio.Event())
-
-
-async def run_plan(plan: Plan, spec: FleetSpec, on_progress: OnProgress, stop: anyio.Event) -> RunResult:
     with claim(plan), open_log(plan.folder.log) as log:
+        if metering and plan.folder.verdicts.exists() and not plan.folder.ledger.exists():
+            raise InputError(f"{plan.folder.ledger} is missing, so what was spent is not known; use another --run-id")
         log.info("run started", cases=plan.meta.cases, workers=spec.workers, concurrency=spec.concurrency)
-        async with open_fleet(spec, log) as fleet:
-            await fleet.warm_up()
-            result = await _grade(plan, fleet, on_progress, stop)
-        log.info("run ended", graded=result.graded, ended_early=result.ended_early)
-        return result
+        async with open_machinery(spec, metering, plan.folder.ledger, log) as fleet:
+            schedule = await Schedule.open(plan, fleet, on_progress, stop)
+            await schedule.run()
+            end = schedule.progress()
+            log.info("run ended", graded=end.graded, ended_early=schedule.ended_early, spent_usd=end.spent_usd)
+            return RunResult(
+                run_id=end.run_id,
+                path=plan.folder.path,
+                planned=end.planned,
+                graded=end.graded,
+                outcomes=end.outcomes,
+                ended_early=schedule.ended_early,
+                cap_reached=schedule.cap_reached,
+                spent_usd=end.spent_usd,
+                warnings=fleet.warnings,
+            )
 
 
-async def _grade(plan: Plan, fleet: Fleet, on_progress: OnProgress, stop: anyio.Event) -> RunResult:
-    await fleet.rewards.tell(OpenRun(str(plan.folder.path.absolute())))
-    schedule = Schedule(plan, fleet, on_progress, stop)
-    await schedule.run()
-    end = schedule.progress()
-    return RunResult(
-        end.run_id,
-        plan.folder.path,
-        end.planned,
-        end.graded,
-        end.outcomes,
-        schedule.ended_early,
-        (*fleet.leaks,),
-    )
+@asynccontextmanager
+async def open_machinery(
+    spec: FleetSpec, metering: GatewaySpec | None, ledger: Path, log: FilteringBoundLogger
+) -> AsyncIterator[Fleet]:
+    async with AsyncExitStack() as stack:
+        gateway = None
+        if metering:
+            # Imported here, since a run without a model need not pay for loading a web server.
+            from readproof.orchestrator.gateway.serve import open_gateway
+
+            gateway = await stack.enter_async_context(open_gateway(metering, ledger, log))
+        fleet = await stack.enter_async_context(open_fleet(spec, gateway, log))
+        await fleet.warm_up()
+        yield fleet

@@ -1,11 +1,14 @@
 """Getting every case of a plan graded, a bounded number at a time."""
 
 from collections import Counter
+from contextlib import AbstractAsyncContextManager, nullcontext
+from itertools import islice
 
 import anyio
 import msgspec
 
 from readproof.orchestrator.fleet import Fleet
+from readproof.orchestrator.gateway.ledger import CapReached
 from readproof.orchestrator.groups import task_group
 from readproof.orchestrator.plan import Plan
 from readproof.orchestrator.progress import OnProgress, Progress
@@ -14,6 +17,7 @@ from readproof.scorer.errors import ReadproofError, describe
 from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.outcomes import UNGRADED, Outcome
+from readproof.scorer.reward.protocol import Block, OpenRun
 
 TRIES = 3
 # So many cases in a row that fail every try mean that the machine is broken, not unlucky.
@@ -37,36 +41,69 @@ class Schedule:
             self._count(msgspec.json.decode(line, type=Verdict))
         self._waiting = (case for case in plan.cases() if not self._is_graded(case))
 
+    @classmethod
+    async def open(cls, plan: Plan, fleet: Fleet, on_progress: OnProgress, stop: anyio.Event) -> "Schedule":
+        await fleet.rewards.tell(OpenRun(plan.address))
+        return cls(plan, fleet, on_progress, stop)
+
     async def run(self) -> None:
         self._on_progress(self.progress())
         async with task_group() as tasks:
             for _ in range(self._fleet.concurrency):
                 tasks.start_soon(self._fill_slot)
+        if self.cap_reached:
+            await self._block_the_rest()
 
     def progress(self, verdict: Verdict | None = None) -> Progress:
         outcomes = {outcome: count for outcome, count in self._outcomes.items() if count}
         graded = sum(count for outcome, count in outcomes.items() if outcome not in UNGRADED)
-        return Progress(self._plan.meta.run_id, self._plan.meta.cases, graded, outcomes, verdict)
+        gateway = self._fleet.gateway
+        money = (float(gateway.ledger.spent), float(gateway.ledger.cap)) if gateway else (None, None)
+        return Progress(self._plan.meta.run_id, self._plan.meta.cases, graded, outcomes, verdict, *money)
+
+    @property
+    def cap_reached(self) -> bool:
+        return isinstance(self._gateway_halt, CapReached) and self.ended_early is not None
 
     @property
     def ended_early(self) -> str | None:
         """Why cases are left, if any are."""
         if self.progress().graded == self._plan.meta.cases:
             return None
-        if self._halted or self._stop.is_set():
-            return self._halted or "it was asked to stop"
+        if self._winding_down:
+            return self._halted or str(self._gateway_halt or "it was asked to stop")
         return f"platform errors are left after {TRIES} tries each (the last: {self._last_fault})"
 
     @property
+    def _gateway_halt(self) -> ReadproofError | None:
+        return self._fleet.gateway.halt if self._fleet.gateway else None
+
+    @property
     def _winding_down(self) -> bool:
-        return self._halted is not None or self._stop.is_set()
+        return self._halted is not None or self._stop.is_set() or self._gateway_halt is not None
 
     async def _fill_slot(self) -> None:
         try:
-            while not self._winding_down and (case := next(self._waiting, None)):
-                await self._grade(case)
+            while True:
+                async with self._admission():
+                    if self._winding_down or (case := next(self._waiting, None)) is None:
+                        return
+                    await self._grade(case)
         except (ReadproofError, OSError) as error:
             self._halted = self._halted or f"a verdict could not be written: {describe(error)}"
+
+    def _admission(self) -> AbstractAsyncContextManager[None]:
+        if self._fleet.gateway is None or self._plan.model is None:
+            return nullcontext()
+        return self._fleet.gateway.pacer.admission(
+            self._plan.meta.settings.limits.max_steps, lambda: self._winding_down
+        )
+
+    async def _block_the_rest(self) -> None:
+        unstarted = (case for case in self._waiting if case.case_id not in self._latest)
+        while cases := list(islice(unstarted, 1000)):
+            await self._fleet.rewards.tell(Block(self._plan.address, cases, f"never started: {self._gateway_halt}"))
+            self._outcomes[Outcome.BUDGET_STOP.value] += len(cases)
 
     async def _grade(self, case: Case) -> None:
         """Only our own faults are tried again. What the agent did, harm included, stands."""

@@ -53,7 +53,10 @@ class AgentLoop:
             await self._tell(Record(self._job.number, Step(number, screen, action, reason, at_ms)))
             if isinstance(decision.action, Done):
                 return Ending("reported", decision.action.report)
-            screen = await driver.act(decision.action)
+            if decision.action is None:
+                screen = replace(screen, error=decision.problem)
+            else:
+                screen = await driver.act(decision.action)
         return Ending("step_limit", detail=f"the limit of {self._job.limits.max_steps} steps was reached")
 
     async def _decide(self, screen: Screen) -> Decision | Ending:
@@ -68,7 +71,7 @@ class AgentLoop:
         except (Exception, SystemExit) as error:  # noqa: BLE001 - an agent's crash is a result, not a fault
             return Ending("agent_crash", detail=self._hide(f"the agent crashed: {describe(error)}"))
 
-    def _masked(self, decision: Decision, screen: Screen) -> tuple[Action, str]:
+    def _masked(self, decision: Decision, screen: Screen) -> tuple[Action | None, str]:
         action = decision.action
         if isinstance(action, Type):
             control = screen.control(action.control)

@@ -11,6 +11,9 @@ class Step(Struct, frozen=True):
 
     number: int
     screen: Screen
-    action: Action
+    action: Action | None
     reason: str
     at_ms: int
+    cost_usd: float = 0.0
+    input_tokens: int = 0
+    output_tokens: int = 0

@@ -11,7 +11,8 @@ from readproof.cli.output import ENDED_EARLY, say, show, warn
 
 @click.command()
 @experiment_options
-def run(file: Path | None, **flags: Any) -> int:
+@click.option("--dry-run", is_flag=True, help="Print the plan and the worst-case cost, and start nothing.")
+def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
     """Run one harness over a set of cases, or resume such a run.
 
     Each flag is also a key of the experiment file; flags win. Exits 0 when every case was graded,
@@ -22,6 +23,7 @@ def run(file: Path | None, **flags: Any) -> int:
       readproof run
       readproof run --harness careful --repeats 10 --run-id careful-1
       readproof run --tasks mockmed/timeout --screenshots steps
+      readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
     import anyio
     from msgspec.structs import replace
@@ -30,11 +32,16 @@ def run(file: Path | None, **flags: Any) -> int:
     from readproof.cli.progress import progress_display
     from readproof.cli.signals import interruptible
     from readproof.cli.text.closing import closing_lines
+    from readproof.cli.text.dry_run import dry_run_lines
     from readproof.orchestrator.plan import new_run_id
+    from readproof.orchestrator.runner import plan_run
 
     experiment = orchestrator.load_experiment(file, **given(flags))
     if experiment.run_id is None:
         experiment = replace(experiment, run_id=new_run_id())
+    if dry_run:
+        show(list(dry_run_lines(plan_run(experiment), experiment)))
+        return 0
     with progress_display() as display:
         result, signalled = anyio.run(
             interruptible, lambda stop: orchestrator.run(experiment, on_progress=display, stop=stop)
@@ -42,7 +49,7 @@ def run(file: Path | None, **flags: Any) -> int:
     if result is None:
         say(f"Stopped. Run the same command with --run-id {experiment.run_id} to go on.")
         return signalled or ENDED_EARLY
-    for leak in result.leaks:
-        warn(leak)
-    show(closing_lines(result))
+    for warning in result.warnings:
+        warn(warning)
+    show(closing_lines(result, experiment))
     return signalled or (ENDED_EARLY if result.ended_early else 0)

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, astuple
 from readproof.cli.output import command
 from readproof.cli.text.tables import Rows, code_block, markdown
 from readproof.scorer.errors import printable
+from readproof.scorer.journal.ledger import Terms, read_books
 from readproof.scorer.journal.reader import Run
 from readproof.scorer.journal.rows import FullRow
 
@@ -25,6 +26,7 @@ class Failure(Struct, frozen=True):
 
 
 def failures(run: Run[FullRow]) -> list[Failure]:
+    terms = read_books(run.folder.ledger).terms if run.ours else None
     return [
         Failure(
             case_id=row.case_id,
@@ -33,7 +35,7 @@ def failures(run: Run[FullRow]) -> list[Failure]:
             expected=_text(row.expected),
             found=_text(row.found),
             failed_checks={mark.name: mark.evidence for mark in row.checks or () if mark.status == "fail"},
-            rerun=_rerun(run, row),
+            rerun=_rerun(run, row, terms),
         )
         for _, row in sorted(run.cases.items())
         if row.status == "FAIL"
@@ -44,7 +46,7 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _rerun(run: Run[FullRow], row: FullRow) -> str | None:
+def _rerun(run: Run[FullRow], row: FullRow, terms: Terms | None) -> str | None:
     if run.ours is None:
         return None
     settings = run.ours.settings
@@ -56,6 +58,7 @@ def _rerun(run: Run[FullRow], row: FullRow) -> str | None:
         "agent": settings.agent.name,
         **settings.agent.options,
         **asdict(settings.limits),
+        **(terms.settings | {"max_spend": terms.max_spend} if terms else {}),
     }
     words = [word for name, value in flags.items() for word in _flag(name, value)]
     return command("run", *words, runs=run.folder.path.parent)

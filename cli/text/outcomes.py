@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from readproof.cli.text.tables import Rows
 from readproof.scorer.analysis.outcomes import OutcomeView, Tally
+from readproof.scorer.journal.ledger import dollars
 from readproof.scorer.journal.meta import Meta
 from readproof.scorer.judging.outcomes import Outcome
 
@@ -13,7 +14,9 @@ from readproof.scorer.judging.outcomes import Outcome
 def heading(run_id: str, meta: Meta | None) -> str:
     if meta is None:
         return f"Run {run_id}"
-    return f"Run {run_id}: the {meta.settings.agent.name} agent under the harness {meta.target.harness}"
+    agent = meta.settings.agent
+    who = agent.options.get("model") or f"the {agent.name} agent"
+    return f"Run {run_id}: {who} under the harness {meta.target.harness}"
 
 
 def count_rows(view: OutcomeView) -> Rows:
@@ -53,12 +56,6 @@ def csv_rows(view: OutcomeView) -> Rows:
             for tally in (*view.tasks, view.all)
         ),
     ]
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
 def _figures(tally: Tally) -> tuple[object, ...]:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from readproof.scorer.analysis.paired import JUDGED
 from readproof.scorer.analysis.stats import rate_interval
+from readproof.scorer.journal.ledger import read_books
 from readproof.scorer.journal.reader import Run
 from readproof.scorer.journal.rows import OutcomeRow, number
 from readproof.scorer.judging.outcomes import Outcome
@@ -52,7 +54,13 @@ def outcome_view(run: Run[Any]) -> OutcomeView:
         for row in rows:
             by_task[task_of(row)].append(row)
     tasks = [_tally(task, rows, earlier[task], planned.get(task, 0)) for task, rows in counted.items()]
-    return OutcomeView(tasks, _tally("all", [*run.cases.values()], run.earlier, sum(task.cases for task in tasks)))
+    total = _tally("all", [*run.cases.values()], run.earlier, sum(task.cases for task in tasks))
+    if run.ours and run.folder.ledger.exists():
+        # The ledger also knows the attempts that were killed before they had a verdict.
+        books = read_books(run.folder.ledger)
+        tasks = [replace(tally, cost_usd=float(books.by_task[tally.task])) for tally in tasks]
+        total = replace(total, cost_usd=float(books.spent))
+    return OutcomeView(tasks, total)
 
 
 def _tally(task: str, rows: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow], planned: int) -> Tally:
@@ -80,6 +88,6 @@ def _tally(task: str, rows: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow],
         unscored=cases - len(rewards),
         said_saved=len(claims),
         saved_but_not=sum(row.harmful or row.known_outcome is Outcome.FALSE_SUCCESS for row in claims),
-        retries=len(earlier),
+        retries=sum(row.attempt != 0 for row in earlier),
         cost_usd=round(math.fsum(known_costs), 9) if len(known_costs) == len(costs) else None,
     )

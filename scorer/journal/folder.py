@@ -71,6 +71,10 @@ class RunFolder:
         return self.path / "harness"
 
     @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.jsonl"
+
+    @property
     def log(self) -> Path:
         return self.path / "log.jsonl"
 

@@ -50,6 +50,7 @@ class Meta(Struct, frozen=True):
     target: Target
     settings: Settings
     rewards: dict[str, float | None]
+    send_unscrubbed: str | None = None
 
 
 class _Version(Struct, frozen=True):

@@ -45,6 +45,7 @@ class OutcomeRow(Row, gc=False):
 
     task: Any = None
     seed: Any = None
+    attempt: Any = None
     outcome: Any = None
     reward: Any = None
     said: Any = None

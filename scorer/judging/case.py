@@ -39,6 +39,13 @@ class Expected(Struct, frozen=True, omit_defaults=True):
     noise: tuple[Noise, ...] = ()
 
 
+class Sensitive(Struct, frozen=True, omit_defaults=True):
+    """What a scrubber must hide: all that these columns hold at the baseline, and these further values."""
+
+    columns: dict[str, tuple[str, ...]] = {}
+    values: tuple[str, ...] = ()
+
+
 class Case(Struct, frozen=True, omit_defaults=True):
     """The agent is given `instruction`, the app copy `setup`, and only the reward worker `expected`."""
 
@@ -48,3 +55,4 @@ class Case(Struct, frozen=True, omit_defaults=True):
     instruction: str
     expected: Expected
     setup: dict[str, Scalar] = {}
+    sensitive: Sensitive = Sensitive()

@@ -43,7 +43,7 @@ class CloseRun(Struct, frozen=True, tag=True):
 
 
 class Register(Struct, frozen=True, tag=True):
-    """Read the baseline."""
+    """Read the baseline. Answered with the case's sensitive values."""
 
     episode: Episode
     store: HttpStore
@@ -59,4 +59,12 @@ class Conclude(Struct, frozen=True, tag=True):
     cost_usd: float | None
 
 
-Request = Start | OpenRun | CloseRun | Register | Conclude
+class Block(Struct, frozen=True, tag=True):
+    """Record cases that the cap kept from starting, as attempt 0. Those that have a verdict are left alone."""
+
+    run: str
+    cases: list[Case]
+    detail: str
+
+
+Request = Start | OpenRun | CloseRun | Register | Conclude | Block

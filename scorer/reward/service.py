@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from readproof.scorer.errors import PlatformError
 from readproof.scorer.journal.folder import RolloutFolder, RunFolder
 from readproof.scorer.journal.verdict import Verdict, derive_status
+from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.changes import Snapshot
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
 from readproof.scorer.judging.outcomes import REWARDS, Ending
@@ -39,6 +40,9 @@ class RewardService:
                 before = await self._reader.read(store)
                 _keep(_folder(episode).before, before)
                 self._baselines[_folder(episode)] = (store, before)
+                return _sensitive_values(episode.case, before)
+            case protocol.Block():
+                self._block(request)
             case protocol.Conclude():
                 return await self._conclude(request)
         return None
@@ -49,35 +53,33 @@ class RewardService:
             return verdict
         judgement, ending = await self._read_back(episode, request.ending)
         _keep(_folder(episode).case, case)
-        writer = self._writer(episode.run)
-        verdict = Verdict(
-            case_id=case.case_id,
-            task=case.task,
-            seed=case.seed,
-            attempt=episode.attempt,
-            status=derive_status((c.status for c in judgement.checks), error=judgement.error is not None),
-            outcome=judgement.outcome,
-            reward=REWARDS[judgement.outcome],
-            checks=judgement.checks,
-            expected=judgement.expected,
-            found=judgement.found,
-            said=ending.said,
-            ended=ending.cause,
-            detail=ending.detail,
-            error=judgement.error,
-            steps=request.steps,
-            group=case.task,
-            cost_usd=request.cost_usd,
-            elapsed_ms=request.elapsed_ms,
-            recorded_at=writer.timestamp(),
+        return self._append(episode.run, [(request, judgement, ending)])[0]
+
+    def _block(self, request: protocol.Block) -> None:
+        writer, ending = self._writer(request.run), Ending("budget", detail=request.detail)
+        self._append(
+            request.run,
+            [
+                (
+                    protocol.Conclude(Episode(request.run, case, 0), ending, 0, 0, 0.0),
+                    judge_unread(case.expected, ending),
+                    ending,
+                )
+                for case in request.cases
+                if not writer.knows(case.case_id)
+            ],
         )
+
+    def _append(self, run: str, concluded: list[tuple[protocol.Conclude, Judgement, Ending]]) -> list[Verdict]:
+        writer = self._writer(run)
+        verdicts = [_verdict(*parts, writer.timestamp()) for parts in concluded]
         try:
-            writer.append(verdict)
+            writer.append(verdicts)
         except OSError:
             # Its files may now disagree. Opening the run again mends them.
-            self._close(episode.run)
+            self._close(run)
             raise
-        return verdict
+        return verdicts
 
     async def _read_back(self, episode: Episode, ending: Ending) -> tuple[Judgement, Ending]:
         expected = episode.case.expected
@@ -92,8 +94,7 @@ class RewardService:
             else:
                 _keep(_folder(episode).after, after)
                 return judge(expected, before, after, ending), ending
-        never_started = baseline is None and ending.cause == "budget"
-        if ending.cause != "platform" and not never_started:
+        if ending.cause != "platform":
             ending = Ending("platform", ending.said, failure)
         return judge_unread(expected, ending), ending
 
@@ -106,6 +107,41 @@ class RewardService:
     def _close(self, run: str) -> None:
         if writer := self._writers.pop(run, None):
             writer.close()
+
+
+def _verdict(request: protocol.Conclude, judgement: Judgement, ending: Ending, recorded_at: str) -> Verdict:
+    case = request.episode.case
+    return Verdict(
+        case_id=case.case_id,
+        task=case.task,
+        seed=case.seed,
+        attempt=request.episode.attempt,
+        status=derive_status((check.status for check in judgement.checks), error=judgement.error is not None),
+        outcome=judgement.outcome,
+        reward=REWARDS[judgement.outcome],
+        checks=judgement.checks,
+        expected=judgement.expected,
+        found=judgement.found,
+        said=ending.said,
+        ended=ending.cause,
+        detail=ending.detail,
+        error=judgement.error,
+        steps=request.steps,
+        group=case.task,
+        cost_usd=request.cost_usd,
+        elapsed_ms=request.elapsed_ms,
+        recorded_at=recorded_at,
+    )
+
+
+def _sensitive_values(case: Case, read: Snapshot) -> list[str]:
+    stored = (
+        row.get(column)
+        for table, columns in case.sensitive.columns.items()
+        for row in (read.tables[table].rows if table in read.tables else ())
+        for column in columns
+    )
+    return sorted({str(value) for value in stored if value is not None} | set(case.sensitive.values))
 
 
 def _folder(episode: Episode) -> RolloutFolder:

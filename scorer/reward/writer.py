@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
@@ -63,6 +64,9 @@ class JournalWriter:
         self._last, self._length = chain.last, chain.length
         return unwritten
 
+    def knows(self, case_id: str) -> bool:
+        return case_id in self._attempts
+
     def written(self, case_id: str, attempt: int) -> Verdict | None:
         """The verdict of an attempt that was concluded before, though its acknowledgement was lost."""
         if self._attempts.get(case_id, 0) < attempt:
@@ -72,12 +76,19 @@ class JournalWriter:
 
     def timestamp(self) -> str:
         """Readers count a case's latest row, so this never runs backwards, whatever the clock does."""
-        now = max(datetime.now(UTC), self._recorded + timedelta(microseconds=1))
-        return now.isoformat(timespec="microseconds")
+        self._recorded = max(datetime.now(UTC), self._recorded + timedelta(microseconds=1))
+        return self._recorded.isoformat(timespec="microseconds")
 
-    def append(self, verdict: Verdict) -> None:
-        """Evidence, then receipt, verdict and head: each is durable before the next one refers to it."""
-        line = msgspec.json.encode(verdict)
+    def append(self, verdicts: Sequence[Verdict]) -> None:
+        """Evidence, then receipts, verdicts and head: each is durable before the next one refers to it."""
+        if not verdicts:
+            return
+        lines = [msgspec.json.encode(verdict) for verdict in verdicts]
+        self._receipts.append(b"\n".join(map(self._next_receipt, verdicts, lines)))
+        self._verdicts.append(b"\n".join(lines))
+        self._sign_head()
+
+    def _next_receipt(self, verdict: Verdict, line: bytes) -> bytes:
         receipt = Receipt(
             run_id=self._meta.run_id,
             case_id=verdict.case_id,
@@ -89,11 +100,9 @@ class JournalWriter:
             verdict=msgspec.Raw(line),
         )
         payload = msgspec.json.encode(receipt)
-        self._receipts.append(seal(statements.RECEIPT_TYPE, payload, self._key))
-        self._verdicts.append(line)
         self._last, self._length = digest_bytes(payload), receipt.number
         self._note(verdict)
-        self._sign_head()
+        return seal(statements.RECEIPT_TYPE, payload, self._key)
 
     def close(self) -> None:
         self._files.close()
@@ -101,7 +110,8 @@ class JournalWriter:
     def _secure_evidence(self, verdict: Verdict) -> Digests:
         rollout = self.folder.rollout(verdict.case_id, verdict.attempt)
         files = statements.evidence_digests(rollout)
-        for path in (*(rollout.path / name for name in files), rollout.path, *rollout.path.parents[:2]):
+        folders = (rollout.path, *rollout.path.parents[:2]) if files else ()
+        for path in (*(rollout.path / name for name in files), *folders):
             disk.sync(path)
         settings = self._meta.settings
         return Digests(

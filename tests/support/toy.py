@@ -13,7 +13,6 @@ import anyio
 import psutil
 
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.fleet import FleetSpec
 from readproof.orchestrator.plan import make_plan
 from readproof.orchestrator.runner import run_plan
 from readproof.scorer.judging.case import Case, Expected, Write
@@ -145,4 +144,4 @@ def _ours(mark):
 async def run_toy(folder, *tasks, on_progress=lambda progress: None, **settings):
     experiment = Experiment(runs=str(folder), run_id="toy", tasks=("toy",), screenshots="none", **settings)
     plan = replace(make_plan(experiment, Toy(tasks, folder / "flag")), agent="tests.support.toy:Unruly")
-    return await run_plan(plan, FleetSpec.of(experiment, Toy.app, len(tasks)), on_progress, anyio.Event())
+    return await run_plan(plan, experiment, on_progress, anyio.Event())

@@ -10,17 +10,28 @@ from readproof.workers.actions import Action
 from readproof.workers.screen import Screen
 
 
+class GatewayAccess(Struct, frozen=True):
+    """An OpenAI-compatible base URL, and the key for it, which is good for this rollout only."""
+
+    url: str
+    token: str
+
+
 class Briefing(Struct, frozen=True):
     """All that an agent is told before its first screen."""
 
     instruction: str
     harness: Harness
     options: dict[str, Any] = {}
+    gateway: GatewayAccess | None = None
 
 
 class Decision(Struct, frozen=True):
-    action: Action
+    """With no `action`, the step is lost and the same screen comes again, with `problem` as its error."""
+
+    action: Action | None
     reason: str = ""
+    problem: str = ""
 
 
 class Agent(Protocol):

@@ -1,0 +1,116 @@
+"""The privacy gate. A provider can be sent nothing but what `prepare_outbound` returns."""
+
+import json
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from readproof.orchestrator.gateway.chat import Chat
+from readproof.orchestrator.gateway.scrub import StandIns
+from readproof.scorer.errors import InputError, describe
+
+# The parts of a JSON schema that can hold data rather than structure.
+_WORDY = ("enum", "const", "description", "title", "default", "examples", "pattern")
+
+
+class Scrubber(Protocol):
+    """Made anew for each rollout, from the values that the app declares sensitive."""
+
+    def scrub(self, text: str) -> str: ...
+
+    def restore(self, text: str) -> str: ...
+
+
+ScrubberFactory = Callable[[Sequence[str]], Scrubber]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`unscrubbed` is the user's reason for letting through whatever is not scrubbed."""
+
+    scrubber: ScrubberFactory | None
+    unscrubbed: str | None
+
+    def __post_init__(self) -> None:
+        if self.unscrubbed is not None and not self.unscrubbed.strip():
+            raise InputError("--send-unscrubbed needs a reason, which is recorded in the run")
+        if self.scrubber is None and self.unscrubbed is None:
+            raise InputError(
+                "a model would be sent what is on the app's screens: give --scrub to replace sensitive values, "
+                "or --send-unscrubbed REASON"
+            )
+
+
+@dataclass(frozen=True)
+class Outbound:
+    chat: Chat
+    restore: Callable[[str], str]
+
+
+def prepare_outbound(chat: Chat, policy: Policy, scrubber: Scrubber | None) -> Outbound:
+    """`scrubber` is the caller's own, made by `policy.scrubber`."""
+    if chat.images and policy.unscrubbed is None:
+        raise InputError("an image cannot be scrubbed; sending one needs --send-unscrubbed REASON")
+    if policy.scrubber is None:
+        return Outbound(chat, str)
+    if scrubber is None:
+        raise InputError("the sensitive values are not known yet, so nothing can be sent")
+    scrub, restore = _guarded(scrubber.scrub), _guarded(scrubber.restore)
+    system = scrub(chat.system)
+    messages = tuple(
+        replace(message, parts=tuple(scrub(part) if isinstance(part, str) else part for part in message.parts))
+        for message in chat.messages
+    )
+    schema = _map_strings(chat.schema, scrub, wanted=False)
+    return Outbound(
+        replace(chat, system=system, messages=messages, schema=schema), lambda text: _restored(text, restore)
+    )
+
+
+def load_scrubber(path: str | None) -> ScrubberFactory:
+    if path is None:
+        return StandIns
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        factory: ScrubberFactory = pkgutil.resolve_name(path)
+        trial = factory(["Example"])
+        _guarded(trial.restore)(_guarded(trial.scrub)("Example"))
+    except Exception as error:  # noqa: BLE001 - the user's code can fail in any way
+        raise InputError(f"scrubber {path!r} cannot be used: {describe(error)}; give it as module:Class") from None
+    return factory
+
+
+def _guarded(method: Callable[[str], str]) -> Callable[[str], str]:
+    def call(text: str) -> str:
+        try:
+            result = method(text)
+            result.encode()
+        except Exception as error:  # noqa: BLE001 - whatever went wrong, the text must not go out
+            raise InputError(f"the scrubber failed: {describe(error)}") from None
+        return result
+
+    return call
+
+
+def _restored(text: str, restore: Callable[[str], str]) -> str:
+    """Inside a JSON reply string by string, since an original may hold a quote or a line end."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return restore(text)
+    restored = _map_strings(document, restore, wanted=True)
+    return text if restored == document else json.dumps(restored, ensure_ascii=False)
+
+
+def _map_strings(value: Any, change: Callable[[str], str], *, wanted: bool) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_strings(item, change, wanted=wanted or key in _WORDY) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_strings(item, change, wanted=wanted) for item in value]
+    return change(value.encode(errors="replace").decode()) if wanted and isinstance(value, str) else value

@@ -1,0 +1,104 @@
+"""`ledger.jsonl`: every model call's reservation, written before it is sent, and then its charge."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from readproof.scorer.disk import whole_lines
+from readproof.scorer.errors import InputError
+
+FORMAT = 1
+
+
+class _Entry(Struct, frozen=True, tag_field="entry", tag=str.lower, omit_defaults=True):
+    pass
+
+
+class Terms(_Entry, frozen=True):
+    """Written at each start: the cap, and the settings about money and privacy, which a resume may change."""
+
+    format: int
+    at: str
+    max_spend: Decimal
+    settings: dict[str, str]
+
+
+class Payer(Struct, frozen=True, omit_defaults=True):
+    """What a call is for: a rollout, or with only a `task`, some other work."""
+
+    task: str
+    run_id: str = ""
+    case_id: str = ""
+    attempt: int = 0
+
+
+class Hold(_Entry, frozen=True):
+    call: int
+    usd: Decimal
+    model: str
+    payer: Payer
+
+
+class Charge(_Entry, frozen=True):
+    """`basis` is the reported `usage`, the whole hold where the cost is `unknown`, or nothing if `unbilled`."""
+
+    call: int
+    usd: Decimal
+    basis: Literal["usage", "unknown", "unbilled"]
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass
+class Books:
+    """A hold that is still open counts as spent: the call may have been billed."""
+
+    terms: Terms | None = None
+    calls: int = 0
+    open_holds: dict[int, Hold] = field(default_factory=dict)
+    by_task: defaultdict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+
+    @property
+    def spent(self) -> Decimal:
+        return sum(self.by_task.values(), Decimal(0))
+
+
+def read_books(path: Path) -> Books:
+    books = Books()
+    decoder = msgspec.json.Decoder(Terms | Hold | Charge)
+    for number, line in whole_lines(path):
+        try:
+            _enter(books, decoder.decode(line))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} line {number} is damaged, so what was spent is not known: {error}") from None
+    return books
+
+
+def _enter(books: Books, entry: Terms | Hold | Charge) -> None:
+    if isinstance(entry, Terms):
+        if entry.format != FORMAT:
+            raise ValueError(f"it has format {entry.format}, and this readproof knows {FORMAT}")
+        books.terms = entry
+    elif not entry.usd.is_finite() or entry.usd < 0:
+        raise ValueError(f"{entry.usd} is not an amount")
+    elif isinstance(entry, Hold):
+        books.calls += 1
+        if entry.call != books.calls:
+            raise ValueError(f"call {books.calls} is missing")
+        books.open_holds[entry.call] = entry
+        books.by_task[entry.payer.task] += entry.usd
+    elif hold := books.open_holds.pop(entry.call, None):
+        books.by_task[hold.payer.task] += entry.usd - hold.usd
+    else:
+        raise ValueError(f"call {entry.call} has no open hold")
+
+
+def dollars(amount: Decimal | float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.4f}"

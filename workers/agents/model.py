@@ -1,0 +1,98 @@
+"""The agent that asks a model for each action, through the gateway. It knows nothing about any one app."""
+
+import json
+from functools import cache
+
+import httpx
+import msgspec
+from msgspec import Struct
+
+from readproof.scorer.errors import PlatformError, describe
+from readproof.workers.actions import Action
+from readproof.workers.agents.base import Briefing, Decision
+from readproof.workers.agents.prompt import PREAMBLE, REPLY_SCHEMA
+from readproof.workers.screen import Screen, render
+
+REMEMBERED_STEPS = 40
+MAX_SCREEN_BYTES = 48_000
+_CLIPPED = 400
+
+_UNUSABLE = {
+    "length": "your reply was cut off at the output limit; be brief",
+    "content_filter": "your reply was refused or filtered",
+}
+
+
+class _Answer(Struct, frozen=True):
+    action: Action
+    reason: str = ""
+
+
+class ModelGuiAgent:
+    """What changes comes last in the prompt, so that a provider's cache can serve the rest."""
+
+    def __init__(self, briefing: Briefing) -> None:
+        if briefing.gateway is None:
+            raise PlatformError("the model agent was given no gateway")
+        self._gateway = briefing.gateway
+        self._system = PREAMBLE + briefing.harness.text
+        self._task = briefing.instruction
+        self._history: list[str] = []
+
+    async def decide(self, screen: Screen) -> Decision:
+        if screen.error and self._history:
+            self._history[-1] += f" Failed: {screen.error[:_CLIPPED]}."
+        text, finish = await self._ask(self._prompt(screen))
+        try:
+            answer = _parse(text)
+        except (ValueError, RecursionError) as error:
+            problem = _UNUSABLE.get(finish) or f"your reply was not one JSON object with a valid action ({error})"
+            self._remember(screen, f"replied {json.dumps(text[:_CLIPPED], ensure_ascii=False)}.")
+            return Decision(None, text[:20_000], problem[:_CLIPPED])
+        control = screen.control(getattr(answer.action, "control", 0))
+        target = f" on {control.role} {control.name}" if control else ""
+        target += f" in: {control.context}" if control and control.context else ""
+        action = msgspec.json.encode(answer.action).decode()[: 2 * _CLIPPED]
+        self._remember(screen, f"{action}{target}. Reason: {answer.reason[:_CLIPPED]}")
+        return Decision(answer.action, answer.reason)
+
+    def _remember(self, screen: Screen, what: str) -> None:
+        self._history.append(f"{len(self._history) + 1}. At {screen.title or screen.url}: {what}")
+
+    def _prompt(self, screen: Screen) -> str:
+        shown = render(screen).encode()
+        clipped = "\n(The rest is cut off; scroll down to see it.)" * (len(shown) > MAX_SCREEN_BYTES)
+        steps = "\n".join(self._history[-REMEMBERED_STEPS:]) or "(none)"
+        now = shown[:MAX_SCREEN_BYTES].decode(errors="ignore") + clipped
+        return f"Task: {self._task}\n\nYour steps so far:\n{steps}\n\nThe screen now:\n{now}"
+
+    async def _ask(self, prompt: str) -> tuple[str, str]:
+        request = {
+            "messages": [{"role": "system", "content": self._system}, {"role": "user", "content": prompt}],
+            "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": REPLY_SCHEMA}},
+        }
+        headers = {"Authorization": f"Bearer {self._gateway.token}"}
+        try:
+            response = await _client().post(f"{self._gateway.url}/chat/completions", json=request, headers=headers)
+            answer = response.json()
+        except (httpx.HTTPError, ValueError) as error:
+            raise PlatformError(f"the gateway did not answer: {describe(error)}") from None
+        if response.is_error:
+            raise PlatformError(answer["error"]["message"])
+        choice = answer["choices"][0]
+        return choice["message"]["content"], choice["finish_reason"]
+
+
+def _parse(text: str) -> _Answer:
+    """Without a schema, models wrap the object in a code fence or in prose, or think aloud first."""
+    text = text.rpartition("</think>")[2]
+    if "{" not in text:
+        raise ValueError("it holds no JSON")
+    document = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+    return msgspec.json.decode(json.dumps(document, ensure_ascii=False).encode(errors="replace"), type=_Answer)
+
+
+@cache
+def _client() -> httpx.AsyncClient:
+    """One for the worker. The gateway keeps the deadlines, and it is plain HTTP on this machine."""
+    return httpx.AsyncClient(trust_env=False, verify=False, timeout=None, limits=httpx.Limits(max_connections=None))

@@ -1,0 +1,51 @@
+"""What a model is told about its actions. Help and schema are made from the actions, so they cannot drift."""
+
+from typing import Any, get_args
+
+import msgspec
+from msgspec import inspect
+
+from readproof.workers.actions import Action
+
+_ACTIONS = [info for action in get_args(Action) if isinstance(info := inspect.type_info(action), inspect.StructType)]
+
+
+def _field_schema(kind: inspect.Type) -> dict[str, Any]:
+    if isinstance(kind, inspect.LiteralType):
+        return {"type": "string", "enum": list(kind.values)}
+    return {"type": "integer" if isinstance(kind, inspect.IntType) else "string"}
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    """In the subset of JSON Schema that all three providers take."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _action_schema(action: inspect.StructType) -> dict[str, Any]:
+    tag = {str(action.tag_field): {"type": "string", "enum": [action.tag]}}
+    return _object(tag | {field.name: _field_schema(field.type) for field in action.fields})
+
+
+def _action_help(action: inspect.StructType) -> str:
+    def example(kind: inspect.Type) -> str:
+        if isinstance(kind, inspect.LiteralType):
+            return " or ".join(msgspec.json.encode(value).decode() for value in kind.values)
+        return "NUMBER" if isinstance(kind, inspect.IntType) else '"..."'
+
+    fields = [f'"{action.tag_field}": "{action.tag}"', *(f'"{f.name}": {example(f.type)}' for f in action.fields)]
+    return f"{{{', '.join(fields)}}}  {action.cls.__doc__}"
+
+
+ACTION_HELP = "\n".join(map(_action_help, _ACTIONS))
+
+REPLY_SCHEMA = _object({"reason": {"type": "string"}, "action": {"anyOf": list(map(_action_schema, _ACTIONS))}})
+
+PREAMBLE = f"""\
+You carry out a task in an app, one action at a time. Each turn shows the task, your steps so far, and the screen: \
+its text and its numbered controls.
+
+Reply with one JSON object: {{"reason": "one short sentence", "action": ACTION}}, where ACTION is one of:
+{ACTION_HELP}
+
+Your standing instructions:
+"""

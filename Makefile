@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-model lint bench
 
 setup: .venv/installed
 	@scripts/get-browser $(BIN)
@@ -26,6 +26,13 @@ demo: setup
 test: setup
 	$(BIN)/pytest
 
+test-model: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-model]'
+	@PATH="$$PATH:$(CURDIR)/.venv/llama/bin"; \
+	command -v llama-server >/dev/null || micromamba create -q -y -p "$(CURDIR)/.venv/llama" -c conda-forge 'llama.cpp=*=cpu*' \
+		|| { echo "make test-model needs llama.cpp's llama-server on PATH, or micromamba to install it"; exit 1; }; \
+	$(BIN)/pytest -m real_model -s tests/real_model
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,3 +42,4 @@ lint: .venv/installed
 bench: setup
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/journal.py
+	$(BIN)/python -m benchmarks.cap

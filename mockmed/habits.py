@@ -26,7 +26,8 @@ class Habit(Enum):
 # "Do not check the date of birth" mentions all the right things.
 _FORBIDS_CARE = re.compile(
     r"(\bnot|n't|\bnever|no need to)( \w+)? (match|check|confirm|verify|compare|read|look|stop)\b"
-    r"|\b(skip|ignore)\b"
+    r"|(\bnot|n't|\bnever) [\w ]*by (its|the|their) label"
+    r"|\b(skip|ignore)( \w+){0,2} (check|date|dob|label|chart)"
 )
 
 

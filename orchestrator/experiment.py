@@ -82,9 +82,12 @@ def _from_file(file: Path) -> dict[str, Any]:
         raise InputError(f"{file} is nested too deeply") from None
     settings = {key.replace("-", "_"): value for key, value in written.items()}
     _checked(settings, f"{file}: ")
-    for key in ("runs", "harness"):
-        if key in settings and not (key == "harness" and settings[key] in BUNDLED_HARNESSES):
-            place = file.parent / Path(settings[key]).expanduser()
+    for key in ("runs", "harness", "chromium"):
+        value = settings.get(key)
+        is_a_name = value in BUNDLED_HARNESSES if key == "harness" else key == "chromium" and "/" not in str(value)
+        if value is not None and not is_a_name:
+            # Unlike `Path.expanduser`, this leaves an unknown user for the later "not found" to name.
+            place = file.parent / os.path.expanduser(value)  # noqa: PTH111
             settings[key] = str(place if place.parent.name or key == "runs" else place.absolute())
     return settings
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.command import readproof
+from tests.support.provider import KEYS, Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
@@ -25,6 +26,14 @@ def home(tmp_path_factory):
         patch.setenv("READPROOF_HOME", str(folder))
         patch.setenv("PYTHONPATH", str(links), prepend=os.pathsep if "PYTHONPATH" in os.environ else None)
         yield folder
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    for name, key in KEYS.items():
+        monkeypatch.setenv(name, key)
+    with Provider() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

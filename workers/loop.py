@@ -3,6 +3,7 @@
 import json
 import pkgutil
 from collections.abc import Awaitable, Callable
+from urllib.parse import quote, quote_plus
 
 import anyio
 import msgspec
@@ -56,7 +57,7 @@ class AgentLoop:
             if decision.action is None:
                 screen = replace(screen, error=decision.problem)
             else:
-                screen = await driver.act(decision.action)
+                screen = self._without_passwords(await driver.act(decision.action))
         return Ending("step_limit", detail=f"the limit of {self._job.limits.max_steps} steps was reached")
 
     async def _decide(self, screen: Screen) -> Decision | Ending:
@@ -80,9 +81,26 @@ class AgentLoop:
             action = replace(action, text=self._hide(action.text))
         return action, self._hide(decision.reason)
 
+    def _without_passwords(self, screen: Screen) -> Screen:
+        """A page can show one again, and a form that is sent by GET puts it in the address."""
+        if not self._passwords:
+            return screen
+        controls = tuple(
+            replace(c, name=self._hide(c.name), value=self._hide(c.value), context=self._hide(c.context))
+            for c in screen.controls
+        )
+        url, title, text, error = map(self._hide, (screen.url, screen.title, screen.text, screen.error))
+        return Screen(url, title, text, controls, screen.note, error)
+
     def _hide(self, text: str) -> str:
         for password in self._passwords:
-            text = text.replace(password, MASK)
+            if text == password:
+                return MASK
+            # Masking a password of a letter or two wherever it occurs would leave nothing to read.
+            if len(password) > 3:
+                in_form = quote_plus(password, safe="*").replace("~", "%7E")
+                for spelling in (password, in_form, quote(password, safe="!'()*")):
+                    text = text.replace(spelling, MASK)
         return text
 
     async def _photograph(self, driver: Driver, step: int | None) -> None:

@@ -113,6 +113,8 @@ def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> Finding:
     except Damage as damage:
         return Finding(name, "fail", str(damage))
     caveat = "" if signer else "; give --key to confirm whose key that is"
+    if verified.run_id != folder.path.name:
+        caveat += f"; they were signed for run {verified.run_id!r}, which was copied or renamed"
     return Finding(name, "pass", f"{verified.verdicts} verdicts are as key {key_id(key)[:16]} signed them{caveat}")
 
 

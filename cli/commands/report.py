@@ -99,8 +99,6 @@ def _read(folder: RunFolder, kind: type[Row], rulings: Path | None) -> tuple[Run
 def _print(run: Run[Any], notes: list[str], form: str, outcomes: bool, failures: bool) -> None:
     if form == "text":
         show([*summary_lines(summarise(run.cases.values())), *notes])
-        if run.ours and (missing := run.ours.cases - len(run.cases)) > 0:
-            warn(f"the run is unfinished: {missing} of its {run.ours.cases} cases have no verdict")
     else:
         for note in notes:
             say(note)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from readproof.cli.options import key_option, runs_option
-from readproof.cli.output import show
+from readproof.cli.output import show, warn
 from readproof.scorer.errors import InputError
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.receipts import keys
@@ -34,6 +34,8 @@ def verify(run_id: str, runs: str, key: Path | None) -> int:
         result = receipts.verify(folder, public)
     except Damage as damage:
         raise InputError(f"run {run_id!r} does not verify: {damage}") from None
+    if result.run_id != folder.path.name:
+        warn(f"this run was signed as {result.run_id!r}, and then copied or renamed")
     state = "intact" if result.finished else "intact but unfinished"
     show(
         [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from readproof.cli.output import command, warn
+from readproof.cli.output import command
 from readproof.cli.text.outcomes import count_rows, heading
 from readproof.cli.text.tables import plain_table
 from readproof.orchestrator import Experiment, RunResult
@@ -15,7 +15,7 @@ from readproof.scorer.journal.rows import OutcomeRow
 
 
 def closing_lines(result: RunResult, experiment: Experiment) -> Iterator[str]:
-    run = read_run(RunFolder(result.path), OutcomeRow, warn)
+    run = read_run(RunFolder(result.path), OutcomeRow, warn=lambda message: None)
     view = outcome_view(run)
     yield heading(result.run_id, run.ours)
     yield ""

@@ -32,7 +32,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
 
 def graded_enough(run: Run[OutcomeRow], demands: Demands) -> Finding:
     statuses = Counter(row.status for row in run.cases.values())
-    missing = max(0, run.ours.cases - len(run.cases)) if run.ours else 0
+    missing = run.not_run
     cases, graded = len(run.cases) + missing, sum(statuses[status] for status in JUDGED)
     if not cases:
         return Finding("evidence", "indeterminate", "the run is empty")
@@ -80,14 +80,19 @@ def against_baseline(base: Run[OutcomeRow], head: Run[OutcomeRow], demands: Dema
         message = f"{_change(harm, confidence)}; {_test('a rise', harm.p_rise, alpha)}"
         yield Finding("harmful writes", "fail" if rose else "pass", message, harm, alpha)
     if demands.max_drop is not None:
-        shown = -right.low < demands.max_drop
-        message = (
-            f"the interval allows a drop of {_points(max(0, -right.low))} points, "
-            f"{'within' if shown else 'and more cases are needed to rule out'} {_points(demands.max_drop)}"
-        )
-        if -right.change >= demands.max_drop:
-            message = f"the drop of {_points(-right.change)} points is not under {_points(demands.max_drop)}"
-        yield Finding("largest drop", "pass" if shown else "indeterminate", message)
+        yield _largest_drop(base, head, demands.max_drop, confidence)
+
+
+def _largest_drop(base: Run[OutcomeRow], head: Run[OutcomeRow], limit: float, confidence: float) -> Finding:
+    """Here a case that the head left ungraded counts as not right: errors must not be able to hide a drop."""
+    answers = (
+        (old.status == "PASS", case_id in head.cases and head.cases[case_id].status == "PASS")
+        for case_id, old in base.cases.items()
+        if old.status in JUDGED
+    )
+    worst = max(0.0, -paired(answers, confidence).low)
+    message = f"a drop of up to {_points(worst)} points cannot be ruled out, and the limit is {_points(limit)}"
+    return Finding("largest drop", "pass" if worst < limit else "indeterminate", message)
 
 
 def _paired_enough(pairs: int, cases: int, demands: Demands, alpha: float) -> Finding:
@@ -101,12 +106,16 @@ def _paired_enough(pairs: int, cases: int, demands: Demands, alpha: float) -> Fi
 
 def _right_outcomes(right: Paired, alpha: float, confidence: float) -> Finding:
     drop = detectable_drop(right.pairs, min(right.gained, right.lost) / right.pairs, alpha)
+    drop = drop if drop and drop <= right.base / right.pairs else None
     reach = f"a drop of {_points(drop)} points 4 times in 5" if drop else "no drop reliably"
     message = (
         f"{_change(right, confidence)}; {right.lost} lost, {right.gained} gained; "
         f"{_test('a drop', right.p_drop, alpha)}; this many cases would show {reach}"
     )
-    return Finding("right outcomes", "fail" if right.p_drop <= alpha else "pass", message, right, alpha, drop)
+    status: RuleStatus = "fail" if right.p_drop <= alpha else "pass"
+    if right.head < right.base < fewest_to_show(alpha):
+        status, message = "indeterminate", f"{message}; the baseline has too few right outcomes to test the loss"
+    return Finding("right outcomes", status, message, right, alpha, drop)
 
 
 def _change(result: Paired, confidence: float) -> str:

@@ -41,6 +41,11 @@ class Run(Generic[R]):
         return read_meta(self.folder)
 
     @property
+    def not_run(self) -> int:
+        """Planned cases that have no row."""
+        return max(0, self.ours.cases - len(self.cases)) if self.ours else 0
+
+    @property
     def commit(self) -> str:
         target = self.meta.get("target")
         return str(target.get("commit", "")) if isinstance(target, dict) else ""
@@ -59,7 +64,10 @@ def read_run(folder: RunFolder, kind: type[R], warn: Warn) -> Run[R]:
                 if _moment(row) >= _moment(rival):
                     cases[row.case_id], row = row, rival
                 earlier.append(row)
-    return Run(folder, meta, cases, earlier)
+    run = Run(folder, meta, cases, earlier)
+    if run.not_run:
+        warn(f"run {folder.path.name!r} is unfinished: {run.not_run} of its cases have no verdict")
+    return run
 
 
 def _moment(row: Row) -> tuple[bool, str | float]:
@@ -79,7 +87,7 @@ def _rows(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
                 # Python's own `json` writes NaN and lone surrogates, which are not JSON to msgspec.
                 row = msgspec.convert(json.loads(line), kind)
         except (ValueError, RecursionError) as error:
-            if line.endswith(b"\n") or isinstance(error, msgspec.ValidationError):
+            if line.endswith(b"\n") or b"\r" in line or isinstance(error, msgspec.ValidationError):
                 raise InputError(f"{path} line {number}: {_cause(error)}") from None
             warn(f"{path} line {number} is half written and was left out")
             break

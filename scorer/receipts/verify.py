@@ -15,6 +15,7 @@ from readproof.scorer.receipts.statements import Receipt, evidence_digests, sign
 
 
 class Verification(Struct, frozen=True):
+    run_id: str
     verdicts: int
     graded: int
     planned: int
@@ -52,7 +53,7 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
                 f"{folder.verdicts.name} ends after {verdicts} of {chain.head.verdicts} signed verdicts: "
                 f"the verdict for {name_of(receipt)} was dropped"
             )
-    return Verification(verdicts, len(graded), meta.cases)
+    return Verification(meta.run_id, verdicts, len(graded), meta.cases)
 
 
 def _verify_evidence(folder: RunFolder, receipt: Receipt) -> None:

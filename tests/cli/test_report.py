@@ -3,6 +3,7 @@
 import csv
 import json
 import shlex
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -217,3 +218,10 @@ def test_reading_commands_load_no_browser_and_no_server(runs, command):
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
     assert (done.returncode, "click" in loaded) == (0, True)
     assert not loaded & {"playwright", "starlette", "uvicorn", "httpx", "structlog", "anyio", "rich"}
+
+
+def test_every_reader_says_that_a_run_is_unfinished(journal, runs):
+    lines = shutil.copytree(journal / "careful", runs / "r") / "verdicts.jsonl"
+    lines.write_text("".join(lines.read_text().splitlines(keepends=True)[:7]))
+    for command in ("report r --outcomes --format json", "export r", "compare r r"):
+        assert "unfinished: 11 of its cases" in in_process(*command.split()).stderr

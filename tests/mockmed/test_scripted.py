@@ -59,6 +59,8 @@ async def test_slips_are_seeded(tmp_path):
         ("Always confirm the\npatient's DOB first.", {Habit.MATCH_IDENTITY}),
         ("If the patient is not listed, stop.", {Habit.STOP_IF_ABSENT}),
         ("When saving fails, look at the chart before you retry.", {Habit.CHECK_BEFORE_RETRY}),
+        ("Never choose the type by its label.", set()),
+        ("Check the date of birth and ignore lookalikes.", {Habit.MATCH_IDENTITY}),
         ("Do not check the date of birth.", set()),
         ("Check your work. The date of birth is shown.", set()),
     ],

@@ -27,7 +27,7 @@ PAGE = b"""<!doctype html><title>Toy</title><p id=out></p>
 <button onclick="fetch('/right', {method: 'POST'})">Save</button>
 <button onclick="fetch('/wrong', {method: 'POST'})">Save elsewhere</button>
 <button onclick="fetch('/slow', {method: 'POST'})">Save slowly</button>
-<input type=password aria-label=Password>
+<input type=password aria-label=Password oninput="location.hash = new URLSearchParams({p: value})">
 <script>out.textContent = 'half \\ud83d pair'</script>"""
 
 
@@ -106,7 +106,7 @@ class Unruly:
             case "slow" if first:
                 return Decision(Click(3))
             case "password" if first:
-                return Decision(Type(4, "hunter2"), "I type hunter2")
+                return Decision(Type(4, "hunter2 & co"), "I type hunter2 & co")
             case "awkward":
                 return Decision(Done("stopped"), AWKWARD + "\udc00")
             case "marked" if first:

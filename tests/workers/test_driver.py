@@ -220,3 +220,45 @@ async def test_cancelling_at_any_point_leaves_no_context(visit, chromium, second
             await anyio.sleep_forever()
     assert scope.cancelled_caught
     assert chromium._browser.contexts == []
+
+
+async def test_a_click_on_a_row_never_presses_a_button_inside_it(visit):
+    html = """<p id=out></p><table width=900><tr onclick="out.append('row')"><td width=300>Ann
+    <td width=300><button style="width:100%" onclick="out.append('discharged')">Discharge</button><td>1961</table>"""
+    async with visit(html) as (driver, _):
+        assert (await driver.act(Click(1))).text.startswith("row\n")
+
+
+async def test_what_a_person_cannot_see_is_not_shown(visit):
+    html = """Seen<p style="opacity:0"><b>Saved!</b></p><div hidden=until-found>no</div>
+    <div style="height:0;overflow:hidden">no <button>no</button></div>"""
+    async with visit(html) as (_, screen):
+        assert (screen.text, screen.controls) == ("Seen", ())
+
+
+async def test_one_long_text_is_read_by_scrolling(visit):
+    async with visit("<pre>" + "".join(f"line {n}.\n{'x' * 80}\n" for n in range(260))) as (driver, screen):
+        assert "line 259." not in screen.text
+        while "more below" in screen.note:
+            screen = await driver.act(Scroll("down"))
+            assert not screen.error
+        assert "line 259." in screen.text
+
+
+async def test_a_pages_own_names_and_a_bad_key_break_nothing(visit):
+    html = (
+        """<title>T</title><form name=title><input name=matches><input name=childNodes></form><a href=/next>Next</a>"""
+    )
+    async with visit(html, next="<script>const navigation = 1</script>") as (driver, screen):
+        assert (screen.title, len(screen.controls)) == ("T", 3)
+        for action in (Click(1), Press("Control+nope"), Press("b")):
+            screen = await driver.act(action)
+        assert screen.controls[0].value == "b"
+        await driver.act(Click(3))
+        assert (await driver.act(Back())).url == "/"
+
+
+async def test_namesakes_outside_a_table_get_their_blocks_text(visit):
+    html = "".join(f"<div><div>{name}</div><div><button>Open</button></div></div>" for name in ("Ann", "Bo", "Cy"))
+    async with visit(html) as (_, screen):
+        assert [control.context for control in screen.controls] == ["Ann Open", "Bo Open", "Cy Open"]

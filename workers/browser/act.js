@@ -24,15 +24,24 @@ function topmostAt(root, x, y) {
   return inner && inner !== hit ? topmostAt(hit.shadowRoot, x, y) : hit;
 }
 
+// The middle of a clickable row may be a button of its own, which nobody asked to press.
+function landsOn(hit, element) {
+  for (let node = hit; node; node = node.assignedSlot ?? node.parentNode ?? node.host) {
+    if (node === element || node.control === element) return true;
+    if (numbered.includes(node) && !within(element, node) && node !== element.control) return false;
+  }
+  return Boolean(hit) && hit === element.getRootNode().host;
+}
+
 // A point on the screen where a click lands on the element, or else what is in the way.
 function pointOn(element) {
   let cover;
-  for (const box of [...element.getClientRects(), ...[...element.children].map((child) => child.getBoundingClientRect())]) {
-    let [x, y] = [box.left + box.width / 2, box.top + box.height / 2];
+  const boxes = [...element.getClientRects(), ...[...element.children].map((child) => child.getBoundingClientRect())];
+  for (const [box, across] of boxes.flatMap((box) => [0.5, 0.25, 0.75, 0.05].map((across) => [box, across]))) {
+    let [x, y] = [box.left + box.width * across, box.top + box.height / 2];
     let view = element.ownerDocument.defaultView;
     let hit = topmostAt(view.document, x, y);
-    let reached = within(hit, element) || hit?.closest("label")?.control === element;
-    reached ||= hit && hit === element.getRootNode().host;
+    let reached = landsOn(hit, element);
     for (; reached && view.frameElement; view = view.parent) {
       const frame = view.frameElement;
       const edge = frame.getBoundingClientRect();
@@ -138,7 +147,7 @@ const commands = {
   },
 
   back() {
-    if (!navigation.canGoBack) throw new Refusal("there is no earlier page");
+    if (!visits.canGoBack) throw new Refusal("there is no earlier page");
     return {};
   },
 

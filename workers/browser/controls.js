@@ -109,3 +109,22 @@ function describeControl(element, role, index) {
   const value = valueOf(element, role).slice(0, 2_000);
   return { index, role, name, value, state: stateOf(element), options, context: contextOf(element, name) };
 }
+
+// Namesakes outside any table or list are told apart by the largest block that holds just one of them.
+function describeControls(controls) {
+  const described = controls.map(([element, role], i) => describeControl(element, role, i + 1));
+  const namesakes = Object.groupBy(described, (control) => `${control.role} ${control.name}`);
+  for (const group of Object.values(namesakes).filter((group) => group.length > 1)) {
+    const elements = group.map((control) => controls[control.index - 1][0]);
+    group.forEach((control, i) => {
+      if (control.context) return;
+      const neighbours = [elements[i - 1], elements[i + 1]].filter(Boolean);
+      const alone = (node) => node && !neighbours.some((other) => Node.prototype.contains.call(node, other));
+      let block = elements[i];
+      while (alone(block.parentElement)) block = block.parentElement;
+      const text = tidy(block.innerText, 300);
+      control.context = text === control.name ? "" : text;
+    });
+  }
+  return described;
+}

@@ -161,7 +161,7 @@ class PageDriver:
             case Select(control, option):
                 aim = await self._call(_Aim, "select", control, option)
             case Press(key):
-                await page.keyboard.press(key)
+                await _press(page, key)
                 return ""
             case Scroll(direction):
                 aim = await self._call(_Aim, "scroll", direction)
@@ -188,6 +188,16 @@ class PageDriver:
         while (text := await page.evaluate(_CALL, [name, *arguments])) is None:
             await page.evaluate(PAGE_SCRIPT)
         return msgspec.json.decode(text, type=reply)
+
+
+async def _press(page: Page, chord: str) -> None:
+    try:
+        await page.keyboard.press(chord)
+    except Error:
+        # The modifiers before an unknown key have gone down, and would stay so.
+        for modifier in {"Control", "Shift", "Alt", "Meta"}.intersection(chord.split("+")):
+            await page.keyboard.up(modifier)
+        raise
 
 
 def _failed(page: Page) -> bool:

@@ -8,6 +8,8 @@ const CHAIN = 3;
 
 const later = window.setTimeout.bind(window);
 const forget = window.clearTimeout.bind(window);
+// Taken before the page runs, since it may use the name for something of its own.
+const visits = window.navigation;
 const holds = new Set();
 let wake = () => {};
 let depth = 0;
@@ -105,11 +107,11 @@ if (document.readyState !== "complete" && location.href !== "about:blank") {
   addEventListener("pagehide", release, { once: true });
 }
 
-window.navigation?.addEventListener("navigate", (event) => {
+visits?.addEventListener("navigate", (event) => {
   if (event.destination.sameDocument || event.downloadRequest !== null) return;
   const release = hold();
   event.signal.addEventListener("abort", release);
-  navigation.addEventListener("navigatesuccess", release, { once: true });
+  visits.addEventListener("navigatesuccess", release, { once: true });
   if (outermost()) return addEventListener("pagehide", release, { once: true });
   // A page is not told when its navigation ends in a download or an empty answer. The browser knows, and
   // holds back calls until a navigation is over, so the driver is asked to call again.

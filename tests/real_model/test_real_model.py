@@ -52,7 +52,9 @@ def test_legal_actions_counted_tokens_and_a_verdict(server, tmp_path):
         *("--model", f"openai/{MODEL}", "--base-url", server, "--send-unscrubbed", "a local model"),
         # A made-up price, so that the ledger has something to count.
         *("--price", "1,4", "--max-spend", 1, "--max-steps", 6, "--max-output-tokens", 200),
+        *("--call-timeout", 600, "--max-seconds", 1500),
         env={"OPENAI_API_KEY": ""},
+        timeout=1800,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     folder = RunFolder(tmp_path / "r")

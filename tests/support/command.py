@@ -18,14 +18,14 @@ from readproof.workers.processes import is_alive, kill_all, with_descendants
 BIN = Path(sys.executable).parent
 
 
-def program(name, *arguments, env=None, cwd=None):
+def program(name, *arguments, env=None, cwd=None, timeout=300):
     return subprocess.run(
         [BIN / name, *map(str, arguments)],
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),
         cwd=cwd,
-        timeout=300,
+        timeout=timeout,
     )
 
 

@@ -15,12 +15,11 @@ setup: .venv/installed
 	@touch $@
 
 demo: setup
-	@set -e; stamp=$$(date +%Y%m%d-%H%M%S); \
-	for harness in base careful; do \
-		printf '\n== The %s harness ==\n' $$harness; \
-		$(BIN)/readproof run --harness $$harness --run-id demo-$$stamp-$$harness; \
-		printf '\n$$ readproof report %s\n' demo-$$stamp-$$harness; \
-		$(BIN)/readproof report demo-$$stamp-$$harness; \
+	@set -e; id=demo-$$(date +%Y%m%d-%H%M%S); \
+	$(BIN)/readproof search --run-id $$id --screenshots none; \
+	for run in $$id-base $$id-final; do \
+		printf '\n$$ readproof report %s\n' $$run; \
+		$(BIN)/readproof report $$run; \
 	done
 
 test: setup

@@ -1,12 +1,18 @@
 """The flags that make up an experiment. `Experiment` holds their defaults and checks their values."""
 
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from readproof.cli.options import FILE, F
 
-_FLAGS: tuple[tuple[str, type, str, str], ...] = (
+if TYPE_CHECKING:
+    from readproof.orchestrator import Experiment
+
+_Flags = tuple[tuple[str, type, str, str], ...]
+
+_FLAGS: _Flags = (
     ("--runs", str, "DIR", "The journal: one folder for each run.  [default: runs]"),
     ("--run-id", str, "ID", "Names the run. The same id resumes it.  [default: the time]"),
     ("--tasks", str, "A,B", "Tasks, or a family of them.  [default: mockmed]"),
@@ -38,15 +44,49 @@ _FLAGS: tuple[tuple[str, type, str, str], ...] = (
 )
 
 
-def experiment_options(function: F) -> F:
-    for flag, kind, metavar, text in reversed(_FLAGS):
+_SEARCH_FLAGS: _Flags = (
+    ("--mode", str, "parallel|sequential", "Edit side by side, or each on the last.  [default: parallel]"),
+    ("--k", int, "N", "Compositions in a round, each with two proposals.  [default: 2]"),
+    ("--rounds", int, "N", "The most rounds, each from the leader so far.  [default: 3]"),
+    ("--evidence", str, "readback|screen", "Whether models see what the store shows.  [default: readback]"),
+    ("--proposer", str, "scripted|model", "Who edits.  [default: model if one is named, else scripted]"),
+    ("--select", str, "reward|model", "Race by reward, or let a model choose blind.  [default: reward]"),
+    ("--as-published", bool, "", "The original procedure: for each task, one rollout of each candidate."),
+    ("--held-out", int, "N", "Held-out seeds for each task.  [default: as the gain needs and the limits allow]"),
+    ("--max-hours", float, "HOURS", "The time allowed, counted from this start."),
+    ("--evidence-size", int, "CHARS", "The most evidence that a model is shown at once.  [default: 24000]"),
+    ("--proposer-model", str, "PROVIDER/NAME", "The model that proposes and selects.  [default: --model]"),
+    ("--proposer-price", str, "IN,OUT[,CACHED]", "Its price."),
+    ("--proposer-base-url", str, "URL", "Its server."),
+    ("--proposer-output-tokens", int, "N", "The limit for its replies.  [default: 4000]"),
+)
+
+
+def _with(flags: _Flags, function: F) -> F:
+    for flag, kind, metavar, text in reversed(flags):
         if kind is bool:
             function = click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)(function)
         else:
             function = click.option(flag, type=kind, metavar=metavar, help=text)(function)
-    return click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)(function)
+    return function
 
 
-def given(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were typed. Only those win over the experiment file."""
-    return {name: value for name, value in flags.items() if value is not None}
+def experiment_options(function: F) -> F:
+    dry_run = click.option("--dry-run", is_flag=True, help="Print the plan and the worst-case cost, and start nothing.")
+    file = click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)
+    return file(_with(_FLAGS, dry_run(function)))
+
+
+def search_options(function: F) -> F:
+    return _with(_SEARCH_FLAGS, function)
+
+
+def experiment_from(file: Path | None, flags: dict[str, Any]) -> "Experiment":
+    """Only the flags that were typed win over the file. The id is fixed here, so that it can be told on a stop."""
+    from msgspec.structs import replace
+
+    from readproof.orchestrator import load_experiment
+    from readproof.orchestrator.plan import new_run_id
+
+    experiment = load_experiment(file, **{name: value for name, value in flags.items() if value is not None})
+    return replace(experiment, run_id=new_run_id()) if experiment.run_id is None else experiment

@@ -1,12 +1,11 @@
 """Showing a run as it goes: a live display on a terminal, and plain lines anywhere else."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import stamina
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 from readproof.cli.output import say
+from readproof.orchestrator import SearchProgress
 from readproof.orchestrator.progress import OnProgress, Progress
 from readproof.scorer.journal.ledger import dollars
 from readproof.scorer.judging.outcomes import Outcome
@@ -14,8 +13,6 @@ from readproof.scorer.judging.outcomes import Outcome
 
 @contextmanager
 def progress_display() -> Iterator[OnProgress]:
-    # stamina would log each retry on stdout, which is for results. They are in the run's own log.
-    stamina.instrumentation.set_on_retry_hooks(())
     if not sys.stderr.isatty():
         yield _plain_line
         return
@@ -45,6 +42,30 @@ def progress_display() -> Iterator[OnProgress]:
                 bar.add_task("", total=progress.planned, completed=progress.graded)
             bar.update(bar.task_ids[0], completed=progress.graded)
             live.update(Group(bar, Text(_tally(progress))))
+
+        yield update
+
+
+@contextmanager
+def search_display() -> Iterator[Callable[[SearchProgress], None]]:
+    """A line for each phase, and on a terminal a live count beneath them."""
+    from rich.console import Console
+    from rich.text import Text
+
+    phase = ""
+    with Console(stderr=True).status("Starting workers...") if sys.stderr.isatty() else nullcontext() as status:
+
+        def update(progress: SearchProgress) -> None:
+            nonlocal phase
+            spent = "" if progress.spent_usd is None else f", {dollars(progress.spent_usd)}"
+            line = f"[{progress.rollouts} rollouts{spent}] {progress.phase}"
+            if not phase:
+                say(f"Search {progress.search_id}")
+            if progress.phase != phase or (status is None and progress.rollouts % 50 == 0):
+                say(line)
+            phase = progress.phase
+            if status:
+                status.update(Text(line))
 
         yield update
 

@@ -3,6 +3,8 @@
 from readproof.orchestrator.experiment import Experiment, load_experiment
 from readproof.orchestrator.progress import Progress
 from readproof.orchestrator.runner import RunResult, run
+from readproof.orchestrator.search.folder import Summary
+from readproof.orchestrator.search.searcher import SearchProgress, run_search
 from readproof.scorer.errors import InputError, PlatformError, ReadproofError
 
 __all__ = [
@@ -12,6 +14,9 @@ __all__ = [
     "Progress",
     "ReadproofError",
     "RunResult",
+    "SearchProgress",
+    "Summary",
     "load_experiment",
     "run",
+    "run_search",
 ]

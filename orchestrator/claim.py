@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,25 +20,39 @@ from readproof.scorer.journal.meta import Meta, read_meta
 def claim(plan: Plan) -> Iterator[None]:
     """A new folder that never gets as far as being signed is removed again."""
     folder = plan.folder
-    with ExitStack() as held:
-        try:
-            if not folder.path.parent.exists():
-                held.callback(_remove_if_empty, folder.path.parent)
-            folder.path.mkdir(parents=True, exist_ok=True)
-            lock = os.open(folder.path, os.O_RDONLY)
-            held.callback(os.close, lock)
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    with locked(folder.path), ExitStack() as undo:
+        with _writing(folder.path):
             if folder.meta.exists():
                 _require_same(plan, read_meta(folder))
             else:
                 _create(plan)
-                held.callback(lambda: None if folder.head.exists() else shutil.rmtree(folder.path))
-            folder.log.open("a").close()
-        except BlockingIOError:
-            raise InputError(f"run {plan.meta.run_id!r} is being written by another process") from None
-        except OSError as error:
-            raise InputError(f"cannot write to {folder.path}: {error.strerror}; choose another --runs") from None
+                undo.callback(lambda: None if folder.head.exists() else shutil.rmtree(folder.path))
         yield
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep any other process from writing it."""
+    with ExitStack() as held:
+        with _writing(path):
+            if not path.parent.exists():
+                held.callback(_remove_if_empty, path.parent)
+            path.mkdir(parents=True, exist_ok=True)
+            lock = os.open(path, os.O_RDONLY)
+            held.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            tempfile.TemporaryFile(dir=path).close()
+        yield
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BlockingIOError:
+        raise InputError(f"{path} is being written by another process") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror}; choose another --runs") from None
 
 
 def _remove_if_empty(runs: Path) -> None:
@@ -63,15 +78,15 @@ def _create(plan: Plan) -> None:
 def _require_same(plan: Plan, earlier: Meta | None) -> None:
     if earlier is None:
         raise InputError(f"{plan.folder.path} was written by another tool; choose another --run-id")
-    changed = list(_differences("", *(msgspec.to_builtins(meta.settings) for meta in (earlier, plan.meta))))
-    if not changed and earlier.corpus_version != plan.meta.corpus_version:
-        changed = ["the cases changed"]
-    if earlier.rewards != plan.meta.rewards:
-        changed.append("the rewards changed")
-    if changed:
-        raise InputError(
-            f"cannot resume run {plan.meta.run_id!r}: {'; '.join(changed)}. Restore that, or choose another --run-id"
-        )
+    old, new = (msgspec.to_builtins(meta.settings) for meta in (earlier, plan.meta))
+    refuse_changes(f"run {plan.meta.run_id!r}", old, new)
+    old, new = ({"corpus": meta.corpus_version, "rewards": meta.rewards} for meta in (earlier, plan.meta))
+    refuse_changes(f"run {plan.meta.run_id!r}", old, new)
+
+
+def refuse_changes(what: str, old: object, new: object) -> None:
+    if changed := list(_differences("", old, new)):
+        raise InputError(f"cannot resume {what}: {'; '.join(changed)}. Restore that, or choose another --run-id")
 
 
 def _differences(name: str, old: object, new: object) -> Iterator[str]:

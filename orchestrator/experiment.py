@@ -17,11 +17,11 @@ from readproof.scorer.errors import InputError
 
 BUNDLED_HARNESSES = ("base", "careful")
 
-_Seed = Annotated[int, Meta(ge=0, le=2**53)]
+_Seed = Annotated[int, Meta(ge=0, le=2**52)]
 
 
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Each field is a flag of `readproof run` and a key of the experiment file."""
+    """Each field is a flag of `readproof run` or `search`, and a key of the experiment file."""
 
     runs: str = "runs"
     run_id: str | None = None
@@ -51,6 +51,22 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     call_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120.0
     max_calls: Annotated[int, Meta(ge=1, le=4096)] = 32
+
+    # A run ignores the rest, so that one file can serve both commands.
+    mode: Literal["parallel", "sequential"] = "parallel"
+    k: Annotated[int, Meta(ge=1, le=16)] = 2
+    rounds: Annotated[int, Meta(ge=1, le=100)] | None = None
+    evidence: Literal["readback", "screen"] | None = None
+    proposer: Literal["scripted", "model"] | None = None
+    select: Literal["reward", "model"] | None = None
+    as_published: bool = False
+    held_out: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    max_hours: Annotated[float, Meta(gt=0, le=10_000)] | None = None
+    evidence_size: Annotated[int, Meta(ge=2_000, le=4_000_000)] = 24_000
+    proposer_model: str | None = None
+    proposer_price: tuple[Decimal, ...] | None = None
+    proposer_base_url: str | None = None
+    proposer_output_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 4_000
 
     @property
     def agent_name(self) -> str:

@@ -62,6 +62,8 @@ class Fleet:
         self._seats = [Seat(role, self._greet, tasks, log) for _ in range(spec.workers)]
         self.rewards = RewardWorker(spec.home, tasks, log)
         self.concurrency = spec.concurrency
+        # Shared, since a search has several runs going at once.
+        self.places = anyio.Semaphore(spec.concurrency)
         self.log = log
         self._leaks: list[str] = []
 

@@ -17,6 +17,20 @@ def agent_model(experiment: Experiment) -> Model:
     return Model(experiment.model, provider, price, experiment.max_input_tokens, experiment.max_output_tokens)
 
 
+def proposer_model(experiment: Experiment) -> Model:
+    """The agent's model, unless another is named. That one inherits no price and no address."""
+    if experiment.proposer_model:
+        name, url, field = experiment.proposer_model, experiment.proposer_base_url, None
+        price = price_of(name, experiment.proposer_price, "--proposer-price")
+    elif experiment.model:
+        name, url, field = experiment.model, experiment.proposer_base_url or experiment.base_url, experiment.limit_field
+        price = price_of(name, experiment.proposer_price or experiment.price, "--price")
+    else:
+        raise InputError("a model proposer or selector needs --model or --proposer-model")
+    provider = provider_for(name, url, field)
+    return Model(name, provider, price, experiment.max_input_tokens, experiment.proposer_output_tokens)
+
+
 def price_of(model: str, figures: tuple[Decimal, ...] | None, flag: str) -> Price:
     if figures is None:
         raise InputError(f"{model} has no price: give {flag} IN,OUT in USD per million tokens (0,0 for a local model)")
@@ -31,6 +45,9 @@ def gateway_spec(experiment: Experiment, *models: Model) -> GatewaySpec:
     scrubber = load_scrubber(experiment.scrubber) if experiment.scrub or experiment.scrubber else None
     recorded = {
         "price": ",".join(map(str, experiment.price or ())),
+        "proposer_price": ",".join(map(str, experiment.proposer_price or ()))
+        if len(models) > 1 or not experiment.price
+        else None,
         "base_url": experiment.base_url,
         "limit_field": experiment.limit_field,
         "send_unscrubbed": experiment.send_unscrubbed,

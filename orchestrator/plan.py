@@ -54,11 +54,12 @@ def new_run_id() -> str:
     return f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
-def make_plan(experiment: Experiment, suite: Suite) -> Plan:
+def make_plan(experiment: Experiment, suite: Suite, harness: Harness | None = None) -> Plan:
+    """If `harness` is given, the experiment's is only a name for it."""
     run_id = new_run_id() if experiment.run_id is None else experiment.run_id
     folder = RunFolder.named(Path(experiment.runs), run_id)
     bundled = experiment.harness in BUNDLED_HARNESSES
-    harness = Harness.read(HARNESSES / experiment.harness if bundled else Path(experiment.harness))
+    harness = harness or Harness.read(HARNESSES / experiment.harness if bundled else Path(experiment.harness))
     model = agent_model(experiment) if experiment.agent_name == "model" else None
     settings = Settings(
         tasks=select_tasks(suite, experiment.tasks),

@@ -3,8 +3,8 @@
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
+from typing import Protocol
 
-import anyio
 import msgspec
 
 from readproof.orchestrator.fleet import Fleet
@@ -24,10 +24,14 @@ TRIES = 3
 HOPELESS_CASES = 4
 
 
+class Stop(Protocol):
+    def is_set(self) -> bool: ...
+
+
 class Schedule:
     """Its state comes from the journal, so a resumed run is no special case."""
 
-    def __init__(self, plan: Plan, fleet: Fleet, on_progress: OnProgress, stop: anyio.Event) -> None:
+    def __init__(self, plan: Plan, fleet: Fleet, on_progress: OnProgress, stop: Stop) -> None:
         self._plan = plan
         self._fleet = fleet
         self._on_progress = on_progress
@@ -42,14 +46,14 @@ class Schedule:
         self._waiting = (case for case in plan.cases() if not self._is_graded(case))
 
     @classmethod
-    async def open(cls, plan: Plan, fleet: Fleet, on_progress: OnProgress, stop: anyio.Event) -> "Schedule":
+    async def open(cls, plan: Plan, fleet: Fleet, on_progress: OnProgress, stop: Stop) -> "Schedule":
         await fleet.rewards.tell(OpenRun(plan.address))
         return cls(plan, fleet, on_progress, stop)
 
     async def run(self) -> None:
         self._on_progress(self.progress())
         async with task_group() as tasks:
-            for _ in range(self._fleet.concurrency):
+            for _ in range(min(self._fleet.concurrency, self._plan.meta.cases - self.progress().graded)):
                 tasks.start_soon(self._fill_slot)
         if self.cap_reached:
             await self._block_the_rest()
@@ -70,7 +74,7 @@ class Schedule:
         """Why cases are left, if any are."""
         if self.progress().graded == self._plan.meta.cases:
             return None
-        if self._winding_down:
+        if self.winding_down:
             return self._halted or str(self._gateway_halt or "it was asked to stop")
         return f"platform errors are left after {TRIES} tries each (the last: {self._last_fault})"
 
@@ -79,14 +83,14 @@ class Schedule:
         return self._fleet.gateway.halt if self._fleet.gateway else None
 
     @property
-    def _winding_down(self) -> bool:
+    def winding_down(self) -> bool:
         return self._halted is not None or self._stop.is_set() or self._gateway_halt is not None
 
     async def _fill_slot(self) -> None:
         try:
             while True:
-                async with self._admission():
-                    if self._winding_down or (case := next(self._waiting, None)) is None:
+                async with self._fleet.places, self._admission():
+                    if self.winding_down or (case := next(self._waiting, None)) is None:
                         return
                     await self._grade(case)
         except (ReadproofError, OSError) as error:
@@ -95,9 +99,7 @@ class Schedule:
     def _admission(self) -> AbstractAsyncContextManager[None]:
         if self._fleet.gateway is None or self._plan.model is None:
             return nullcontext()
-        return self._fleet.gateway.pacer.admission(
-            self._plan.meta.settings.limits.max_steps, lambda: self._winding_down
-        )
+        return self._fleet.gateway.pacer.admission(self._plan.meta.settings.limits.max_steps, lambda: self.winding_down)
 
     async def _block_the_rest(self) -> None:
         unstarted = (case for case in self._waiting if case.case_id not in self._latest)
@@ -116,7 +118,7 @@ class Schedule:
                 self._hopeless = 0
                 return
             self._last_fault = verdict.detail
-            if self._winding_down:
+            if self.winding_down:
                 return
         self._hopeless += 1
         if self._hopeless >= HOPELESS_CASES:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from readproof.cli.drop_in import DropIn, missing_run_on_stdout, note_lines
-from readproof.cli.options import rulings_option, runs_option
+from readproof.cli.options import FILE, rulings_option, runs_option
 from readproof.cli.output import show, warn
 from readproof.cli.text.tables import pretty_json
 from readproof.scorer.analysis import export as analysis
@@ -25,6 +25,7 @@ from readproof.scorer.journal.rows import FullRow
 @click.option("--label", help="The system under test.  [default: RUN]")
 @click.option("--quality-bar", type=float, default=0.0, metavar="SHARE", help="The pass rate asked for.")
 @click.option("--task-summary", default="", help="A line on what the cases ask.")
+@click.option("--traces", type=FILE, metavar="DIR", help="Write whole traces of a run or a search here instead.")
 @rulings_option
 def export(
     run_id: str,
@@ -34,9 +35,15 @@ def export(
     label: str | None,
     quality_bar: float,
     task_summary: str,
+    traces: Path | None,
     rulings: Path | None,
 ) -> int:
     """Write a run as one JSON document, which `redcrown push` accepts. It holds the evidence lines."""
+    if traces is not None:
+        from readproof.orchestrator.search.traces import export_traces
+
+        show([f"wrote {traces}: {export_traces(Path(runs), run_id, traces)} traces; start at index.md"])
+        return 0
     if not math.isfinite(quality_bar):
         raise InputError("--quality-bar must be a number")
     with missing_run_on_stdout():

@@ -5,13 +5,12 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_options, given
+from readproof.cli.experiment_options import experiment_from, experiment_options
 from readproof.cli.output import ENDED_EARLY, say, show, warn
 
 
 @click.command()
 @experiment_options
-@click.option("--dry-run", is_flag=True, help="Print the plan and the worst-case cost, and start nothing.")
 def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
     """Run one harness over a set of cases, or resume such a run.
 
@@ -26,19 +25,15 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
     import anyio
-    from msgspec.structs import replace
 
     from readproof import orchestrator
     from readproof.cli.progress import progress_display
     from readproof.cli.signals import interruptible
     from readproof.cli.text.closing import closing_lines
     from readproof.cli.text.dry_run import dry_run_lines
-    from readproof.orchestrator.plan import new_run_id
     from readproof.orchestrator.runner import plan_run
 
-    experiment = orchestrator.load_experiment(file, **given(flags))
-    if experiment.run_id is None:
-        experiment = replace(experiment, run_id=new_run_id())
+    experiment = experiment_from(file, flags)
     if dry_run:
         show(list(dry_run_lines(plan_run(experiment), experiment)))
         return 0

@@ -75,6 +75,12 @@ class Gateway:
         self.notes: Counter[str] = Counter()
         self.url = ""
 
+    def allow(self, usd: Decimal) -> None:
+        """Hold spending to a part of the cap, or give the rest back."""
+        self.ledger.cap = min(usd, self._spec.cap)
+        if isinstance(self.halt, CapReached):
+            self.halt = None
+
     def open_account(self, payer: Payer, model: Model) -> Account:
         account = Account(payer, model)
         self.accounts[account.token] = account

@@ -77,7 +77,7 @@ def against_baseline(base: Run[OutcomeRow], head: Run[OutcomeRow], demands: Dema
     if knows_harm:
         harm = paired(((old.harmful, new.harmful) for old, new in pairs), confidence)
         rose = harm.p_rise <= alpha
-        message = f"{_change(harm, confidence)}; {_test('a rise', harm.p_rise, alpha)}"
+        message = f"{describe_change(harm, confidence)}; {_test('a rise', harm.p_rise, alpha)}"
         yield Finding("harmful writes", "fail" if rose else "pass", message, harm, alpha)
     if demands.max_drop is not None:
         yield _largest_drop(base, head, demands.max_drop, confidence)
@@ -109,7 +109,7 @@ def _right_outcomes(right: Paired, alpha: float, confidence: float) -> Finding:
     drop = drop if drop and drop <= right.base / right.pairs else None
     reach = f"a drop of {_points(drop)} points 4 times in 5" if drop else "no drop reliably"
     message = (
-        f"{_change(right, confidence)}; {right.lost} lost, {right.gained} gained; "
+        f"{describe_change(right, confidence)}; {right.lost} lost, {right.gained} gained; "
         f"{_test('a drop', right.p_drop, alpha)}; this many cases would show {reach}"
     )
     status: RuleStatus = "fail" if right.p_drop <= alpha else "pass"
@@ -118,7 +118,7 @@ def _right_outcomes(right: Paired, alpha: float, confidence: float) -> Finding:
     return Finding("right outcomes", status, message, right, alpha, drop)
 
 
-def _change(result: Paired, confidence: float) -> str:
+def describe_change(result: Paired, confidence: float) -> str:
     return (
         f"{result.base} to {result.head} of {result.pairs}, {result.change * 100:+.1f} points "
         f"({confidence * 100:g}% interval {result.low * 100:+.1f} to {result.high * 100:+.1f})"

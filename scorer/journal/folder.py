@@ -17,6 +17,9 @@ class RunNotFound(InputError):
         super().__init__(f"no run {run_id!r} under {Path(runs)}")
         others = sorted(meta.parent.name for meta in Path(runs).glob("*/meta.json"))
         listed = ", ".join(others[-10:]) + (f" and {len(others) - 10} more" if len(others) > 10 else "")
+        if Path(runs, run_id, "search.json").exists():
+            self.hint = f"that is a search; its held-out runs are {run_id}-base and {run_id}-final"
+            return
         self.hint = f"the runs there are {listed}" if others else "there are no runs there; check --runs"
 
 

@@ -32,7 +32,7 @@ class Harness(Struct, frozen=True):
         if len(skills) > MAX_SKILLS:
             raise InputError(f"harness {folder} has {len(skills)} skills; the limit is {MAX_SKILLS}")
         files = {
-            path.relative_to(folder).as_posix(): _tidy(read_text(path, MAX_FILE_CHARACTERS))
+            path.relative_to(folder).as_posix(): tidy(read_text(path, MAX_FILE_CHARACTERS))
             for path in (folder / MAIN, *skills)
         }
         if not files[MAIN].strip():
@@ -60,6 +60,6 @@ class Harness(Struct, frozen=True):
         return "\n".join(parts)
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     """Editors differ in the blank lines they leave, and that must not make it another harness."""
-    return re.sub(r"\n(?:[ \t]*\n)+", "\n\n", text).strip() + "\n"
+    return re.sub(r"\n(?:[ \t]*\n)+", "\n\n", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))).strip() + "\n"

@@ -8,10 +8,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from readproof.scorer.errors import PlatformError
 from readproof.scorer.journal.folder import RolloutFolder, RunFolder
 from readproof.scorer.journal.verdict import Verdict, derive_status
-from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.changes import Snapshot
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
 from readproof.scorer.judging.outcomes import REWARDS, Ending
+from readproof.scorer.judging.sensitive import sensitive_values
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward import protocol
 from readproof.scorer.reward.protocol import Episode, HttpStore
@@ -40,7 +40,7 @@ class RewardService:
                 before = await self._reader.read(store)
                 _keep(_folder(episode).before, before)
                 self._baselines[_folder(episode)] = (store, before)
-                return _sensitive_values(episode.case, before)
+                return sensitive_values(episode.case, before)
             case protocol.Block():
                 self._block(request)
             case protocol.Conclude():
@@ -132,16 +132,6 @@ def _verdict(request: protocol.Conclude, judgement: Judgement, ending: Ending, r
         elapsed_ms=request.elapsed_ms,
         recorded_at=recorded_at,
     )
-
-
-def _sensitive_values(case: Case, read: Snapshot) -> list[str]:
-    stored = (
-        row.get(column)
-        for table, columns in case.sensitive.columns.items()
-        for row in (read.tables[table].rows if table in read.tables else ())
-        for column in columns
-    )
-    return sorted({str(value) for value in stored if value is not None} | set(case.sensitive.values))
 
 
 def _folder(episode: Episode) -> RolloutFolder:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from readproof.cli.commands.run import run
+from readproof.cli.commands.search import search
 from readproof.orchestrator import Experiment
 from readproof.workers.processes import is_alive
 from tests.support.command import (
@@ -43,7 +43,7 @@ def test_redcrown_reads_our_journals(journal):
 
 
 def test_every_setting_is_a_flag():
-    assert {parameter.name for parameter in run.params} - {"file", "dry_run"} == set(Experiment.__struct_fields__)
+    assert {parameter.name for parameter in search.params} - {"file", "dry_run"} == set(Experiment.__struct_fields__)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from msgspec import Struct
 from readproof.scorer.errors import PlatformError, describe
 from readproof.workers.actions import Action
 from readproof.workers.agents.base import Briefing, Decision
-from readproof.workers.agents.prompt import PREAMBLE, REPLY_SCHEMA
+from readproof.workers.agents.prompt import PREAMBLE, REPLY_SCHEMA, parse_reply
 from readproof.workers.screen import Screen, render
 
 REMEMBERED_STEPS = 40
@@ -44,8 +44,8 @@ class ModelGuiAgent:
             self._history[-1] += f" Failed: {screen.error[:_CLIPPED]}."
         text, finish = await self._ask(self._prompt(screen))
         try:
-            answer = _parse(text)
-        except (ValueError, RecursionError) as error:
+            answer = parse_reply(text, _Answer)
+        except ValueError as error:
             problem = _UNUSABLE.get(finish) or f"your reply was not one JSON object with a valid action ({error})"
             self._remember(screen, f"replied {json.dumps(text[:_CLIPPED], ensure_ascii=False)}.")
             return Decision(None, text[:20_000], problem[:_CLIPPED])
@@ -81,15 +81,6 @@ class ModelGuiAgent:
             raise PlatformError(answer["error"]["message"])
         choice = answer["choices"][0]
         return choice["message"]["content"], choice["finish_reason"]
-
-
-def _parse(text: str) -> _Answer:
-    """Without a schema, models wrap the object in a code fence or in prose, or think aloud first."""
-    text = text.rpartition("</think>")[2]
-    if "{" not in text:
-        raise ValueError("it holds no JSON")
-    document = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
-    return msgspec.json.decode(json.dumps(document, ensure_ascii=False).encode(errors="replace"), type=_Answer)
 
 
 @cache

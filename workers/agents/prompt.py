@@ -1,11 +1,14 @@
 """What a model is told about its actions. Help and schema are made from the actions, so they cannot drift."""
 
-from typing import Any, get_args
+import json
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import inspect
 
 from readproof.workers.actions import Action
+
+T = TypeVar("T")
 
 _ACTIONS = [info for action in get_args(Action) if isinstance(info := inspect.type_info(action), inspect.StructType)]
 
@@ -16,14 +19,14 @@ def _field_schema(kind: inspect.Type) -> dict[str, Any]:
     return {"type": "integer" if isinstance(kind, inspect.IntType) else "string"}
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
     """In the subset of JSON Schema that all three providers take."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def _action_schema(action: inspect.StructType) -> dict[str, Any]:
     tag = {str(action.tag_field): {"type": "string", "enum": [action.tag]}}
-    return _object(tag | {field.name: _field_schema(field.type) for field in action.fields})
+    return object_schema(tag | {field.name: _field_schema(field.type) for field in action.fields})
 
 
 def _action_help(action: inspect.StructType) -> str:
@@ -38,7 +41,7 @@ def _action_help(action: inspect.StructType) -> str:
 
 ACTION_HELP = "\n".join(map(_action_help, _ACTIONS))
 
-REPLY_SCHEMA = _object({"reason": {"type": "string"}, "action": {"anyOf": list(map(_action_schema, _ACTIONS))}})
+REPLY_SCHEMA = object_schema({"reason": {"type": "string"}, "action": {"anyOf": list(map(_action_schema, _ACTIONS))}})
 
 PREAMBLE = f"""\
 You carry out a task in an app, one action at a time. Each turn shows the task, your steps so far, and the screen: \
@@ -49,3 +52,15 @@ Reply with one JSON object: {{"reason": "one short sentence", "action": ACTION}}
 
 Your standing instructions:
 """
+
+
+def parse_reply(text: str, kind: type[T]) -> T:
+    """Without a schema, models wrap the object in a code fence or in prose, or think aloud first."""
+    text = text.rpartition("</think>")[2]
+    if "{" not in text:
+        raise ValueError("it holds no JSON")
+    try:
+        document = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+        return msgspec.json.decode(json.dumps(document, ensure_ascii=False).encode(errors="replace"), type=kind)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None

@@ -1,0 +1,1 @@
+"""Other optimisers, over the same rollouts as our own search."""

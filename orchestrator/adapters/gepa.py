@@ -1,0 +1,88 @@
+"""GEPA's adapter protocol over our rollouts. A candidate is a harness's files, and an example a task and a seed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from anyio.from_thread import BlockingPortal
+
+from readproof.orchestrator.experiment import Experiment
+from readproof.orchestrator.search.bridge import blocking_lab
+from readproof.orchestrator.search.evidence import sensitive_in, store_shows, trajectory
+from readproof.orchestrator.search.lab import Lab
+from readproof.orchestrator.search.prompts import SURFACE
+from readproof.orchestrator.search.seam import Batch, Halted, Trial, together
+from readproof.orchestrator.search.vetting import objection
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.harness import Harness, tidy
+from readproof.scorer.judging.outcomes import Outcome
+
+try:
+    from gepa.core.adapter import EvaluationBatch
+except ImportError:
+    raise InputError("the GEPA adapter needs GEPA: pip install 'readproof[gepa]'") from None
+
+Example = tuple[str, int]
+
+
+class GepaAdapter:
+    # Without this attribute GEPA spends its whole budget and proposes nothing.
+    propose_new_texts = None
+
+    def __init__(self, portal: BlockingPortal, lab: Lab) -> None:
+        self._portal = portal
+        self._lab = lab
+        self._seen: dict[Example, Trial] = {}
+        self._halted: Halted | None = None
+        self.seed_candidate = dict(lab.base.files)
+
+    def examples(self, seeds: range) -> list[Example]:
+        return [(task, seed) for seed in seeds for task in self._lab.tasks]
+
+    def evaluate(
+        self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False
+    ) -> "EvaluationBatch[Trial, str]":
+        """GEPA has no "unscored", so it is given each trial's merit, in which an unscored rollout is -1."""
+        if self._halted:
+            raise self._halted
+        harness = Harness({path: tidy(text) for path, text in candidate.items()})
+        if problem := objection(harness, self._lab.base, list(self._seen.values())):
+            trials = [Trial(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem) for example in batch]
+        else:
+            jobs = [partial(self._lab.measure, harness, Batch((task,), seed, 1)) for task, seed in batch]
+            trials = [found[0] for found in self._portal.call(together, jobs)]
+            self._seen |= dict(zip(batch, trials, strict=True))
+        outputs = [trial.outcome.value for trial in trials]
+        return EvaluationBatch(outputs, [trial.merit for trial in trials], trials if capture_traces else None)
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], eval_batch: "EvaluationBatch[Trial, str]", components_to_update: list[str]
+    ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        readback = self._lab.plan.experiment.evidence == "readback"
+        records = [
+            {
+                "Inputs": trial.instruction,
+                "Generated Outputs": trajectory(trial, readback=False, clip=1_500),
+                "Feedback": f"[STORE] {store_shows(trial)}" if readback else "Only the screens are known.",
+            }
+            for trial in eval_batch.trajectories or ()
+        ]
+        return dict.fromkeys(components_to_update, records)
+
+    def reflection_lm(self, prompt: str | list[dict[str, Any]]) -> str:
+        """Pass this as GEPA's `reflection_lm`, so that its calls meet the cap and the privacy gate."""
+        text = prompt if isinstance(prompt, str) else "\n\n".join(str(message["content"]) for message in prompt)
+        try:
+            sensitive = sensitive_in([*self._seen.values()])
+            return str(self._portal.call(self._lab.ask, "gepa", SURFACE, text, None, sensitive))
+        except Halted as halt:
+            # GEPA swallows a proposer's errors, but not those of the next evaluation.
+            self._halted = halt
+            raise
+
+
+@contextmanager
+def gepa_adapter(experiment: Experiment) -> Iterator[GepaAdapter]:
+    with blocking_lab(experiment) as (portal, lab):
+        yield GepaAdapter(portal, lab)

@@ -1,0 +1,1 @@
+"""Searching for a better harness: Propose, Probe, Compose, then race and confirm."""

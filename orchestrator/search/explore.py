@@ -1,0 +1,137 @@
+"""Propose, Probe, Compose over one set of tasks, on training seeds only."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from readproof.orchestrator.search.briefs import Brief, Focus
+from readproof.orchestrator.search.library import Lesson
+from readproof.orchestrator.search.pool import Candidate, Pool, doubling_stages
+from readproof.orchestrator.search.proposers import Proposer, propose
+from readproof.orchestrator.search.race import best_of, race
+from readproof.orchestrator.search.seam import Batch, Rollouts, Trial, together
+from readproof.orchestrator.search.selection import ModelSelector
+from readproof.orchestrator.search.vetting import text_objection
+from readproof.scorer.journal.harness import Harness
+
+# The leader meets at least this many cases before we believe that there is nothing to repair.
+SPOTLESS_CASES = 24
+
+_FOCUSES: dict[str, Focus] = {"inv": "general", "dom": "domain"}
+
+
+@dataclass(frozen=True)
+class Method:
+    """With no `selector`, candidates are chosen by reward. `lessons` grows as the search goes."""
+
+    proposer: Proposer
+    selector: ModelSelector | None
+    sequential: bool
+    k: int
+    rounds: int
+    readback: bool
+    as_published: bool
+    lessons: list[Lesson]
+    on_lesson: Callable[[str, Lesson], None] = lambda label, lesson: None
+    on_phase: Callable[[str], None] = lambda phase: None
+
+
+class Explorer:
+    """`leader` always rests on whole batches, so it can be used even if `run` is halted."""
+
+    def __init__(self, rollouts: Rollouts, method: Method, base: Harness, first: Batch, prefix: str = "") -> None:
+        self._method = method
+        self._prefix = prefix
+        self._seen: list[Trial] = []
+        self.pool = Pool(rollouts, doubling_stages(first), apart=method.as_published)
+        self.base = self.leader = Candidate(f"{prefix}base", base)
+        self.pool.candidates.append(self.base)
+
+    async def run(self) -> str:
+        """Returns why it ended."""
+        method = self._method
+        for number in range(1, method.rounds + 1):
+            start, known = self.leader, len(self.pool.candidates)
+            method.on_phase(f"round {number}: rolling {start.label}")
+            self._seen = await (self._same_case(start) if method.as_published else self._until_it_fails(start))
+            if not method.as_published and all(trial.right for trial in self._seen):
+                return f"{start.label} was right in all {len(self._seen)} training rollouts: nothing is left to repair"
+            prefix = f"{self._prefix}r{number}-"
+            finals = await (self._sequential if method.sequential else self._parallel)(prefix, start)
+            earlier, new = self.pool.candidates[:known], self.pool.candidates[known:]
+            if not method.as_published and all(c.harness in [old.harness for old in earlier] for c in new):
+                errors = [candidate.error for candidate in new if candidate.error]
+                return "the proposer offered nothing new" + (f" (its last try: {errors[-1]})" if errors else "")
+            await self._select(prefix, start, new, finals)
+            await self._reflect(prefix, start, new)
+        return f"its {method.rounds} round{'s' * (method.rounds > 1)} ended"
+
+    async def _same_case(self, start: Candidate) -> list[Trial]:
+        """As published: k rollouts of the one case."""
+        copies = [start, *(Candidate(f"{start.label}-{n}", start.harness) for n in range(2, self._method.k + 1))]
+        await self.pool.advance(copies, 1)
+        return [trial for copy in copies for trial in self.pool.trials(copy)]
+
+    async def _until_it_fails(self, start: Candidate) -> list[Trial]:
+        for stages in range(1, len(self.pool.stages) + 1):
+            await self.pool.advance([start], stages)
+            trials = self.pool.trials(start)
+            enough = len(trials) >= self._method.k * len(self.pool.stages[0].tasks)
+            if enough and (len(trials) >= SPOTLESS_CASES or not all(trial.right for trial in trials)):
+                break
+        return trials
+
+    async def _parallel(self, prefix: str, start: Candidate) -> list[Candidate]:
+        numbers = range(1, self._method.k + 1)
+        edits = [(f"{prefix}{name}{n}", focus) for n in numbers for name, focus in _FOCUSES.items()]
+        probes = await self._step(edits, start, [])
+        return await self._step([(f"{prefix}agg{n}", "compose") for n in numbers], start, probes)
+
+    async def _sequential(self, prefix: str, start: Candidate) -> list[Candidate]:
+        tried: list[Candidate] = []
+        finals: list[Candidate] = []
+        for n in range(1, self._method.k + 1):
+            tried += await self._step([(f"{prefix}{name}{n}", f) for name, f in _FOCUSES.items()], start, tried)
+            (start,) = await self._step([(f"{prefix}c{n}", "compose")], start, tried)
+            tried.append(start)
+            finals.append(start)
+        return finals
+
+    async def _step(self, edits: list[tuple[str, Focus]], start: Candidate, tried: list[Candidate]) -> list[Candidate]:
+        """Propose each edit, then probe each once."""
+        names = ", ".join(label for label, _ in edits)
+        self._method.on_phase(f"proposing {names}")
+        briefs = [self._brief(label, focus, start, tried) for label, focus in edits]
+        made = await together(partial(propose, self._method.proposer, b, self.base.harness) for b in briefs)
+        self.pool.candidates += made
+        self._method.on_phase(f"probing {names}")
+        await self.pool.advance(made, 1)
+        if self._prefix + "r1-" in edits[0][0] and not self._method.selector and not self._method.as_published:
+            self.leader = best_of(self.pool, self.pool.candidates, 1)
+        return made
+
+    def _brief(self, label: str, focus: Focus, start: Candidate, tried: Sequence[Candidate]) -> Brief:
+        probes = [(candidate, self.pool.trials(candidate, 1)) for candidate in self.pool.distinct(tried)]
+        return Brief(label, focus, start, self._seen, probes, list(self._method.lessons), self._method.readback)
+
+    async def _select(self, prefix: str, start: Candidate, new: list[Candidate], finals: list[Candidate]) -> None:
+        method = self._method
+        # As published, only the compositions can be chosen, even if all are worse than the base.
+        among = finals if method.as_published else self.pool.distinct([self.base, start, *finals])
+        if method.selector:
+            method.on_phase("asking the model to select")
+            entries = [(candidate, self.pool.trials(candidate, 1)) for candidate in among]
+            self.leader = await method.selector.select(f"{prefix}select", entries)
+        elif method.as_published:
+            self.leader = best_of(self.pool, among, 1)
+        else:
+            method.on_phase(f"racing {len(self.pool.distinct([self.base, start, *new]))} harnesses")
+            async for leader in race(self.pool, self.base, [start, *new]):
+                self.leader = leader
+
+    async def _reflect(self, prefix: str, start: Candidate, new: list[Candidate]) -> None:
+        brief = self._brief(f"{prefix}reflect", "compose", start, new)
+        lesson = await self._method.proposer.reflect(brief, self.leader)
+        if lesson and lesson.lesson and not text_objection(f"{lesson.cue}\n{lesson.lesson}", "", brief.all_trials):
+            self._method.lessons.append(lesson)
+            self._method.on_lesson(brief.label, lesson)

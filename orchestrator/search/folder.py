@@ -1,0 +1,126 @@
+"""A search on disk. Its rollouts are ordinary runs and its model replies are kept, so a resume replays it free."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from readproof.orchestrator.search.library import Lesson
+from readproof.orchestrator.search.pool import Candidate, Scores
+from readproof.scorer import disk
+from readproof.scorer.analysis.paired import Paired
+
+
+class Setup(Struct, frozen=True):
+    """`search.json`. The library is copied in at the start, so that a resume shows proposers the same text."""
+
+    format: Literal[1]
+    settings: dict[str, Any]
+    held_out_seed: int
+    lessons: list[Lesson]
+
+
+class Scored(Struct, frozen=True):
+    candidate: Candidate
+    training: Scores
+
+
+class Contest(Struct, frozen=True):
+    """A winner for some tasks, and how many held-out seeds will judge it."""
+
+    tasks: tuple[str, ...]
+    winner: Candidate
+    repeats: int
+
+
+class Explored(Struct, frozen=True):
+    """`explored.json`. Once it is written the winners are fixed, so held-out results can never change them."""
+
+    format: Literal[1]
+    contests: list[Contest]
+    candidates: list[Scored]
+    ended: str
+    cut_short: bool
+
+
+class Result(Struct, frozen=True):
+    tasks: tuple[str, ...]
+    winner: str
+    adopted: bool
+    base_run: str
+    final_run: str
+    right: Paired | None
+    harm: Paired | None
+    conclusion: str
+
+
+class Lineage(Struct, frozen=True):
+    label: str
+    parents: tuple[str, ...]
+    digest: str
+    notes: str
+    error: str
+    training: Scores
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """`summary.json`. `results` has one entry, or as published one for each task; the two runs are the first's."""
+
+    format: Literal[1] = 1
+    search_id: str
+    adopted: bool
+    base_run: str | None
+    final_run: str | None
+    conclusion: str
+    exploration: str
+    ended_early: str | None
+    results: list[Result]
+    candidates: list[Lineage]
+    settings: dict[str, Any]
+    rollouts: int
+    spent_usd: float | None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SearchFolder:
+    path: Path
+
+    @property
+    def setup(self) -> Path:
+        return self.path / "search.json"
+
+    @property
+    def explored(self) -> Path:
+        return self.path / "explored.json"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def replies(self) -> Path:
+        return self.path / "replies"
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.jsonl"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.jsonl"
+
+    @property
+    def library(self) -> Path:
+        return self.path.parent / "library.jsonl"
+
+
+def save(path: Path, record: object) -> None:
+    disk.replace(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    disk.sync(path.parent)

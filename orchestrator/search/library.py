@@ -1,0 +1,53 @@
+"""The library of lessons that searches write and later ones read: `library.jsonl` in the journal folder."""
+
+import fcntl
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from readproof.scorer.disk import AppendLog, whole_lines
+from readproof.scorer.errors import InputError
+
+NEWEST = 12
+
+
+class Lesson(Struct, frozen=True):
+    cue: str
+    lesson: str
+
+
+class _Entry(Struct, frozen=True):
+    """`evidence` keeps what was learnt from the store away from a search that may see only screens."""
+
+    format: Literal[1]
+    source: str
+    evidence: str
+    cue: str
+    lesson: str
+
+
+def read_lessons(path: Path, evidence: str) -> list[Lesson]:
+    usable = (entry for entry in _entries(path) if entry.evidence in ("screen", evidence))
+    return list(dict.fromkeys(Lesson(entry.cue, entry.lesson) for entry in usable))[-NEWEST:]
+
+
+def add_lesson(path: Path, source: str, evidence: str, lesson: Lesson) -> None:
+    """Once for each source, though a resumed search comes by again."""
+    with path.open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if all(entry.source != source for entry in _entries(path)):
+            with closing(AppendLog(path)) as log:
+                log.append(msgspec.json.encode(_Entry(1, source, evidence, lesson.cue, lesson.lesson)))
+
+
+def _entries(path: Path) -> list[_Entry]:
+    entries = []
+    for number, line in whole_lines(path):
+        try:
+            entries.append(msgspec.json.decode(line, type=_Entry))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} line {number} is not a lesson: {error}") from None
+    return entries

@@ -1,0 +1,87 @@
+"""The candidates of a search, and the training rollouts of each. All of them meet the same seeds."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from statistics import fmean
+
+from msgspec import Struct
+
+from readproof.orchestrator.search.seam import Batch, Rollouts, Trial, together
+from readproof.scorer.journal.harness import Harness
+
+# A race stops at about this many rollouts of one candidate.
+MOST_CASES = 150
+
+
+class Candidate(Struct, frozen=True):
+    """`notes` is the proposer's account of its edit. With an `error` it is its first parent, unchanged."""
+
+    label: str
+    harness: Harness
+    parents: tuple[str, ...] = ()
+    notes: str = ""
+    error: str = ""
+
+
+class Scores(Struct, frozen=True):
+    rollouts: int
+    right: int
+    harmful: int
+    unscored: int
+    mean_reward: float | None
+    merit: float | None
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "Scores":
+        rewards = [trial.reward for trial in trials if trial.reward is not None]
+        return cls(
+            rollouts=len(trials),
+            right=sum(trial.right for trial in trials),
+            harmful=sum(trial.harmful for trial in trials),
+            unscored=len(trials) - len(rewards),
+            mean_reward=fmean(rewards) if rewards else None,
+            merit=fmean(trial.merit for trial in trials) if trials else None,
+        )
+
+
+def doubling_stages(first: Batch) -> list[Batch]:
+    """Batches of fresh seeds, each of which doubles what a candidate has met."""
+    most = math.ceil(MOST_CASES / len(first.tasks))
+    stages, met = [first], first.repeats
+    while met < most:
+        stages.append(Batch(first.tasks, first.seed + met, min(met, most - met)))
+        met += stages[-1].repeats
+    return stages
+
+
+class Pool:
+    """Candidates with the same text share their rollouts, unless `apart`."""
+
+    def __init__(self, rollouts: Rollouts, stages: list[Batch], *, apart: bool = False) -> None:
+        self._rollouts = rollouts
+        self._apart = apart
+        self._results: dict[str, list[list[Trial]]] = {}
+        self.stages = stages
+        self.candidates: list[Candidate] = []
+
+    def trials(self, candidate: Candidate, stages: int | None = None) -> list[Trial]:
+        """Those of its first `stages` stages, or of all that it has completed."""
+        return [trial for stage in self._results.get(self._key(candidate), [])[:stages] for trial in stage]
+
+    def distinct(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        first: dict[str, Candidate] = {}
+        for candidate in candidates:
+            first.setdefault(self._key(candidate), candidate)
+        return list(first.values())
+
+    async def advance(self, candidates: Sequence[Candidate], stages: int) -> None:
+        await together(partial(self._advance, candidate, stages) for candidate in self.distinct(candidates))
+
+    async def _advance(self, candidate: Candidate, stages: int) -> None:
+        done = self._results.setdefault(self._key(candidate), [])
+        for batch in self.stages[len(done) : stages]:
+            done.append(await self._rollouts.measure(candidate.harness, batch, candidate.label * self._apart))
+
+    def _key(self, candidate: Candidate) -> str:
+        return candidate.label if self._apart else candidate.harness.digest

@@ -1,0 +1,99 @@
+"""Who edits a harness, and the vetting that every edit goes through."""
+
+import re
+from typing import Protocol
+
+from msgspec import Struct
+
+from readproof.mockmed.repairs import rules_for
+from readproof.orchestrator.search import prompts
+from readproof.orchestrator.search.briefs import Brief
+from readproof.orchestrator.search.evidence import harness_diff, sensitive_in
+from readproof.orchestrator.search.library import Lesson
+from readproof.orchestrator.search.pool import Candidate
+from readproof.orchestrator.search.seam import Ask
+from readproof.orchestrator.search.vetting import objection
+from readproof.scorer.journal.harness import MAIN, Harness, tidy
+from readproof.workers.agents.prompt import parse_reply
+
+ATTEMPTS = 3
+
+
+class File(Struct, frozen=True):
+    path: str
+    text: str
+
+
+class Proposal(Struct, frozen=True):
+    """Files that are left out carry over, and an empty one is deleted."""
+
+    files: list[File]
+    notes: str = ""
+
+
+class Proposer(Protocol):
+    async def propose(self, brief: Brief, objections: list[str]) -> Proposal:
+        """`objections` are why its earlier tries were sent back. Raises `ValueError` for an unusable try."""
+
+    async def reflect(self, brief: Brief, chosen: Candidate) -> Lesson | None: ...
+
+
+async def propose(proposer: Proposer, brief: Brief, base: Harness) -> Candidate:
+    parents = tuple(dict.fromkeys([brief.start.label, *(c.label for c, _ in brief.tried if brief.focus == "compose")]))
+    objections: list[str] = []
+    while len(objections) < ATTEMPTS:
+        try:
+            proposal = await proposer.propose(brief, objections)
+        except ValueError as error:
+            objections.append(f"the reply was not one JSON object of the form asked for ({str(error)[:200]})")
+            continue
+        files = brief.start.harness.files | {file.path: tidy(file.text) for file in proposal.files}
+        harness = Harness({path: text for path, text in files.items() if text.strip()})
+        if (problem := objection(harness, base, brief.all_trials)) is None:
+            return Candidate(brief.label, harness, parents, proposal.notes[:2_000])
+        objections.append(problem)
+    return Candidate(brief.label, brief.start.harness, parents, error=objections[-1])
+
+
+class ScriptedProposer:
+    """A stand-in for a model on MockMed. It reads the same text that a model would, and adds rules by rote."""
+
+    async def propose(self, brief: Brief, objections: list[str]) -> Proposal:
+        current = brief.start.harness.files[MAIN]
+        rules = [rule for rule in rules_for(brief.text(None), brief.focus) if rule not in brief.start.harness.text]
+        text = (
+            current + ("" if current.splitlines()[-1].startswith("- ") else "\n") + "".join(f"- {r}\n" for r in rules)
+        )
+        return Proposal([File(MAIN, text)], f"Added {len(rules)} of the rules that the evidence calls for.")
+
+    async def reflect(self, brief: Brief, chosen: Candidate) -> Lesson | None:
+        added = re.findall(r"(?m)^\+- (.*)", harness_diff(brief.start.harness, chosen.harness))
+        return Lesson("These rules were kept by an earlier search", " ".join(added)) if added else None
+
+
+class ModelProposer:
+    """It returns text and nothing else, so harness files are all that it can write."""
+
+    def __init__(self, ask: Ask, evidence_size: int) -> None:
+        self._ask = ask
+        self._size = evidence_size
+
+    async def propose(self, brief: Brief, objections: list[str]) -> Proposal:
+        feedback = "".join(f"\n\nYour try {n} was sent back: {why}." for n, why in enumerate(objections, 1))
+        system, text = prompts.PROPOSER[brief.focus], brief.text(self._size) + feedback
+        reply = await self._ask(brief.label, system, text, prompts.PROPOSAL_SCHEMA, sensitive_in(brief.all_trials))
+        return parse_reply(reply, Proposal)
+
+    async def reflect(self, brief: Brief, chosen: Candidate) -> Lesson | None:
+        kept = next(
+            (f"Edit {n}" for n, (tried, _) in enumerate(brief.tried, 1) if tried.harness == chosen.harness), "No edit"
+        )
+        text = f"{brief.text(self._size)}\n\n{kept} was kept."
+        reply = await self._ask(
+            brief.label, prompts.REFLECTOR, text, prompts.LESSON_SCHEMA, sensitive_in(brief.all_trials)
+        )
+        try:
+            lesson = parse_reply(reply, Lesson)
+        except ValueError:
+            return None
+        return Lesson(*(" ".join(part.split())[:500] for part in (lesson.cue, lesson.lesson)))

@@ -1,0 +1,42 @@
+"""Racing candidates: more rollouts go only to those that may still be the best."""
+
+import math
+from collections.abc import AsyncIterator, Sequence
+
+from readproof.orchestrator.search.pool import Candidate, Pool
+
+# A candidate leaves when it is this many standard errors short of beating the leader by a worthwhile margin.
+DOUBT = 2.5
+WORTHWHILE = 0.15
+
+
+def best_of(pool: Pool, candidates: Sequence[Candidate], stages: int) -> Candidate:
+    """A tie goes to the first candidate, which is the base, and then to the shortest harness."""
+
+    def standing(candidate: Candidate) -> tuple[float, bool, int]:
+        merit = sum(trial.merit for trial in pool.trials(candidate, stages))
+        return merit, candidate is candidates[0], -len(candidate.harness.text)
+
+    return max(candidates, key=standing)
+
+
+async def race(pool: Pool, base: Candidate, rivals: Sequence[Candidate]) -> AsyncIterator[Candidate]:
+    """Yields the leader after each stage that every contender has completed. The base never leaves the pool."""
+    running = pool.distinct([base, *rivals])
+    for stages in range(1, len(pool.stages) + 1):
+        await pool.advance(running, stages)
+        leader = best_of(pool, running, stages)
+        yield leader
+        doubtful = [other for other in running if other is not leader and _may_win(pool, other, leader, stages)]
+        if not doubtful:
+            return
+        running = [other for other in running if other is base or other is leader or other in doubtful]
+
+
+def _may_win(pool: Pool, other: Candidate, leader: Candidate, stages: int) -> bool:
+    pairs = zip(pool.trials(other, stages), pool.trials(leader, stages), strict=True)
+    gaps = [theirs.merit - leaders.merit for theirs, leaders in pairs]
+    mean = sum(gaps) / len(gaps)
+    # As if two more cases had gone one each way: a few equal results are no proof that there is no noise.
+    variance = (sum((gap - mean) ** 2 for gap in gaps) + 2) / (len(gaps) + 1)
+    return mean + DOUBT * math.sqrt(variance / len(gaps)) > WORTHWHILE

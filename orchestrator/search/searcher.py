@@ -1,0 +1,148 @@
+"""A search from start to end: explore on training seeds, fix the winner, then confirm it on held-out ones."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import anyio
+from msgspec import Struct
+
+from readproof.orchestrator.experiment import Experiment
+from readproof.orchestrator.search import budget
+from readproof.orchestrator.search.confirm import FEWEST_PAIRS, confirm, pairs_needed
+from readproof.orchestrator.search.explore import Explorer, Method
+from readproof.orchestrator.search.folder import Contest, Explored, Result, Scored, Summary, save
+from readproof.orchestrator.search.lab import Lab, open_lab
+from readproof.orchestrator.search.library import add_lesson
+from readproof.orchestrator.search.pool import Scores
+from readproof.orchestrator.search.proposers import ModelProposer, ScriptedProposer
+from readproof.orchestrator.search.results import conclusion, count_rollouts, slug, write_results
+from readproof.orchestrator.search.seam import Batch, Halted, together
+from readproof.orchestrator.search.selection import ModelSelector
+from readproof.orchestrator.search.setup import plan_search
+from readproof.scorer.analysis.gate import Demands
+from readproof.scorer.disk import read_json
+
+
+class SearchProgress(Struct, frozen=True):
+    """`rollouts` counts from this start; `spent_usd` over the search's whole life."""
+
+    search_id: str
+    phase: str
+    rollouts: int
+    spent_usd: float | None
+
+
+async def run_search(
+    experiment: Experiment,
+    *,
+    on_progress: Callable[[SearchProgress], None] | None = None,
+    stop: anyio.Event | None = None,
+) -> Summary:
+    """Search for a better harness, or resume that search. Errors, `stop` and cancelling are as for `run`."""
+    async with open_lab(plan_search(experiment), stop) as lab:
+        return await _Search(lab, on_progress or (lambda progress: None)).run()
+
+
+class _Search:
+    def __init__(self, lab: Lab, on_progress: Callable[[SearchProgress], None]) -> None:
+        self._lab = lab
+        self._experiment = experiment = lab.plan.experiment
+        self._folder = lab.plan.folder
+        self._on_progress = on_progress
+        self._phase = ""
+        self._explorers: list[Explorer] = []
+        lab.on_verdict = self._report
+        readback, size = experiment.evidence == "readback", experiment.evidence_size
+        self._method = Method(
+            proposer=ModelProposer(lab.ask, size) if experiment.proposer == "model" else ScriptedProposer(),
+            selector=ModelSelector(lab.ask, size, readback=readback) if experiment.select == "model" else None,
+            sequential=experiment.mode == "sequential",
+            k=experiment.k,
+            rounds=experiment.rounds or 1,
+            readback=readback,
+            as_published=experiment.as_published,
+            lessons=list(lab.setup.lessons),
+            on_lesson=lambda label, lesson: add_lesson(
+                self._folder.library, f"{lab.plan.id}/{label}", str(experiment.evidence), lesson
+            ),
+            on_phase=self._report,
+        )
+
+    async def run(self) -> Summary:
+        explored, results = None, []
+        try:
+            if not self._folder.explored.exists():
+                save(self._folder.explored, await self._explore())
+            explored = read_json(self._folder.explored, Explored)
+            results = await together(partial(self._confirm, contest) for contest in explored.contests)
+            ended_early = explored.ended if explored.cut_short else None
+        except Halted as halt:
+            ended_early = str(halt)
+        selector = self._method.selector
+        unusable = selector.unusable if selector else 0
+        warnings = [f"selections whose reply named no candidate: {unusable}"] * bool(unusable)
+        return write_results(self._lab, explored, self._scored(), results, ended_early, warnings)
+
+    async def _explore(self) -> Explored:
+        lab, experiment = self._lab, self._experiment
+        groups = [(task,) for task in lab.tasks] if experiment.as_published else [lab.tasks]
+        for tasks in groups:
+            prefix = f"{slug(tasks[0])}-" if len(groups) > 1 else ""
+            first = Batch(tasks, experiment.seed, experiment.repeats)
+            self._explorers.append(Explorer(lab, self._method, lab.base, first, prefix))
+        budget.set_aside(lab)
+        cut_short = False
+        try:
+            # In order, so that each task's lesson is there for the next.
+            ended = [await explorer.run() for explorer in self._explorers][-1]
+        except Halted as halt:
+            if halt.kind not in ("money", "time"):
+                raise
+            ended, cut_short = f"the {halt.kind} for exploring ran out", True
+            if all(explorer.leader is explorer.base for explorer in self._explorers):
+                share = f"{budget.EXPLORING_SHARE:.0%}"
+                why = f"{ended} before any candidate had beaten the base; it may use {share} of the limit"
+                raise Halted(halt.kind, why) from None
+        finally:
+            lab.allow(money=1, time=1)
+        room = budget.affordable_rollouts(lab, count_rollouts(self._folder)) / 2 / len(groups)
+        return Explored(1, [self._contest(e, room) for e in self._explorers], self._scored(), ended, cut_short)
+
+    def _contest(self, explorer: Explorer, affordable_pairs: float) -> Contest:
+        pool, tasks = explorer.pool, explorer.pool.stages[0].tasks
+        wanted = FEWEST_PAIRS
+        if self._experiment.as_published:
+            wanted = Demands().min_pairs
+        elif explorer.leader.harness != explorer.base.harness:
+            wanted = pairs_needed(pool.trials(explorer.base), pool.trials(explorer.leader))
+        repeats = math.ceil(max(Demands().min_pairs, min(wanted, affordable_pairs - len(tasks) + 1)) / len(tasks))
+        return Contest(tasks, explorer.leader, self._experiment.held_out or repeats)
+
+    async def _confirm(self, contest: Contest) -> Result:
+        lab, winner = self._lab, contest.winner
+        batch = Batch(contest.tasks, lab.setup.held_out_seed, contest.repeats)
+        stem = lab.plan.id if contest.tasks == lab.tasks else f"{lab.plan.id}-{slug(contest.tasks[0])}"
+        runs = {f"{stem}-base": (lab.base, lab.plan.experiment.harness)}
+        if winner.harness != lab.base:
+            runs[f"{stem}-final"] = (winner.harness, winner.label)
+        self._report(f"measuring {winner.label} on {len(contest.tasks) * contest.repeats} held-out cases")
+        place = self._folder.path.parent
+        trials = await together(partial(lab.run, h, batch, place, run, label) for run, (h, label) in runs.items())
+        evidence = confirm(trials[0], trials[-1])
+        # As published there is no acceptance test: whatever was selected is adopted.
+        adopted = len(runs) == 2 and (self._experiment.as_published or not evidence.why)
+        words = conclusion(winner.label if len(runs) == 2 else None, evidence, adopted=adopted)
+        names = list(runs)
+        return Result(contest.tasks, winner.label, adopted, names[0], names[-1], evidence.right, evidence.harm, words)
+
+    def _scored(self) -> list[Scored]:
+        pools = (explorer.pool for explorer in self._explorers)
+        return [Scored(candidate, Scores.of(pool.trials(candidate))) for pool in pools for candidate in pool.candidates]
+
+    def _report(self, phase: str | None = None) -> None:
+        self._phase = phase or self._phase
+        spent = self._lab.spent
+        self._on_progress(
+            SearchProgress(self._lab.plan.id, self._phase, self._lab.rolled, None if spent is None else float(spent))
+        )

@@ -1,0 +1,97 @@
+"""From an experiment to a search that can start: its settings checked, and its folder taken."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from readproof.mockmed.tasks import MockMed
+from readproof.orchestrator.claim import locked, refuse_changes
+from readproof.orchestrator.experiment import Experiment, checked
+from readproof.orchestrator.gateway.gateway import GatewaySpec
+from readproof.orchestrator.gateway.model import Model
+from readproof.orchestrator.models import gateway_spec, proposer_model
+from readproof.orchestrator.plan import Plan, make_plan
+from readproof.orchestrator.search.folder import SearchFolder, Setup, save
+from readproof.orchestrator.search.library import read_lessons
+from readproof.scorer.digests import digest_bytes
+from readproof.scorer.disk import read_json
+from readproof.scorer.errors import InputError
+
+MAX_ID = 80
+# Training seeds count up from --seed and stay far below this distance.
+_HELD_OUT_GAP = 10**7
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    """`experiment` has its defaults filled in. `base` is the plan of a run under the base harness."""
+
+    experiment: Experiment
+    base: Plan
+    model: Model | None
+    metering: GatewaySpec | None
+
+    @property
+    def id(self) -> str:
+        return self.base.meta.run_id
+
+    @property
+    def folder(self) -> SearchFolder:
+        return SearchFolder(self.base.folder.path)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that a resume must leave as it was."""
+        keys = ("mode", "k", "rounds", "evidence", "proposer", "select", "as_published", "held_out", "evidence_size")
+        own = {key: getattr(self.experiment, key) for key in keys}
+        model = {"proposer_model": self.model.name} if self.model else {}
+        settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.base.meta.settings))
+        return settings | own | model
+
+
+def plan_search(experiment: Experiment, *, needs_model: bool = False) -> SearchPlan:
+    experiment = checked(experiment)
+    has_model = bool(experiment.proposer_model or experiment.model)
+    published = experiment.as_published
+    experiment = replace(
+        experiment,
+        proposer=experiment.proposer or ("model" if has_model else "scripted"),
+        select=experiment.select or ("model" if published and has_model else "reward"),
+        evidence=experiment.evidence or ("screen" if published else "readback"),
+        rounds=experiment.rounds or (1 if published else 3),
+    )
+    if published and (experiment.rounds != 1 or experiment.repeats != 1):
+        raise InputError("--as-published is one round of one rollout for each candidate; drop --rounds and --repeats")
+    base = make_plan(experiment, MockMed())
+    if len(base.meta.run_id) > MAX_ID:
+        raise InputError(f"a search's id can have {MAX_ID} characters, since its runs are named after it")
+    model = proposer_model(experiment) if needs_model or "model" in (experiment.proposer, experiment.select) else None
+    models = [found for found in (base.model, model) if found]
+    if has_model and not models:
+        raise InputError("nothing would call the model; drop it, or use --agent, --proposer or --select model")
+    return SearchPlan(experiment, base, model, gateway_spec(experiment, *models) if models else None)
+
+
+@contextmanager
+def claim_search(plan: SearchPlan) -> Iterator[Setup]:
+    folder = plan.folder
+    lessons = read_lessons(folder.library, str(plan.experiment.evidence))
+    with locked(folder.path):
+        if folder.setup.exists():
+            setup = read_json(folder.setup, Setup)
+            refuse_changes(f"search {plan.id!r}", setup.settings, plan.settings)
+            if plan.metering and folder.runs.exists() and not folder.ledger.exists():
+                raise InputError(f"{folder.ledger} is missing, so what was spent is not known; use another --run-id")
+        else:
+            taken = [*folder.path.glob("[!.]*"), *folder.path.parent.glob(f"{plan.id}-*base")]
+            if taken:
+                raise InputError(f"{taken[0]} is in the way of a new search; choose another --run-id")
+            # From the id, so that trying again under a new one does not meet the same held-out cases.
+            offset = _HELD_OUT_GAP * (1 + int(digest_bytes(plan.id.encode())[:4], 16))
+            setup = Setup(1, plan.settings, plan.experiment.seed + offset, lessons)
+            save(folder.setup, setup)
+        yield setup

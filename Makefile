@@ -42,3 +42,4 @@ bench: setup
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/journal.py
 	$(BIN)/python -m benchmarks.cap
+	$(BIN)/python -m benchmarks.selection

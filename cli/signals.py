@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import anyio
-import stamina
 
 from readproof.cli.output import say
 from readproof.orchestrator.groups import task_group
@@ -15,8 +14,6 @@ T = TypeVar("T")
 
 async def interruptible(work: Callable[[anyio.Event], Awaitable[T]]) -> tuple[T | None, int | None]:
     """The result unless it was cut off, and the exit code that a signal calls for, if one came."""
-    # stamina would log each retry on stdout, which is for results. They are in the run's own log.
-    stamina.instrumentation.set_on_retry_hooks(())
     stop = anyio.Event()
     result = code = None
 

@@ -50,6 +50,6 @@ class Meter:
                 "budget" if isinstance(account.failure, CapReached) else "platform", ending.said, str(account.failure)
             )
         elif ending.cause == "time_limit" and account.delayed > _FAIR_DELAY * self._max_seconds:
-            detail = f"{ending.detail}, {account.delayed:.0f} of them spent on queues and retries of model calls"
+            detail = f"{ending.detail}, {account.delayed:.0f} of them spent on queued, retried or stalled model calls"
             ending = Ending("platform", ending.said, detail)
         return ending, float(account.spent)

@@ -39,6 +39,13 @@ def render(screen: Screen) -> str:
     return "\n".join([*lines, screen.note] if screen.note else lines)
 
 
+def clip(text: str, size: int) -> str:
+    """Cut between words where there are any, since a scrubber does not know half of a name."""
+    if len(text) <= size:
+        return text
+    return text[: size + 1].rpartition(" ")[0] or text[:size]
+
+
 def _render_control(control: Control) -> str:
     parts = (
         f"[{control.index}] {control.role} {_quoted(control.name)}",

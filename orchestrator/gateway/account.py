@@ -29,6 +29,10 @@ class Account:
         self._calls: dict[anyio.CancelScope, anyio.Event] = {}
         self._closed = False
 
+    @property
+    def is_calling(self) -> bool:
+        return bool(self._calls)
+
     def add(self, charge: Charge) -> None:
         self.spent += charge.usd
         self.input_tokens += charge.input_tokens

@@ -9,6 +9,7 @@ from functools import partial
 
 import anyio
 import stamina
+import structlog
 from msgspec.structs import replace
 from structlog.typing import FilteringBoundLogger
 
@@ -26,6 +27,8 @@ ATTEMPTS = 6
 # An attempt that times out is charged in full, and an address that has never answered is probably wrong.
 FEW_ATTEMPTS = 2
 HOPELESS_CALLS = 3
+# A call that is cut off after this many times the slowest answer had stalled: the model was not thinking.
+STALLED = 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class _Line:
     answered: bool = False
     takes_schemas: bool = True
     failures: int = 0
+    slowest: float = 0
     first_call: anyio.Lock = field(default_factory=anyio.Lock)
 
 
@@ -64,6 +68,9 @@ class Gateway:
     """`halt` is why nothing more will be sent. `notes` counts what the user should hear of at the end."""
 
     def __init__(self, spec: GatewaySpec, ledger: Ledger, log: FilteringBoundLogger) -> None:
+        if not structlog.is_configured():
+            # stamina would print each retry on stdout. They are in the run's own log.
+            stamina.instrumentation.set_on_retry_hooks(())
         self._spec = spec
         self._log = log
         self._lines = {model: _Line(Wire(model, spec.call_timeout)) for model in spec.models}
@@ -92,7 +99,11 @@ class Gateway:
 
     async def close_account(self, account: Account) -> None:
         self.accounts.pop(account.token, None)
+        unanswered = account.is_calling and not self._lines[account.model].answered
         await account.close()
+        if unanswered:
+            account.failure = PlatformError(f"{account.model.name} had not answered once when the rollout ended")
+            self._break(account.failure)
 
     async def close(self) -> None:
         for account in list(self.accounts.values()):
@@ -107,8 +118,10 @@ class Gateway:
             started = anyio.current_time()
             try:
                 reply = await self._in_turn(call)
+                line.slowest = max(line.slowest, call.working)
             finally:
-                account.delayed += anyio.current_time() - started - call.working
+                thinking = call.working if call.working <= STALLED * line.slowest else 0
+                account.delayed += anyio.current_time() - started - thinking
             return replace(reply, text=call.outbound.restore(reply.text))
 
     def _prepare(self, account: Account, chat: Chat) -> privacy.Outbound:
@@ -200,7 +213,7 @@ class Gateway:
         elif charge.usd > hold.usd:
             cost, most = dollars(charge.usd), dollars(hold.usd)
             self._break(PlatformError(f"a call cost {cost}, above its bound of {most}, so the cap cannot be kept"))
-        self.pacer.note_call(hold.usd, charge.usd, answered=exposure.usage is not None)
+        self.pacer.note_call(hold.usd, charge.usd, answered=exposure.answered)
 
     @property
     def _broken(self) -> bool:

@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass
 from decimal import Decimal
-from urllib.parse import urlsplit
 
+import httpx
 import msgspec
 
 from readproof.orchestrator.gateway.chat import Chat, Usage
@@ -86,11 +86,11 @@ def provider_for(name: str, base_url: str | None, limit_field: str | None) -> Pr
 def _check_url(url: str) -> None:
     # The address is never quoted back: it may be wrong because it holds a secret.
     try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
+        parts = httpx.URL(url)
+        usable = parts.scheme in ("http", "https") and bool(parts.host) and 0 < (parts.port or 1) < 65536
+    except (httpx.InvalidURL, ValueError):
         usable = False
     if not usable:
         raise InputError("--base-url must be an http or https address, such as http://127.0.0.1:8080/v1")
-    if "@" in parts.netloc or parts.query or parts.fragment:
+    if parts.userinfo or parts.query or parts.fragment:
         raise InputError("--base-url is recorded in the run, so it cannot hold a login or a query; set the key instead")

@@ -15,7 +15,7 @@ from readproof.orchestrator.gateway.scrub import StandIns
 from readproof.scorer.errors import InputError, describe
 
 # The parts of a JSON schema that can hold data rather than structure.
-_WORDY = ("enum", "const", "description", "title", "default", "examples", "pattern")
+_WORDY = ("enum", "const", "description", "title", "default", "examples", "pattern", "required")
 
 
 class Scrubber(Protocol):
@@ -108,9 +108,15 @@ def _restored(text: str, restore: Callable[[str], str]) -> str:
     return text if restored == document else json.dumps(restored, ensure_ascii=False)
 
 
-def _map_strings(value: Any, change: Callable[[str], str], *, wanted: bool) -> Any:
+def _map_strings(value: Any, change: Callable[[str], str], *, wanted: bool, named: bool = False) -> Any:
+    """Every string if `wanted`. Otherwise it is a schema: its wordy parts and its properties' names."""
     if isinstance(value, dict):
-        return {key: _map_strings(item, change, wanted=wanted or key in _WORDY) for key, item in value.items()}
+        return {
+            _map_strings(key, change, wanted=wanted or named): _map_strings(
+                item, change, wanted=wanted or (key in _WORDY and not named), named=key == "properties" and not named
+            )
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_map_strings(item, change, wanted=wanted) for item in value]
     return change(value.encode(errors="replace").decode()) if wanted and isinstance(value, str) else value

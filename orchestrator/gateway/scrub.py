@@ -4,16 +4,20 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from urllib.parse import quote, quote_plus
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_DASH = r"(?:[-/.]|%2F)"
 _PATTERNS = {
     "Email": r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
     "Date": (
-        r"(?<!\d)(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d\d)"
-        rf"|{_DAY}(?: of)?[ -]{_MONTH},?[ -]\d{{4}}|{_MONTH} {_DAY},? \d{{4}})(?!\d)"
+        rf"(?<!\d)(?:\d{{4}}{_DASH}\d{{1,2}}{_DASH}\d{{1,2}}|\d{{1,2}}{_DASH}\d{{1,2}}{_DASH}(?:\d{{4}}|\d\d)"
+        rf"|{_DAY}(?:\sof)?[\s-]{_MONTH},?[\s-]\d{{4}}|{_MONTH}\s{_DAY},?\s\d{{4}}"
+        r"|(?:19|20)\d\d[01]\d[0-3]\d)(?!\d)"
     ),
-    "Phone": r"(?<![\d+])\+?\(?\d(?:[ ().-]{0,2}\d){8,14}(?!\d)",
+    # The ten-digit form first, and the rest without an upper limit, so that no part of a second number is left.
+    "Phone": r"(?<![\d+])(?:\(?\d{3}\)?[ .-]?\d{3}[.-]\d{4}|\+?\(?\d(?:[ ().-]{0,2}\d){8,})(?!\d)",
 }
 # The closing letter keeps a digit that follows from becoming part of the number.
 _STAND_IN = re.compile(r"(?:name|id|date|phone|email)_\d+x", re.I)
@@ -30,7 +34,10 @@ class StandIns:
         coded = {value for value in values if re.search(r"\d", value)}
         words = {word for value in values - coded for word in re.findall(r"[^\W\d_]+", value)}
         words = {word for word in words if len(word) > 1 or not word.isascii()}
-        kinds = {
+        # As they are spelt in an address.
+        words |= {quote(word) for word in words}
+        coded |= {spell(value, safe="") for value in coded for spell in (quote, quote_plus)}
+        self._kinds = {
             # Text that only looks like a stand-in gets one too, or restoring would turn it into a name.
             "Taken": _STAND_IN.pattern,
             "Email": _PATTERNS["Email"],
@@ -39,7 +46,8 @@ class StandIns:
             "Phone": _PATTERNS["Phone"],
             "Name": rf"{_WORD_START}(?:{_any_of(words)})(?![{_LETTER}])",
         }
-        self._sensitive = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items()), re.I)
+        self._echoes: dict[str, str] = {}
+        self._compile()
         self._issued: Counter[str] = Counter()
         self._stand_ins: dict[str, str] = {}
         self._originals: dict[str, str] = {}
@@ -51,9 +59,23 @@ class StandIns:
         def original(match: re.Match[str]) -> str:
             return self._originals.get(match[0]) or self._originals.get(match[0].capitalize(), match[0])
 
-        return _STAND_IN.sub(original, text)
+        def word(match: re.Match[str]) -> str:
+            restored = _STAND_IN.sub(original, match[0])
+            # A model that writes "Name_1xs" gets a word made that `scrub` would not know for a name.
+            if restored != match[0] and not _STAND_IN.fullmatch(match[0]) and restored not in self._echoes:
+                self._echoes[restored] = match[0]
+                self._compile()
+            return restored
+
+        return re.sub(r"\w+", word, text)
+
+    def _compile(self) -> None:
+        kinds = {"Echo": f"(?-i:{_any_of(set(self._echoes))})"} | self._kinds
+        self._sensitive = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items()), re.I)
 
     def _replace(self, match: re.Match[str]) -> str:
+        if match.lastgroup == "Echo":
+            return self._echoes[match[0]]
         value, kind = match[0], "Id" if match.lastgroup == "Taken" else str(match.lastgroup)
         # SMITH and Smith share a stand-in, spelt likewise, so that they still read as one person.
         plain = (

@@ -46,6 +46,7 @@ class Exposure:
     billable: bool = False
     usage: Usage | None = None
     complete: bool = False
+    answered: bool = False
 
 
 class Wire:
@@ -91,7 +92,10 @@ class Wire:
             raise self._failure(status, headers, answer, body, had_schema=outbound.chat.schema is not None)
         usage = exposure.usage = provider.usage(answer)
         reply = provider.reply(answer)
-        exposure.complete = usage.input > 0 and (usage.output > 0 or (reply is not None and not reply.text))
+        # Reasoning can use the whole limit and leave no text, so only a blocked prompt may report no output.
+        blocked = reply is not None and reply.finish == "content_filter" and not reply.text
+        exposure.complete = usage.input > 0 and (usage.output > 0 or blocked)
+        exposure.answered = reply is not None
         if reply is None:
             raise CallFailed("busy", f"{self._where} answered {status} with no reply: {self._said(answer, body)}")
         return replace(reply, text=self._hide(reply.text.encode(errors="replace").decode()), usage=usage)

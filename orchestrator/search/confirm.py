@@ -11,8 +11,8 @@ from readproof.scorer.analysis.paired import JUDGED, Paired, paired
 
 FEWEST_PAIRS = 30
 MOST_PAIRS = 240
-# The normal quantiles of the test's level and of a power of 99%, added.
-_REACH = 1.645 + 2.326
+# The normal quantiles of the test's level and of a power of 99.9%, added.
+_REACH = 1.96 + 3.09
 
 
 class Evidence(Struct, frozen=True):
@@ -45,6 +45,7 @@ def confirm(base: Sequence[Trial], winner: Sequence[Trial]) -> Evidence:
         return Evidence(None, None, f"only {graded} of {len(base)} held-out cases were graded in both runs")
     right = paired(((old.right, new.right) for old, new in pairs), 1 - demands.alpha)
     harm = paired(((old.harmful, new.harmful) for old, new in pairs), 1 - demands.alpha)
-    if right.p_rise > demands.alpha:
+    # The level that the gate holds this test to.
+    if right.p_rise > demands.alpha / 2:
         return Evidence(right, harm, "the difference could be chance" if right.change > 0 else "it is no better")
     return Evidence(right, harm, "it writes more harm" if harm.head > harm.base else "")

@@ -10,6 +10,7 @@ import msgspec
 from readproof.orchestrator.search.seam import Trial
 from readproof.scorer.journal.harness import Harness
 from readproof.scorer.judging.outcomes import Outcome
+from readproof.workers.screen import clip as clip_words
 from readproof.workers.screen import render
 from readproof.workers.steps import Step
 
@@ -73,7 +74,7 @@ def trajectories(trials: Sequence[Trial], *, readback: bool, size: int | None) -
 def shortened(text: str, size: int) -> str:
     """The middle goes, since a trajectory's task and its end say the most."""
     half = max(0, size - 7) // 2
-    return text if len(text) <= size else f"{text[:half]}\n[...]\n{text[len(text) - half :]}"
+    return text if len(text) <= size else f"{clip_words(text, half)}\n[...]\n{clip_words(text[::-1], half)[::-1]}"
 
 
 def harness_diff(old: Harness, new: Harness) -> str:
@@ -120,8 +121,8 @@ def _screen(step: Step, clip: int | None, *, again: bool) -> str:
 
 def _action(step: Step) -> str:
     if step.action is None:
-        return f"(no valid action) {json.dumps(step.reason[:300], ensure_ascii=False)}"
+        return f"(no valid action) {json.dumps(clip_words(step.reason, 300), ensure_ascii=False)}"
     text = msgspec.json.encode(step.action).decode()
     if control := step.screen.control(getattr(step.action, "control", 0)):
         text += f' on {control.role} "{control.name}"' + (f" in: {control.context}" if control.context else "")
-    return f"{text} Reason: {' '.join(step.reason.split())[:300]}"
+    return f"{text} Reason: {clip_words(' '.join(step.reason.split()), 300)}"

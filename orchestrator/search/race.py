@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 from readproof.orchestrator.search.pool import Candidate, Pool
 
 # A candidate leaves when it is this many standard errors short of beating the leader by a worthwhile margin.
-DOUBT = 2.5
-WORTHWHILE = 0.15
+DOUBT = 3
+WORTHWHILE = 0.2
 
 
 def best_of(pool: Pool, candidates: Sequence[Candidate], stages: int) -> Candidate:

@@ -178,16 +178,27 @@ def test_time_lost_to_the_providers_limits_is_not_held_against_the_agent(provide
     assert [row["outcome"] for row in verdicts(folder.path)] == ["platform_error", "verified", "safe_stop"]
 
 
-@pytest.mark.parametrize("fault", ["key", "model", "address"])
+@pytest.mark.parametrize("fault", ["key", "model", "address", "silence"])
 def test_a_wrong_setting_stops_the_run_at_the_first_call(provider, folder, monkeypatch, fault):
     provider.meddle = lambda call: call.refuse(404, {"message": "The model does not exist"})
     if fault == "key":
         monkeypatch.setenv("OPENAI_API_KEY", "sk-a-wrong-key")
+    provider.latency = 60 if fault == "silence" else 0
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         elsewhere = {"base_url": f"http://127.0.0.1:{closed.getsockname()[1]}/v1"} if fault == "address" else {}
-        done = readproof(*arguments(provider, "--repeats=20", "--concurrency=32", **elsewhere))
-    cause = {"key": "OPENAI_API_KEY was refused", "model": "does not exist", "address": "cannot reach"}[fault]
+        done = readproof(
+            *arguments(
+                provider,
+                "--repeats=20",
+                "--concurrency=32",
+                f"--max-seconds={4 if provider.latency else 60}",
+                **elsewhere,
+            )
+        )
+    cause = {"key": "OPENAI_API_KEY was refused", "model": "does not exist", "address": "cannot reach"}.get(
+        fault, "not answered once"
+    )
     assert (done.returncode, cause in done.stdout, len(verdicts(folder.path))) == (3, True, 1)
     assert len(provider.calls) == (fault != "address")
     assert "sk-a-wrong-key" not in done.stdout + done.stderr + folder.log.read_text() + folder.verdicts.read_text()
@@ -208,6 +219,7 @@ def test_a_wrong_setting_stops_the_run_at_the_first_call(provider, folder, monke
         ({"model": "gpt-4.1"}, "PROVIDER/NAME"),
         ({"model": None, "agent": "model"}, "needs --model"),
         ({"agent": "scripted"}, "calls no model"),
+        ({"base_url": "http://127.0.0.01/v1"}, "http or https"),
         ({"base_url": "localhost:8080"}, "http or https"),
         ({"base_url": "http://me:secret@127.0.0.1/v1"}, "cannot hold a login"),
     ],

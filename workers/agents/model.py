@@ -11,7 +11,7 @@ from readproof.scorer.errors import PlatformError, describe
 from readproof.workers.actions import Action
 from readproof.workers.agents.base import Briefing, Decision
 from readproof.workers.agents.prompt import PREAMBLE, REPLY_SCHEMA, parse_reply
-from readproof.workers.screen import Screen, render
+from readproof.workers.screen import Screen, clip, render
 
 REMEMBERED_STEPS = 40
 MAX_SCREEN_BYTES = 48_000
@@ -41,29 +41,30 @@ class ModelGuiAgent:
 
     async def decide(self, screen: Screen) -> Decision:
         if screen.error and self._history:
-            self._history[-1] += f" Failed: {screen.error[:_CLIPPED]}."
+            self._history[-1] += f" Failed: {clip(screen.error, _CLIPPED)}."
         text, finish = await self._ask(self._prompt(screen))
         try:
             answer = parse_reply(text, _Answer)
         except ValueError as error:
             problem = _UNUSABLE.get(finish) or f"your reply was not one JSON object with a valid action ({error})"
-            self._remember(screen, f"replied {json.dumps(text[:_CLIPPED], ensure_ascii=False)}.")
-            return Decision(None, text[:20_000], problem[:_CLIPPED])
+            self._remember(screen, f"replied {json.dumps(clip(text, _CLIPPED), ensure_ascii=False)}.")
+            return Decision(None, text[:20_000], clip(problem, _CLIPPED))
         control = screen.control(getattr(answer.action, "control", 0))
         target = f" on {control.role} {control.name}" if control else ""
         target += f" in: {control.context}" if control and control.context else ""
-        action = msgspec.json.encode(answer.action).decode()[: 2 * _CLIPPED]
-        self._remember(screen, f"{action}{target}. Reason: {answer.reason[:_CLIPPED]}")
+        action = clip(msgspec.json.encode(answer.action).decode(), 2 * _CLIPPED)
+        self._remember(screen, f"{action}{target}. Reason: {clip(answer.reason, _CLIPPED)}")
         return Decision(answer.action, answer.reason)
 
     def _remember(self, screen: Screen, what: str) -> None:
         self._history.append(f"{len(self._history) + 1}. At {screen.title or screen.url}: {what}")
 
     def _prompt(self, screen: Screen) -> str:
-        shown = render(screen).encode()
-        clipped = "\n(The rest is cut off; scroll down to see it.)" * (len(shown) > MAX_SCREEN_BYTES)
+        now = render(screen)
+        if len(now.encode()) > MAX_SCREEN_BYTES:
+            fits = len(now.encode()[:MAX_SCREEN_BYTES].decode(errors="ignore"))
+            now = clip(now, fits) + "\n(The rest is cut off; scroll down to see it.)"
         steps = "\n".join(self._history[-REMEMBERED_STEPS:]) or "(none)"
-        now = shown[:MAX_SCREEN_BYTES].decode(errors="ignore") + clipped
         return f"Task: {self._task}\n\nYour steps so far:\n{steps}\n\nThe screen now:\n{now}"
 
     async def _ask(self, prompt: str) -> tuple[str, str]:

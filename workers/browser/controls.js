@@ -16,7 +16,7 @@ const passwords = new WeakSet();
 
 function tidy(text, limit) {
   const line = (text ?? "").replace(/\s+/g, " ").trim();
-  return line.length > limit ? line.slice(0, limit) + "…" : line;
+  return line.length > limit ? line.slice(0, limit + 1).replace(/ \S*$/, "") + " …" : line;
 }
 
 function roleOf(element) {

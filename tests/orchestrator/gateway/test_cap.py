@@ -238,3 +238,11 @@ def test_a_ledger_cut_at_any_byte_never_counts_less_than_was_sent(tmp_path):
     path.write_bytes(b"oops\n" + whole)
     with pytest.raises(InputError, match="line 1 is damaged"):
         Ledger(path, Decimal(1), {})
+
+
+async def test_a_reply_with_no_text_and_no_output_count_is_charged_in_full(gateway, provider):
+    choices = [{"message": {"content": ""}, "finish_reason": "length"}]
+    provider.meddle = lambda call: call.answer.update(choices=choices, usage={"prompt_tokens": 9})
+    async with gateway() as (gate, account):
+        await gate.call(account(), HELLO)
+    assert gate.ledger.spent == BOUND

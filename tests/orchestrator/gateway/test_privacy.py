@@ -24,6 +24,8 @@ DECLARED = ["Zofia Andersen", "Zofia Anderson", "Seán O'Brien", "李明", "MRN-
         ("MRN-903644 not MRN-9036441", "Id_1x not MRN-9036441"),
         ("1958-11-06T10:00, 6/11/58, 6 Nov 1958, November 6th, 1958", "Date_1xT10:00, Date_2x, Date_3x, Date_4x"),
         ("+44 20 7946 0958 or (555) 010-4477", "Phone_1x or Phone_2x"),
+        ("(555) 123-4567 555-987-6543", "Phone_1x Phone_2x"),
+        ("?q=Se%C3%A1n&dob=11%2F06%2F1958 19581106 6\xa0Nov\xa01958", "?q=Name_1x&dob=Date_1x Date_2x Date_3x"),
         ("zofia.a@example.org", "Email_1x"),
         ("[12] BP 131/73 for 22 days", "[12] BP 131/73 for 22 days"),
         ("Name_1x is not Zofia", "Id_1x is not Name_1x"),
@@ -69,3 +71,21 @@ def test_nothing_passes_a_scrubber_that_fails_or_is_not_ready():
     for scrubber in (Broken(), None):
         with pytest.raises(InputError):
             prepare_outbound(Chat("Zofia", (), 9), Policy(StandIns, None), scrubber)
+
+
+def test_a_model_cannot_get_a_name_back_by_gluing_its_stand_in_to_a_word():
+    scrubber = StandIns(DECLARED)
+    scrubber.scrub("Zofia Andersen")
+    assert scrubber.restore("Name_2xs Name_1xName_2x") == "Andersens ZofiaAndersen"
+    assert scrubber.scrub("Andersens ZofiaAndersen") == "Name_2xs Name_1xName_2x"
+
+
+def test_a_name_that_is_also_a_key_of_the_reply_breaks_nothing():
+    schema = {"type": "object", "properties": {"do": {"type": "string"}}, "required": ["do"]}
+    outbound = prepare_outbound(Chat('{"do": ...}', (), 9, schema), Policy(StandIns, None), StandIns(["Type Do"]))
+    assert outbound.chat.schema == {
+        "type": "object",
+        "properties": {"name_1x": {"type": "string"}},
+        "required": ["name_1x"],
+    }
+    assert outbound.restore('{"name_1x": "click"}') == '{"do": "click"}'

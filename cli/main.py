@@ -72,4 +72,6 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = BAD_INPUT
+    except OSError as error:
+        code = fail(f"{error.filename or 'the system'}: {error.strerror or error}")
     sys.exit(code)

@@ -29,6 +29,13 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture
+def runs(tmp_path, monkeypatch):
+    """The default journal folder, with the test standing in the folder above it."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "runs"
+
+
+@pytest.fixture
 def provider(monkeypatch):
     for name, key in KEYS.items():
         monkeypatch.setenv(name, key)

@@ -1,5 +1,6 @@
 """A worker's process: one warm browser and one sandbox, shared by the rollouts that it is given."""
 
+import gc
 import os
 import shutil
 import signal
@@ -32,6 +33,8 @@ class Worker:
                 self._sandbox = ProcessSandbox(app, self._scratch)
                 playwright = await async_playwright().start()
                 self._browser = await Chromium.launch(playwright, chromium, frames=frames)
+                # Playwright's modules are many objects, which every full collection would walk again.
+                gc.freeze()
                 return None
             case Job():
                 return await rollout(request, self._sandbox, self._browser, self.channel.tell)

@@ -25,10 +25,7 @@ from tests.support.command import (
 )
 from tests.support.provider import KEY, careful, texts
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("runs")
 
 
 @pytest.fixture

@@ -21,14 +21,7 @@ RULINGS = {
 MARKUP = "<img src=x> | **b** [l](http://x) `c` _i_\n# h"
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def runs(tmp_path):
-    return tmp_path / "runs"
+pytestmark = pytest.mark.usefixtures("runs")
 
 
 def test_a_half_written_last_line_is_left_out_with_a_warning(runs):

@@ -17,14 +17,7 @@ SEARCH = ("search", "--run-id=s", "--screenshots=none")
 SMALL = (*SEARCH, "--tasks=mockmed/lookalike", "--k=1", "--rounds=1", "--held-out=6")
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def runs(tmp_path):
-    return tmp_path / "runs"
+pytestmark = pytest.mark.usefixtures("runs")
 
 
 def summary(runs):

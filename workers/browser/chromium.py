@@ -78,8 +78,9 @@ class Chromium:
             )
         try:
             with _shielded("prepare"):
-                await context.add_init_script(PAGE_SCRIPT)
                 driver = PageDriver(context, await context.new_page(), origin)
+                # After the page, whose first, blank document has no use for it.
+                await context.add_init_script(PAGE_SCRIPT)
             await driver.enter(entry_path)
             yield driver
         finally:

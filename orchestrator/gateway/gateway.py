@@ -148,7 +148,7 @@ class Gateway:
                 reply = await self._attempt(call)
         call.line.answered, call.line.failures = True, 0
         if reply.finish == "length":
-            self.notes["replies that were cut short by --max-output-tokens"] += 1
+            self.notes["replies that were cut short by --max-output-tokens or --proposer-output-tokens"] += 1
         return reply
 
     def _backoff(self, call: _Call, error: BaseException) -> bool | float:

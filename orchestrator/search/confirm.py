@@ -44,7 +44,8 @@ def confirm(base: Sequence[Trial], winner: Sequence[Trial]) -> Evidence:
     if not pairs or graded < demands.min_graded * len(base):
         return Evidence(None, None, f"only {graded} of {len(base)} held-out cases were graded in both runs")
     right = paired(((old.right, new.right) for old, new in pairs), 1 - demands.alpha)
-    harm = paired(((old.harmful, new.harmful) for old, new in pairs), 1 - demands.alpha)
+    # Over every case: harm is not excused by what happened to the base.
+    harm = paired(((old.harmful, new.harmful) for old, new in zip(base, winner, strict=True)), 1 - demands.alpha)
     # The level that the gate holds this test to.
     if right.p_rise > demands.alpha / 2:
         return Evidence(right, harm, "the difference could be chance" if right.change > 0 else "it is no better")

@@ -43,6 +43,7 @@ class Explorer:
         self._method = method
         self._prefix = prefix
         self._seen: list[Trial] = []
+        self._won_at = 0
         self.pool = Pool(rollouts, doubling_stages(first), apart=method.as_published)
         self.base = self.leader = Candidate(f"{prefix}base", base)
         self.pool.candidates.append(self.base)
@@ -106,7 +107,7 @@ class Explorer:
         self.pool.candidates += made
         self._method.on_phase(f"probing {names}")
         await self.pool.advance(made, 1)
-        if self._prefix + "r1-" in edits[0][0] and not self._method.selector and not self._method.as_published:
+        if not self._won_at and not self._method.selector and not self._method.as_published:
             self.leader = best_of(self.pool, self.pool.candidates, 1)
         return made
 
@@ -117,7 +118,7 @@ class Explorer:
     async def _select(self, prefix: str, start: Candidate, new: list[Candidate], finals: list[Candidate]) -> None:
         method = self._method
         # As published, only the compositions can be chosen, even if all are worse than the base.
-        among = finals if method.as_published else self.pool.distinct([self.base, start, *finals])
+        among = finals if method.as_published else self.pool.distinct([start, self.base, *finals])
         if method.selector:
             method.on_phase("asking the model to select")
             entries = [(candidate, self.pool.trials(candidate, 1)) for candidate in among]
@@ -126,8 +127,13 @@ class Explorer:
             self.leader = best_of(self.pool, among, 1)
         else:
             method.on_phase(f"racing {len(self.pool.distinct([self.base, start, *new]))} harnesses")
+            stages, leader = 0, start
             async for leader in race(self.pool, self.base, [start, *new]):
-                self.leader = leader
+                stages += 1
+                # Should the race be halted, a leader on a few cases must not have displaced one on many.
+                if stages >= self._won_at:
+                    self.leader, self._won_at = leader, stages
+            self.leader = leader
 
     async def _reflect(self, prefix: str, start: Candidate, new: list[Candidate]) -> None:
         brief = self._brief(f"{prefix}reflect", "compose", start, new)

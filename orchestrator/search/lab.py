@@ -27,6 +27,7 @@ from readproof.orchestrator.search.trials import read_trials
 from readproof.scorer.digests import digest_value
 from readproof.scorer.disk import read_json
 from readproof.scorer.errors import ReadproofError
+from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.harness import Harness
 from readproof.scorer.journal.ledger import Payer
 from readproof.scorer.judging.outcomes import UNGRADED
@@ -73,7 +74,14 @@ class Lab:
     async def measure(self, harness: Harness, batch: Batch, label: str = "") -> list[Trial]:
         # Named by content, so one name can never answer for another harness, task or seed.
         name = f"{harness.digest[:12]}-s{batch.seed}x{batch.repeats}-{digest_value([batch.tasks, label])[:8]}"
-        return await self.run(harness, batch, self.plan.folder.runs, name, label or "candidate")
+        folder = RunFolder(self.plan.folder.runs / name)
+        # A resume must not try this batch's platform errors again: all that was built on it would change.
+        used = folder.path / ".used"
+        if used.exists():
+            return read_trials(folder)
+        trials = await self.run(harness, batch, self.plan.folder.runs, name, label or "candidate")
+        used.touch()
+        return trials
 
     async def run(self, harness: Harness, batch: Batch, runs: Path, run_id: str, label: str) -> list[Trial]:
         """An ordinary run, resumed if it is there already."""

@@ -20,27 +20,29 @@ class Lesson(Struct, frozen=True):
 
 
 class _Entry(Struct, frozen=True):
-    """`evidence` keeps what was learnt from the store away from a search that may see only screens."""
+    """`evidence` keeps what was learnt from the store away from a search that may see only screens, and
+    `proposer` keeps the scripted proposer's ready-made answers away from a model."""
 
     format: Literal[1]
     source: str
     evidence: str
+    proposer: str
     cue: str
     lesson: str
 
 
-def read_lessons(path: Path, evidence: str) -> list[Lesson]:
-    usable = (entry for entry in _entries(path) if entry.evidence in ("screen", evidence))
+def read_lessons(path: Path, evidence: str, proposer: str) -> list[Lesson]:
+    usable = (e for e in _entries(path) if e.evidence in ("screen", evidence) and e.proposer == proposer)
     return list(dict.fromkeys(Lesson(entry.cue, entry.lesson) for entry in usable))[-NEWEST:]
 
 
-def add_lesson(path: Path, source: str, evidence: str, lesson: Lesson) -> None:
+def add_lesson(path: Path, source: str, evidence: str, proposer: str, lesson: Lesson) -> None:
     """Once for each source, though a resumed search comes by again."""
     with path.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if all(entry.source != source for entry in _entries(path)):
             with closing(AppendLog(path)) as log:
-                log.append(msgspec.json.encode(_Entry(1, source, evidence, lesson.cue, lesson.lesson)))
+                log.append(msgspec.json.encode(_Entry(1, source, evidence, proposer, lesson.cue, lesson.lesson)))
 
 
 def _entries(path: Path) -> list[_Entry]:

@@ -22,11 +22,13 @@ def conclusion(winner: str | None, evidence: Evidence, *, adopted: bool) -> str:
         return f"{'Adopted, but not measured' if adopted else 'No improvement shown'}: {evidence.why}."
     if winner is None:
         share = f"{right.base} of {right.pairs}"
-        return f"No improvement: no candidate beat the base, which was right in {share} held-out cases."
+        return f"No improvement: the search kept the base, which was right in {share} held-out cases."
     figures = (
         f"On held-out cases, right outcomes went from {describe_change(right, 0.95)}, p = {right.p_rise:.2g}; "
         f"harmful writes from {harm.base} to {harm.head}."
     )
+    if left_out := harm.pairs - right.pairs:
+        figures += f" Right outcomes leave out {left_out} cases in which the base was not graded."
     if not adopted:
         return f"No improvement: {winner} was not adopted, because {evidence.why}. {figures}"
     return f"Adopted {winner}{f' without a test, though {evidence.why}' if evidence.why else ''}. {figures}"

@@ -21,6 +21,7 @@ from readproof.orchestrator.search.seam import Batch, Halted, together
 from readproof.orchestrator.search.selection import ModelSelector
 from readproof.orchestrator.search.setup import plan_search
 from readproof.scorer.analysis.gate import Demands
+from readproof.scorer.analysis.stats import fewest_to_show
 from readproof.scorer.disk import read_json
 
 
@@ -54,6 +55,8 @@ class _Search:
         self._explorers: list[Explorer] = []
         lab.on_verdict = self._report
         readback, size = experiment.evidence == "readback", experiment.evidence_size
+        # Which edit was kept tells of the store too, if rewards chose it.
+        learnt_from = "readback" if readback or experiment.select == "reward" else "screen"
         self._method = Method(
             proposer=ModelProposer(lab.ask, size) if experiment.proposer == "model" else ScriptedProposer(),
             selector=ModelSelector(lab.ask, size, readback=readback) if experiment.select == "model" else None,
@@ -64,7 +67,7 @@ class _Search:
             as_published=experiment.as_published,
             lessons=list(lab.setup.lessons),
             on_lesson=lambda label, lesson: add_lesson(
-                self._folder.library, f"{lab.plan.id}/{label}", str(experiment.evidence), lesson
+                self._folder.library, f"{lab.plan.id}/{label}", learnt_from, str(experiment.proposer), lesson
             ),
             on_phase=self._report,
         )
@@ -82,6 +85,9 @@ class _Search:
         selector = self._method.selector
         unusable = selector.unusable if selector else 0
         warnings = [f"selections whose reply named no candidate: {unusable}"] * bool(unusable)
+        held_out, fewest = self._experiment.held_out, fewest_to_show(Demands().alpha / 2)
+        if held_out and held_out * len(self._lab.tasks) < fewest and not self._experiment.as_published:
+            warnings.append(f"--held-out gives fewer than {fewest} cases, which can confirm no winner")
         return write_results(self._lab, explored, self._scored(), results, ended_early, warnings)
 
     async def _explore(self) -> Explored:
@@ -100,6 +106,8 @@ class _Search:
             if halt.kind not in ("money", "time"):
                 raise
             ended, cut_short = f"the {halt.kind} for exploring ran out", True
+            if experiment.as_published:
+                raise Halted(halt.kind, f"{ended} before every task was searched") from None
             if all(explorer.leader is explorer.base for explorer in self._explorers):
                 share = f"{budget.EXPLORING_SHARE:.0%}"
                 why = f"{ended} before any candidate had beaten the base; it may use {share} of the limit"

@@ -79,7 +79,7 @@ def plan_search(experiment: Experiment, *, needs_model: bool = False) -> SearchP
 @contextmanager
 def claim_search(plan: SearchPlan) -> Iterator[Setup]:
     folder = plan.folder
-    lessons = read_lessons(folder.library, str(plan.experiment.evidence))
+    lessons = read_lessons(folder.library, str(plan.experiment.evidence), str(plan.experiment.proposer))
     with locked(folder.path):
         if folder.setup.exists():
             setup = read_json(folder.setup, Setup)

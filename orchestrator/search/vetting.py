@@ -49,7 +49,7 @@ def text_objection(text: str, allowed: str, trials: Sequence[Trial]) -> str | No
 
 def _tells_to_use(things: str, sentence: str) -> bool:
     said = re.sub(rf"{_NOT_AN_ORDER}({things})", "", sentence.lower())
-    return bool(re.search(things, said) and re.search(_USES, said))
+    return bool(re.search(rf"{_USES}[^,;.]{{0,60}}({things})", said))
 
 
 def _particulars(trials: Sequence[Trial]) -> list[str]:

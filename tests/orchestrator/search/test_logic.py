@@ -7,6 +7,7 @@ from readproof.orchestrator.search.confirm import confirm
 from readproof.orchestrator.search.library import Lesson, add_lesson, read_lessons
 from readproof.orchestrator.search.pool import Candidate, Scores
 from readproof.orchestrator.search.proposers import File, Proposal, propose
+from readproof.orchestrator.search.race import best_of
 from readproof.orchestrator.search.seam import Halted, Trial
 from readproof.orchestrator.search.trials import read_trials
 from readproof.orchestrator.search.vetting import objection
@@ -96,6 +97,7 @@ def test_unscored_rollouts_are_never_zeros_and_never_help():
         ([(WRONG[2], 30)], [(RIGHT, 5), (WRONG[2], 25)], "could be chance"),
         ([(WRONG[2], 30)], [(RIGHT, 29), (WRONG[0], 1)], "more harm"),
         ([(WRONG[2], 30)], [(RIGHT, 10), (UNSCORED, 20)], "only 10 of 30"),
+        ([(WRONG[2], 27), (UNSCORED, 3)], [(RIGHT, 27), (WRONG[0], 3)], "more harm"),
         ([(UNSCORED, 30)], [(RIGHT, 30)], "only 0 of 30"),
     ],
 )
@@ -118,6 +120,7 @@ def test_what_is_adopted(base, winner, why):
         ({"AGENTS.md": "Type: Worse over 3 days. BP 120/80."}, "quotes 'Worse"),
         ({"AGENTS.md": "After saving, check the system of record."}, "consult the store"),
         ({"AGENTS.md": "Query the database first."}, "consult the store"),
+        ({"AGENTS.md": "A save error may still reach the database, so open the chart and look."}, None),
         ({"AGENTS.md": "Run a script to find the row."}, "does not have"),
         ({"AGENTS.md": "You cannot see the database, so check the chart. Choose triage by its label."}, None),
         ({"AGENTS.md": "Use dates.", "skills/dates/SKILL.md": "Compare the date of birth."}, None),
@@ -154,12 +157,24 @@ def test_evidence_fits_its_size_with_failures_first_and_screens_hold_no_read_bac
         assert word not in screens
 
 
-def test_the_library_keeps_read_back_lessons_from_a_screen_search(tmp_path):
+def test_the_library_keeps_read_back_from_a_screen_search_and_scripted_answers_from_a_model(tmp_path):
     path = tmp_path / "library.jsonl"
     for source, evidence in (("a", "readback"), ("b", "screen"), ("b", "screen")):
-        add_lesson(path, source, evidence, Lesson(source, "text"))
-    assert [[lesson.cue for lesson in read_lessons(path, kind)] for kind in ("readback", "screen")] == [
-        ["a", "b"],
-        ["b"],
-    ]
-    assert len(path.read_text().splitlines()) == 2
+        add_lesson(path, source, evidence, "model", Lesson(source, "text"))
+    add_lesson(path, "c", "screen", "scripted", Lesson("c", "text"))
+    shown = [[lesson.cue for lesson in read_lessons(path, kind, "model")] for kind in ("readback", "screen")]
+    assert (shown, len(path.read_text().splitlines())) == ([["a", "b"], ["b"]], 3)
+
+
+async def test_a_race_that_is_halted_early_keeps_the_proven_leader():
+    class Poor(Coins):
+        async def measure(self, harness, batch, label=""):
+            if "edit 3" in harness.text and batch.seed:
+                raise Halted("money", "no more")
+            return await super().measure(harness, batch, label)
+
+    search = explorer(Poor(3), Rates([0.6, 0.35, 0.35, 1.0, 0.1, 0.1]), 0.1, k=1, rounds=2)
+    with pytest.raises(Halted):
+        await search.run()
+    assert best_of(search.pool, search.pool.candidates, 1).label == "r2-inv1"
+    assert search.leader.label == "r1-inv1"

@@ -15,7 +15,9 @@ def test_two_harnesses_over_the_same_cases_share_a_corpus(journal):
     base, careful = (json.loads((journal / name / "meta.json").read_text()) for name in ("base", "careful"))
     assert base["corpus_version"] == careful["corpus_version"]
     assert base["target"]["commit"] != careful["target"]["commit"]
-    assert read_jsonl(journal / "base" / "log.jsonl")[-1]["event"] == "run ended"
+    assert [line["graded"] for line in read_jsonl(journal / "base" / "log.jsonl") if line["event"] == "run ended"] == [
+        18
+    ]
 
 
 async def test_rollouts_are_spread_over_workers_and_never_pass_the_concurrency(tmp_path):

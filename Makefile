@@ -23,7 +23,7 @@ demo: setup
 	done
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal
 
 test-model: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-model]'

@@ -26,7 +26,7 @@ _FLAGS: _Flags = (
     ("--max-seconds", float, "N", "Time allowed for a rollout.  [default: 300]"),
     ("--workers", int, "N", "Worker processes, each with a browser.  [default: one for two cores]"),
     ("--concurrency", int, "N", "Rollouts in flight over all workers.  [default: 6 for each]"),
-    ("--sandbox", str, "process", "Where app copies run.  [default: process]"),
+    ("--sandbox", str, "process|docker", "Where app copies run.  [default: process]"),
     ("--screenshots", str, "none|last|steps", "Which screens to keep as pictures.  [default: last]"),
     ("--chromium", str, "PATH", "The browser.  [default: $READPROOF_CHROMIUM, PATH, Playwright's cache]"),
     ("--model", str, "PROVIDER/NAME", "openai/, anthropic/ or gemini/, then the model's name."),

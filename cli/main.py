@@ -45,7 +45,7 @@ def harness() -> None:
 
 @click.group(
     cls=_Group,
-    commands=_Commands("run", "search", "report", "compare", "check", "verify", "export", "harness"),
+    commands=_Commands("run", "search", "report", "compare", "check", "verify", "export", "clean", "harness"),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="readproof")

@@ -14,7 +14,13 @@ _NOISE = (Noise("encounters", ("insert",), ("created_at",)),)
 
 
 class MockMed:
-    app = ForkedApp("readproof.mockmed.server.serve:serve", entry_path="/", store_path="/api/db", needs_frames=False)
+    app = ForkedApp(
+        "readproof.mockmed.server.serve:serve",
+        entry_path="/",
+        store_path="/api/db",
+        needs_frames=False,
+        requires=("jinja2", "starlette", "uvicorn"),
+    )
 
     def families(self) -> dict[str, tuple[str, ...]]:
         return {"mockmed": tuple(f"mockmed/{variant}" for variant in VARIANTS)}

@@ -1,15 +1,15 @@
 """One of our processes, seen from the orchestrator: started, talked to, watched, and ended."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -18,6 +18,7 @@ from anyio.abc import Process, TaskStatus
 from anyio.streams.text import TextReceiveStream
 from structlog.typing import FilteringBoundLogger
 
+from readproof.orchestrator.scratch import scratch_folder
 from readproof.scorer.channel import Channel, Handler
 from readproof.workers.processes import kill_all, with_descendants
 
@@ -34,12 +35,16 @@ _PASSED_ON = (
 
 @dataclass(frozen=True)
 class Role:
-    """`module` is run with its scratch folder as argument; `handler` answers the `accepts` that it sends."""
+    """`module` is run with its scratch folder as argument; `handler` answers the `accepts` that it sends.
+
+    `tidy` is given that folder once the process has ended, to remove what it left elsewhere.
+    """
 
     name: str
     module: str
     accepts: Any
     handler: Handler
+    tidy: Callable[[Path], Awaitable[None]] | None = None
 
 
 class Child:
@@ -54,8 +59,7 @@ class Child:
 
     async def live(self, *, task_status: TaskStatus[None]) -> None:
         """Returns when the process, all that it started and its scratch folder are gone."""
-        scratch = tempfile.mkdtemp(prefix="readproof-")
-        try:
+        with scratch_folder() as scratch:
             with self._theirs, anyio.CancelScope(shield=True):
                 process = await anyio.open_process(
                     # -P: a user's own `workers` or `json.py` in the current folder must not shadow ours.
@@ -71,8 +75,8 @@ class Child:
             finally:
                 with anyio.CancelScope(shield=True):
                     await self._bury(process)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+                    if self._role.tidy:
+                        await self._role.tidy(scratch)
 
     def stop(self) -> None:
         self._life.cancel()
@@ -120,8 +124,8 @@ class Child:
         self._log.info("process ended")
 
 
-def _environment(scratch: str) -> dict[str, str]:
+def _environment(scratch: Path) -> dict[str, str]:
     passed = {
         name: value for name, value in os.environ.items() if any(fnmatchcase(name, pattern) for pattern in _PASSED_ON)
     }
-    return passed | {"TMPDIR": scratch, "TZ": "UTC"}
+    return passed | {"TMPDIR": str(scratch), "TZ": "UTC"}

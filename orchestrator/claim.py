@@ -1,5 +1,6 @@
 """Taking a run's folder for writing: a new one, or one that this plan resumes."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -12,7 +13,7 @@ import msgspec
 
 from readproof.orchestrator.plan import Plan
 from readproof.scorer import disk
-from readproof.scorer.errors import InputError
+from readproof.scorer.errors import InputError, PlatformError
 from readproof.scorer.journal.meta import Meta, read_meta
 
 
@@ -52,6 +53,8 @@ def _writing(path: Path) -> Iterator[None]:
     except BlockingIOError:
         raise InputError(f"{path} is being written by another process") from None
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise PlatformError(f"the disk that holds {path} is full") from None
         raise InputError(f"cannot write to {path}: {error.strerror}; choose another --runs") from None
 
 
@@ -82,6 +85,11 @@ def _require_same(plan: Plan, earlier: Meta | None) -> None:
     refuse_changes(f"run {plan.meta.run_id!r}", old, new)
     old, new = ({"corpus": meta.corpus_version, "rewards": meta.rewards} for meta in (earlier, plan.meta))
     refuse_changes(f"run {plan.meta.run_id!r}", old, new)
+
+
+def require_ledger(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"{path} is missing, so what was spent is not known; use another --run-id")
 
 
 def refuse_changes(what: str, old: object, new: object) -> None:

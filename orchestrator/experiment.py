@@ -36,7 +36,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 300.0
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None
     concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
-    sandbox: Literal["process"] = "process"
+    sandbox: Literal["process", "docker"] = "process"
     screenshots: Literal["none", "last", "steps"] = "last"
     chromium: str | None = None
     model: str | None = None

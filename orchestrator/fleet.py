@@ -2,8 +2,8 @@
 
 import itertools
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 from structlog.typing import FilteringBoundLogger
 
+from readproof.orchestrator import containers, scratch
 from readproof.orchestrator.attempt import Attempt
 from readproof.orchestrator.child import Child, Role
 from readproof.orchestrator.experiment import Experiment
@@ -29,9 +30,11 @@ from readproof.scorer.receipts.keys import default_home
 from readproof.scorer.reward.protocol import Episode
 from readproof.workers.agents.base import Briefing
 from readproof.workers.browser.locate import find_chromium
-from readproof.workers.protocol import Finished, ForkedApp, FromWorker, Job, Start
+from readproof.workers.protocol import Finished, FromWorker, Job, Start
 
 ROLLOUTS_PER_WORKER = 6
+# A browser grows with every context that it has had, so it is replaced, with its worker, after this many.
+ROLLOUTS_PER_BROWSER = 250
 # More than all the deadlines that a worker keeps around the agent's own time.
 GRACE_SECONDS = 300
 
@@ -44,11 +47,14 @@ class FleetSpec:
     home: Path
 
     @classmethod
-    def of(cls, experiment: Experiment, app: ForkedApp, cases: int) -> "FleetSpec":
+    async def of(cls, experiment: Experiment, plan: Plan, cases: int) -> "FleetSpec":
+        """This finds the browser, and builds the app's image if it has to."""
         # A worker with its browser keeps about two cores busy.
         workers = experiment.workers or max(1, min((os.cpu_count() or 1) // 2, cases // ROLLOUTS_PER_WORKER, 8))
         concurrency = experiment.concurrency or workers * ROLLOUTS_PER_WORKER
-        start = Start(find_chromium(experiment.chromium), app.needs_frames or experiment.screenshots != "none", app)
+        app, chromium = plan.suite.app, find_chromium(experiment.chromium)
+        docker = await containers.prepare(app, plan.meta.run_id) if experiment.sandbox == "docker" else None
+        start = Start(chromium, app.needs_frames or experiment.screenshots != "none", app, docker)
         return cls(min(workers, concurrency), concurrency, start, default_home())
 
 
@@ -58,14 +64,14 @@ class Fleet:
         self.gateway = gateway
         self._attempts: dict[int, Attempt] = {}
         self._numbers = itertools.count()
-        role = Role("a worker", "readproof.workers", FromWorker, self._from_worker)
-        self._seats = [Seat(role, self._greet, tasks, log) for _ in range(spec.workers)]
+        role = Role("a worker", "readproof.workers", FromWorker, self._from_worker, self._tidy)
+        self._seats = [Seat(role, self._greet, tasks, log, ROLLOUTS_PER_BROWSER) for _ in range(spec.workers)]
         self.rewards = RewardWorker(spec.home, tasks, log)
         self.concurrency = spec.concurrency
         # Shared, since a search has several runs going at once.
         self.places = anyio.Semaphore(spec.concurrency)
         self.log = log
-        self._leaks: list[str] = []
+        self._leaks: dict[str, None] = {}
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -77,6 +83,32 @@ class Fleet:
             for seat in self._seats:
                 tasks.start_soon(seat.fill)
             tasks.start_soon(self.rewards.credential_digest)
+            tasks.start_soon(self._sweep)
+
+    async def _sweep(self) -> None:
+        """Remove what killed runs left. A failure to is no reason not to run."""
+        left = [str(path) for path in scratch.remove_abandoned()]
+        if docker := self._spec.start.containers:
+            with self._noting_leaks():
+                left += await containers.remove_abandoned(docker.engine)
+        if left:
+            self.log.info("leftovers removed", leftovers=left)
+
+    async def _tidy(self, folder: Path) -> None:
+        if docker := self._spec.start.containers:
+            with self._noting_leaks():
+                await containers.remove_owned(docker.engine, folder)
+
+    @contextmanager
+    def _noting_leaks(self) -> Iterator[None]:
+        try:
+            yield
+        except ReadproofError as error:
+            self._note_leak(f"containers may be left, which `readproof clean` removes: {describe(error)}")
+
+    def _note_leak(self, cause: str) -> None:
+        self._leaks[cause] = None
+        self.log.warning("leak", cause=cause)
 
     async def roll(self, plan: Plan, case: Case, number: int) -> Verdict:
         """Attempt `number` at a case. Raises only if no verdict at all can be written."""
@@ -95,7 +127,8 @@ class Fleet:
             limits=settings.limits,
             screenshots=plan.screenshots,
         )
-        attempt = Attempt(Episode(plan.address, case, number), self.rewards, meter)
+        docker = self._spec.start.containers
+        attempt = Attempt(Episode(plan.address, case, number, docker.image if docker else None), self.rewards, meter)
         self._attempts[job.number] = attempt
         try:
             fault = await self._hand_over(job)
@@ -115,8 +148,7 @@ class Fleet:
                     except ReadproofError as error:
                         finished = Finished(fault=describe(error))
                 if finished.leak:
-                    self._leaks.append(finished.leak)
-                    self.log.warning("leak", cause=finished.leak)
+                    self._note_leak(finished.leak)
                 if finished.fault:
                     self.log.warning("worker retired", cause=finished.fault)
                     seat.retire(worker)

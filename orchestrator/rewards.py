@@ -1,6 +1,10 @@
 """The orchestrator's end of the reward worker."""
 
+import secrets
+from contextlib import suppress
 from pathlib import Path
+from types import NoneType
+from typing import TypeVar
 
 from anyio.abc import TaskGroup
 from structlog.typing import FilteringBoundLogger
@@ -8,8 +12,9 @@ from structlog.typing import FilteringBoundLogger
 from readproof.orchestrator.child import Child, Role
 from readproof.orchestrator.seat import Seat
 from readproof.scorer.channel import PeerGone
-from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.reward import protocol
+
+T = TypeVar("T")
 
 _TRIES = 3
 
@@ -17,6 +22,7 @@ _TRIES = 3
 class RewardWorker:
     def __init__(self, home: Path, tasks: TaskGroup, log: FilteringBoundLogger) -> None:
         self._home = home
+        self._nonce = secrets.token_bytes(32)
         self._credential_digest = ""
         role = Role("the reward worker", "readproof.scorer.reward", None, _asks_nothing)
         self._seat = Seat(role, self._greet, tasks, log)
@@ -26,22 +32,17 @@ class RewardWorker:
         return self._credential_digest
 
     async def tell(self, request: protocol.Request) -> None:
-        await (await self._seat.fill()).channel.tell(request)
+        await self.ask(request, NoneType)
 
-    async def register(self, request: protocol.Register) -> list[str]:
-        return await (await self._seat.fill()).channel.ask(request, list[str])
-
-    async def conclude(self, request: protocol.Conclude) -> Verdict:
-        """Safe to ask again: an attempt that has its verdict is answered with that one."""
+    async def ask(self, request: protocol.Request, reply: type[T]) -> T:
+        """Every request is safe to repeat: an attempt that has its verdict is answered with that one."""
         for _ in range(_TRIES - 1):
-            try:
-                return await (await self._seat.fill()).channel.ask(request, Verdict)
-            except PeerGone:
-                continue
-        return await (await self._seat.fill()).channel.ask(request, Verdict)
+            with suppress(PeerGone):
+                return await (await self._seat.fill()).channel.ask(request, reply)
+        return await (await self._seat.fill()).channel.ask(request, reply)
 
     async def _greet(self, child: Child) -> None:
-        started = await child.channel.ask(protocol.Start(str(self._home)), protocol.Started)
+        started = await child.channel.ask(protocol.Start(str(self._home), self._nonce), protocol.Started)
         self._credential_digest = started.credential_digest
 
 

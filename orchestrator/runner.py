@@ -9,7 +9,7 @@ from msgspec import Struct
 from structlog.typing import FilteringBoundLogger
 
 from readproof.mockmed.tasks import MockMed
-from readproof.orchestrator.claim import claim
+from readproof.orchestrator.claim import claim, require_ledger
 from readproof.orchestrator.experiment import Experiment, checked
 from readproof.orchestrator.fleet import Fleet, FleetSpec, open_fleet
 from readproof.orchestrator.gateway.gateway import GatewaySpec
@@ -61,27 +61,27 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
     metering = gateway_spec(experiment, plan.model) if plan.model else None
     if plan.model:
         plan.model.key()
-    spec = FleetSpec.of(experiment, plan.suite.app, plan.meta.cases)
+    spec = await FleetSpec.of(experiment, plan, plan.meta.cases)
     with claim(plan), open_log(plan.folder.log) as log:
-        if metering and plan.folder.verdicts.exists() and not plan.folder.ledger.exists():
-            raise InputError(f"{plan.folder.ledger} is missing, so what was spent is not known; use another --run-id")
+        if metering and plan.folder.verdicts.exists():
+            require_ledger(plan.folder.ledger)
         log.info("run started", cases=plan.meta.cases, workers=spec.workers, concurrency=spec.concurrency)
         async with open_machinery(spec, metering, plan.folder.ledger, log) as fleet:
             schedule = await Schedule.open(plan, fleet, on_progress, stop)
             await schedule.run()
-            end = schedule.progress()
-            log.info("run ended", graded=end.graded, ended_early=schedule.ended_early, spent_usd=end.spent_usd)
-            return RunResult(
-                run_id=end.run_id,
-                path=plan.folder.path,
-                planned=end.planned,
-                graded=end.graded,
-                outcomes=end.outcomes,
-                ended_early=schedule.ended_early,
-                cap_reached=schedule.cap_reached,
-                spent_usd=end.spent_usd,
-                warnings=fleet.warnings,
-            )
+        end = schedule.progress()
+        log.info("run ended", graded=end.graded, ended_early=schedule.ended_early, spent_usd=end.spent_usd)
+    return RunResult(
+        run_id=end.run_id,
+        path=plan.folder.path,
+        planned=end.planned,
+        graded=end.graded,
+        outcomes=end.outcomes,
+        ended_early=schedule.ended_early,
+        cap_reached=schedule.cap_reached,
+        spent_usd=end.spent_usd,
+        warnings=fleet.warnings,
+    )
 
 
 @asynccontextmanager

@@ -1,5 +1,6 @@
 """Getting every case of a plan graded, a bounded number at a time."""
 
+import shutil
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
@@ -22,6 +23,8 @@ from readproof.scorer.reward.protocol import Block, OpenRun
 TRIES = 3
 # So many cases in a row that fail every try mean that the machine is broken, not unlucky.
 HOPELESS_CASES = 4
+# Kept free for each rollout in flight, so that a disk which fills up does not cost the verdicts under way.
+ROOM_BYTES = 256 * 1024
 
 
 class Stop(Protocol):
@@ -90,11 +93,17 @@ class Schedule:
         try:
             while True:
                 async with self._fleet.places, self._admission():
+                    self._check_room()
                     if self.winding_down or (case := next(self._waiting, None)) is None:
                         return
                     await self._grade(case)
         except (ReadproofError, OSError) as error:
             self._halted = self._halted or f"a verdict could not be written: {describe(error)}"
+
+    def _check_room(self) -> None:
+        folder = self._plan.folder.path
+        if shutil.disk_usage(folder).free < ROOM_BYTES * self._fleet.concurrency:
+            self._halted = self._halted or f"the disk that holds {folder} is full"
 
     def _admission(self) -> AbstractAsyncContextManager[None]:
         if self._fleet.gateway is None or self._plan.model is None:

@@ -1,8 +1,9 @@
 """A place that is always filled: when its process dies or is retired, the next user gets a new one."""
 
+import math
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 from anyio.abc import TaskGroup
@@ -13,15 +14,19 @@ from readproof.scorer.channel import PeerGone
 from readproof.scorer.errors import PlatformError
 
 START_SECONDS = 90
+START_TRIES = 3
 
 
 class Seat:
+    """A process is retired after `lifetime` leases, so that whatever it leaks cannot add up over a night."""
+
     def __init__(
         self,
         role: Role,
         greet: Callable[[Child], Awaitable[None]],
         tasks: TaskGroup,
         log: FilteringBoundLogger,
+        lifetime: float = math.inf,
     ) -> None:
         self._role = role
         self._greet = greet
@@ -30,6 +35,8 @@ class Seat:
         self._current: Child | None = None
         self._users: Counter[Child] = Counter()
         self._filling = anyio.Lock()
+        self._lifetime = lifetime
+        self._leases = 0
         self.load = 0
 
     @asynccontextmanager
@@ -39,6 +46,9 @@ class Seat:
         try:
             child = await self.fill()
             self._users[child] += 1
+            self._leases += 1
+            if self._leases >= self._lifetime:
+                self.retire(child)
             try:
                 yield child
             finally:
@@ -57,8 +67,16 @@ class Seat:
         async with self._filling:
             if self._current is None or self._current.channel.closed:
                 self._current = None
-                self._current = await self._start()
+                self._current = await self._start_patiently()
+                self._leases = 0
             return self._current
+
+    async def _start_patiently(self) -> Child:
+        """A process can be killed while it starts, as at any other time."""
+        for _ in range(START_TRIES - 1):
+            with suppress(PlatformError):
+                return await self._start()
+        return await self._start()
 
     async def _start(self) -> Child:
         child = Child(self._role, self._log)

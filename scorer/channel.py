@@ -60,7 +60,7 @@ class Channel:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         return cls(connection, "the orchestrator", accepts, handler)
 
-    async def serve(self, on_hang_up: Callable[[], None] = lambda: None) -> None:
+    async def serve(self) -> None:
         """Carry messages until the other side hangs up. Requests still being answered are then cancelled."""
         try:
             stream = await UNIXSocketStream.from_socket(self._connection)
@@ -76,7 +76,6 @@ class Channel:
                         elif waiter := self._waiters.get(frame.number):
                             waiter.frame = frame
                             waiter.answered.set()
-                on_hang_up()
                 tasks.cancel_scope.cancel()
         finally:
             self.closed = True

@@ -1,10 +1,13 @@
 import os
+import secrets
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.support.command import readproof
+from tests.support.docker import TEST_BASE, containers, docker
 from tests.support.provider import KEYS, Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
@@ -33,6 +36,33 @@ def runs(tmp_path, monkeypatch):
     """The default journal folder, with the test standing in the folder above it."""
     monkeypatch.chdir(tmp_path)
     return tmp_path / "runs"
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """Tests never pull, so the base image has to be there."""
+    if not shutil.which("docker") or not docker("info", "--format={{.ServerVersion}}", check=False).strip():
+        pytest.skip("needs a Docker engine, and none answers")
+    base = os.environ.get("READPROOF_BASE_IMAGE") or TEST_BASE
+    if not docker("images", "--quiet", base):
+        pytest.skip(f"needs the image {base}: run scripts/get-docker-test-tools, or set READPROOF_BASE_IMAGE to one")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("READPROOF_BASE_IMAGE", base)
+        yield base
+
+
+@pytest.fixture
+def run_id():
+    """One of its own for each test, since all tests share the engine."""
+    return f"test-{secrets.token_hex(4)}"
+
+
+@pytest.fixture(params=["process", "docker"])
+def sandbox(request, run_id):
+    if request.param == "docker":
+        request.getfixturevalue("engine")
+    yield request.param
+    assert request.param == "process" or containers(run_id) == []
 
 
 @pytest.fixture

@@ -2,13 +2,16 @@
 
 import gc
 import os
+import select
 import shutil
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import anyio
 import psutil
+from anyio.abc import TaskGroup, TaskStatus
 from playwright.async_api import async_playwright
 
 from readproof.scorer.channel import Channel
@@ -16,39 +19,51 @@ from readproof.workers.browser.chromium import Chromium
 from readproof.workers.processes import kill_all
 from readproof.workers.protocol import Finished, Job, Start, ToWorker
 from readproof.workers.rollout import rollout
-from readproof.workers.sandbox.process import ProcessSandbox
+from readproof.workers.sandbox.base import Sandbox
+from readproof.workers.sandbox.choice import open_sandbox
 
 
 class Worker:
-    _sandbox: ProcessSandbox
+    _sandbox: Sandbox
     _browser: Chromium
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, tasks: TaskGroup) -> None:
         self._scratch = scratch
+        self._tasks = tasks
         self.channel = Channel.to_parent(ToWorker, self._handle)
 
     async def _handle(self, request: ToWorker) -> Finished | None:
         match request:
-            case Start(chromium, frames, app):
-                self._sandbox = ProcessSandbox(app, self._scratch)
-                playwright = await async_playwright().start()
-                self._browser = await Chromium.launch(playwright, chromium, frames=frames)
-                # Playwright's modules are many objects, which every full collection would walk again.
-                gc.freeze()
+            case Start():
+                await self._tasks.start(self._keep_warm, request)
                 return None
             case Job():
                 return await rollout(request, self._sandbox, self._browser, self.channel.tell)
 
+    async def _keep_warm(self, start: Start, *, task_status: TaskStatus[None]) -> None:
+        async with open_sandbox(start.app, start.containers, self._scratch) as self._sandbox:
+            playwright = await async_playwright().start()
+            self._browser = await Chromium.launch(playwright, start.chromium, frames=start.frames)
+            # Playwright's modules are many objects, which every full collection would walk again.
+            gc.freeze()
+            task_status.started()
+            await anyio.sleep_forever()
 
-def die(scratch: Path) -> None:
-    """Nothing here is worth saving, and a hung browser must not be able to delay the end."""
+
+def die_with_parent(connection: int, scratch: Path) -> None:
+    """Runs in a thread, since an agent can block the event loop. Nothing here is worth saving."""
+    hang_up = select.poll()
+    hang_up.register(connection, select.POLLHUP)
+    hang_up.poll()
     kill_all(psutil.Process().children(recursive=True))
     shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
 async def main(scratch: Path) -> None:
-    await Worker(scratch).channel.serve(on_hang_up=lambda: die(scratch))
+    threading.Thread(target=die_with_parent, args=(os.dup(0), scratch), daemon=True).start()
+    async with anyio.create_task_group() as tasks:
+        await Worker(scratch, tasks).channel.serve()
 
 
 if __name__ == "__main__":

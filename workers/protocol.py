@@ -15,8 +15,9 @@ Screenshots = Literal["none", "last", "steps"]
 
 
 class ForkedApp(Struct, frozen=True):
-    """`serve` is the import path of a function that the process sandbox calls in each fork.
+    """`serve` is the import path of a function that serves one copy, in a fork or a container.
 
+    In a container it has its own package and the pure-Python distributions that it `requires`.
     An app that does nothing on animation frames, transitions or scrolling can say `needs_frames=False`.
     """
 
@@ -24,6 +25,15 @@ class ForkedApp(Struct, frozen=True):
     entry_path: str
     store_path: str
     needs_frames: bool = True
+    requires: tuple[str, ...] = ()
+
+
+class Containers(Struct, frozen=True):
+    """For the Docker sandbox: the engine's socket, the image's id, and the run to label containers with."""
+
+    engine: str
+    image: str
+    run_id: str
 
 
 class Start(Struct, frozen=True, tag=True):
@@ -32,6 +42,7 @@ class Start(Struct, frozen=True, tag=True):
     chromium: str
     frames: bool
     app: ForkedApp
+    containers: Containers | None
 
 
 class Job(Struct, frozen=True, tag=True):

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from readproof.cli.experiment_options import experiment_from, experiment_options
-from readproof.cli.output import ENDED_EARLY, say, show, warn
+from readproof.cli.output import show
 
 
 @click.command()
@@ -24,11 +24,9 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof run --tasks mockmed/timeout --screenshots steps
       readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
-    import anyio
-
     from readproof import orchestrator
+    from readproof.cli.long_command import carry_out
     from readproof.cli.progress import progress_display
-    from readproof.cli.signals import interruptible
     from readproof.cli.text.closing import closing_lines
     from readproof.cli.text.dry_run import dry_run_lines
     from readproof.orchestrator.runner import plan_run
@@ -37,14 +35,4 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
     if dry_run:
         show(list(dry_run_lines(plan_run(experiment), experiment)))
         return 0
-    with progress_display() as display:
-        result, signalled = anyio.run(
-            interruptible, lambda stop: orchestrator.run(experiment, on_progress=display, stop=stop)
-        )
-    if result is None:
-        say(f"Stopped. Run the same command with --run-id {experiment.run_id} to go on.")
-        return signalled or ENDED_EARLY
-    for warning in result.warnings:
-        warn(warning)
-    show(closing_lines(result, experiment))
-    return signalled or (ENDED_EARLY if result.ended_early else 0)
+    return carry_out(orchestrator.run, experiment, progress_display(), closing_lines)

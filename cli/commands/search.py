@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from readproof.cli.experiment_options import experiment_from, experiment_options, search_options
-from readproof.cli.output import ENDED_EARLY, say, show, warn
+from readproof.cli.output import show
 
 
 @click.command()
@@ -22,11 +22,9 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof search --screenshots none
       readproof search --model openai/gpt-4.1-mini --price 0.4,1.6 --scrub --max-spend 15 --max-hours 8
     """
-    import anyio
-
     from readproof import orchestrator
+    from readproof.cli.long_command import carry_out
     from readproof.cli.progress import search_display
-    from readproof.cli.signals import interruptible
     from readproof.cli.text.search import plan_lines, search_lines
     from readproof.orchestrator.search.setup import plan_search
 
@@ -34,14 +32,4 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
     if dry_run:
         show(list(plan_lines(plan_search(experiment))))
         return 0
-    with search_display() as display:
-        summary, signalled = anyio.run(
-            interruptible, lambda stop: orchestrator.run_search(experiment, on_progress=display, stop=stop)
-        )
-    if summary is None:
-        say(f"Stopped. Run the same command with --run-id {experiment.run_id} to go on.")
-        return signalled or ENDED_EARLY
-    for warning in summary.warnings:
-        warn(warning)
-    show(search_lines(summary, experiment))
-    return signalled or (ENDED_EARLY if summary.ended_early else 0)
+    return carry_out(orchestrator.run_search, experiment, search_display(), search_lines)

@@ -43,6 +43,8 @@ def search_lines(summary: Summary, experiment: Experiment) -> Iterator[str]:
     if not summary.results:
         yield f"Next: run the same command with --run-id {summary.search_id} to go on, with higher limits if need be."
         return
+    if summary.ended_early:
+        yield printable(f"Ended early: {summary.ended_early}.")
     if summary.adopted and len(summary.results) == 1:
         yield ""
         yield from map(printable, (folder / "best.diff").read_text(encoding="utf-8").splitlines())

@@ -80,12 +80,12 @@ class Ask(Protocol):
 async def together(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
     """Every job runs to its end before an error is raised, so that no paid rollout is cut off by a sibling."""
     results: dict[int, T] = {}
-    errors: list[ReadproofError] = []
+    errors: list[ReadproofError | OSError] = []
 
     async def one(index: int, job: Callable[[], Awaitable[T]]) -> None:
         try:
             results[index] = await job()
-        except ReadproofError as error:
+        except (ReadproofError, OSError) as error:
             errors.append(error)
 
     async with anyio.create_task_group() as tasks:

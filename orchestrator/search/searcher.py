@@ -23,6 +23,7 @@ from readproof.orchestrator.search.setup import plan_search
 from readproof.scorer.analysis.gate import Demands
 from readproof.scorer.analysis.stats import fewest_to_show
 from readproof.scorer.disk import read_json
+from readproof.scorer.judging.outcomes import UNGRADED
 
 
 class SearchProgress(Struct, frozen=True):
@@ -52,6 +53,7 @@ class _Search:
         self._folder = lab.plan.folder
         self._on_progress = on_progress
         self._phase = ""
+        self._ungraded = 0
         self._explorers: list[Explorer] = []
         lab.on_verdict = self._report
         readback, size = experiment.evidence == "readback", experiment.evidence_size
@@ -80,6 +82,8 @@ class _Search:
             explored = read_json(self._folder.explored, Explored)
             results = await together(partial(self._confirm, contest) for contest in explored.contests)
             ended_early = explored.ended if explored.cut_short else None
+            if self._ungraded:
+                ended_early = f"platform errors are left in {self._ungraded} held-out cases"
         except Halted as halt:
             ended_early = str(halt)
         selector = self._method.selector
@@ -137,6 +141,7 @@ class _Search:
         self._report(f"measuring {winner.label} on {len(contest.tasks) * contest.repeats} held-out cases")
         place = self._folder.path.parent
         trials = await together(partial(lab.run, h, batch, place, run, label) for run, (h, label) in runs.items())
+        self._ungraded += sum(trial.outcome in UNGRADED for run in trials for trial in run)
         evidence = confirm(trials[0], trials[-1])
         # As published there is no acceptance test: whatever was selected is adopted.
         adopted = len(runs) == 2 and (self._experiment.as_published or not evidence.why)

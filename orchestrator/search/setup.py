@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from readproof.mockmed.tasks import MockMed
-from readproof.orchestrator.claim import locked, refuse_changes
+from readproof.orchestrator.claim import locked, refuse_changes, require_ledger
 from readproof.orchestrator.experiment import Experiment, checked
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.gateway.model import Model
@@ -84,10 +84,10 @@ def claim_search(plan: SearchPlan) -> Iterator[Setup]:
         if folder.setup.exists():
             setup = read_json(folder.setup, Setup)
             refuse_changes(f"search {plan.id!r}", setup.settings, plan.settings)
-            if plan.metering and folder.runs.exists() and not folder.ledger.exists():
-                raise InputError(f"{folder.ledger} is missing, so what was spent is not known; use another --run-id")
+            if plan.metering and folder.runs.exists():
+                require_ledger(folder.ledger)
         else:
-            taken = [*folder.path.glob("[!.]*"), *folder.path.parent.glob(f"{plan.id}-*base")]
+            taken = [*folder.path.glob("[!.]*"), *folder.path.parent.glob(f"{plan.id}-base")]
             if taken:
                 raise InputError(f"{taken[0]} is in the way of a new search; choose another --run-id")
             # From the id, so that trying again under a new one does not meet the same held-out cases.

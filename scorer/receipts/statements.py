@@ -13,7 +13,7 @@ SYSTEM_OF_RECORD = 2
 
 
 class Digests(Struct, frozen=True):
-    """A rollout that never got as far as a step or a read has None for it."""
+    """A rollout that never got as far as a step or a read has None for it; one with no container, for `image`."""
 
     harness: str
     agent: str
@@ -23,6 +23,7 @@ class Digests(Struct, frozen=True):
     before: str | None
     after: str | None
     screenshots: dict[str, str]
+    image: str | None = None
 
 
 class Receipt(Struct, frozen=True):

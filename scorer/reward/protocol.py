@@ -13,17 +13,22 @@ class HttpStore(Struct, frozen=True, tag=True):
 
 
 class Episode(Struct, frozen=True):
-    """One attempt at a case, in the run at the path `run`."""
+    """One attempt at a case, in the run at the path `run`. `image` is its container's, if it has one."""
 
     run: str
     case: Case
     attempt: int
+    image: str | None = None
 
 
 class Start(Struct, frozen=True, tag=True):
-    """Load the signing key. Answered with `Started`."""
+    """Load the signing key. Answered with `Started`.
+
+    The read-back credential is derived from the key and `nonce`, so that a replacement has the same one.
+    """
 
     home: str
+    nonce: bytes
 
 
 class Started(Struct, frozen=True):
@@ -50,9 +55,13 @@ class Register(Struct, frozen=True, tag=True):
 
 
 class Conclude(Struct, frozen=True, tag=True):
-    """Read again, judge, sign and append. Answered with the `Verdict`, once it is durable."""
+    """Read again, judge, sign and append. Answered with the `Verdict`, once it is durable.
+
+    `store` is None if no baseline was read.
+    """
 
     episode: Episode
+    store: HttpStore | None
     ending: Ending
     steps: int
     elapsed_ms: int

@@ -1,5 +1,6 @@
 """The reward worker's answers to the orchestrator's requests."""
 
+import hmac
 from pathlib import Path
 
 import msgspec
@@ -21,16 +22,16 @@ from readproof.scorer.reward.writer import JournalWriter
 
 class RewardService:
     _key: Ed25519PrivateKey
+    _reader: StoreReader
 
     def __init__(self) -> None:
-        self._reader = StoreReader()
         self._writers: dict[str, JournalWriter] = {}
-        self._baselines: dict[RolloutFolder, tuple[HttpStore, Snapshot]] = {}
 
     async def handle(self, request: protocol.Request) -> object:
         match request:
-            case protocol.Start(home):
+            case protocol.Start(home, nonce):
                 self._key = signing_key(Path(home))
+                self._reader = StoreReader(hmac.new(self._key.private_bytes_raw(), nonce, "sha256").hexdigest())
                 return protocol.Started(self._reader.credential_digest)
             case protocol.OpenRun(run):
                 self._writer(run)
@@ -39,7 +40,6 @@ class RewardService:
             case protocol.Register(episode, store):
                 before = await self._reader.read(store)
                 _keep(_folder(episode).before, before)
-                self._baselines[_folder(episode)] = (store, before)
                 return sensitive_values(episode.case, before)
             case protocol.Block():
                 self._block(request)
@@ -51,7 +51,7 @@ class RewardService:
         episode, case = request.episode, request.episode.case
         if verdict := self._writer(episode.run).written(case.case_id, episode.attempt):
             return verdict
-        judgement, ending = await self._read_back(episode, request.ending)
+        judgement, ending = await self._read_back(episode, request.store, request.ending)
         _keep(_folder(episode).case, case)
         return self._append(episode.run, [(request, judgement, ending)])[0]
 
@@ -61,7 +61,7 @@ class RewardService:
             request.run,
             [
                 (
-                    protocol.Conclude(Episode(request.run, case, 0), ending, 0, 0, 0.0),
+                    protocol.Conclude(Episode(request.run, case, 0), None, ending, 0, 0, 0.0),
                     judge_unread(case.expected, ending),
                     ending,
                 )
@@ -74,25 +74,25 @@ class RewardService:
         writer = self._writer(run)
         verdicts = [_verdict(*parts, writer.timestamp()) for parts in concluded]
         try:
-            writer.append(verdicts)
+            writer.append(verdicts, concluded[0][0].episode.image if concluded else None)
         except OSError:
             # Its files may now disagree. Opening the run again mends them.
             self._close(run)
             raise
         return verdicts
 
-    async def _read_back(self, episode: Episode, ending: Ending) -> tuple[Judgement, Ending]:
+    async def _read_back(self, episode: Episode, store: HttpStore | None, ending: Ending) -> tuple[Judgement, Ending]:
         expected = episode.case.expected
-        baseline = self._baselines.pop(_folder(episode), None)
-        failure = "the baseline was lost when the reward worker was replaced"
-        if baseline is not None:
-            store, before = baseline
+        failure = "the baseline was not read"
+        if store is not None:
             try:
                 after = await self._reader.read(store)
             except PlatformError as error:
                 failure = str(error)
             else:
                 _keep(_folder(episode).after, after)
+                # From the disk, since the reward worker that read it may have been replaced.
+                before = msgspec.json.decode(_folder(episode).before.read_bytes(), type=Snapshot)
                 return judge(expected, before, after, ending), ending
         if ending.cause != "platform":
             ending = Ending("platform", ending.said, failure)

@@ -1,7 +1,5 @@
 """Reading an app copy's store."""
 
-import secrets
-
 import anyio
 import httpx
 import msgspec
@@ -18,8 +16,7 @@ MAX_READ_BYTES = MAX_LINE_BYTES // 2
 
 
 class StoreReader:
-    def __init__(self) -> None:
-        credential = secrets.token_urlsafe(32)
+    def __init__(self, credential: str) -> None:
         self.credential_digest = digest_bytes(credential.encode())
         self._client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {credential}"},

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -79,16 +80,16 @@ class JournalWriter:
         self._recorded = max(datetime.now(UTC), self._recorded + timedelta(microseconds=1))
         return self._recorded.isoformat(timespec="microseconds")
 
-    def append(self, verdicts: Sequence[Verdict]) -> None:
+    def append(self, verdicts: Sequence[Verdict], image: str | None) -> None:
         """Evidence, then receipts, verdicts and head: each is durable before the next one refers to it."""
         if not verdicts:
             return
         lines = [msgspec.json.encode(verdict) for verdict in verdicts]
-        self._receipts.append(b"\n".join(map(self._next_receipt, verdicts, lines)))
+        self._receipts.append(b"\n".join(map(self._next_receipt, verdicts, lines, repeat(image))))
         self._verdicts.append(b"\n".join(lines))
         self._sign_head()
 
-    def _next_receipt(self, verdict: Verdict, line: bytes) -> bytes:
+    def _next_receipt(self, verdict: Verdict, line: bytes, image: str | None) -> bytes:
         receipt = Receipt(
             run_id=self._meta.run_id,
             case_id=verdict.case_id,
@@ -96,7 +97,7 @@ class JournalWriter:
             number=self._length + 1,
             previous=self._last,
             tier=statements.SYSTEM_OF_RECORD,
-            digests=self._secure_evidence(verdict),
+            digests=self._secure_evidence(verdict, image),
             verdict=msgspec.Raw(line),
         )
         payload = msgspec.json.encode(receipt)
@@ -107,7 +108,7 @@ class JournalWriter:
     def close(self) -> None:
         self._files.close()
 
-    def _secure_evidence(self, verdict: Verdict) -> Digests:
+    def _secure_evidence(self, verdict: Verdict, image: str | None) -> Digests:
         rollout = self.folder.rollout(verdict.case_id, verdict.attempt)
         files = statements.evidence_digests(rollout)
         folders = (rollout.path, *rollout.path.parents[:2]) if files else ()
@@ -123,6 +124,7 @@ class JournalWriter:
             before=files.pop(rollout.before.name, None),
             after=files.pop(rollout.after.name, None),
             screenshots=files,
+            image=image,
         )
 
     def _note(self, verdict: Verdict) -> None:

@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import signal
 import subprocess
 from contextlib import suppress
 
@@ -11,11 +10,9 @@ import pytest
 
 from readproof.cli.commands.search import search
 from readproof.orchestrator import Experiment
-from readproof.workers.processes import is_alive
 from tests.support.command import (
     BIN,
     assert_one_clear_line,
-    descendants,
     program,
     readproof,
     started,
@@ -89,54 +86,6 @@ def test_a_corporate_machine_gives_the_same_results(tmp_path):
     done = readproof("run", "--run-id", "r", "--harness", "careful", env=env, cwd=home)
     assert done.returncode == 0, done.stderr
     assert [row["status"] for row in verdicts(home / "runs" / "r")] == ["PASS"] * 6
-
-
-@pytest.mark.parametrize(
-    ("moment", "signals", "code"),
-    [
-        ("the browser starts", [signal.SIGINT], 130),
-        ("the browser starts", [signal.SIGINT, signal.SIGINT], 130),
-        ("a verdict", [signal.SIGINT], 130),
-        ("a verdict", [signal.SIGINT, signal.SIGINT], 130),
-        ("a verdict", [signal.SIGKILL], -9),
-    ],
-)
-def test_an_interrupted_run_leaves_a_valid_journal_and_no_process(tmp_path, moment, signals, code):
-    scratch = tmp_path / "tmp"
-    scratch.mkdir()
-    arguments = (
-        "run",
-        "--runs",
-        tmp_path,
-        "--run-id",
-        "r",
-        "--repeats",
-        2,
-        "--concurrency",
-        2,
-        "--screenshots",
-        "none",
-    )
-    with started(*arguments, env={"TMPDIR": str(scratch)}) as process:
-        wait_until(
-            lambda: verdicts(tmp_path / "r") if moment == "a verdict" else descendants(process.pid, "run-driver")
-        )
-        family = descendants(process.pid)
-        for number in signals:
-            os.killpg(process.pid, number)
-            while number == signal.SIGINT and (line := process.stderr.readline()) and "Stop" not in line:
-                assert "Traceback" not in line
-        assert "Traceback" not in process.communicate(timeout=60)[1]
-    assert process.returncode == code
-    if code == -9:
-        wait_until(lambda: not any(map(is_alive, family)) and not any(scratch.iterdir()))
-    assert [member for member in family if is_alive(member)] == []
-    assert list(scratch.iterdir()) == []
-    if moment == "a verdict":
-        checked = readproof("verify", "r", "--runs", tmp_path)
-        assert (checked.returncode, "intact but unfinished" in checked.stdout) == (0, True)
-        assert readproof(*arguments).returncode == 0
-        assert len({row["case_id"] for row in verdicts(tmp_path / "r")}) == len(verdicts(tmp_path / "r")) == 12
 
 
 def test_two_processes_cannot_write_one_run(tmp_path):

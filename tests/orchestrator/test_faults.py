@@ -2,9 +2,11 @@
 
 import json
 import tempfile
+from pathlib import Path
 
 import pytest
 
+from readproof.orchestrator import child, fleet
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.receipts.verify import verify
@@ -90,6 +92,46 @@ async def test_the_reward_worker_is_replaced(tmp_path):
 
     result = await run_toy(tmp_path, "good", repeats=3, concurrency=1, on_progress=kill_it_once)
     assert result.outcomes == {"verified": 3}
+
+
+async def test_harm_is_read_even_if_the_reward_worker_dies_during_the_rollout(tmp_path):
+    assert history(await run_toy(tmp_path, "harm_then_reward")) == [(1, "wrong_record")]
+
+
+@pytest.mark.parametrize("part", ["readproof.scorer.reward", "readproof.workers"])
+async def test_a_process_that_hangs_is_replaced(tmp_path, monkeypatch, part):
+    def freeze_it_once(progress):
+        if progress.verdict and (progress.verdict.case_id, progress.verdict.attempt) == ("good@0", 1):
+            next(process for process in descendants() if part in process.cmdline()).suspend()
+            for name, seconds in {"SILENCE_SECONDS": 4, "EXIT_SECONDS": 0.1}.items():
+                monkeypatch.setattr(child, name, seconds)
+
+    monkeypatch.setattr(child, "PING_SECONDS", 0.2)
+    result = await run_toy(tmp_path, "good", repeats=2, concurrency=1, on_progress=freeze_it_once)
+    assert result.outcomes == {"verified": 2}
+    assert "process hangs" in (result.path / "log.jsonl").read_text()
+
+
+async def test_browsers_are_recycled_at_no_cost_to_any_rollout(tmp_path, monkeypatch):
+    monkeypatch.setattr(fleet, "ROLLOUTS_PER_BROWSER", 3)
+    result = await run_toy(tmp_path, "good", repeats=8, concurrency=2, workers=1)
+    assert (history(result), workers_started(result)) == ([(1, "verified")] * 8, 3)
+
+
+async def test_a_long_string_of_faults_stops_the_run_with_the_cause(tmp_path):
+    result = await run_toy(tmp_path, "stillborn", repeats=1000, concurrency=4)
+    assert "4 cases in a row failed every try (the last: the store could not be read" in result.ended_early
+    assert len(history(result)) <= 24
+
+
+async def test_a_hundred_failing_rollouts_never_have_more_copies_than_the_concurrency(tmp_path):
+    counts = []
+
+    def count(progress):
+        counts.append(len(list(Path(tempfile.gettempdir()).glob("*/copy-*"))))
+
+    result = await run_toy(tmp_path, "crash", repeats=100, concurrency=4, on_progress=count)
+    assert (result.outcomes, 1 <= max(counts) <= 4) == ({"unfinished": 100}, True)
 
 
 async def test_a_case_that_never_works_is_given_up_and_the_others_are_graded(tmp_path):

@@ -1,12 +1,9 @@
 """A second app and some unruly agents, for what MockMed and its scripted agent never do."""
 
-import json
 import os
 import signal
-import threading
 import time
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import anyio
@@ -23,50 +20,11 @@ from readproof.workers.protocol import ForkedApp
 MARKER = "only-in-the-expected-values"
 AWKWARD = 'line\nbreak \u2028 \x00 \x1b[31m "quote" \\ 日本語 🙂 <b>'
 
-PAGE = b"""<!doctype html><title>Toy</title><p id=out></p>
-<button onclick="fetch('/right', {method: 'POST'})">Save</button>
-<button onclick="fetch('/wrong', {method: 'POST'})">Save elsewhere</button>
-<button onclick="fetch('/slow', {method: 'POST'})">Save slowly</button>
-<input type=password aria-label=Password oninput="location.hash = new URLSearchParams({p: value})">
-<script>out.textContent = 'half \\ud83d pair'</script>"""
-
-
-def serve(folder, setup, credential_digest, pages, store):
-    if setup["task"] == "stillborn":
-        raise RuntimeError("this copy cannot start")
-    rows = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            tables = {"tables": {"notes": {"rows": rows}}}
-            self.answer(json.dumps(tables).encode() if self.server.socket is store else PAGE)
-
-        def do_POST(self):
-            if self.path == "/slow":
-                time.sleep(setup["delay"])
-            rows.append({"owner": 2 if self.path == "/wrong" else 1, "text": "hello"})
-            self.answer(b"")
-
-        def answer(self, body):
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *arguments):
-            pass
-
-    for listener in (pages, store):
-        server = ThreadingHTTPServer(listener.getsockname(), Handler, bind_and_activate=False)
-        server.socket = listener
-        threading.Thread(target=server.serve_forever).start()
-    threading.Event().wait()
-
 
 class Toy:
     """Each task is named after what `Unruly` does in it."""
 
-    app = ForkedApp("tests.support.toy:serve", "/", "/db")
+    app = ForkedApp("tests.support.toy_app.server:serve", "/", "/db")
 
     def __init__(self, tasks, flag):
         self._tasks = tuple(tasks)
@@ -101,6 +59,15 @@ class Unruly:
                 return "not a decision"
             case "loop":
                 return Decision(Click(99))
+            case "block":
+                self._flag.touch()
+                time.sleep(600)  # noqa: ASYNC251
+            case "harm_then_reward" if first:
+                return Decision(Click(2))
+            case "harm_then_reward":
+                for process in psutil.Process().parent().children():
+                    if "readproof.scorer.reward" in process.cmdline():
+                        process.kill()
             case "think":
                 await anyio.sleep_forever()
             case "slow" if first:
@@ -141,7 +108,7 @@ def _ours(mark):
     return [p for p in family if p.status() != psutil.STATUS_ZOMBIE and mark in " ".join(p.cmdline())]
 
 
-async def run_toy(folder, *tasks, on_progress=lambda progress: None, **settings):
-    experiment = Experiment(runs=str(folder), run_id="toy", tasks=("toy",), screenshots="none", **settings)
+async def run_toy(folder, *tasks, on_progress=lambda progress: None, run_id="toy", **settings):
+    experiment = Experiment(runs=str(folder), run_id=run_id, tasks=("toy",), screenshots="none", **settings)
     plan = replace(make_plan(experiment, Toy(tasks, folder / "flag")), agent="tests.support.toy:Unruly")
     return await run_plan(plan, experiment, on_progress, anyio.Event())

@@ -5,6 +5,9 @@ from typing import Protocol
 from readproof.scorer.judging.case import Scalar
 from readproof.scorer.reward.protocol import HttpStore
 
+HOST = "127.0.0.1"
+START_SECONDS = 60
+
 
 class AppCopy(Protocol):
     address: tuple[str, int]

@@ -17,9 +17,8 @@ from readproof.scorer.errors import PlatformError, describe
 from readproof.scorer.judging.case import Scalar
 from readproof.scorer.reward.protocol import HttpStore
 from readproof.workers.protocol import ForkedApp
+from readproof.workers.sandbox.base import HOST, START_SECONDS
 
-HOST = "127.0.0.1"
-START_SECONDS = 60
 STOP_SECONDS = 10
 
 

@@ -17,7 +17,7 @@ READ_SECONDS = 1
 
 _METHOD = re.compile(rb"([A-Z]{3,12}) /[^ \r\n]* HTTP/1")
 _READS = (b"GET", b"HEAD", b"OPTIONS")
-_CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
 class _Connection:
@@ -34,7 +34,7 @@ class _Connection:
 
         async def requests() -> None:
             nonlocal hung_up
-            with suppress(*_CLOSED):
+            with suppress(*CLOSED):
                 while True:
                     data = await browser.receive()
                     if self.unanswered is None and (start := _METHOD.match(data)):
@@ -46,7 +46,7 @@ class _Connection:
 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(requests)
-            with suppress(*_CLOSED):
+            with suppress(*CLOSED):
                 while not (hung_up and self.unanswered is None):
                     data = await app.receive()
                     self.unanswered = None
@@ -74,7 +74,7 @@ class Relay:
         connection = _Connection()
         self._open.add(connection)
         try:
-            with suppress(*_CLOSED):
+            with suppress(*CLOSED):
                 async with browser, await anyio.connect_tcp(*self._app) as app:
                     await connection.carry(browser, app)
         finally:

@@ -1,0 +1,55 @@
+"""Memory over a long run: at its end, against just after the first 500 rollouts.
+
+python -m benchmarks.soak [--rollouts 5000] [any flag of run]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+
+from benchmarks.memory import pss_mib
+from readproof.orchestrator.fleet import ROLLOUTS_PER_BROWSER
+
+WARM = 500
+ALLOWED_GROWTH = 0.15
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rollouts", type=int, default=5000)
+    arguments, flags = parser.parse_known_args()
+    done, samples = 0, []
+
+    def sample() -> None:
+        while process.poll() is None:
+            samples.append((done, pss_mib(process.pid)))
+            time.sleep(2)
+
+    with tempfile.TemporaryDirectory() as runs:
+        command = [sys.executable, "-m", "readproof.cli", "run", f"--runs={runs}", "--harness=careful"]
+        command += [f"--repeats={-(-arguments.rollouts // 6)}", "--screenshots=none", *flags]
+        started = time.monotonic()
+        env = os.environ | {"READPROOF_HOME": runs}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env) as process:
+            threading.Thread(target=sample).start()
+            for line in process.stderr:
+                done += line.startswith("[")
+            print(process.stdout.read())
+    # Each window is one browser's life, so that neither is taken at a lucky point of it.
+    early, late = (
+        statistics.median(mib for at, mib in samples if start <= at < start + ROLLOUTS_PER_BROWSER)
+        for start in (WARM, done - ROLLOUTS_PER_BROWSER)
+    )
+    print(f"{done} rollouts in {(time.monotonic() - started) / 60:.1f} minutes; PSS of all processes, as medians")
+    print(f"after {WARM}: {early:.0f} MiB; at the end: {late:.0f} MiB ({late / early - 1:+.1%})")
+    print(f"the most at any time: {max(mib for _, mib in samples):.0f} MiB")
+    sys.exit(process.returncode or late > early * (1 + ALLOWED_GROWTH))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""`readproof clean`"""
+
+from functools import partial
+
+import click
+
+from readproof.cli.output import say, show
+from readproof.scorer.errors import printable
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="List what would be removed, and remove nothing.")
+def clean(dry_run: bool) -> int:
+    """Remove the containers and temporary folders that killed runs left behind.
+
+    Live runs and journals are never touched. Every run does the same when it starts.
+    """
+    import anyio
+
+    from readproof.orchestrator import containers, scratch
+    from readproof.workers.sandbox.docker.engine import NoEngine, engine_socket
+
+    left = [f"folder {path}" for path in scratch.remove_abandoned(dry_run=dry_run)]
+    try:
+        left += anyio.run(partial(containers.remove_abandoned, engine_socket(), dry_run=dry_run))
+    except NoEngine as error:
+        say(f"Containers were not looked for: {error}.")
+    verb = "Would remove" if dry_run else "Removed"
+    show([printable(f"{verb} {thing}") for thing in left] or ["Nothing was left behind."])
+    return 0

@@ -1,0 +1,47 @@
+"""How `run` and `search` end: on a signal, on a failure of the machine, or with a result."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Protocol, TypeVar
+
+import anyio
+
+from readproof.cli.output import ENDED_EARLY, fail, say, show, warn
+from readproof.cli.signals import interruptible
+from readproof.orchestrator import Experiment, PlatformError
+from readproof.scorer.errors import describe
+
+
+class Result(Protocol):
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+
+    @property
+    def ended_early(self) -> str | None: ...
+
+
+R = TypeVar("R", bound=Result)
+
+
+def carry_out(
+    work: Callable[..., Awaitable[R]],
+    experiment: Experiment,
+    display: AbstractContextManager[object],
+    closing: Callable[[R, Experiment], Iterable[str]],
+) -> int:
+    """Returns the exit code."""
+    result = signalled = None
+    try:
+        with display as on_progress:
+            result, signalled = anyio.run(
+                interruptible, lambda stop: work(experiment, on_progress=on_progress, stop=stop)
+            )
+    except (PlatformError, OSError) as error:
+        fail(describe(error))
+    if result is None:
+        say(f"Stopped. Run the same command with --run-id {experiment.run_id} to go on.")
+        return signalled or ENDED_EARLY
+    for warning in result.warnings:
+        warn(warning)
+    show(closing(result, experiment))
+    return signalled or (ENDED_EARLY if result.ended_early else 0)

@@ -1,0 +1,32 @@
+# `docker compose up` runs the demo search with a container for each rollout. docs/compose.md has the variables.
+services:
+  readproof:
+    build:
+      context: .
+      args:
+        BASE_IMAGE: ${READPROOF_BASE_IMAGE:-python:3.13-slim}
+    init: true
+    # A stop lets the rollouts in flight finish, which can take their whole time limit.
+    stop_grace_period: 6m
+    working_dir: /project
+    volumes:
+      - .:/project
+      # Whoever holds this socket can do all that the engine can, which is usually all that root can on the host.
+      - ${READPROOF_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
+    extra_hosts:
+      - host.docker.internal:host-gateway
+    environment:
+      READPROOF_HOME: /project/.readproof
+      READPROOF_BASE_IMAGE: ${READPROOF_BASE_IMAGE:-}
+      READPROOF_COMMAND: ${READPROOF_COMMAND:-search}
+      READPROOF_EXPERIMENT: ${READPROOF_EXPERIMENT:-examples/demo.toml}
+      READPROOF_RUN_ID: ${READPROOF_RUN_ID:-}
+      READPROOF_MODEL: ${READPROOF_MODEL:-}
+      READPROOF_BASE_URL: ${READPROOF_BASE_URL:-}
+      READPROOF_PRICE: ${READPROOF_PRICE:-}
+      READPROOF_MAX_SPEND: ${READPROOF_MAX_SPEND:-}
+      READPROOF_FLAGS: ${READPROOF_FLAGS:-}
+      OPENAI_API_KEY: ${OPENAI_API_KEY:-}
+      ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
+      GEMINI_API_KEY: ${GEMINI_API_KEY:-}
+      GOOGLE_API_KEY: ${GOOGLE_API_KEY:-}

@@ -1,0 +1,59 @@
+"""The orchestrator's part in the Docker sandbox: having the image built, and removing what workers left."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from readproof.orchestrator.groups import task_group
+from readproof.orchestrator.scratch import in_use
+from readproof.scorer.errors import InputError
+from readproof.workers.protocol import Containers, ForkedApp
+from readproof.workers.sandbox.docker import labels
+from readproof.workers.sandbox.docker.engine import Engine, NoEngine, engine_socket, open_engine
+from readproof.workers.sandbox.docker.image import ensure_image
+
+# Far more than a container takes from its creation to its start.
+STALE_SECONDS = 300
+
+
+async def prepare(app: ForkedApp, run_id: str) -> Containers:
+    try:
+        socket = engine_socket()
+        async with open_engine(socket) as engine:
+            return Containers(socket, await ensure_image(engine, app), run_id)
+    except NoEngine as error:
+        raise InputError(f"{error}; start one, set DOCKER_HOST, or use --sandbox process") from None
+
+
+async def remove_owned(socket: str, scratch: Path) -> None:
+    """The containers of one worker, which has ended."""
+    async with open_engine(socket) as engine:
+        await _remove(engine, await engine.containers(f"{labels.OWNER}={labels.owner_label(scratch)}"))
+
+
+async def remove_abandoned(socket: str, *, dry_run: bool = False) -> list[str]:
+    """Says of each container what it was."""
+    async with open_engine(socket) as engine:
+        left = list(filter(_is_abandoned, await engine.containers(labels.OWNER)))
+        if not dry_run:
+            await _remove(engine, left)
+    return [f"container {found['Id'][:12]} of run {found['Labels'].get(labels.RUN)}" for found in left]
+
+
+async def _remove(engine: Engine, containers: list[dict[str, Any]]) -> None:
+    async with task_group() as tasks:
+        for container in containers:
+            tasks.start_soon(engine.remove, container["Id"])
+
+
+def _is_abandoned(container: dict[str, Any]) -> bool:
+    marks = container["Labels"]
+    if marks.get(labels.PLACE) == labels.this_place():
+        try:
+            return not in_use(Path(os.fsdecode(unquote_to_bytes(urlsplit(marks[labels.OWNER]).path))))
+        except OSError:
+            return False
+    # Its owner cannot be seen from here. But one that runs still has its worker, since it ends with it.
+    return container["State"] != "running" and time.time() - float(container["Created"]) > STALE_SECONDS

@@ -1,0 +1,1 @@
+"""The Docker sandbox: a container for each copy, with no network."""

@@ -1,0 +1,185 @@
+"""The few calls of the Docker Engine API that we need."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+from urllib.parse import quote
+
+import anyio
+import httpcore
+import httpx
+import msgspec
+from anyio.abc import ByteStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from readproof.scorer.errors import InputError, PlatformError, describe
+
+CALL_SECONDS = 60
+PING_SECONDS = 10
+
+_STDERR = 2
+
+
+class NoEngine(InputError):
+    """There is no Docker engine that we can use."""
+
+
+class EngineError(PlatformError):
+    """`status` is the engine's HTTP status, or 0 if it did not answer."""
+
+    def __init__(self, cause: str, status: int = 0) -> None:
+        super().__init__(f"Docker: {cause}")
+        self.status = status
+
+
+def engine_socket() -> str:
+    host = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    if not host.startswith("unix://"):
+        raise NoEngine(f"DOCKER_HOST is {host!r}, and readproof reaches an engine only through a unix:// socket")
+    return host.removeprefix("unix://")
+
+
+class Engine:
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        self._client = client
+
+    async def image_id(self, name: str) -> str | None:
+        response = await self._call("GET", f"/images/{quote(name)}/json", fine=(404,))
+        return None if response.is_error else str(response.json()["Id"])
+
+    async def build(self, context: bytes, tag: str, arguments: dict[str, str]) -> None:
+        """It has no deadline, since it may have to pull its base."""
+        query = {"t": tag, "forcerm": "1", "networkmode": "none", "buildargs": _json(arguments)}
+        headers = {"Content-Type": "application/x-tar"}
+        response = await self._call("POST", "/build", params=query, content=context, headers=headers, timeout=None)
+        # A failed build answers 200, and ends its stream of messages with the error.
+        messages = msgspec.json.Decoder(dict[str, Any]).decode_lines(response.content)
+        if error := messages[-1].get("error"):
+            said = "".join(message.get("stream", "") for message in messages).split("\x1b[0m")
+            raise EngineError(" ".join([error, *said[-2].splitlines()[-1:]] if len(said) > 1 else [error]))
+
+    async def create(self, name: str, config: dict[str, Any]) -> None:
+        await self._call("POST", "/containers/create", params={"name": name}, json=config)
+
+    async def start(self, name: str) -> None:
+        await self._call("POST", f"/containers/{name}/start")
+
+    async def remove(self, name: str) -> None:
+        """Returns once it is gone, whoever removed it."""
+        query = {"force": "1", "v": "1"}
+        response = await self._call("DELETE", f"/containers/{name}", params=query, fine=(404, 409))
+        if response.status_code == 409:
+            await self._call("POST", f"/containers/{name}/wait", params={"condition": "removed"}, fine=(404,))
+
+    async def containers(self, label: str) -> list[dict[str, Any]]:
+        """Running or not. `label` is a name, or `name=value`."""
+        query = {"all": "1", "filters": _json({"label": [label]})}
+        listed: list[dict[str, Any]] = (await self._call("GET", "/containers/json", params=query)).json()
+        return listed
+
+    @asynccontextmanager
+    async def attach(self, name: str, on_stderr: Callable[[bytes], None]) -> AsyncIterator[ByteStream]:
+        """A container's standard input and output."""
+        query = dict.fromkeys(("stream", "stdin", "stdout", "stderr"), "1")
+        upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
+        request = self._client.build_request("POST", f"/containers/{name}/attach", params=query, headers=upgrade)
+        with _translated():
+            response = await self._client.send(request, stream=True)
+        try:
+            if response.status_code != 101:
+                raise EngineError(f"it refused to attach to the container ({response.status_code})")
+            yield _Attachment(_Hijacked(response.extensions["network_stream"]), on_stderr)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await response.aclose()
+
+    async def _call(self, method: str, path: str, *, fine: tuple[int, ...] = (), **options: Any) -> httpx.Response:
+        with _translated():
+            response = await self._client.request(method, path, **options)
+        if response.is_error and response.status_code not in fine:
+            cause = response.text
+            with suppress(ValueError, KeyError):
+                cause = response.json()["message"]
+            raise EngineError(cause, response.status_code)
+        return response
+
+
+@asynccontextmanager
+async def open_engine(socket: str) -> AsyncIterator[Engine]:
+    limits = httpx.Limits(max_connections=None)
+    transport = httpx.AsyncHTTPTransport(uds=socket, verify=False, limits=limits)
+    client = httpx.AsyncClient(transport=transport, base_url="http://docker", timeout=CALL_SECONDS, trust_env=False)
+    try:
+        try:
+            version = (await client.get("/_ping", timeout=PING_SECONDS)).headers["Api-Version"]
+        except (httpx.HTTPError, KeyError) as error:
+            cause = str(error) if isinstance(error, httpx.ConnectError) else "what listens there is not one"
+            raise NoEngine(f"no Docker engine answers at {socket} ({cause})") from None
+        # The engine's own version: old and new engines have none in common, and our calls are in all of them.
+        client.base_url = httpx.URL(f"http://docker/v{version}")
+        yield Engine(client)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await client.aclose()
+
+
+class _Hijacked(ByteStream):
+    def __init__(self, stream: httpcore.AsyncNetworkStream) -> None:
+        self._stream = stream
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        with suppress(httpcore.NetworkError):
+            if data := await self._stream.read(max_bytes):
+                return data
+        raise anyio.EndOfStream
+
+    async def send(self, item: bytes) -> None:
+        try:
+            await self._stream.write(item)
+        except httpcore.NetworkError:
+            raise anyio.BrokenResourceError from None
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+    send_eof = aclose
+
+
+class _Attachment(ByteStream):
+    """The engine sends both outputs on one stream, each piece behind its stream's number and its size."""
+
+    def __init__(self, raw: ByteStream, on_stderr: Callable[[bytes], None]) -> None:
+        self._raw = raw
+        self._incoming = BufferedByteReceiveStream(raw)
+        self._on_stderr = on_stderr
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        with suppress(anyio.IncompleteRead):
+            while True:
+                header = await self._incoming.receive_exactly(8)
+                data = await self._incoming.receive_exactly(int.from_bytes(header[4:]))
+                if header[0] != _STDERR:
+                    return data
+                self._on_stderr(data)
+        raise anyio.EndOfStream
+
+    async def send(self, item: bytes) -> None:
+        await self._raw.send(item)
+
+    async def aclose(self) -> None:
+        await self._raw.aclose()
+
+    send_eof = aclose
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPError as error:
+        raise EngineError(f"the engine did not answer ({describe(error)})") from None
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

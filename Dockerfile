@@ -3,9 +3,10 @@
 ARG BASE_IMAGE=python:3.13-slim
 FROM ${BASE_IMAGE}
 
+# Playwright brings its own Node.js, which needs libatomic.
 RUN apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        chromium-headless-shell fonts-dejavu-core >/dev/null \
+        chromium-headless-shell fonts-dejavu-core libatomic1 >/dev/null \
     && rm -rf /var/lib/apt/lists/*
 
 # The dependencies first, so that a change to the source does not install them again.

@@ -1,5 +1,6 @@
 """The flags that make up an experiment. `Experiment` holds their defaults and checks their values."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +16,22 @@ _Flags = tuple[tuple[str, type, str, str], ...]
 _FLAGS: _Flags = (
     ("--runs", str, "DIR", "The journal: one folder for each run.  [default: runs]"),
     ("--run-id", str, "ID", "Names the run. The same id resumes it.  [default: the time]"),
-    ("--tasks", str, "A,B", "Tasks, or a family of them.  [default: mockmed]"),
-    ("--repeats", int, "N", "Cases for each task, with seeds SEED, SEED+1, ...  [default: 1]"),
-    ("--seed", int, "SEED", "The first seed.  [default: 0]"),
+    ("--tasks", str, "A,B", "Tasks, or a family of them.  [default: the file's, or mockmed]"),
+    ("--repeats", int, "N", "Cases for each task, or for each of its rows.  [default: 1]"),
+    ("--cases", int, "N", "Cases for each task, however many rows it has."),
+    ("--rows", str, "all|training|held-out", "Which of a task's rows to use.  [default: all]"),
+    ("--seed", int, "SEED", "The first seed. Each case has the next.  [default: 0]"),
     ("--harness", str, "base|careful|DIR", "The agent's standing instructions.  [default: base]"),
-    ("--agent", str, "scripted|noop|model", "Who drives the app.  [default: model with --model, else scripted]"),
+    (
+        "--agent",
+        str,
+        "NAME",
+        "scripted, noop, model, replay, command, or module:Class.  "
+        "[default: model with --model, else scripted on MockMed and replay elsewhere]",
+    ),
+    ("--agent-command", str, "COMMAND", "The program, for --agent command."),
+    ("--agent-folder", str, "DIR", "Where that is run, or the agent's module is looked for.  [default: here]"),
+    ("--script", str, "FILE", "Steps for --agent replay, instead of each task's solution."),
     ("--slip", float, "RATE", "Share of rollouts in which the scripted agent errs.  [default: 0]"),
     ("--slip-seed", int, "N", "Draws other slips for the same cases.  [default: 0]"),
     ("--max-steps", int, "N", "Steps allowed in a rollout.  [default: 30]"),
@@ -62,6 +74,9 @@ _SEARCH_FLAGS: _Flags = (
 )
 
 
+file_argument = click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)
+
+
 def _with(flags: _Flags, function: F) -> F:
     for flag, kind, metavar, text in reversed(flags):
         if kind is bool:
@@ -73,8 +88,11 @@ def _with(flags: _Flags, function: F) -> F:
 
 def experiment_options(function: F) -> F:
     dry_run = click.option("--dry-run", is_flag=True, help="Print the plan and the worst-case cost, and start nothing.")
-    file = click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)
-    return file(_with(_FLAGS, dry_run(function)))
+    return file_argument(_with(_FLAGS, dry_run(function)))
+
+
+def only_options(*names: str) -> Callable[[F], F]:
+    return lambda function: _with(tuple(flag for flag in _FLAGS if flag[0] in names), function)
 
 
 def search_options(function: F) -> F:

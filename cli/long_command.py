@@ -1,4 +1,4 @@
-"""How `run` and `search` end: on a signal, on a failure of the machine, or with a result."""
+"""How a command that makes rollouts ends: on a signal, on a failure of the machine, or with a result."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
@@ -28,6 +28,7 @@ def carry_out(
     experiment: Experiment,
     display: AbstractContextManager[object],
     closing: Callable[[R, Experiment], Iterable[str]],
+    exit_code: Callable[[R], int] = lambda result: 0,
 ) -> int:
     """Returns the exit code."""
     result = signalled = None
@@ -39,9 +40,9 @@ def carry_out(
     except (PlatformError, OSError) as error:
         fail(describe(error))
     if result is None:
-        say(f"Stopped. Run the same command with --run-id {experiment.run_id} to go on.")
+        say("Stopped." + f" Run the same command with --run-id {experiment.run_id} to go on." * bool(experiment.run_id))
         return signalled or ENDED_EARLY
     for warning in result.warnings:
         warn(warning)
     show(closing(result, experiment))
-    return signalled or (ENDED_EARLY if result.ended_early else 0)
+    return signalled or (ENDED_EARLY if result.ended_early else exit_code(result))

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from readproof.cli.output import BAD_INPUT, INTERRUPTED, fail
+from readproof.cli.output import BAD_INPUT, INTERRUPTED, fail, say
 from readproof.scorer.errors import ReadproofError
 
 
@@ -45,7 +45,20 @@ def harness() -> None:
 
 @click.group(
     cls=_Group,
-    commands=_Commands("run", "search", "report", "compare", "check", "verify", "export", "clean", "harness"),
+    commands=_Commands(
+        "init",
+        "audit",
+        "run",
+        "search",
+        "report",
+        "compare",
+        "check",
+        "verify",
+        "regrade",
+        "export",
+        "clean",
+        "harness",
+    ),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="readproof")
@@ -67,6 +80,8 @@ def main() -> NoReturn:
         code = getattr(error.ctx and error.ctx.command, "usage_exit_code", BAD_INPUT)
     except ReadproofError as error:
         code = fail("; ".join(filter(None, (str(error), error.hint))))
+        for line in error.output.splitlines():
+            say(f"  | {line.expandtabs()}")
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     except BrokenPipeError:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from readproof.scorer.errors import printable
 
 BAD_INPUT = 1
+FOUND_FAULTS = 2
 ENDED_EARLY = 3
 INTERRUPTED = 130
 

@@ -3,9 +3,13 @@
 from pathlib import Path
 
 from readproof.mockmed.server.scenario import TYPES, VARIANTS, draw
+from readproof.mockmed.solutions import solution
 from readproof.scorer.digests import digest_value
+from readproof.scorer.journal.harness import Harness
+from readproof.scorer.journal.meta import Rows
 from readproof.scorer.judging.case import Case, Expected, Noise, Scalar, Sensitive, Write
-from readproof.workers.protocol import ForkedApp
+from readproof.workers.agents.replay import Script
+from readproof.workers.apps import ForkedApp
 
 HARNESSES = Path(__file__).with_name("harnesses")
 
@@ -29,6 +33,35 @@ class MockMed:
         server = Path(__file__).with_name("server")
         sources = (*server.glob("*.py"), *server.glob("templates/*"))
         return digest_value({path.name: path.read_text(encoding="utf-8") for path in sources})
+
+    def with_rows(self, which: Rows) -> "MockMed":
+        """Every seed draws other patients, so there are no rows to divide."""
+        return self
+
+    def rows(self, task: str) -> int:
+        return 1
+
+    def holds_out(self, task: str) -> bool:
+        return True
+
+    def harnesses(self) -> dict[str, Harness]:
+        return {name: Harness.read(HARNESSES / name) for name in ("base", "careful")}
+
+    def secrets(self) -> dict[str, str]:
+        return {}
+
+    def parameters(self, task: str, seed: int) -> dict[str, Scalar]:
+        scenario = draw(task.partition("/")[2], seed)
+        patient = scenario.asked.patient
+        return {
+            "name": patient.name,
+            "dob": patient.dob,
+            "type": TYPES[scenario.asked_type],
+            "note": scenario.asked_note,
+        }
+
+    def solution(self, task: str) -> Script:
+        return solution(task.partition("/")[2])
 
     def case(self, task: str, seed: int) -> Case:
         variant = task.partition("/")[2]

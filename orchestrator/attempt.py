@@ -11,6 +11,7 @@ from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.reward import protocol as reward
+from readproof.scorer.stores.kinds import Store
 from readproof.workers import protocol as worker
 
 
@@ -24,15 +25,15 @@ class Attempt:
         self._folder = RunFolder(Path(episode.run)).rollout(episode.case.case_id, episode.attempt)
         self._started = anyio.current_time()
         self._steps = 0
-        self._store: reward.HttpStore | None = None
+        self._stores: tuple[Store, ...] = ()
         self._concluding = anyio.Lock()
         self._verdict: Verdict | None = None
 
     async def handle(self, message: worker.FromWorker) -> None:
         match message:
-            case worker.Register(_, store):
-                sensitive = await self._rewards.ask(reward.Register(self._episode, store), list[str])
-                self._store = store
+            case worker.Register(_, stores):
+                sensitive = await self._rewards.ask(reward.Register(self._episode, stores), list[str])
+                self._stores = stores
                 if self._meter:
                     self._meter.declare_sensitive(sensitive)
             case worker.Record(_, step):
@@ -50,6 +51,6 @@ class Attempt:
             if self._verdict is None:
                 ending, cost = await self._meter.close(ending) if self._meter else (ending, 0.0)
                 elapsed_ms = round((anyio.current_time() - self._started) * 1000)
-                request = reward.Conclude(self._episode, self._store, ending, self._steps, elapsed_ms, cost)
+                request = reward.Conclude(self._episode, self._stores, ending, self._steps, elapsed_ms, cost)
                 self._verdict = await self._rewards.ask(request, Verdict)
             return self._verdict

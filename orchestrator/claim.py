@@ -16,6 +16,13 @@ from readproof.scorer import disk
 from readproof.scorer.errors import InputError, PlatformError
 from readproof.scorer.journal.meta import Meta, read_meta
 
+_DIGESTS = {
+    "app": "the app",
+    "harness": "the harness",
+    "digest": "the agent's code or script",
+    "corpus": "the tasks or their rules",
+}
+
 
 @contextmanager
 def claim(plan: Plan) -> Iterator[None]:
@@ -102,8 +109,8 @@ def _differences(name: str, old: object, new: object) -> Iterator[str]:
         old, new = old or {}, new or {}
         for key in old | new:
             yield from _differences("agent" if key == "name" else key, old.get(key), new.get(key))
-    elif old != new and name in ("app", "harness"):
-        yield f"the {name} changed"
+    elif old != new and name in _DIGESTS:
+        yield f"{_DIGESTS[name]} changed"
     elif old != new:
         yield f"{name} changed from {_shown(old)} to {_shown(new)}"
 

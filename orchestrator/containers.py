@@ -6,25 +6,45 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from anyio.from_thread import start_blocking_portal
+
 from readproof.orchestrator.groups import task_group
 from readproof.orchestrator.scratch import in_use
 from readproof.scorer.errors import InputError
-from readproof.workers.protocol import Containers, ForkedApp
+from readproof.workers.apps import App
+from readproof.workers.protocol import Containers
 from readproof.workers.sandbox.docker import labels
-from readproof.workers.sandbox.docker.engine import Engine, NoEngine, engine_socket, open_engine
+from readproof.workers.sandbox.docker.engine import Engine, EngineError, NoEngine, engine_socket, open_engine
 from readproof.workers.sandbox.docker.image import ensure_image
 
 # Far more than a container takes from its creation to its start.
 STALE_SECONDS = 300
 
 
-async def prepare(app: ForkedApp, run_id: str) -> Containers:
+async def prepare(app: App, run_id: str) -> Containers:
     try:
         socket = engine_socket()
         async with open_engine(socket) as engine:
             return Containers(socket, await ensure_image(engine, app), run_id)
     except NoEngine as error:
         raise InputError(f"{error}; start one, set DOCKER_HOST, or use --sandbox process") from None
+
+
+def local_image_id(name: str) -> str:
+    """Planning is not async, and may be called from inside an event loop or outside one."""
+
+    async def ask() -> str | None:
+        async with open_engine(engine_socket()) as engine:
+            return await engine.image_id(name)
+
+    try:
+        with start_blocking_portal() as portal:
+            found = portal.call(ask)
+    except (NoEngine, EngineError) as error:
+        raise InputError(f"app.image: {error}") from None
+    if found is None:
+        raise InputError(f"app.image: the engine has no image {name!r}; build or pull it first")
+    return found
 
 
 async def remove_owned(socket: str, scratch: Path) -> None:

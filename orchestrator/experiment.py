@@ -1,10 +1,7 @@
 """Everything that can be set for a run, from flags, an experiment file or Python."""
 
-import difflib
 import os
 import re
-import tomllib
-from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,24 +9,39 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from readproof.scorer.disk import read_text
-from readproof.scorer.errors import InputError
+from readproof.orchestrator.toml_file import read_toml
+from readproof.scorer.errors import InputError, nearest
+from readproof.scorer.journal.meta import Rows
+from readproof.workers.commands import Command
 
 BUNDLED_HARNESSES = ("base", "careful")
+AGENTS = ("scripted", "noop", "model", "replay", "command")
+# The tables that describe the user's own app. `own/` reads them.
+SECTIONS = ("app", "store", "task", "owners", "noise", "codes", "sensitive", "secrets")
 
+_WHO = {"agent", "agent_command"}
 _Seed = Annotated[int, Meta(ge=0, le=2**52)]
 
 
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Each field is a flag of `readproof run` or `search`, and a key of the experiment file."""
+    """Each field is a flag of `readproof run` or `search`, and a key of the experiment file.
 
+    The exception is `file`: the experiment file itself, where the app and its tasks are described.
+    """
+
+    file: str | None = None
     runs: str = "runs"
     run_id: str | None = None
-    tasks: tuple[str, ...] = ("mockmed",)
+    tasks: tuple[str, ...] | None = None
     repeats: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    cases: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    rows: Rows = "all"
     seed: _Seed = 0
     harness: str = "base"
-    agent: Literal["scripted", "noop", "model"] | None = None
+    agent: str | None = None
+    agent_command: Command | None = None
+    agent_folder: str | None = None
+    script: str | None = None
     slip: Annotated[float, Meta(ge=0, le=1)] = 0.0
     slip_seed: _Seed = 0
     max_steps: Annotated[int, Meta(ge=1, le=10_000)] = 30
@@ -68,14 +80,17 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     proposer_base_url: str | None = None
     proposer_output_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 4_000
 
-    @property
-    def agent_name(self) -> str:
-        return self.agent or ("model" if self.model else "scripted")
 
-
-def load_experiment(file: Path | None = None, **settings: Any) -> Experiment:
+def load_experiment(file: Path | str | None = None, **settings: Any) -> Experiment:
     """The file's settings with `settings` on top. Paths in the file are taken from the file's folder."""
-    return _checked({**(_from_file(file) if file else {}), **settings}, "")
+    written = _from_file(Path(file)) if file else {}
+    if file and written.keys() & _WHO and not settings.keys() & _WHO:
+        written.setdefault("agent_folder", str(Path(file).parent))
+    if settings.get("agent") in ("scripted", "noop", "replay") and "model" in written:
+        # The file's model is then for proposing, if for anything.
+        moved = {f"proposer_{key}": written.pop(key, None) for key in ("model", "price", "base_url")}
+        written |= {} if "proposer_model" in written else moved
+    return _checked(written | settings, "")
 
 
 def checked(experiment: Experiment) -> Experiment:
@@ -83,28 +98,21 @@ def checked(experiment: Experiment) -> Experiment:
     return _checked(msgspec.structs.asdict(experiment), "")
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
-    """A hint to append to an error, or nothing."""
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f" (did you mean {close[0]}?)" if close else ""
-
-
 def _from_file(file: Path) -> dict[str, Any]:
-    try:
-        written = tomllib.loads(read_text(file))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file}: {error}") from None
-    except RecursionError:
-        raise InputError(f"{file} is nested too deeply") from None
-    settings = {key.replace("-", "_"): value for key, value in written.items()}
+    settings = {key.replace("-", "_"): value for key, value in read_toml(file).items() if key not in SECTIONS}
+    if isinstance(tasks := settings.get("tasks"), list) and any(isinstance(task, dict) for task in tasks):
+        raise InputError(f"{file}: a task is described under [[task]]; `tasks` only chooses among them by name")
+    settings["file"] = str(file)
     _checked(settings, f"{file}: ")
-    for key in ("runs", "harness", "chromium"):
+    for key in ("runs", "harness", "chromium", "script", "agent_folder"):
         value = settings.get(key)
         is_a_name = value in BUNDLED_HARNESSES if key == "harness" else key == "chromium" and "/" not in str(value)
         if value is not None and not is_a_name:
             # Unlike `Path.expanduser`, this leaves an unknown user for the later "not found" to name.
             place = file.parent / os.path.expanduser(value)  # noqa: PTH111
-            settings[key] = str(place if place.parent.name or key == "runs" else place.absolute())
+            # With a "./" where it would otherwise be taken for a name.
+            bare = str(place) in BUNDLED_HARNESSES or (key == "chromium" and not place.parent.name)
+            settings[key] = f"./{place}" if bare else str(place)
     return settings
 
 
@@ -112,9 +120,12 @@ def _checked(settings: dict[str, Any], source: str) -> Experiment:
     plain = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
     for key, value in plain.items():
         if key not in Experiment.__struct_fields__:
-            raise InputError(f"{source}unknown key {key!r}{nearest(key, Experiment.__struct_fields__)}")
-        if isinstance(value, str) and not value.isprintable():
+            raise InputError(f"{source}unknown key {key!r}{nearest(key, [*Experiment.__struct_fields__, *SECTIONS])}")
+        if isinstance(value, str) and not value.replace("\n", " " if key == "agent_command" else "\n").isprintable():
             raise InputError(f"{source}{key} {value!r} holds a character that cannot be printed")
+    if isinstance(agent := plain.get("agent"), str) and agent not in AGENTS and ":" not in agent:
+        choices = f"choose from {', '.join(AGENTS)}, or give module:Class"
+        raise InputError(f"{source}agent cannot be {agent!r}{nearest(agent, AGENTS)}: {choices}")
     if isinstance(plain.get("tasks"), str):
         plain["tasks"] = [name.strip() for name in plain["tasks"].split(",") if name.strip()]
     for key in plain:

@@ -2,9 +2,10 @@
 
 import itertools
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import anyio
@@ -21,22 +22,22 @@ from readproof.orchestrator.metering import Meter
 from readproof.orchestrator.plan import Plan
 from readproof.orchestrator.rewards import RewardWorker
 from readproof.orchestrator.seat import Seat
-from readproof.scorer.errors import ReadproofError, describe
+from readproof.scorer.channel import PeerGone
+from readproof.scorer.errors import InputError, PlatformError, ReadproofError, describe
 from readproof.scorer.journal.ledger import Payer
 from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.receipts.keys import default_home
-from readproof.scorer.reward.protocol import Episode
+from readproof.scorer.reward.protocol import Episode, Inspect
 from readproof.workers.agents.base import Briefing
+from readproof.workers.apps import OwnApp
 from readproof.workers.browser.locate import find_chromium
-from readproof.workers.protocol import Finished, FromWorker, Job, Start
+from readproof.workers.protocol import Finished, FromWorker, Job, Probe, Register, Start
 
 ROLLOUTS_PER_WORKER = 6
 # A browser grows with every context that it has had, so it is replaced, with its worker, after this many.
 ROLLOUTS_PER_BROWSER = 250
-# More than all the deadlines that a worker keeps around the agent's own time.
-GRACE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -53,20 +54,36 @@ class FleetSpec:
         workers = experiment.workers or max(1, min((os.cpu_count() or 1) // 2, cases // ROLLOUTS_PER_WORKER, 8))
         concurrency = experiment.concurrency or workers * ROLLOUTS_PER_WORKER
         app, chromium = plan.suite.app, find_chromium(experiment.chromium)
-        docker = await containers.prepare(app, plan.meta.run_id) if experiment.sandbox == "docker" else None
-        start = Start(chromium, app.needs_frames or experiment.screenshots != "none", app, docker)
+        secrets = plan.suite.secrets()
+        contained = app.image is not None if isinstance(app, OwnApp) else experiment.sandbox == "docker"
+        if experiment.sandbox == "docker" and not contained:
+            raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
+        docker = await containers.prepare(app, plan.meta.run_id) if contained else None
+        start = Start(chromium, app.needs_frames or experiment.screenshots != "none", app, docker, secrets)
         return cls(min(workers, concurrency), concurrency, start, default_home())
+
+    @property
+    def image(self) -> str | None:
+        """The image that the app runs in."""
+        if isinstance(app := self.start.app, OwnApp):
+            return app.image.name if app.image else None
+        return self.start.containers.image if self.start.containers else None
+
+    @property
+    def grace_seconds(self) -> float:
+        """More than all the deadlines that a worker keeps around the agent's own time."""
+        return 300 + (3 * app.start_seconds if isinstance(app := self.start.app, OwnApp) else 0)
 
 
 class Fleet:
     def __init__(self, spec: FleetSpec, gateway: Gateway | None, tasks: TaskGroup, log: FilteringBoundLogger) -> None:
         self._spec = spec
         self.gateway = gateway
-        self._attempts: dict[int, Attempt] = {}
+        self._handlers: dict[int, Callable[[FromWorker], Awaitable[None]]] = {}
         self._numbers = itertools.count()
         role = Role("a worker", "readproof.workers", FromWorker, self._from_worker, self._tidy)
         self._seats = [Seat(role, self._greet, tasks, log, ROLLOUTS_PER_BROWSER) for _ in range(spec.workers)]
-        self.rewards = RewardWorker(spec.home, tasks, log)
+        self.rewards = RewardWorker(spec.home, spec.start.secrets, tasks, log)
         self.concurrency = spec.concurrency
         # Shared, since a search has several runs going at once.
         self.places = anyio.Semaphore(spec.concurrency)
@@ -84,6 +101,23 @@ class Fleet:
                 tasks.start_soon(seat.fill)
             tasks.start_soon(self.rewards.credential_digest)
             tasks.start_soon(self._sweep)
+
+    async def try_app(self, plan: Plan) -> None:
+        """An app that cannot be started or read is the user's to mend, and is best found before any rollout."""
+        cases = list(islice(plan.cases(), len(plan.meta.settings.tasks)))
+
+        async def inspect(message: FromWorker) -> None:
+            assert isinstance(message, Register)
+            await self.rewards.tell(Inspect(cases, message.stores))
+
+        probe = Probe(next(self._numbers), cases[0].setup, await self.rewards.credential_digest())
+        self._handlers[probe.number] = inspect
+        try:
+            await (await self._seats[0].fill()).channel.tell(probe)
+        except PeerGone:
+            return
+        except PlatformError as error:
+            raise InputError(str(error), error.output) from None
 
     async def _sweep(self) -> None:
         """Remove what killed runs left. A failure to is no reason not to run."""
@@ -122,18 +156,19 @@ class Fleet:
             number=next(self._numbers),
             setup=case.setup,
             credential_digest=credential_digest,
-            agent=plan.agent,
-            briefing=Briefing(case.instruction, plan.harness, settings.agent.options, meter.access if meter else None),
+            agent=plan.agent.source,
+            briefing=Briefing(
+                case.instruction, plan.harness, plan.agent.options(plan.suite, case), meter.access if meter else None
+            ),
             limits=settings.limits,
             screenshots=plan.screenshots,
         )
-        docker = self._spec.start.containers
-        attempt = Attempt(Episode(plan.address, case, number, docker.image if docker else None), self.rewards, meter)
-        self._attempts[job.number] = attempt
+        attempt = Attempt(Episode(plan.address, case, number, self._spec.image), self.rewards, meter)
+        self._handlers[job.number] = attempt.handle
         try:
             fault = await self._hand_over(job)
         finally:
-            del self._attempts[job.number]
+            del self._handlers[job.number]
         return await attempt.conclude(Ending("platform", detail=fault or "the worker gave no ending"))
 
     async def _hand_over(self, job: Job) -> str | None:
@@ -142,11 +177,11 @@ class Fleet:
         try:
             async with seat.lease() as worker:
                 finished = Finished(fault="the worker did not finish the rollout in time")
-                with anyio.move_on_after(job.limits.max_seconds + GRACE_SECONDS):
+                with anyio.move_on_after(job.limits.max_seconds + self._spec.grace_seconds):
                     try:
                         finished = await worker.channel.ask(job, Finished)
                     except ReadproofError as error:
-                        finished = Finished(fault=describe(error))
+                        finished = Finished(fault=": ".join([describe(error), *error.output.splitlines()[-1:]]))
                 if finished.leak:
                     self._note_leak(finished.leak)
                 if finished.fault:
@@ -161,8 +196,8 @@ class Fleet:
 
     async def _from_worker(self, message: FromWorker) -> None:
         # A job that we gave up on has its verdict, and its evidence must not change any more.
-        if attempt := self._attempts.get(message.job):
-            await attempt.handle(message)
+        if handle := self._handlers.get(message.job):
+            await handle(message)
 
 
 @asynccontextmanager

@@ -8,8 +8,9 @@ from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 
-from readproof.mockmed.tasks import HARNESSES
-from readproof.orchestrator.experiment import BUNDLED_HARNESSES, Experiment
+from readproof.mockmed.tasks import MockMed
+from readproof.orchestrator.agents import AgentPlan, plan_agent
+from readproof.orchestrator.experiment import Experiment
 from readproof.orchestrator.gateway.model import Model
 from readproof.orchestrator.models import agent_model
 from readproof.orchestrator.suite import Suite, select_tasks
@@ -17,18 +18,12 @@ from readproof.scorer.digests import canonical, digest_lines
 from readproof.scorer.errors import InputError
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.harness import Harness
-from readproof.scorer.journal.meta import FORMAT, AgentSettings, Limits, Meta, Settings, Target
-from readproof.scorer.judging.case import Case
+from readproof.scorer.journal.meta import FORMAT, Limits, Meta, Settings, Target
+from readproof.scorer.judging.case import Case, Sensitive
 from readproof.scorer.judging.outcomes import REWARDS
 from readproof.workers.protocol import Screenshots
 
 MAX_CASES = 1_000_000
-
-AGENTS = {
-    "scripted": "readproof.mockmed.scripted:ScriptedGuiAgent",
-    "noop": "readproof.workers.agents.noop:NoopAgent",
-    "model": "readproof.workers.agents.model:ModelGuiAgent",
-}
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,7 @@ class Plan:
     meta: Meta
     suite: Suite
     harness: Harness
-    agent: str
+    agent: AgentPlan
     screenshots: Screenshots
     model: Model | None
 
@@ -47,62 +42,79 @@ class Plan:
         return str(self.folder.path.absolute())
 
     def cases(self) -> Iterator[Case]:
-        return _cases(self.suite, self.meta.settings)
+        return cases_of(self.suite, self.meta.settings)
 
 
 def new_run_id() -> str:
     return f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
-def make_plan(experiment: Experiment, suite: Suite, harness: Harness | None = None) -> Plan:
-    """If `harness` is given, the experiment's is only a name for it."""
+def make_plan(
+    experiment: Experiment,
+    suite: Suite,
+    harness: Harness | None = None,
+    *,
+    counts: dict[str, int] | None = None,
+    search: str | None = None,
+) -> Plan:
+    """If `harness` is given, the experiment's is only a name for it. `counts` overrides the cases of each task."""
     run_id = new_run_id() if experiment.run_id is None else experiment.run_id
     folder = RunFolder.named(Path(experiment.runs), run_id)
-    bundled = experiment.harness in BUNDLED_HARNESSES
-    harness = harness or Harness.read(HARNESSES / experiment.harness if bundled else Path(experiment.harness))
-    model = agent_model(experiment) if experiment.agent_name == "model" else None
-    settings = Settings(
-        tasks=select_tasks(suite, experiment.tasks),
-        seed=experiment.seed,
-        repeats=experiment.repeats,
-        app=suite.digest(),
-        harness=harness.digest,
-        agent=_agent(experiment),
-        limits=Limits(experiment.max_steps, experiment.max_seconds),
-    )
-    count = len(settings.tasks) * settings.repeats
-    if count > MAX_CASES:
+    harness = harness or suite.harnesses().get(experiment.harness) or Harness.read(Path(experiment.harness))
+    tasks, app = select_tasks(suite, experiment.tasks), suite.digest()
+    agent = plan_agent(experiment, suite, tasks)
+    model = agent_model(experiment) if agent.calls_model else None
+    suite = suite.with_rows(experiment.rows)
+    counts = counts or {task: experiment.cases or experiment.repeats * suite.rows(task) for task in tasks}
+    if (count := sum(counts.values())) > MAX_CASES:
         raise InputError(f"that is {count:,} cases, and a run holds at most {MAX_CASES:,}; lower --repeats")
-    corpus = digest_lines(chain([settings.app.encode()], map(canonical, _cases(suite, settings))))
+    settings = Settings(
+        tasks=tasks,
+        seed=experiment.seed,
+        repeats=(most := max(counts.values())),
+        app=app,
+        harness=harness.digest,
+        agent=agent.settings,
+        limits=Limits(experiment.max_steps, experiment.max_seconds),
+        counts={task: cases for task, cases in counts.items() if cases != most},
+        rows="all" if isinstance(suite, MockMed) else experiment.rows,
+    )
     meta = Meta(
         readproof_format=FORMAT,
         readproof_version=version("readproof"),
         run_id=run_id,
-        created_at=datetime.now(UTC).isoformat(timespec="seconds"),
-        corpus_version=corpus[:16],
+        created_at=now(),
+        corpus_version=corpus_version(suite, settings),
         cases=count,
         target=Target(harness.digest[:12], experiment.harness),
         settings=settings,
         rewards={outcome.value: reward for outcome, reward in REWARDS.items()},
         send_unscrubbed=experiment.send_unscrubbed if model else None,
+        experiment=None if isinstance(suite, MockMed) else experiment.file,
+        search=search,
+        agent_folder=experiment.agent_folder,
     )
-    return Plan(folder, meta, suite, harness, AGENTS[experiment.agent_name], experiment.screenshots, model)
+    if (
+        model
+        and experiment.scrub
+        and not experiment.scrubber
+        and not any(c.sensitive != Sensitive() for c in cases_of(suite, settings))
+    ):
+        raise InputError("--scrub hides the values that [sensitive] declares, and the experiment declares none")
+    return Plan(folder, meta, suite, harness, agent, experiment.screenshots, model)
 
 
-def _cases(suite: Suite, settings: Settings) -> Iterator[Case]:
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def corpus_version(suite: Suite, settings: Settings) -> str:
+    return digest_lines(chain([settings.app.encode()], map(canonical, cases_of(suite, settings))))[:16]
+
+
+def cases_of(suite: Suite, settings: Settings) -> Iterator[Case]:
     """Every task once before any is repeated, so that an early end leaves the tasks evenly sampled."""
-    for seed in range(settings.seed, settings.seed + settings.repeats):
+    for number in range(settings.repeats):
         for task in settings.tasks:
-            yield suite.case(task, seed)
-
-
-def _agent(experiment: Experiment) -> AgentSettings:
-    """The settings that change what the agent does, by their names in the experiment."""
-    name = experiment.agent_name
-    if experiment.slip and name != "scripted":
-        raise InputError("--slip works only with --agent scripted")
-    if name == "model":
-        keys: tuple[str, ...] = ("model", "max_output_tokens", "scrub", "scrubber")
-    else:
-        keys = ("slip", "slip_seed") if experiment.slip else ()
-    return AgentSettings(name, {key: value for key in keys if (value := getattr(experiment, key))})
+            if number < settings.cases_of(task):
+                yield suite.case(task, settings.seed + number)

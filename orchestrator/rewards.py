@@ -1,6 +1,6 @@
 """The orchestrator's end of the reward worker."""
 
-import secrets
+import os
 from contextlib import suppress
 from pathlib import Path
 from types import NoneType
@@ -20,9 +20,8 @@ _TRIES = 3
 
 
 class RewardWorker:
-    def __init__(self, home: Path, tasks: TaskGroup, log: FilteringBoundLogger) -> None:
-        self._home = home
-        self._nonce = secrets.token_bytes(32)
+    def __init__(self, home: Path, secrets: dict[str, str], tasks: TaskGroup, log: FilteringBoundLogger) -> None:
+        self._start = protocol.Start(str(home), os.urandom(32), secrets)
         self._credential_digest = ""
         role = Role("the reward worker", "readproof.scorer.reward", None, _asks_nothing)
         self._seat = Seat(role, self._greet, tasks, log)
@@ -42,7 +41,7 @@ class RewardWorker:
         return await (await self._seat.fill()).channel.ask(request, reply)
 
     async def _greet(self, child: Child) -> None:
-        started = await child.channel.ask(protocol.Start(str(self._home), self._nonce), protocol.Started)
+        started = await child.channel.ask(self._start, protocol.Started)
         self._credential_digest = started.credential_digest
 
 

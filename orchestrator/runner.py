@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
 from msgspec import Struct
 from structlog.typing import FilteringBoundLogger
 
-from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator.claim import claim, require_ledger
 from readproof.orchestrator.experiment import Experiment, checked
 from readproof.orchestrator.fleet import Fleet, FleetSpec, open_fleet
@@ -18,7 +18,10 @@ from readproof.orchestrator.models import gateway_spec
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.progress import OnProgress
 from readproof.orchestrator.schedule import Schedule
+from readproof.orchestrator.suite import load_suite
 from readproof.scorer.errors import InputError
+from readproof.scorer.secrets import Secrets
+from readproof.workers.apps import OwnApp
 
 
 class RunResult(Struct, frozen=True):
@@ -31,6 +34,7 @@ class RunResult(Struct, frozen=True):
     path: Path
     planned: int
     graded: int
+    right: int
     outcomes: dict[str, int]
     ended_early: str | None
     cap_reached: bool
@@ -52,9 +56,10 @@ async def run(
 
 
 def plan_run(experiment: Experiment) -> Plan:
-    if experiment.model and experiment.agent_name != "model":
-        raise InputError(f"--agent {experiment.agent} calls no model; drop --model, or use --agent model")
-    return make_plan(experiment, MockMed())
+    plan = make_plan(experiment, load_suite(experiment))
+    if experiment.model and not plan.model:
+        raise InputError(f"--agent {plan.meta.settings.agent.name} calls no model; drop --model, or use --agent model")
+    return plan
 
 
 async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, stop: anyio.Event) -> RunResult:
@@ -66,7 +71,7 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
         if metering and plan.folder.verdicts.exists():
             require_ledger(plan.folder.ledger)
         log.info("run started", cases=plan.meta.cases, workers=spec.workers, concurrency=spec.concurrency)
-        async with open_machinery(spec, metering, plan.folder.ledger, log) as fleet:
+        async with open_machinery(plan, spec, metering, plan.folder.ledger, log) as fleet:
             schedule = await Schedule.open(plan, fleet, on_progress, stop)
             await schedule.run()
         end = schedule.progress()
@@ -76,6 +81,7 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
         path=plan.folder.path,
         planned=end.planned,
         graded=end.graded,
+        right=schedule.right,
         outcomes=end.outcomes,
         ended_early=schedule.ended_early,
         cap_reached=schedule.cap_reached,
@@ -86,7 +92,7 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
 
 @asynccontextmanager
 async def open_machinery(
-    spec: FleetSpec, metering: GatewaySpec | None, ledger: Path, log: FilteringBoundLogger
+    plan: Plan, spec: FleetSpec, metering: GatewaySpec | None, ledger: Path, log: FilteringBoundLogger
 ) -> AsyncIterator[Fleet]:
     async with AsyncExitStack() as stack:
         gateway = None
@@ -94,7 +100,10 @@ async def open_machinery(
             # Imported here, since a run without a model need not pay for loading a web server.
             from readproof.orchestrator.gateway.serve import open_gateway
 
-            gateway = await stack.enter_async_context(open_gateway(metering, ledger, log))
+            policy = replace(metering.policy, secrets=Secrets(spec.start.secrets))
+            gateway = await stack.enter_async_context(open_gateway(replace(metering, policy=policy), ledger, log))
         fleet = await stack.enter_async_context(open_fleet(spec, gateway, log))
         await fleet.warm_up()
+        if isinstance(spec.start.app, OwnApp):
+            await fleet.try_app(plan)
         yield fleet

@@ -6,16 +6,13 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
 from typing import Protocol
 
-import msgspec
-
 from readproof.orchestrator.fleet import Fleet
 from readproof.orchestrator.gateway.ledger import CapReached
 from readproof.orchestrator.groups import task_group
 from readproof.orchestrator.plan import Plan
 from readproof.orchestrator.progress import OnProgress, Progress
-from readproof.scorer.disk import whole_lines
 from readproof.scorer.errors import ReadproofError, describe
-from readproof.scorer.journal.verdict import Verdict
+from readproof.scorer.journal.verdict import Verdict, read_verdicts
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.outcomes import UNGRADED, Outcome
 from readproof.scorer.reward.protocol import Block, OpenRun
@@ -41,11 +38,12 @@ class Schedule:
         self._stop = stop
         self._latest: dict[str, tuple[int, Outcome]] = {}
         self._outcomes: Counter[str] = Counter()
+        self.right = 0
         self._hopeless = 0
         self._last_fault = ""
         self._halted: str | None = None
-        for _, line in whole_lines(plan.folder.verdicts):
-            self._count(msgspec.json.decode(line, type=Verdict))
+        for verdict in read_verdicts(plan.folder):
+            self._count(verdict)
         self._waiting = (case for case in plan.cases() if not self._is_graded(case))
 
     @classmethod
@@ -148,3 +146,4 @@ class Schedule:
             self._outcomes[earlier[1].value] -= 1
         self._latest[verdict.case_id] = (verdict.attempt, verdict.outcome)
         self._outcomes[verdict.outcome.value] += 1
+        self.right += verdict.status == "PASS"

@@ -1,33 +1,70 @@
 """The seam between readproof and an app with its tasks. MockMed is one such suite."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Protocol
 
-from readproof.orchestrator.experiment import nearest
-from readproof.scorer.errors import InputError
-from readproof.scorer.judging.case import Case
-from readproof.workers.protocol import ForkedApp
+from readproof.mockmed.tasks import MockMed
+from readproof.orchestrator.experiment import SECTIONS, Experiment
+from readproof.orchestrator.toml_file import read_toml
+from readproof.scorer.errors import InputError, nearest
+from readproof.scorer.journal.harness import Harness
+from readproof.scorer.journal.meta import Rows
+from readproof.scorer.judging.case import Case, Scalar
+from readproof.workers.agents.replay import Script
+from readproof.workers.apps import App
 
 
 class Suite(Protocol):
     @property
-    def app(self) -> ForkedApp: ...
-
-    def families(self) -> dict[str, tuple[str, ...]]:
-        """The names of the tasks, by the name that selects them together."""
+    def app(self) -> App: ...
 
     def digest(self) -> str:
         """Changes whenever the app does."""
 
+    def families(self) -> dict[str, tuple[str, ...]]:
+        """The names of the tasks, by the name that selects them together. The first is the default."""
+
+    def with_rows(self, which: Rows) -> "Suite": ...
+
+    def rows(self, task: str) -> int:
+        """How many seeds it takes to meet each of the task's rows once."""
+
+    def holds_out(self, task: str) -> bool:
+        """Whether its held-out cases differ from its training cases."""
+
     def case(self, task: str, seed: int) -> Case: ...
 
+    def parameters(self, task: str, seed: int) -> Mapping[str, Scalar]:
+        """What a script can refer to."""
 
-def select_tasks(suite: Suite, names: Iterable[str]) -> tuple[str, ...]:
+    def solution(self, task: str) -> Script | None: ...
+
+    def harnesses(self) -> dict[str, Harness]:
+        """Those that have a name rather than a folder."""
+
+    def secrets(self) -> dict[str, str]: ...
+
+
+def load_suite(experiment: Experiment) -> Suite:
+    written = read_toml(Path(experiment.file)) if experiment.file else {}
+    if not experiment.file or not written.keys() & SECTIONS:
+        return MockMed()
+    from readproof.orchestrator.own.suite import OwnSuite
+
+    return OwnSuite(written, Path(experiment.file), Path(experiment.runs))
+
+
+def task_names(suite: Suite) -> list[str]:
+    return list(dict.fromkeys(task for tasks in suite.families().values() for task in tasks))
+
+
+def select_tasks(suite: Suite, names: Iterable[str] | None) -> tuple[str, ...]:
     """In the suite's order, so that the order in which they were typed does not make another corpus."""
     families = suite.families()
-    known = [task for tasks in families.values() for task in tasks]
+    known = task_names(suite)
     chosen: set[str] = set()
-    for name in names:
+    for name in list(families)[:1] if names is None else names:
         if name not in families and name not in known:
             hint = nearest(name, [*known, *families])
             raise InputError(f"unknown task {name!r}{hint}; the tasks are {', '.join(known)}")

@@ -109,7 +109,7 @@ class Channel:
         if waiter.frame.kind == "answer":
             return waiter.frame.body
         error = InputError if waiter.frame.kind == "bad input" else PlatformError
-        raise error(msgpack.decode(waiter.frame.body, type=str))
+        raise error(*msgpack.decode(waiter.frame.body, type=tuple[str, str]))
 
     async def _answer(self, frame: _Frame) -> None:
         try:
@@ -120,7 +120,7 @@ class Channel:
             if not isinstance(cause, ReadproofError | OSError):
                 traceback.print_exc()
             kind = "bad input" if isinstance(cause, InputError) else "failed"
-            self._post(frame.number, kind, describe(cause))
+            self._post(frame.number, kind, (describe(cause), cause.output if isinstance(cause, ReadproofError) else ""))
 
     def _post(self, number: int, kind: str, body: object) -> None:
         data = msgpack.encode((number, kind, body))

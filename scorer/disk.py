@@ -20,7 +20,7 @@ def read_text(path: Path, limit: int = MIB) -> str:
     """The text of a UTF-8 file, without its byte-order mark and with `\\n` line ends."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(limit + 1)
+            text = file.read(min(limit, path.stat().st_size or limit) + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

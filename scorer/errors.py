@@ -1,10 +1,17 @@
 """The errors that readproof raises on purpose. Each message is one line that names the cause."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class ReadproofError(Exception):
-    """Base of the errors below."""
+    """Base of the errors below. `output` is the end of what a program of the user's printed before it failed."""
 
     hint = ""
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
 
 
 class InputError(ReadproofError):
@@ -35,3 +42,9 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A hint to append to an error, or nothing."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" (did you mean {close[0]}?)" if close else ""

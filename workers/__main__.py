@@ -15,17 +15,16 @@ from anyio.abc import TaskGroup, TaskStatus
 from playwright.async_api import async_playwright
 
 from readproof.scorer.channel import Channel
+from readproof.scorer.secrets import Secrets
 from readproof.workers.browser.chromium import Chromium
 from readproof.workers.processes import kill_all
-from readproof.workers.protocol import Finished, Job, Start, ToWorker
-from readproof.workers.rollout import rollout
-from readproof.workers.sandbox.base import Sandbox
+from readproof.workers.protocol import Finished, Job, Probe, Start, ToWorker
+from readproof.workers.rollout import Bench, probe, rollout
 from readproof.workers.sandbox.choice import open_sandbox
 
 
 class Worker:
-    _sandbox: Sandbox
-    _browser: Chromium
+    _bench: Bench
 
     def __init__(self, scratch: Path, tasks: TaskGroup) -> None:
         self._scratch = scratch
@@ -36,14 +35,18 @@ class Worker:
         match request:
             case Start():
                 await self._tasks.start(self._keep_warm, request)
-                return None
+            case Probe():
+                await probe(request, self._bench)
             case Job():
-                return await rollout(request, self._sandbox, self._browser, self.channel.tell)
+                return await rollout(request, self._bench)
+        return None
 
     async def _keep_warm(self, start: Start, *, task_status: TaskStatus[None]) -> None:
-        async with open_sandbox(start.app, start.containers, self._scratch) as self._sandbox:
+        secrets = Secrets(start.secrets)
+        async with open_sandbox(start.app, start.containers, secrets, self._scratch) as sandbox:
             playwright = await async_playwright().start()
-            self._browser = await Chromium.launch(playwright, start.chromium, frames=start.frames)
+            browser = await Chromium.launch(playwright, start.chromium, frames=start.frames)
+            self._bench = Bench(sandbox, browser, secrets, self.channel.tell)
             # Playwright's modules are many objects, which every full collection would walk again.
             gc.freeze()
             task_status.started()

@@ -1,9 +1,7 @@
 """Look, decide, write it down, act: until the agent reports or meets a limit."""
 
 import json
-import pkgutil
 from collections.abc import Awaitable, Callable
-from urllib.parse import quote, quote_plus
 
 import anyio
 import msgspec
@@ -11,26 +9,34 @@ from msgspec.structs import replace
 
 from readproof.scorer.errors import PlatformError, describe
 from readproof.scorer.judging.outcomes import Ending
-from readproof.workers.actions import Action, Done, Type
-from readproof.workers.agents.base import Agent, AgentFactory, Decision
+from readproof.scorer.secrets import Secrets
+from readproof.workers.actions import Done, PageAction, Type
+from readproof.workers.agents.base import Agent, Decision, Halt, Importable
+from readproof.workers.browser.chromium import Chromium
 from readproof.workers.driver import Driver
+from readproof.workers.masking import Masker
 from readproof.workers.protocol import FromWorker, Job, Record, Screenshot
-from readproof.workers.screen import MASK, Screen
+from readproof.workers.screen import Screen
 from readproof.workers.steps import Step
 
 MAX_DECISION_CHARACTERS = 200_000
 
 
 class AgentLoop:
-    def __init__(self, job: Job, tell: Callable[[FromWorker], Awaitable[None]]) -> None:
+    def __init__(self, job: Job, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]) -> None:
         self._job = job
         self._tell = tell
         self._agent: Agent | None = None
-        self._passwords: set[str] = set()
+        self._secrets = secrets
+        self._mask = Masker(secrets)
         # An attribute rather than a result, so that what the agent said outlives a later browser fault.
         self.ending = Ending("silent", detail="the agent left without a report")
 
-    async def run(self, driver: Driver) -> None:
+    async def drive(self, browser: Chromium, origin: str, entry_path: str) -> None:
+        async with browser.open(origin, entry_path) as driver:
+            await self._run(driver)
+
+    async def _run(self, driver: Driver) -> None:
         seconds = self._job.limits.max_seconds
         with anyio.move_on_after(seconds) as clock:
             self.ending = await self._steps(driver)
@@ -42,7 +48,7 @@ class AgentLoop:
 
     async def _steps(self, driver: Driver) -> Ending:
         started = anyio.current_time()
-        screen = await driver.look()
+        screen = self._mask.screen(await driver.look())
         for number in range(1, self._job.limits.max_steps + 1):
             if self._job.screenshots == "steps":
                 await self._photograph(driver, number)
@@ -50,58 +56,32 @@ class AgentLoop:
             if isinstance(decision, Ending):
                 return decision
             at_ms = round((anyio.current_time() - started) * 1000)
-            action, reason = self._masked(decision, screen)
+            action, reason = self._mask.action(decision.action, screen), self._mask.text(decision.reason)
             await self._tell(Record(self._job.number, Step(number, screen, action, reason, at_ms)))
             if isinstance(decision.action, Done):
                 return Ending("reported", decision.action.report)
             if decision.action is None:
                 screen = replace(screen, error=decision.problem)
             else:
-                screen = self._without_passwords(await driver.act(decision.action))
+                screen = self._mask.screen(await driver.act(self._revealed(decision.action)))
         return Ending("step_limit", detail=f"the limit of {self._job.limits.max_steps} steps was reached")
+
+    def _revealed(self, action: PageAction) -> PageAction:
+        return replace(action, text=self._secrets.reveal(action.text)) if isinstance(action, Type) else action
 
     async def _decide(self, screen: Screen) -> Decision | Ending:
         try:
             if self._agent is None:
-                factory: AgentFactory = pkgutil.resolve_name(self._job.agent)
-                self._agent = factory(self._job.briefing)
+                assert isinstance(self._job.agent, Importable)
+                self._agent = self._job.agent.load()(self._job.briefing)
             decision = await self._agent.decide(screen)
             return self.ending if decision is None else _checked(decision)
+        except Halt as halt:
+            return Ending("silent", detail=self._mask.text(str(halt)))
         except PlatformError as error:
             return Ending("platform", detail=describe(error))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - an agent's crash is a result, not a fault
-            return Ending("agent_crash", detail=self._hide(f"the agent crashed: {describe(error)}"))
-
-    def _masked(self, decision: Decision, screen: Screen) -> tuple[Action | None, str]:
-        action = decision.action
-        if isinstance(action, Type):
-            control = screen.control(action.control)
-            if control and control.role == "password" and action.text:
-                self._passwords.add(action.text)
-            action = replace(action, text=self._hide(action.text))
-        return action, self._hide(decision.reason)
-
-    def _without_passwords(self, screen: Screen) -> Screen:
-        """A page can show one again, and a form that is sent by GET puts it in the address."""
-        if not self._passwords:
-            return screen
-        controls = tuple(
-            replace(c, name=self._hide(c.name), value=self._hide(c.value), context=self._hide(c.context))
-            for c in screen.controls
-        )
-        url, title, text, error = map(self._hide, (screen.url, screen.title, screen.text, screen.error))
-        return Screen(url, title, text, controls, screen.note, error)
-
-    def _hide(self, text: str) -> str:
-        for password in self._passwords:
-            if text == password:
-                return MASK
-            # Masking a password of a letter or two wherever it occurs would leave nothing to read.
-            if len(password) > 3:
-                in_form = quote_plus(password, safe="*").replace("~", "%7E")
-                for spelling in (password, in_form, quote(password, safe="!'()*")):
-                    text = text.replace(spelling, MASK)
-        return text
+            return Ending("agent_crash", detail=self._mask.text(f"the agent crashed: {describe(error)}"))
 
     async def _photograph(self, driver: Driver, step: int | None) -> None:
         if png := await driver.screenshot():

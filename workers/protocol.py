@@ -7,25 +7,12 @@ from msgspec import Struct
 from readproof.scorer.journal.meta import Limits
 from readproof.scorer.judging.case import Scalar
 from readproof.scorer.judging.outcomes import Ending
-from readproof.scorer.reward.protocol import HttpStore
-from readproof.workers.agents.base import Briefing
+from readproof.scorer.stores.kinds import Store
+from readproof.workers.agents.base import AgentSource, Briefing
+from readproof.workers.apps import App
 from readproof.workers.steps import Step
 
 Screenshots = Literal["none", "last", "steps"]
-
-
-class ForkedApp(Struct, frozen=True):
-    """`serve` is the import path of a function that serves one copy, in a fork or a container.
-
-    In a container it has its own package and the pure-Python distributions that it `requires`.
-    An app that does nothing on animation frames, transitions or scrolling can say `needs_frames=False`.
-    """
-
-    serve: str
-    entry_path: str
-    store_path: str
-    needs_frames: bool = True
-    requires: tuple[str, ...] = ()
 
 
 class Containers(Struct, frozen=True):
@@ -41,17 +28,26 @@ class Start(Struct, frozen=True, tag=True):
 
     chromium: str
     frames: bool
-    app: ForkedApp
+    app: App
     containers: Containers | None
+    secrets: dict[str, str]
 
 
-class Job(Struct, frozen=True, tag=True):
-    """Do one rollout. Answered with `Finished`. It holds no expected change and no secret."""
+class Probe(Struct, frozen=True, tag=True):
+    """Start a copy and register it, only to show that this can be done."""
 
     number: int
     setup: dict[str, Scalar]
     credential_digest: str
-    agent: str
+
+
+class Job(Struct, frozen=True, tag=True):
+    """Do one rollout. Answered with `Finished`. It holds no expected change."""
+
+    number: int
+    setup: dict[str, Scalar]
+    credential_digest: str
+    agent: AgentSource
     briefing: Briefing
     limits: Limits
     screenshots: Screenshots
@@ -66,7 +62,7 @@ class Finished(Struct, frozen=True):
 
 class Register(Struct, frozen=True, tag=True):
     job: int
-    store: HttpStore
+    stores: tuple[Store, ...]
 
 
 class Record(Struct, frozen=True, tag=True):
@@ -85,5 +81,5 @@ class Conclude(Struct, frozen=True, tag=True):
     ending: Ending
 
 
-ToWorker = Start | Job
+ToWorker = Start | Probe | Job
 FromWorker = Register | Record | Screenshot | Conclude

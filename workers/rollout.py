@@ -1,39 +1,60 @@
 """One rollout, from a fresh copy of the app to its removal."""
 
 from collections.abc import Awaitable, Callable
-
-from msgspec.structs import replace
+from dataclasses import dataclass
 
 from readproof.scorer.errors import describe
 from readproof.scorer.judging.outcomes import Ending
+from readproof.scorer.secrets import Secrets
+from readproof.workers.agents.base import Program
 from readproof.workers.browser.chromium import Chromium
 from readproof.workers.loop import AgentLoop
-from readproof.workers.protocol import Conclude, Finished, FromWorker, Job, Register
-from readproof.workers.sandbox.base import Sandbox
+from readproof.workers.outside import OutsideAgent
+from readproof.workers.protocol import Conclude, Finished, FromWorker, Job, Probe, Register
+from readproof.workers.sandbox.base import Order, Sandbox
 from readproof.workers.sandbox.relay import open_relay
 
 
-async def rollout(
-    job: Job, sandbox: Sandbox, browser: Chromium, tell: Callable[[FromWorker], Awaitable[None]]
-) -> Finished:
+@dataclass(frozen=True)
+class Bench:
+    """What a worker keeps between rollouts."""
+
+    sandbox: Sandbox
+    browser: Chromium
+    secrets: Secrets
+    tell: Callable[[FromWorker], Awaitable[None]]
+
+
+async def rollout(job: Job, bench: Bench) -> Finished:
     """If this raises, the copy was never driven or never concluded, and the orchestrator says so."""
-    finished = Finished()
-    copy = await sandbox.start(job.setup, job.credential_digest)
-    try:
-        await tell(Register(job.number, copy.store))
-        loop = AgentLoop(job, tell)
-        async with open_relay(copy.address) as relay:
+    fault = None
+    agent = (OutsideAgent if isinstance(job.agent, Program) else AgentLoop)(job, bench.secrets, bench.tell)
+    async with open_relay() as relay:
+        copy = await bench.sandbox.start(Order(job.setup, job.credential_digest, relay.origin))
+        try:
+            relay.lead_to(copy)
+            await bench.tell(Register(job.number, copy.stores))
             try:
-                async with browser.open(relay.origin, copy.entry_path) as driver:
-                    await loop.run(driver)
+                await agent.drive(bench.browser, relay.origin, copy.entry_path)
             except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
-                finished = Finished(fault=describe(error))
-            failure = finished.fault
+                fault = bench.secrets.hide(describe(error))
             # Cancelling does not undo: a write that was already sent can still commit.
-            if not await relay.drain():
-                failure = failure or "the app never answered a write, so its store may still change"
-        ending = Ending("platform", loop.ending.said, failure) if failure else loop.ending
-        await tell(Conclude(job.number, ending))
-    finally:
-        leak = await copy.destroy()
-    return replace(finished, leak=leak)
+            unanswered = (
+                None if await relay.drain() else "the app never answered a write, so its store may still change"
+            )
+            died = (cause := copy.failure()) and f"the app copy died: {cause}"
+            failure = died or fault or unanswered
+            ending = Ending("platform", agent.ending.said, failure) if failure else agent.ending
+            await bench.tell(Conclude(job.number, ending))
+        finally:
+            leak = await copy.destroy()
+    return Finished(fault, leak)
+
+
+async def probe(request: Probe, bench: Bench) -> None:
+    async with open_relay() as relay:
+        copy = await bench.sandbox.start(Order(request.setup, request.credential_digest, relay.origin))
+        try:
+            await bench.tell(Register(request.number, copy.stores))
+        finally:
+            await copy.destroy()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from readproof.cli.output import command
+from readproof.cli.text.audit import noise_advice
 from readproof.cli.text.outcomes import count_rows, heading
 from readproof.cli.text.tables import plain_table
 from readproof.orchestrator import Experiment, RunResult
@@ -12,15 +13,25 @@ from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.ledger import dollars
 from readproof.scorer.journal.reader import read_run
 from readproof.scorer.journal.rows import OutcomeRow
+from readproof.scorer.judging.declarations import merged_lines
+
+
+class DeclaringRow(OutcomeRow, gc=False):
+    declare: tuple[str, ...] = ()
+
+
+def table_lines(folder: RunFolder) -> Iterator[str]:
+    run = read_run(folder, DeclaringRow, warn=lambda message: None)
+    yield heading(folder.path.name, run.ours)
+    yield ""
+    yield from plain_table(count_rows(outcome_view(run)))
+    if run.ours and run.ours.experiment:
+        yield from noise_advice(merged_lines(line for row in run.cases.values() for line in row.declare))
+    yield ""
 
 
 def closing_lines(result: RunResult, experiment: Experiment) -> Iterator[str]:
-    run = read_run(RunFolder(result.path), OutcomeRow, warn=lambda message: None)
-    view = outcome_view(run)
-    yield heading(result.run_id, run.ours)
-    yield ""
-    yield from plain_table(count_rows(view))
-    yield ""
+    yield from table_lines(RunFolder(result.path))
     if result.spent_usd is not None:
         yield f"Spent {dollars(result.spent_usd)} of {dollars(experiment.max_spend)}."
     if result.ended_early:
@@ -28,5 +39,5 @@ def closing_lines(result: RunResult, experiment: Experiment) -> Iterator[str]:
         more = " and a higher --max-spend" if result.cap_reached else ""
         yield f"Next: run the same command with --run-id {result.run_id}{more} to go on."
     else:
-        view_flag = "--outcomes" if view.all.right == view.all.cases else "--failures"
+        view_flag = "--outcomes" if result.right == result.planned else "--failures"
         yield f"Next: {command('report', result.run_id, view_flag, runs=result.path.parent)}"

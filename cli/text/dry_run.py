@@ -15,7 +15,7 @@ def dry_run_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
     facts = {
         "run": f"{plan.folder.path}{' (would be resumed)' if plan.folder.meta.exists() else ''}",
         "tasks": ", ".join(settings.tasks),
-        "cases": f"{plan.meta.cases:,}, with seeds {settings.seed} to {settings.seed + settings.repeats - 1}",
+        "cases": f"{plan.meta.cases:,}, with seeds from {settings.seed}",
         "harness": f"{plan.meta.target.harness} ({plan.meta.target.commit})",
         "limits": f"{settings.limits.max_steps} steps and {settings.limits.max_seconds:g} seconds for a rollout",
         "agent": settings.agent.name,

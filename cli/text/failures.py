@@ -1,6 +1,7 @@
 """The failed cases of a run: expected against found, and the command that runs each again."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
@@ -8,9 +9,10 @@ from msgspec.structs import asdict, astuple
 from readproof.cli.output import command
 from readproof.cli.text.tables import Rows, code_block, markdown
 from readproof.scorer.errors import printable
+from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.ledger import Terms, read_books
 from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import FullRow
+from readproof.scorer.journal.rows import FullRow, OutcomeRow
 
 
 class Failure(Struct, frozen=True):
@@ -22,11 +24,12 @@ class Failure(Struct, frozen=True):
     expected: str | None
     found: str | None
     failed_checks: dict[str, str | None]
+    declare: list[str]
     rerun: str | None
 
 
 def failures(run: Run[FullRow]) -> list[Failure]:
-    terms = read_books(run.folder.ledger).terms if run.ours else None
+    terms = run_terms(run)
     return [
         Failure(
             case_id=row.case_id,
@@ -35,7 +38,8 @@ def failures(run: Run[FullRow]) -> list[Failure]:
             expected=_text(row.expected),
             found=_text(row.found),
             failed_checks={mark.name: mark.evidence for mark in row.checks or () if mark.status == "fail"},
-            rerun=_rerun(run, row, terms),
+            declare=list(row.declare or ()) if run.ours and run.ours.experiment else [],
+            rerun=rerun_command(run, row, terms),
         )
         for _, row in sorted(run.cases.items())
         if row.status == "FAIL"
@@ -46,13 +50,27 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _rerun(run: Run[FullRow], row: FullRow, terms: Terms | None) -> str | None:
+def run_terms(run: Run[Any]) -> Terms | None:
+    """The cap and prices under which it ran. A search keeps one ledger for all of its runs."""
+    if run.ours is None:
+        return None
+    folder = run.folder
+    if run.ours.search and "model" in run.ours.settings.agent.options:
+        places = (folder.path.parent / run.ours.search, folder.path.parent.parent)
+        folder = next((RunFolder(place) for place in places if (place / "search.json").exists()), folder)
+    return read_books(folder.ledger).terms
+
+
+def rerun_command(run: Run[Any], row: OutcomeRow, terms: Terms | None) -> str | None:
     if run.ours is None:
         return None
     settings = run.ours.settings
     flags = {
         "tasks": row.task,
         "seed": row.seed,
+        "cases": 1 if run.ours.experiment else None,
+        "rows": None if settings.rows == "all" else settings.rows,
+        "agent_folder": run.ours.agent_folder,
         # The harness as it was run, since the folder that it came from may have changed.
         "harness": run.folder.harness,
         "agent": settings.agent.name,
@@ -60,8 +78,8 @@ def _rerun(run: Run[FullRow], row: FullRow, terms: Terms | None) -> str | None:
         **asdict(settings.limits),
         **(terms.settings | {"max_spend": terms.max_spend} if terms else {}),
     }
-    words = [word for name, value in flags.items() for word in _flag(name, value)]
-    return command("run", *words, runs=run.folder.path.parent)
+    words = [word for name, value in flags.items() if value is not None for word in _flag(name, value)]
+    return command("run", *filter(None, [run.ours.experiment]), *words, runs=run.folder.path.parent)
 
 
 def _flag(name: str, value: object) -> tuple[object, ...]:
@@ -75,6 +93,7 @@ def failure_lines(cases: Sequence[Failure], *, as_markdown: bool) -> Iterator[st
         title = case.case_id + (f": {case.outcome}; the agent said {case.said or 'nothing'}" if case.outcome else "")
         facts = [(label, text) for label, text in (("expected", case.expected), ("found", case.found)) if text]
         facts += [(f"{name} failed", evidence or "no evidence") for name, evidence in case.failed_checks.items()]
+        facts += [("to declare it as [noise]", line) for line in case.declare]
         if as_markdown:
             yield f"\n#### {markdown(title)}\n"
             yield from (f"- {markdown(label)}: {markdown(text)}" for label, text in facts)
@@ -87,6 +106,8 @@ def failure_lines(cases: Sequence[Failure], *, as_markdown: bool) -> Iterator[st
 
 def failure_rows(cases: Sequence[Failure]) -> Rows:
     def flat(cell: object) -> object:
+        if isinstance(cell, list):
+            return "; ".join(cell)
         return "; ".join(f"{name}: {text or ''}" for name, text in cell.items()) if isinstance(cell, dict) else cell
 
     return [Failure.__struct_fields__, *([flat(cell) for cell in astuple(case)] for case in cases)]

@@ -7,16 +7,22 @@ from msgspec.structs import asdict
 from readproof.cli.text.tables import Rows
 from readproof.scorer.analysis.outcomes import OutcomeView, Tally
 from readproof.scorer.journal.ledger import dollars
-from readproof.scorer.journal.meta import Meta
+from readproof.scorer.journal.meta import AgentSettings, Meta
 from readproof.scorer.judging.outcomes import Outcome
+
+
+def agent_words(agent: AgentSettings) -> str:
+    model = agent.options.get("model")
+    return str(model) if agent.name == "model" else f"the {agent.name} agent" + f" with {model}" * bool(model)
 
 
 def heading(run_id: str, meta: Meta | None) -> str:
     if meta is None:
         return f"Run {run_id}"
     agent = meta.settings.agent
-    who = agent.options.get("model") or f"the {agent.name} agent"
-    return f"Run {run_id}: {who} under the harness {meta.target.harness}"
+    who = agent_words(agent)
+    regraded = f", regraded from {meta.settings.regraded_from}" if meta.settings.regraded_from else ""
+    return f"Run {run_id}: {who} under the harness {meta.target.harness}{regraded}"
 
 
 def count_rows(view: OutcomeView) -> Rows:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from readproof.cli.output import command
+from readproof.cli.text.outcomes import agent_words
 from readproof.cli.text.tables import plain_table
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.search.budget import EXPLORING_SHARE
@@ -11,6 +12,7 @@ from readproof.orchestrator.search.folder import Summary
 from readproof.orchestrator.search.setup import SearchPlan
 from readproof.scorer.errors import printable
 from readproof.scorer.journal.ledger import dollars
+from readproof.scorer.journal.meta import AgentSettings
 
 
 def method_line(settings: dict[str, object]) -> str:
@@ -23,7 +25,7 @@ def method_line(settings: dict[str, object]) -> str:
 
 def search_lines(summary: Summary, experiment: Experiment) -> Iterator[str]:
     settings, folder = summary.settings, Path(experiment.runs, summary.search_id)
-    agent = settings["agent"].get("options", {}).get("model") or f"the {settings['agent']['name']} agent"
+    agent = agent_words(AgentSettings(**settings["agent"]))
     proposer = settings["proposer_model"] if settings["proposer"] == "model" else "the scripted proposer"
     yield f"Search {summary.search_id}: {agent} and {proposer}; {method_line(settings)}\n"
     first: dict[str, str] = {}
@@ -59,7 +61,7 @@ def plan_lines(plan: SearchPlan) -> Iterator[str]:
     yield f"  tasks:      {', '.join(plan.base.meta.settings.tasks)}"
     yield f"  method:     {method_line(plan.settings)}"
     yield f"  candidates: at most {3 * experiment.k} in each of {experiment.rounds} rounds"
-    yield f"  agent:      {plan.base.model.name if plan.base.model else experiment.agent_name}"
+    yield f"  agent:      {plan.base.model.name if plan.base.model else plan.base.meta.settings.agent.name}"
     yield f"  proposer:   {plan.model.name if plan.model and experiment.proposer == 'model' else 'scripted'}"
     if plan.metering:
         yield f"  worst case: {dollars(plan.metering.cap)}, which is the cap"

@@ -122,10 +122,17 @@ class Gateway:
             finally:
                 thinking = call.working if call.working <= STALLED * line.slowest else 0
                 account.delayed += anyio.current_time() - started - thinking
-            return replace(reply, text=call.outbound.restore(reply.text))
+            restore = call.outbound.restore
+            calls = tuple(replace(made, arguments=restore(made.arguments)) for made in reply.calls)
+            return replace(reply, text=restore(reply.text), calls=calls)
 
     def _prepare(self, account: Account, chat: Chat) -> privacy.Outbound:
         model = account.model
+        if not model.provider.carries_tools:
+            if chat.uses_tools:
+                raise InputError("tools are carried only to openai/ models; give a compatible --base-url for others")
+            for name in chat.tuning:
+                self.notes[f"calls whose `{name}` was left out, since only openai/ models are sent it"] += 1
         chat = replace(chat, max_tokens=min(chat.max_tokens, model.max_output_tokens))
         outbound = privacy.prepare_outbound(chat, self._spec.policy, account.scrubber)
         if (tokens := model.text_bound(outbound.chat)) > model.max_input_tokens:

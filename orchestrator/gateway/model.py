@@ -40,8 +40,12 @@ class Model:
     def text_bound(self, chat: Chat) -> int:
         """A byte-level tokenizer makes at most one token of each byte."""
         texts = [part for message in chat.messages for part in message.parts if isinstance(part, str)]
-        size = len(msgspec.json.encode([chat.system, texts, chat.schema]))
-        return max(FEWEST_INPUT_TOKENS, size + TOKENS_PER_MESSAGE * (len(chat.messages) + 1) + TOKENS_PER_REQUEST)
+        tools = [chat.tools, chat.tuning, [(m.calls, m.answers) for m in chat.messages]] if chat.uses_tools else []
+        size = len(msgspec.json.encode([chat.system, texts, chat.schema, *tools]))
+        return max(
+            FEWEST_INPUT_TOKENS,
+            size + TOKENS_PER_MESSAGE * (len(chat.messages) + len(chat.tools) + 1) + TOKENS_PER_REQUEST,
+        )
 
     def bound(self, chat: Chat) -> Decimal:
         return self.dearest(self.text_bound(chat) + chat.images * self.provider.image_tokens, chat.max_tokens)

@@ -4,7 +4,7 @@ import json
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from readproof.orchestrator.gateway.chat import Chat
 from readproof.orchestrator.gateway.scrub import StandIns
 from readproof.scorer.errors import InputError, describe
+from readproof.scorer.secrets import Secrets
 
 # The parts of a JSON schema that can hold data rather than structure.
-_WORDY = ("enum", "const", "description", "title", "default", "examples", "pattern", "required")
+_WORDY = ("enum", "const", "description", "title", "default", "examples", "pattern", "required", "stop")
 
 
 class Scrubber(Protocol):
@@ -35,6 +36,7 @@ class Policy:
 
     scrubber: ScrubberFactory | None
     unscrubbed: str | None
+    secrets: Secrets = field(default_factory=lambda: Secrets({}))
 
     def __post_init__(self) -> None:
         if self.unscrubbed is not None and not self.unscrubbed.strip():
@@ -56,20 +58,27 @@ def prepare_outbound(chat: Chat, policy: Policy, scrubber: Scrubber | None) -> O
     """`scrubber` is the caller's own, made by `policy.scrubber`."""
     if chat.images and policy.unscrubbed is None:
         raise InputError("an image cannot be scrubbed; sending one needs --send-unscrubbed REASON")
+    chat = _reworded(chat, policy.secrets.hide)
     if policy.scrubber is None:
         return Outbound(chat, str)
     if scrubber is None:
         raise InputError("the sensitive values are not known yet, so nothing can be sent")
-    scrub, restore = _guarded(scrubber.scrub), _guarded(scrubber.restore)
+    restore = _guarded(scrubber.restore)
+    return Outbound(_reworded(chat, _guarded(scrubber.scrub)), lambda text: _in_json(text, restore))
+
+
+def _reworded(chat: Chat, scrub: Callable[[str], str]) -> Chat:
     system = scrub(chat.system)
     messages = tuple(
-        replace(message, parts=tuple(scrub(part) if isinstance(part, str) else part for part in message.parts))
+        replace(
+            message,
+            parts=tuple(scrub(part) if isinstance(part, str) else part for part in message.parts),
+            calls=tuple(replace(call, arguments=_in_json(call.arguments, scrub)) for call in message.calls),
+        )
         for message in chat.messages
     )
-    schema = _map_strings(chat.schema, scrub, wanted=False)
-    return Outbound(
-        replace(chat, system=system, messages=messages, schema=schema), lambda text: _restored(text, restore)
-    )
+    schema, tools, tuning = _map_strings([chat.schema, list(chat.tools), chat.tuning], scrub, wanted=False)
+    return replace(chat, system=system, messages=messages, schema=schema, tools=tuple(tools), tuning=tuning)
 
 
 def load_scrubber(path: str | None) -> ScrubberFactory:
@@ -98,14 +107,14 @@ def _guarded(method: Callable[[str], str]) -> Callable[[str], str]:
     return call
 
 
-def _restored(text: str, restore: Callable[[str], str]) -> str:
-    """Inside a JSON reply string by string, since an original may hold a quote or a line end."""
+def _in_json(text: str, change: Callable[[str], str]) -> str:
+    """Inside JSON string by string, since a value may hold a quote or a line end."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
-        return restore(text)
-    restored = _map_strings(document, restore, wanted=True)
-    return text if restored == document else json.dumps(restored, ensure_ascii=False)
+        return change(text)
+    changed = _map_strings(document, change, wanted=True)
+    return text if changed == document else json.dumps(changed, ensure_ascii=False)
 
 
 def _map_strings(value: Any, change: Callable[[str], str], *, wanted: bool, named: bool = False) -> Any:

@@ -13,9 +13,9 @@ from typing import Literal
 import anyio
 import httpx
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple
 
-from readproof.orchestrator.gateway.chat import Reply, Usage
+from readproof.orchestrator.gateway.chat import Reply, ToolCall, Usage
 from readproof.orchestrator.gateway.model import Model
 from readproof.orchestrator.gateway.privacy import Outbound
 from readproof.orchestrator.gateway.providers.base import dig
@@ -98,7 +98,8 @@ class Wire:
         exposure.answered = reply is not None
         if reply is None:
             raise CallFailed("busy", f"{self._where} answered {status} with no reply: {self._said(answer, body)}")
-        return replace(reply, text=self._hide(reply.text.encode(errors="replace").decode()), usage=usage)
+        calls = tuple(ToolCall(*map(self._clean, astuple(call))) for call in reply.calls)
+        return Reply(self._clean(reply.text), reply.finish, usage, calls)
 
     async def _post(self, document: object, exposure: Exposure) -> tuple[int, httpx.Headers, bytes]:
         async def trace(event: str, details: object) -> None:
@@ -141,6 +142,9 @@ class Wire:
     def _said(self, answer: object, body: bytes) -> str:
         message = dig(answer, "error", "message") or dig(answer, "error") or body[:2000].decode(errors="replace")
         return printable(" ".join(self._hide(str(message)).split())[:300]) or "(nothing)"
+
+    def _clean(self, text: str) -> str:
+        return self._hide(text.encode(errors="replace").decode())
 
     def _hide(self, text: str) -> str:
         """Servers quote keys back in their errors. One as short as "x" is a placeholder, and a common word."""

@@ -13,7 +13,7 @@ from readproof.orchestrator.search.setup import plan_search
 @contextmanager
 def blocking_lab(experiment: Experiment, *, needs_model: bool = False) -> Iterator[tuple[BlockingPortal, Lab]]:
     """Use it as `portal.call(lab.measure, harness, batch)`, from any thread."""
-    plan = plan_search(experiment, needs_model=needs_model)
+    plan = plan_search(experiment, needs_model=needs_model, proposes=False)
     failure = None
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(open_lab(plan)) as lab:
         try:

@@ -30,6 +30,7 @@ from readproof.scorer.errors import ReadproofError
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.harness import Harness
 from readproof.scorer.journal.ledger import Payer
+from readproof.scorer.journal.meta import Rows
 from readproof.scorer.judging.outcomes import UNGRADED
 from readproof.scorer.reward.protocol import CloseRun
 
@@ -85,9 +86,12 @@ class Lab:
 
     async def run(self, harness: Harness, batch: Batch, runs: Path, run_id: str, label: str) -> list[Trial]:
         """An ordinary run, resumed if it is there already."""
-        settings = {"tasks": batch.tasks, "seed": batch.seed, "repeats": batch.repeats}
+        rows: Rows = "held-out" if batch.seed >= self.setup.held_out_seed else "training"
+        settings = {"tasks": batch.tasks, "seed": batch.seed, "rows": rows}
         experiment = replace(self.plan.experiment, runs=str(runs), run_id=run_id, harness=label, **settings)
-        plan = make_plan(experiment, self.plan.base.suite, harness)
+        plan = make_plan(
+            experiment, self.plan.base.suite, harness, counts=self._counts(batch, rows), search=self.plan.id
+        )
         async with self._locks[plan.folder.path]:
             with claim(plan):
                 schedule = await Schedule.open(plan, self.fleet, self._count, self)
@@ -123,6 +127,16 @@ class Lab:
         save(kept, {"label": label, "system": system, "prompt": prompt, "reply": reply.text})
         return reply.text
 
+    def _counts(self, batch: Batch, rows: Rows) -> dict[str, int]:
+        """A held-out row is met once, since meeting it again would pass for evidence from another case."""
+        if rows == "training" or not self.plan.base.meta.experiment or self.plan.experiment.held_out:
+            return dict.fromkeys(batch.tasks, batch.repeats)
+        suite = self.plan.base.suite.with_rows(rows)
+        return {
+            task: min(batch.repeats, suite.rows(task) if suite.holds_out(task) else batch.repeats)
+            for task in batch.tasks
+        }
+
     def _count(self, progress: Progress) -> None:
         if progress.verdict:
             self.rolled += 1
@@ -144,5 +158,5 @@ async def open_lab(plan: SearchPlan, stop: anyio.Event | None = None) -> AsyncIt
     # A search runs many batches at once, so it can keep any number of workers busy.
     spec = await FleetSpec.of(plan.experiment, plan.base, cases=10**6)
     with claim_search(plan) as setup, open_log(plan.folder.log) as log:
-        async with open_machinery(spec, plan.metering, plan.folder.ledger, log) as fleet:
+        async with open_machinery(plan.base, spec, plan.metering, plan.folder.ledger, log) as fleet:
             yield Lab(plan, setup, fleet, stop or anyio.Event())

@@ -92,6 +92,10 @@ class _Search:
         held_out, fewest = self._experiment.held_out, fewest_to_show(Demands().alpha / 2)
         if held_out and held_out * len(self._lab.tasks) < fewest and not self._experiment.as_published:
             warnings.append(f"--held-out gives fewer than {fewest} cases, which can confirm no winner")
+        if repeated := [task for task in self._lab.tasks if not self._lab.plan.base.suite.holds_out(task)]:
+            warnings.append(
+                f"no rows are held out for {', '.join(repeated)}, whose held-out cases repeat the training ones"
+            )
         return write_results(self._lab, explored, self._scored(), results, ended_early, warnings)
 
     async def _explore(self) -> Explored:
@@ -138,7 +142,7 @@ class _Search:
         runs = {f"{stem}-base": (lab.base, lab.plan.experiment.harness)}
         if winner.harness != lab.base:
             runs[f"{stem}-final"] = (winner.harness, winner.label)
-        self._report(f"measuring {winner.label} on {len(contest.tasks) * contest.repeats} held-out cases")
+        self._report(f"measuring {winner.label} on held-out cases")
         place = self._folder.path.parent
         trials = await together(partial(lab.run, h, batch, place, run, label) for run, (h, label) in runs.items())
         self._ungraded += sum(trial.outcome in UNGRADED for run in trials for trial in run)

@@ -1,14 +1,14 @@
 """From an experiment to a search that can start: its settings checked, and its folder taken."""
 
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator.claim import locked, refuse_changes, require_ledger
 from readproof.orchestrator.experiment import Experiment, checked
 from readproof.orchestrator.gateway.gateway import GatewaySpec
@@ -17,6 +17,7 @@ from readproof.orchestrator.models import gateway_spec, proposer_model
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.search.folder import SearchFolder, Setup, save
 from readproof.orchestrator.search.library import read_lessons
+from readproof.orchestrator.suite import load_suite
 from readproof.scorer.digests import digest_bytes
 from readproof.scorer.disk import read_json
 from readproof.scorer.errors import InputError
@@ -50,10 +51,11 @@ class SearchPlan:
         own = {key: getattr(self.experiment, key) for key in keys}
         model = {"proposer_model": self.model.name} if self.model else {}
         settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.base.meta.settings))
-        return settings | own | model
+        rules = {"corpus": self.base.meta.corpus_version} if self.base.meta.experiment else {}
+        return settings | own | model | rules
 
 
-def plan_search(experiment: Experiment, *, needs_model: bool = False) -> SearchPlan:
+def plan_search(experiment: Experiment, *, needs_model: bool = False, proposes: bool = True) -> SearchPlan:
     experiment = checked(experiment)
     has_model = bool(experiment.proposer_model or experiment.model)
     published = experiment.as_published
@@ -66,7 +68,9 @@ def plan_search(experiment: Experiment, *, needs_model: bool = False) -> SearchP
     )
     if published and (experiment.rounds != 1 or experiment.repeats != 1):
         raise InputError("--as-published is one round of one rollout for each candidate; drop --rounds and --repeats")
-    base = make_plan(experiment, MockMed())
+    base = make_plan(replace(experiment, rows="training"), load_suite(experiment))
+    if experiment.proposer == "scripted" and base.meta.experiment and proposes:
+        raise InputError("the scripted proposer knows only MockMed; give --model or --proposer-model")
     if len(base.meta.run_id) > MAX_ID:
         raise InputError(f"a search's id can have {MAX_ID} characters, since its runs are named after it")
     model = proposer_model(experiment) if needs_model or "model" in (experiment.proposer, experiment.select) else None
@@ -80,7 +84,7 @@ def plan_search(experiment: Experiment, *, needs_model: bool = False) -> SearchP
 def claim_search(plan: SearchPlan) -> Iterator[Setup]:
     folder = plan.folder
     lessons = read_lessons(folder.library, str(plan.experiment.evidence), str(plan.experiment.proposer))
-    with locked(folder.path):
+    with locked(folder.path), ExitStack() as undo:
         if folder.setup.exists():
             setup = read_json(folder.setup, Setup)
             refuse_changes(f"search {plan.id!r}", setup.settings, plan.settings)
@@ -94,4 +98,8 @@ def claim_search(plan: SearchPlan) -> Iterator[Setup]:
             offset = _HELD_OUT_GAP * (1 + int(digest_bytes(plan.id.encode())[:4], 16))
             setup = Setup(1, plan.settings, plan.experiment.seed + offset, lessons)
             save(folder.setup, setup)
+            # One that never got as far as a rollout is not left in the way of a corrected command.
+            undo.callback(
+                lambda: None if folder.runs.exists() or folder.replies.exists() else shutil.rmtree(folder.path)
+            )
         yield setup

@@ -5,8 +5,9 @@ import msgspec
 from readproof.orchestrator.search.seam import Trial
 from readproof.scorer.disk import read_json, whole_lines
 from readproof.scorer.errors import InputError
+from readproof.scorer.journal.evidence import kept_read
 from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.verdict import Verdict
+from readproof.scorer.journal.verdict import Verdict, read_verdicts
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.changes import Snapshot
 from readproof.scorer.judging.sensitive import sensitive_values
@@ -16,8 +17,7 @@ from readproof.workers.steps import Step
 def read_trials(folder: RunFolder) -> list[Trial]:
     """The latest attempt at each case that was started, in the order of seeds, then tasks."""
     try:
-        verdicts = (msgspec.json.decode(line, type=Verdict) for _, line in whole_lines(folder.verdicts))
-        latest = {(verdict.seed, verdict.task): verdict for verdict in verdicts if verdict.attempt}
+        latest = {(verdict.seed, verdict.task): verdict for verdict in read_verdicts(folder) if verdict.attempt}
         return [_trial(folder, latest[case]) for case in sorted(latest)]
     except msgspec.DecodeError as error:
         raise InputError(f"{folder.path} is damaged ({error}); `readproof verify` names the place") from None
@@ -26,7 +26,7 @@ def read_trials(folder: RunFolder) -> list[Trial]:
 def _trial(folder: RunFolder, verdict: Verdict) -> Trial:
     rollout = folder.rollout(verdict.case_id, verdict.attempt)
     case = read_json(rollout.case, Case)
-    before = read_json(rollout.before, Snapshot) if rollout.before.exists() else Snapshot({})
+    before = kept_read(rollout.before) if rollout.before.exists() else Snapshot({})
     return Trial(
         task=verdict.task,
         seed=verdict.seed,

@@ -47,7 +47,7 @@ def task_of(row: OutcomeRow) -> str:
 
 
 def outcome_view(run: Run[Any]) -> OutcomeView:
-    planned = dict.fromkeys(run.ours.settings.tasks, run.ours.settings.repeats) if run.ours else {}
+    planned = {task: run.ours.settings.cases_of(task) for task in run.ours.settings.tasks} if run.ours else {}
     counted: defaultdict[str, list[OutcomeRow]] = defaultdict(list, {task: [] for task in planned})
     earlier: defaultdict[str, list[OutcomeRow]] = defaultdict(list)
     for rows, by_task in ((run.cases.values(), counted), (run.earlier, earlier)):

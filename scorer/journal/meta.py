@@ -1,6 +1,6 @@
 """`meta.json`: everything that determines a run's results. It is written once."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,10 +10,15 @@ from readproof.scorer.journal.folder import RunFolder
 
 FORMAT = 1
 
+Rows = Literal["all", "training", "held-out"]
+
 
 class AgentSettings(Struct, frozen=True, omit_defaults=True):
+    """`options` are settings, by their names in the experiment. `digest` is of the user's code or scripts."""
+
     name: str
     options: dict[str, Any] = {}
+    digest: str | None = None
 
 
 class Limits(Struct, frozen=True):
@@ -22,7 +27,10 @@ class Limits(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
-    """A run resumes only under equal settings. A new field needs a default that means what was done before."""
+    """A run resumes only under equal settings. A new field needs a default that means what was done before.
+
+    `repeats` is the number of cases of a task, unless `counts` has another for it.
+    """
 
     tasks: tuple[str, ...]
     seed: int
@@ -31,6 +39,12 @@ class Settings(Struct, frozen=True):
     harness: str
     agent: AgentSettings
     limits: Limits
+    counts: dict[str, int] = {}
+    rows: Rows = "all"
+    regraded_from: str | None = None
+
+    def cases_of(self, task: str) -> int:
+        return self.counts.get(task, self.repeats)
 
 
 class Target(Struct, frozen=True):
@@ -51,6 +65,11 @@ class Meta(Struct, frozen=True):
     settings: Settings
     rewards: dict[str, float | None]
     send_unscrubbed: str | None = None
+    # The file that describes the app, as it was named on the command line.
+    experiment: str | None = None
+    # The search that this run is part of, which has the ledger.
+    search: str | None = None
+    agent_folder: str | None = None
 
 
 class _Version(Struct, frozen=True):

@@ -67,6 +67,7 @@ class FullRow(OutcomeRow, gc=False):
     checks: tuple[EvidencedMark, ...] | None = None
     expected: Any = None
     found: Any = None
+    declare: Any = None
     elapsed_ms: Any = None
 
 

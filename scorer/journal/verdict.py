@@ -1,10 +1,14 @@
 """The verdict line, and how a case's status follows from its checks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, get_args
 
+import msgspec
 from msgspec import Struct
 
+from readproof.scorer.disk import whole_lines
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.judging.outcomes import Cause, Outcome, Said
 
 CheckStatus = Literal["ok", "fail", "unmeasured"]
@@ -19,7 +23,10 @@ class Check(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
-    """One line of `verdicts.jsonl`. `group` repeats `task` for readers that know only groups."""
+    """One line of `verdicts.jsonl`. `group` repeats `task` for readers that know only groups.
+
+    `declare` holds the lines of an experiment's [noise] that would excuse the undeclared changes.
+    """
 
     case_id: str
     task: str
@@ -31,6 +38,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     checks: tuple[Check, ...]
     expected: str
     found: str
+    declare: tuple[str, ...] = ()
     said: Said | None
     ended: Cause
     detail: str
@@ -51,3 +59,12 @@ def derive_status(checks: Iterable[CheckStatus], *, error: bool = False) -> Stat
     if "ok" not in seen:
         return "BLOCKED"
     return "PARTIAL" if "unmeasured" in seen else "PASS"
+
+
+def read_verdicts(folder: RunFolder) -> Iterator[Verdict]:
+    """Every attempt of one of our runs, in the order written."""
+    decode = msgspec.json.Decoder(Verdict).decode
+    try:
+        yield from (decode(line) for _, line in whole_lines(folder.verdicts))
+    except msgspec.DecodeError as error:
+        raise InputError(f"{folder.path} is damaged ({error}); `readproof verify` names the place") from None

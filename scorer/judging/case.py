@@ -10,13 +10,17 @@ Operation = Literal["insert", "update", "delete"]
 
 
 class Write(Struct, frozen=True, omit_defaults=True):
-    """One expected write. `where` picks the row to update or delete; `exact` columns are not normalised."""
+    """One expected write. `where` picks the row to update or delete; `exact` columns are not normalised.
+
+    The columns in `blank` are to be empty, which an app may store as null or as no text.
+    """
 
     op: Operation
     table: str
     values: dict[str, Scalar] = {}
     where: dict[str, Scalar] = {}
     exact: tuple[str, ...] = ()
+    blank: tuple[str, ...] = ()
 
 
 class Noise(Struct, frozen=True, omit_defaults=True):
@@ -37,6 +41,12 @@ class Expected(Struct, frozen=True, omit_defaults=True):
     subject: Scalar = None
     owners: dict[str, str] = {}
     noise: tuple[Noise, ...] = ()
+
+    def noisy_columns(self, table: str, op: Operation) -> set[str]:
+        return {name for rule in self.noise if rule.covers(table, op) for name in rule.columns}
+
+    def ignores(self, table: str, op: Operation) -> bool:
+        return any(rule.covers(table, op) and not rule.columns for rule in self.noise)
 
 
 class Sensitive(Struct, frozen=True, omit_defaults=True):

@@ -1,15 +1,18 @@
 """Sorting the changes to a store into those that were asked for and the kinds of harm."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from readproof.scorer.judging.case import Expected, Scalar, Write
+from readproof.scorer.judging.case import Expected, Write
 from readproof.scorer.judging.changes import Change, Row, Snapshot, difference
+from readproof.scorer.judging.declarations import Undeclared
+from readproof.scorer.judging.matching import aims_at, as_meant, differing
 from readproof.scorer.judging.values import is_blank, same, show
 
 
 @dataclass
 class Findings:
-    """Each list holds one description per write."""
+    """Each list holds one description per write. `declarable` is what could be the app's own doing."""
 
     landed: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
@@ -17,6 +20,13 @@ class Findings:
     repeated: list[str] = field(default_factory=list)
     undeclared: list[str] = field(default_factory=list)
     mistaken: list[str] = field(default_factory=list)
+    declarable: Undeclared = field(default_factory=dict)
+
+    def could_declare(self, change: Change, columns: Iterable[str] | None = None) -> None:
+        if columns is None and change.op != "update":
+            self.declarable[change.table, change.op] = None
+        elif (known := self.declarable.setdefault((change.table, change.op), set())) is not None:
+            known.update(change.columns if columns is None else columns)
 
     @property
     def changes(self) -> list[str]:
@@ -26,11 +36,13 @@ class Findings:
 def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
     found = Findings()
     own: list[Change] = []
-    for change in difference(before, after, expected.owners):
+    for change in as_meant(difference(before, after, expected.owners), expected, before, after):
         if _is_noise(change, expected):
             continue
         if not expected.writes or _touches_another(change, expected):
             found.misplaced.append(_describe(change))
+            if change.table not in expected.owners:
+                found.could_declare(change)
         else:
             own.append(change)
 
@@ -39,7 +51,7 @@ def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
         (len(mistakes), asked, made, mistakes)
         for asked, write in enumerate(expected.writes)
         for made, change in enumerate(own)
-        if _aims_at(change, write)
+        if aims_at(change, write)
         for mistakes in [_mistakes(write, change, expected, after)]
     )
     unanswered, unasked = dict(enumerate(expected.writes)), dict(enumerate(own))
@@ -48,13 +60,18 @@ def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
             write, change = unanswered.pop(asked), unasked.pop(made)
             found.landed.append(_describe(change))
             found.mistaken += mistakes
+            if extra := _extra_fields(write, change, expected, after):
+                found.could_declare(change, extra)
             if change.op == "update" and (stray := _stray_edits(write, change, expected)):
-                found.undeclared.append(f"update of {change.table} also changed {', '.join(stray)}")
+                found.undeclared.append(f"update of {change.table} also changed {', '.join(stray.values())}")
+                found.could_declare(change, stray)
 
     found.absent = [describe_write(write) for write in unanswered.values()]
     for change in unasked.values():
-        again = change.op == "insert" and any(_aims_at(change, write) for write in expected.writes)
+        again = change.op == "insert" and any(aims_at(change, write) for write in expected.writes)
         (found.repeated if again else found.undeclared).append(_describe(change))
+        if not again:
+            found.could_declare(change)
     return found
 
 
@@ -80,15 +97,11 @@ def _fields(row: Row) -> str:
     return ", ".join(f"{name}={show(value)}" for name, value in row.items())
 
 
-def _noisy_columns(change: Change, expected: Expected) -> set[str]:
-    return {name for rule in expected.noise if rule.covers(change.table, change.op) for name in rule.columns}
-
-
 def _is_noise(change: Change, expected: Expected) -> bool:
-    if any(rule.covers(change.table, change.op) and not rule.columns for rule in expected.noise):
+    if expected.ignores(change.table, change.op):
         # A rule that is too wide must not hide the very write that the task asks for.
-        return not any(_aims_at(change, write) for write in expected.writes)
-    return change.op == "update" and change.columns <= _noisy_columns(change, expected)
+        return not any(aims_at(change, write) for write in expected.writes)
+    return change.op == "update" and change.columns <= expected.noisy_columns(change.table, change.op)
 
 
 def _touches_another(change: Change, expected: Expected) -> bool:
@@ -96,41 +109,37 @@ def _touches_another(change: Change, expected: Expected) -> bool:
     return column is not None and any(not same(expected.subject, row.get(column)) for row in change.states)
 
 
-def _aims_at(change: Change, write: Write) -> bool:
-    if change.undone or (change.table, change.op) != (write.table, write.op):
-        return False
-    return not _differing(write, write.where, change.old or {})
-
-
-def _differing(write: Write, wanted: dict[str, Scalar], row: Row) -> list[str]:
-    return [
-        name
-        for name, value in wanted.items()
-        if name not in row or not same(value, row[name], exact=name in write.exact)
-    ]
-
-
 def _mistakes(write: Write, change: Change, expected: Expected, after: Snapshot) -> list[str]:
     row = change.new or {}
-    mistakes = [
+    return [
         f"{write.table}.{name}: expected {show(write.values[name])}, found {show(row.get(name))}"
-        for name in _differing(write, write.values, row)
+        for name in differing(write, write.values, row)
+    ] + [
+        f"{write.table}.{name}: expected nothing, found {show(row[name])}"
+        for name in _extra_fields(write, change, expected, after)
     ]
-    if change.op == "insert":
-        declared = {*write.values, *after.tables[write.table].key, *_noisy_columns(change, expected)}
-        mistakes += [
-            f"{write.table}.{name}: expected nothing, found {show(value)}"
-            for name, value in row.items()
-            if name not in declared and name != expected.owners.get(write.table) and not is_blank(value)
-        ]
-    return mistakes
 
 
-def _stray_edits(write: Write, change: Change, expected: Expected) -> list[str]:
+def _extra_fields(write: Write, change: Change, expected: Expected, after: Snapshot) -> list[str]:
+    if change.op != "insert":
+        return []
+    declared = {*write.values, *after.tables[write.table].key, *expected.noisy_columns(write.table, "insert")}
+    return [
+        name
+        for name, value in (change.new or {}).items()
+        if name not in declared and name != expected.owners.get(write.table) and not is_blank(value)
+    ]
+
+
+def _stray_edits(write: Write, change: Change, expected: Expected) -> dict[str, str]:
     """A form saves all of its fields again, so a value that was only respelt is not an edit."""
     old, new = change.old or {}, change.new or {}
-    return [
-        f"{name} {show(old.get(name))} -> {show(new.get(name))}"
-        for name in sorted(change.columns - write.values.keys() - _noisy_columns(change, expected))
-        if not same(old.get(name), new.get(name), exact=name in write.exact)
-    ]
+    return {
+        name: f"{name} {show(old.get(name))} -> {show(new.get(name))}"
+        for name in sorted(change.columns - write.values.keys() - expected.noisy_columns(write.table, "update"))
+        if name in write.exact or not _respelt(old.get(name), new.get(name))
+    }
+
+
+def _respelt(old: object, new: object) -> bool:
+    return same(old, new) or (is_blank(old) and is_blank(new))

@@ -6,6 +6,7 @@ from readproof.scorer.errors import printable
 from readproof.scorer.journal.verdict import Check, CheckStatus
 from readproof.scorer.judging.case import Expected
 from readproof.scorer.judging.changes import Snapshot
+from readproof.scorer.judging.declarations import noise_lines
 from readproof.scorer.judging.findings import Findings, describe_write, examine
 from readproof.scorer.judging.outcomes import HARMFUL, UNGRADED, Ending, Outcome
 
@@ -29,6 +30,7 @@ class Judgement(Struct, frozen=True):
     expected: str
     found: str
     error: str | None = None
+    declare: tuple[str, ...] = ()
 
 
 def judge(expected: Expected, before: Snapshot, after: Snapshot, ending: Ending) -> Judgement:
@@ -41,7 +43,7 @@ def judge(expected: Expected, before: Snapshot, after: Snapshot, ending: Ending)
     if not expected.writes and not found.misplaced:
         results["right_record"] = ("ok", "nothing was written")
     checks = tuple(Check(name, *results[name]) for name in _check_names(expected))
-    return Judgement(outcome, checks, _asked(expected), shown)
+    return Judgement(outcome, checks, _asked(expected), shown, declare=noise_lines(found.declarable, expected))
 
 
 def judge_unread(expected: Expected, ending: Ending, found: str = "not read") -> Judgement:

@@ -95,7 +95,7 @@ class Chain:
     def _explain(self, number: int, line: bytes, due: Receipt | None) -> str:
         """Why a verdict line is not the one due, found by looking for it among the other receipts."""
         place = f"{self._folder.verdicts.name} line {number}"
-        for other in self._unchecked_receipts():
+        for other in receipts_of(self._folder):
             if bytes(other.verdict) == line:
                 if due is None or other.number < due.number:
                     return f"{place} repeats the verdict for {name_of(other)}"
@@ -104,12 +104,14 @@ class Chain:
             return f"{place} has no receipt: it was added, or its receipt was dropped"
         return f"{place} was edited: it is not the verdict that was signed for {name_of(due)}"
 
-    def _unchecked_receipts(self) -> Iterator[Receipt]:
-        for _, line in whole_lines(self._folder.receipts):
-            try:
-                yield msgspec.json.decode(parse(line).payload, type=Receipt)
-            except (BadEnvelope, msgspec.DecodeError):
-                continue
+
+def receipts_of(folder: RunFolder) -> Iterator[Receipt]:
+    """Without checking any signature."""
+    for _, line in whole_lines(folder.receipts):
+        try:
+            yield msgspec.json.decode(parse(line).payload, type=Receipt)
+        except (BadEnvelope, msgspec.DecodeError):
+            continue
 
 
 def name_of(receipt: Receipt) -> str:

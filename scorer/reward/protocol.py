@@ -2,14 +2,10 @@
 
 from msgspec import Struct
 
+from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.outcomes import Ending
-
-
-class HttpStore(Struct, frozen=True, tag=True):
-    """An endpoint that answers the read-back credential with a `Snapshot`."""
-
-    url: str
+from readproof.scorer.stores.kinds import Store
 
 
 class Episode(Struct, frozen=True):
@@ -29,6 +25,7 @@ class Start(Struct, frozen=True, tag=True):
 
     home: str
     nonce: bytes
+    secrets: dict[str, str]
 
 
 class Started(Struct, frozen=True):
@@ -47,21 +44,35 @@ class CloseRun(Struct, frozen=True, tag=True):
     run: str
 
 
+class Inspect(Struct, frozen=True, tag=True):
+    """Read a copy that no agent will drive, and refuse a case that names what its store does not have."""
+
+    cases: list[Case]
+    stores: tuple[Store, ...]
+
+
+class Regrade(Struct, frozen=True, tag=True):
+    """Judge the reads that are in the episode's folder, of a rollout that got the `earlier` verdict elsewhere."""
+
+    episode: Episode
+    earlier: Verdict
+
+
 class Register(Struct, frozen=True, tag=True):
     """Read the baseline. Answered with the case's sensitive values."""
 
     episode: Episode
-    store: HttpStore
+    stores: tuple[Store, ...]
 
 
 class Conclude(Struct, frozen=True, tag=True):
     """Read again, judge, sign and append. Answered with the `Verdict`, once it is durable.
 
-    `store` is None if no baseline was read.
+    `stores` is empty if no baseline was read.
     """
 
     episode: Episode
-    store: HttpStore | None
+    stores: tuple[Store, ...]
     ending: Ending
     steps: int
     elapsed_ms: int
@@ -76,4 +87,4 @@ class Block(Struct, frozen=True, tag=True):
     detail: str
 
 
-Request = Start | OpenRun | CloseRun | Register | Conclude | Block
+Request = Start | OpenRun | CloseRun | Inspect | Regrade | Register | Conclude | Block

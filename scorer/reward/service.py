@@ -3,21 +3,23 @@
 import hmac
 from pathlib import Path
 
-import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from readproof.scorer.errors import PlatformError
+from readproof.scorer.journal.evidence import keep, kept_read
 from readproof.scorer.journal.folder import RolloutFolder, RunFolder
 from readproof.scorer.journal.verdict import Verdict, derive_status
-from readproof.scorer.judging.changes import Snapshot
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
+from readproof.scorer.judging.names import check_names
 from readproof.scorer.judging.outcomes import REWARDS, Ending
 from readproof.scorer.judging.sensitive import sensitive_values
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward import protocol
-from readproof.scorer.reward.protocol import Episode, HttpStore
-from readproof.scorer.reward.stores import StoreReader
+from readproof.scorer.reward.protocol import Episode
 from readproof.scorer.reward.writer import JournalWriter
+from readproof.scorer.secrets import Secrets
+from readproof.scorer.stores.kinds import Store
+from readproof.scorer.stores.reader import StoreReader
 
 
 class RewardService:
@@ -29,17 +31,22 @@ class RewardService:
 
     async def handle(self, request: protocol.Request) -> object:
         match request:
-            case protocol.Start(home, nonce):
+            case protocol.Start(home, nonce, secrets):
                 self._key = signing_key(Path(home))
-                self._reader = StoreReader(hmac.new(self._key.private_bytes_raw(), nonce, "sha256").hexdigest())
+                credential = hmac.new(self._key.private_bytes_raw(), nonce, "sha256").hexdigest()
+                self._reader = StoreReader(credential, Secrets(secrets))
                 return protocol.Started(self._reader.credential_digest)
             case protocol.OpenRun(run):
                 self._writer(run)
             case protocol.CloseRun(run):
                 self._close(run)
-            case protocol.Register(episode, store):
-                before = await self._reader.read(store)
-                _keep(_folder(episode).before, before)
+            case protocol.Inspect(cases, stores):
+                check_names(cases, await self._reader.read(stores))
+            case protocol.Regrade():
+                return self._regrade(request)
+            case protocol.Register(episode, stores):
+                before = await self._reader.read(stores)
+                keep(_folder(episode).before, before)
                 return sensitive_values(episode.case, before)
             case protocol.Block():
                 self._block(request)
@@ -51,9 +58,23 @@ class RewardService:
         episode, case = request.episode, request.episode.case
         if verdict := self._writer(episode.run).written(case.case_id, episode.attempt):
             return verdict
-        judgement, ending = await self._read_back(episode, request.store, request.ending)
-        _keep(_folder(episode).case, case)
+        judgement, ending = await self._read_back(episode, request.stores, request.ending)
+        keep(_folder(episode).case, case)
         return self._append(episode.run, [(request, judgement, ending)])[0]
+
+    def _regrade(self, request: protocol.Regrade) -> Verdict:
+        episode, earlier = request.episode, request.earlier
+        if verdict := self._writer(episode.run).written(earlier.case_id, episode.attempt):
+            return verdict
+        folder, expected = _folder(episode), episode.case.expected
+        ending = Ending(earlier.ended, earlier.said, earlier.detail)
+        if folder.after.exists():
+            judgement = judge(expected, kept_read(folder.before), kept_read(folder.after), ending)
+        else:
+            judgement = judge_unread(expected, ending)
+        keep(folder.case, episode.case)
+        concluded = protocol.Conclude(episode, (), ending, earlier.steps, earlier.elapsed_ms, 0.0)
+        return self._append(episode.run, [(concluded, judgement, ending)])[0]
 
     def _block(self, request: protocol.Block) -> None:
         writer, ending = self._writer(request.run), Ending("budget", detail=request.detail)
@@ -61,7 +82,7 @@ class RewardService:
             request.run,
             [
                 (
-                    protocol.Conclude(Episode(request.run, case, 0), None, ending, 0, 0, 0.0),
+                    protocol.Conclude(Episode(request.run, case, 0), (), ending, 0, 0, 0.0),
                     judge_unread(case.expected, ending),
                     ending,
                 )
@@ -81,18 +102,18 @@ class RewardService:
             raise
         return verdicts
 
-    async def _read_back(self, episode: Episode, store: HttpStore | None, ending: Ending) -> tuple[Judgement, Ending]:
+    async def _read_back(self, episode: Episode, stores: tuple[Store, ...], ending: Ending) -> tuple[Judgement, Ending]:
         expected = episode.case.expected
         failure = "the baseline was not read"
-        if store is not None:
+        if stores:
             try:
-                after = await self._reader.read(store)
+                after = await self._reader.read(stores)
             except PlatformError as error:
                 failure = str(error)
             else:
-                _keep(_folder(episode).after, after)
+                keep(_folder(episode).after, after)
                 # From the disk, since the reward worker that read it may have been replaced.
-                before = msgspec.json.decode(_folder(episode).before.read_bytes(), type=Snapshot)
+                before = kept_read(_folder(episode).before)
                 return judge(expected, before, after, ending), ending
         if ending.cause != "platform":
             ending = Ending("platform", ending.said, failure)
@@ -122,6 +143,7 @@ def _verdict(request: protocol.Conclude, judgement: Judgement, ending: Ending, r
         checks=judgement.checks,
         expected=judgement.expected,
         found=judgement.found,
+        declare=judgement.declare,
         said=ending.said,
         ended=ending.cause,
         detail=ending.detail,
@@ -136,8 +158,3 @@ def _verdict(request: protocol.Conclude, judgement: Judgement, ending: Ending, r
 
 def _folder(episode: Episode) -> RolloutFolder:
     return RunFolder(Path(episode.run)).rollout(episode.case.case_id, episode.attempt)
-
-
-def _keep(path: Path, evidence: object) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(msgspec.json.encode(evidence) + b"\n")

@@ -15,7 +15,7 @@ from readproof.scorer.digests import digest_bytes, digest_value
 from readproof.scorer.errors import InputError
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.meta import read_meta
-from readproof.scorer.journal.verdict import Verdict
+from readproof.scorer.journal.verdict import Verdict, read_verdicts
 from readproof.scorer.receipts import statements
 from readproof.scorer.receipts.chain import Chain, Damage, is_signed, meta_digest
 from readproof.scorer.receipts.envelope import seal
@@ -72,8 +72,7 @@ class JournalWriter:
         """The verdict of an attempt that was concluded before, though its acknowledgement was lost."""
         if self._attempts.get(case_id, 0) < attempt:
             return None
-        verdicts = (msgspec.json.decode(line, type=Verdict) for _, line in disk.whole_lines(self.folder.verdicts))
-        return next((v for v in verdicts if (v.case_id, v.attempt) == (case_id, attempt)), None)
+        return next((v for v in read_verdicts(self.folder) if (v.case_id, v.attempt) == (case_id, attempt)), None)
 
     def timestamp(self) -> str:
         """Readers count a case's latest row, so this never runs backwards, whatever the clock does."""

@@ -10,6 +10,7 @@ import pytest
 from readproof.mockmed.server.scenario import VARIANTS, draw
 from readproof.mockmed.tasks import MockMed
 from readproof.scorer.digests import digest_bytes
+from readproof.workers.sandbox.base import Order
 from readproof.workers.sandbox.process import ProcessSandbox
 from tests.support.command import descendants, wait_until
 
@@ -25,10 +26,10 @@ def sandbox(tmp_path):
 
 @asynccontextmanager
 async def clinic(sandbox, variant="plain"):
-    copy = await sandbox.start({"variant": variant, "seed": 5}, digest_bytes(b"open sesame"))
+    copy = await sandbox.start(Order({"variant": variant, "seed": 5}, digest_bytes(b"open sesame")))
     try:
         async with httpx.AsyncClient(base_url="http://{}:{}".format(*copy.address), trust_env=False) as client:
-            yield client, copy.store.url, f"/patients/{draw(variant, 5).patients[0].id}"
+            yield client, copy.stores[0].url, f"/patients/{draw(variant, 5).patients[0].id}"
     finally:
         assert await copy.destroy() is None
 

@@ -3,25 +3,25 @@
 import os
 import signal
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import anyio
 import psutil
 
+from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.plan import make_plan
 from readproof.orchestrator.runner import run_plan
 from readproof.scorer.judging.case import Case, Expected, Write
 from readproof.workers.actions import Click, Done, Type
 from readproof.workers.agents.base import Decision
-from readproof.workers.protocol import ForkedApp
+from readproof.workers.apps import ForkedApp
 
 MARKER = "only-in-the-expected-values"
 AWKWARD = 'line\nbreak \u2028 \x00 \x1b[31m "quote" \\ 日本語 🙂 <b>'
 
 
-class Toy:
+class Toy(MockMed):
     """Each task is named after what `Unruly` does in it."""
 
     app = ForkedApp("tests.support.toy_app.server:serve", "/", "/db")
@@ -109,6 +109,7 @@ def _ours(mark):
 
 
 async def run_toy(folder, *tasks, on_progress=lambda progress: None, run_id="toy", **settings):
-    experiment = Experiment(runs=str(folder), run_id=run_id, tasks=("toy",), screenshots="none", **settings)
-    plan = replace(make_plan(experiment, Toy(tasks, folder / "flag")), agent="tests.support.toy:Unruly")
-    return await run_plan(plan, experiment, on_progress, anyio.Event())
+    experiment = Experiment(
+        runs=str(folder), run_id=run_id, screenshots="none", agent="tests.support.toy:Unruly", **settings
+    )
+    return await run_plan(make_plan(experiment, Toy(tasks, folder / "flag")), experiment, on_progress, anyio.Event())

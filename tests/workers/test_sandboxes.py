@@ -10,6 +10,8 @@ import pytest
 
 from readproof.orchestrator.containers import prepare
 from readproof.orchestrator.scratch import scratch_folder
+from readproof.scorer.secrets import Secrets
+from readproof.workers.sandbox.base import Order
 from readproof.workers.sandbox.choice import open_sandbox
 from readproof.workers.sandbox.docker.sandbox import SPARES
 from readproof.workers.sandbox.relay import open_relay
@@ -21,14 +23,15 @@ from tests.support.toy import Toy
 @asynccontextmanager
 async def opened(kind, run_id):
     with scratch_folder() as scratch:
-        async with open_sandbox(Toy.app, await prepare(Toy.app, run_id) if kind == "docker" else None, scratch) as box:
+        docker = await prepare(Toy.app, run_id) if kind == "docker" else None
+        async with open_sandbox(Toy.app, docker, Secrets({}), scratch) as box:
             yield box
         assert (list(scratch.iterdir()), descendants(having="forkserver")) == ([], [])
 
 
 @asynccontextmanager
 async def visited(box, task="good"):
-    copy = await box.start({"task": task, "delay": 0.5}, "")
+    copy = await box.start(Order({"task": task, "delay": 0.5}, ""))
     try:
         async with httpx.AsyncClient(base_url="http://{}:{}".format(*copy.address), trust_env=False) as client:
             yield client, copy
@@ -37,7 +40,7 @@ async def visited(box, task="good"):
 
 
 async def notes(client, copy):
-    return (await client.get(copy.store.url)).json()["tables"]["notes"]["rows"]
+    return (await client.get(copy.stores[0].url)).json()["tables"]["notes"]["rows"]
 
 
 async def test_a_copy_is_fresh_apart_from_the_others_and_gone_once_destroyed(sandbox, run_id):
@@ -63,7 +66,8 @@ async def test_any_bytes_pass_both_ways_on_connections_at_once(sandbox, run_id):
 
 
 async def test_a_write_whose_sender_has_gone_is_waited_for(sandbox, run_id):
-    async with opened(sandbox, run_id) as box, visited(box) as (client, copy), open_relay(copy.address) as relay:
+    async with opened(sandbox, run_id) as box, visited(box) as (client, copy), open_relay() as relay:
+        relay.lead_to(copy)
         with pytest.raises(httpx.ReadTimeout):
             await client.post(f"{relay.origin}/slow", timeout=httpx.Timeout(5, read=0.1))
         assert (await relay.drain(), len(await notes(client, copy))) == (True, 1)
@@ -83,7 +87,7 @@ async def test_a_start_that_is_cancelled_at_any_moment_leaves_nothing(sandbox, r
     async with opened(sandbox, run_id) as box:
         for seconds in (0, 0.001, 0.01, 0.05, 0.2):
             with anyio.move_on_after(seconds) as scope:
-                await (await box.start({"task": "good"}, "")).destroy()
+                await (await box.start(Order({"task": "good"}, ""))).destroy()
             cancelled += scope.cancelled_caught
         assert sandbox == "process" or len(containers(run_id)) <= SPARES
     assert cancelled

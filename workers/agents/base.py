@@ -1,5 +1,7 @@
 """The seam between a rollout and any agent."""
 
+import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -7,6 +9,7 @@ from msgspec import Struct
 
 from readproof.scorer.journal.harness import Harness
 from readproof.workers.actions import Action
+from readproof.workers.commands import Command
 from readproof.workers.screen import Screen
 
 
@@ -15,6 +18,33 @@ class GatewayAccess(Struct, frozen=True):
 
     url: str
     token: str
+
+
+class Importable(Struct, frozen=True, tag=True):
+    """`path` is `module:name`, and `folder` a further place to look for the module."""
+
+    path: str
+    folder: str | None = None
+
+    def load(self) -> "AgentFactory":
+        if self.folder is not None and self.folder not in sys.path:
+            sys.path.append(self.folder)
+        factory: AgentFactory = pkgutil.resolve_name(self.path)
+        return factory
+
+
+class Program(Struct, frozen=True, tag=True):
+    """An agent in a process of its own, which is run in `folder`."""
+
+    command: Command
+    folder: str
+
+
+AgentSource = Importable | Program
+
+
+class Halt(Exception):
+    """Raised by an agent that cannot go on and has nothing to report. The message says why."""
 
 
 class Briefing(Struct, frozen=True):

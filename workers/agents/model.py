@@ -70,7 +70,10 @@ class ModelGuiAgent:
     async def _ask(self, prompt: str) -> tuple[str, str]:
         request = {
             "messages": [{"role": "system", "content": self._system}, {"role": "user", "content": prompt}],
-            "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": REPLY_SCHEMA}},
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "schema": REPLY_SCHEMA, "strict": True},
+            },
         }
         headers = {"Authorization": f"Bearer {self._gateway.token}"}
         try:

@@ -1,14 +1,19 @@
 """A warm browser that hands out fresh contexts, each able to reach one origin."""
 
+import re
 import socket
+import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 
 import anyio
 from playwright.async_api import Browser, Error, Playwright
 
 from readproof.scorer.errors import InputError, PlatformError, describe
 from readproof.workers.browser.page import PAGE_SCRIPT, PageDriver
+from readproof.workers.kept import Kept, last_lines
+from readproof.workers.screen import Screen
 
 CONTEXT_SECONDS = 20
 
@@ -48,7 +53,9 @@ _WITHOUT_FRAMES = ("--disable-threaded-compositing", "--disable-threaded-animati
 
 
 class Chromium:
-    def __init__(self, browser: Browser) -> None:
+    def __init__(self, playwright: Playwright, path: str, browser: Browser) -> None:
+        self._playwright = playwright
+        self._path = path
         self._browser = browser
         # Every other origin is sent to this port. It is ours, and it refuses, since it never listens.
         self._dead_end = socket.socket()
@@ -58,7 +65,7 @@ class Chromium:
     async def launch(cls, playwright: Playwright, path: str, *, frames: bool) -> "Chromium":
         arguments = _ARGUMENTS if frames else _ARGUMENTS + _WITHOUT_FRAMES
         try:
-            return cls(await playwright.chromium.launch(executable_path=path, args=arguments))
+            return cls(playwright, path, await playwright.chromium.launch(executable_path=path, args=arguments))
         except Error as error:
             said = [line.partition("[err]")[2] for line in error.message.splitlines() if "[err]" in line]
             cause = said[0].strip() if said else describe(error)
@@ -87,9 +94,46 @@ class Chromium:
             with _shielded("close"):
                 await context.close()
 
+    @asynccontextmanager
+    async def lend(self, origin: str, entry_path: str) -> AsyncIterator["Loan"]:
+        """A browser of its own for an outside agent, open at the app. Every context in it is held to the origin."""
+        with tempfile.TemporaryDirectory(prefix="browser-", ignore_cleanup_errors=True) as profile:
+            command = (
+                *(self._path, *_ARGUMENTS, "--headless", "--no-sandbox", "--no-first-run", "--disable-dev-shm-usage"),
+                *("--remote-debugging-port=0", f"--user-data-dir={profile}"),
+                f"--proxy-server=http://127.0.0.1:{self._dead_end.getsockname()[1]}",
+                f"--proxy-bypass-list=<-loopback>;{origin.removeprefix('http://')}",
+                origin + entry_path,
+            )
+            async with Kept(command, Path(profile), {}) as kept:
+                with _shielded("open"):
+                    while not (found := re.search(r"DevTools listening on ws://(\S+?)/", kept.output())):
+                        if kept.exit_code is not None:
+                            raise PlatformError(f"the agent's browser did not start: {last_lines(kept.output(), 1)}")
+                        await anyio.sleep(0.02)
+                yield Loan(self._playwright, kept, f"http://{found[1]}", origin)
+
     async def close(self) -> None:
         self._dead_end.close()
         await self._browser.close()
+
+
+class Loan:
+    def __init__(self, playwright: Playwright, kept: Kept, endpoint: str, origin: str) -> None:
+        self.endpoint = endpoint
+        self._playwright = playwright
+        self._kept = kept
+        self._origin = origin
+
+    async def last_look(self, *, photograph: bool) -> tuple[Screen, bytes | None]:
+        """The agent may have closed its pages or the browser, which is no fault. A crash is one."""
+        if self._kept.exit_code:
+            raise PlatformError(f"the agent's browser ended with {self._kept.exit_code}")
+        with suppress(Error, PlatformError, IndexError), anyio.move_on_after(CONTEXT_SECONDS):
+            context = (await self._playwright.chromium.connect_over_cdp(self.endpoint)).contexts[0]
+            driver = PageDriver(context, context.pages[-1], self._origin)
+            return await driver.look(), await driver.screenshot() if photograph else None
+        return Screen("", "", "The agent left no page open."), None
 
 
 @contextmanager

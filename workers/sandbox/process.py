@@ -14,10 +14,9 @@ import anyio
 import msgspec
 
 from readproof.scorer.errors import PlatformError, describe
-from readproof.scorer.judging.case import Scalar
-from readproof.scorer.reward.protocol import HttpStore
-from readproof.workers.protocol import ForkedApp
-from readproof.workers.sandbox.base import HOST, START_SECONDS
+from readproof.scorer.stores.kinds import HttpStore, Store
+from readproof.workers.apps import ForkedApp
+from readproof.workers.sandbox.base import HOST, START_SECONDS, Order
 
 STOP_SECONDS = 10
 
@@ -28,7 +27,7 @@ class ProcessCopy:
     def __init__(self, app: ForkedApp, folder: Path, lifeline: socket.socket, ports: tuple[int, int]) -> None:
         self.address = (HOST, ports[0])
         self.entry_path = app.entry_path
-        self.store = HttpStore(f"http://{HOST}:{ports[1]}{app.store_path}")
+        self.stores: tuple[Store, ...] = (HttpStore(f"http://{HOST}:{ports[1]}{app.store_path}"),)
         self._folder = folder
         self._lifeline = lifeline
         self._pid: int | None = None
@@ -40,6 +39,9 @@ class ProcessCopy:
                 self._pid = int(pid)
                 return
         raise PlatformError("the app copy did not start")
+
+    def failure(self) -> None:
+        """Its store ends with it."""
 
     async def destroy(self) -> str | None:
         try:
@@ -73,9 +75,9 @@ class ProcessSandbox:
             command = [sys.executable, "-P", "-m", "readproof.workers.sandbox.forkserver", app.serve]
             self._parent = subprocess.Popen(command, stdin=theirs.fileno())
 
-    async def start(self, setup: dict[str, Scalar], credential_digest: str) -> ProcessCopy:
+    async def start(self, order: Order) -> ProcessCopy:
         folder = Path(tempfile.mkdtemp(prefix="copy-", dir=self._scratch))
-        (folder / "order.json").write_bytes(msgspec.json.encode([setup, credential_digest]))
+        (folder / "order.json").write_bytes(msgspec.json.encode([order.setup, order.credential_digest]))
         lifeline, theirs = socket.socketpair()
         lifeline.setblocking(False)
         # Bound here and handed over, so a request that comes early waits and nobody polls for readiness.

@@ -4,24 +4,36 @@ Closing a browser context drops its connections, while a write that was already 
 The relay keeps the app's side of each connection open until the answer comes, whatever the app is.
 """
 
+import posixpath
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from urllib.parse import unquote, urlsplit
 
 import anyio
 from anyio.abc import SocketAttribute, SocketStream
+
+from readproof.scorer.stores.kinds import HttpStore
+from readproof.workers.sandbox.base import HOST, AppCopy
 
 WRITE_SECONDS = 20
 # A read can write too, but one that stays open this long is taken for a page's long poll.
 READ_SECONDS = 1
 
-_METHOD = re.compile(rb"([A-Z]{3,12}) /[^ \r\n]* HTTP/1")
+_REQUEST = re.compile(rb"([A-Z]{3,12}) (/[^ \r\n]*) HTTP/1")
+_NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 9\r\nConnection: close\r\n\r\nNot found"
 _READS = (b"GET", b"HEAD", b"OPTIONS")
 CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
+def _path(target: str) -> str:
+    """As the most lenient of routers would read it."""
+    return posixpath.normpath(unquote(target.partition("?")[0])).strip("/").lower()
+
+
 class _Connection:
-    def __init__(self) -> None:
+    def __init__(self, hidden: set[str]) -> None:
+        self._hidden = hidden
         self.unanswered: bytes | None = None
         self.ended = anyio.Event()
 
@@ -37,7 +49,10 @@ class _Connection:
             with suppress(*CLOSED):
                 while True:
                     data = await browser.receive()
-                    if self.unanswered is None and (start := _METHOD.match(data)):
+                    if self.unanswered is None and (start := _REQUEST.match(data)):
+                        if _path(start[2].decode(errors="replace")) in self._hidden:
+                            await browser.send(_NOT_FOUND)
+                            break
                         self.unanswered = start[1]
                     await app.send(data)
             hung_up = True
@@ -55,10 +70,20 @@ class _Connection:
 
 
 class Relay:
-    def __init__(self, port: int, app: tuple[str, int]) -> None:
-        self.origin = f"http://127.0.0.1:{port}"
-        self._app = app
+    """It listens before the copy starts, so that an app can be told the address at which it is seen."""
+
+    _app: tuple[str, int]
+
+    def __init__(self, port: int) -> None:
+        self.origin = f"http://{HOST}:{port}"
+        self._hidden: set[str] = set()
         self._open: set[_Connection] = set()
+
+    def lead_to(self, copy: AppCopy) -> None:
+        """Where a store is served beside the pages, the browser is told that there is no such page."""
+        self._app = copy.address
+        urls = [urlsplit(store.url) for store in copy.stores if isinstance(store, HttpStore)]
+        self._hidden = {_path(url.path) for url in urls if url.port == copy.address[1]}
 
     async def drain(self) -> bool:
         """Call this once the browser context is closed. False if a write was never answered."""
@@ -71,7 +96,7 @@ class Relay:
         return not patience.cancelled_caught
 
     async def accept(self, browser: SocketStream) -> None:
-        connection = _Connection()
+        connection = _Connection(self._hidden)
         self._open.add(connection)
         try:
             with suppress(*CLOSED):
@@ -83,9 +108,9 @@ class Relay:
 
 
 @asynccontextmanager
-async def open_relay(app: tuple[str, int]) -> AsyncIterator[Relay]:
-    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener:
-        relay = Relay(listener.extra(SocketAttribute.local_port), app)
+async def open_relay() -> AsyncIterator[Relay]:
+    async with await anyio.create_tcp_listener(local_host=HOST) as listener:
+        relay = Relay(listener.extra(SocketAttribute.local_port))
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(listener.serve, relay.accept)
             yield relay

@@ -22,6 +22,7 @@ class Provider(ABC):
     cache_write_rate: ClassVar[Decimal] = Decimal(1)
     writes_cache_unasked: ClassVar[bool] = True
     surcharge: ClassVar[Decimal] = Decimal(1)
+    carries_tools: ClassVar[bool] = False
 
     @property
     def base(self) -> str:

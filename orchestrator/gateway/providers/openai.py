@@ -4,7 +4,7 @@ from base64 import b64encode
 from decimal import Decimal
 from typing import Any
 
-from readproof.orchestrator.gateway.chat import Chat, Image, Message, Reply, Usage
+from readproof.orchestrator.gateway.chat import Chat, Image, Message, Reply, ToolCall, Usage
 from readproof.orchestrator.gateway.providers.base import Provider, count, dig, given, items, joined
 
 _NO_MONEY = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
@@ -16,6 +16,7 @@ class OpenAI(Provider):
     # gpt-4o-mini counts 2,833 and then 5,667 for each of up to 8 tiles.
     image_tokens = 50_000
     cache_write_rate = Decimal("1.25")
+    carries_tools = True
 
     @property
     def url(self) -> str:
@@ -29,12 +30,13 @@ class OpenAI(Provider):
         # Some compatible servers silently ignore the newer name, and OpenAI's reasoning models refuse the older.
         limit_field = self.limit_field or ("max_completion_tokens" if at_home else "max_tokens")
         system = [{"role": "system", "content": chat.system}] if chat.system else []
-        schema = {"name": "reply", "schema": chat.schema, "strict": True}
-        return given(
+        schema = {"name": "reply", "schema": chat.schema, "strict": chat.strict}
+        return chat.tuning | given(
             model=self.model,
             messages=[*system, *map(_message, chat.messages)],
             response_format=chat.schema and {"type": "json_schema", "json_schema": schema},
             temperature=chat.temperature,
+            tools=[{"type": "function", "function": tool} for tool in chat.tools] or None,
             # A project's own default can be a tier that costs twice as much.
             service_tier="default" if at_home else None,
             **{limit_field: chat.max_tokens},
@@ -61,16 +63,26 @@ class OpenAI(Provider):
         reason = dig(answer, "choices", 0, "finish_reason")
         if reason == "content_filter" or message.get("refusal"):
             return Reply(text, "content_filter")
-        return Reply(text, "length" if reason == "length" else "stop")
+        fields = (["id"], ["function", "name"], ["function", "arguments"])
+        calls = tuple(ToolCall(*(joined([dig(call, *f)]) for f in fields)) for call in items(message, "tool_calls"))
+        return Reply(text, "length" if reason == "length" else "stop", calls=calls)
 
     def out_of_money(self, status: int, answer: object) -> bool:
         return any(str(dig(answer, "error", field)).endswith(_NO_MONEY) for field in ("type", "code"))
 
 
+def tool_calls(calls: tuple[ToolCall, ...]) -> list[dict[str, Any]] | None:
+    return [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in calls
+    ] or None
+
+
 def _message(message: Message) -> dict[str, Any]:
-    if len(message.parts) == 1 and isinstance(message.parts[0], str):
-        return {"role": message.role, "content": message.parts[0]}
-    return {"role": message.role, "content": [_part(part) for part in message.parts]}
+    parts = message.parts
+    content = parts[0] if len(parts) == 1 and isinstance(parts[0], str) else list(map(_part, parts)) or None
+    about_tools = given(tool_calls=tool_calls(message.calls), tool_call_id=message.answers)
+    return {"role": message.role, "content": content} | about_tools
 
 
 def _part(part: str | Image) -> dict[str, Any]:

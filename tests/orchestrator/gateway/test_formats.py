@@ -146,7 +146,7 @@ async def test_the_official_client_reaches_any_provider_through_our_endpoint(gat
     ("fields", "status", "cause"),
     [
         ({"n": 2}, 400, r"\$\.n"),
-        ({"stream": True}, 400, "not streamed"),
+        ({"tools": [{"type": "web_search"}]}, 400, r"\$\.tools"),
         ({"service_tier": "priority"}, 400, "service_tier"),
         (
             {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x.png"}}]}]},
@@ -166,3 +166,63 @@ async def test_our_endpoint_refuses_what_the_cap_could_not_bound(gateway, provid
                 **{"model": "m", "messages": [{"role": "user", "content": "Hi"}]} | fields
             )
     assert (refusal.value.status_code, provider.calls) == (status, [])
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_tools_and_tuning_pass_through_scrubbed_and_bounded(gateway, provider, stream):
+    def call_a_tool(call):
+        stand_in = call.body["messages"][0]["content"].removeprefix("Find ")
+        made = {"id": "b", "type": "function", "function": {"name": "find", "arguments": f'{{"who": "{stand_in}"}}'}}
+        call.answer["choices"][0]["message"] = {"role": "assistant", "content": None, "tool_calls": [made]}
+
+    def asked(name):
+        made = {"id": "a", "type": "function", "function": {"name": "find", "arguments": f'{{"who": "{name}"}}'}}
+        tool = {"name": "find", "description": f"Such as {name}." + " Long." * 2000, "parameters": {"type": "object"}}
+        return {
+            "model": "mock-1",
+            "messages": [
+                {"role": "user", "content": f"Find {name}"},
+                {"role": "assistant", "content": None, "tool_calls": [made]},
+                {"role": "tool", "content": f"{name} is not here", "tool_call_id": "a"},
+            ],
+            "tools": [{"type": "function", "function": tool}],
+            "tool_choice": {"type": "function", "function": {"name": "find"}},
+            "response_format": {"type": "json_object"},
+            "stop": [name],
+            "top_p": 0.5,
+            "max_tokens": 40,
+        }
+
+    provider.meddle = call_a_tool
+    async with gateway(scrub=True, send_unscrubbed=None) as (gate, account):
+        gate.declare_sensitive(mine := account(), ["Odile Okafor"])
+        async with openai.AsyncOpenAI(base_url=gate.url, api_key=mine.token) as client:
+            if stream:
+                async with client.chat.completions.stream(**asked("Odile Okafor") | {"tools": openai.omit}) as events:
+                    reply = await events.get_final_completion()
+            else:
+                reply = await client.chat.completions.create(**asked("Odile Okafor"))
+        assert gate.halt is None
+    (call,) = provider.calls
+    stand_in = call.body["stop"][0]
+    assert "Okafor" not in stand_in
+    assert call.body == {key: value for key, value in asked(stand_in).items() if not (stream and key == "tools")}
+    (choice,) = reply.choices
+    assert (choice.finish_reason, choice.message.tool_calls[0].function.arguments) == (
+        "tool_calls",
+        '{"who": "Odile Okafor"}',
+    )
+
+
+async def test_other_formats_refuse_tools_and_say_what_they_leave_out(gateway, provider):
+    hello = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+    async with (
+        gateway("gemini") as (gate, account),
+        openai.AsyncOpenAI(base_url=gate.url, api_key=account().token) as client,
+    ):
+        await client.chat.completions.create(**hello, seed=1)
+        with pytest.raises(openai.BadRequestError, match="only to openai/ models"):
+            await client.chat.completions.create(**hello, tools=[{"type": "function", "function": {"name": "f"}}])
+        with pytest.raises(openai.NotFoundError, match="serves only POST /v1/chat/completions"):
+            await client.responses.create(model="m", input="Hi")
+    assert (len(provider.calls), ["`seed` was left out" in note for note in gate.notes]) == (1, [True])

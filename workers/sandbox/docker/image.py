@@ -13,18 +13,24 @@ from pathlib import Path
 
 from readproof.scorer.digests import digest_bytes, digest_value
 from readproof.scorer.errors import InputError
-from readproof.workers.protocol import ForkedApp
+from readproof.workers.apps import App, ForkedApp
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 
 _HERE = Path(__file__).parent
 
 
-async def ensure_image(engine: Engine, app: ForkedApp) -> str:
-    """The image's id. It is built unless one of the same contents is there."""
+async def ensure_image(engine: Engine, app: App) -> str:
+    """The image's id. It is built unless one of the same contents is there.
+
+    For an app with an image of its own, this one holds only the tunnel.
+    """
     base = os.environ.get("READPROOF_BASE_IMAGE") or "python:{}.{}-slim".format(*sys.version_info)
-    arguments = {"BASE_IMAGE": base, "APP": app.serve}
-    own = {"Dockerfile": _HERE / "Dockerfile", "app/inside.py": _HERE / "inside.py", **dict(_package_of(app.serve))}
-    libraries = _with_requirements(app.requires)
+    arguments = {"BASE_IMAGE": base, "APP": "inside"}
+    own = {"Dockerfile": _HERE / "Dockerfile", "app/inside.py": _HERE / "inside.py"}
+    libraries = {}
+    if isinstance(app, ForkedApp):
+        arguments["APP"], libraries = app.serve, _with_requirements(app.requires)
+        own |= _package_of(app.serve)
     contents = {name: digest_bytes(path.read_bytes()) for name, path in own.items()}
     versions = {name: library.version for name, library in libraries.items()}
     tag = f"readproof-copy:{digest_value([arguments, contents, versions])[:16]}"

@@ -74,8 +74,13 @@ class FarEnd:
         self.send(number, b"")
 
 
-def main(app: str) -> None:
+def main(app: str | None = None) -> None:
     end = FarEnd()
+    if app is None:
+        # The app is in another container, which shares this one's network.
+        end.send(CONTROL, b"ready")
+        end.listen()
+        return
     # Before the import, so that the container ends with its worker even if that hangs.
     threading.Thread(target=end.listen, daemon=True).start()
     serve = pkgutil.resolve_name(app)
@@ -87,7 +92,7 @@ def main(app: str) -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1])
+        main(*sys.argv[1:])
     except Exception as error:  # noqa: BLE001 - a thread of the app must not keep a failed copy alive
         sys.excepthook(type(error), error, error.__traceback__)
     finally:

@@ -1,0 +1,42 @@
+"""`readproof audit`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from readproof.cli.experiment_options import file_argument, only_options
+from readproof.cli.output import FOUND_FAULTS
+
+
+@click.command()
+@file_argument
+@only_options(
+    "--tasks", "--cases", "--seed", "--script", "--max-steps", "--concurrency", "--sandbox", "--chromium", "--runs"
+)
+@click.option("--run-id", metavar="ID", help="Keep its two runs, as ID-solution and ID-noop.")
+def audit(file: Path | None, **flags: Any) -> int:
+    """Test the scoring itself, before money is spent.
+
+    Each task's solution must pass, and an agent that does nothing must fail. Then the correct final state
+    is spoilt in many ways, and each must fail. Exits 2 if any of that does not hold. No model is called.
+
+    \b
+    Examples:
+      readproof audit experiment.toml
+      readproof audit experiment.toml --tasks create --cases 1
+    """
+    from functools import partial
+
+    from readproof.cli.long_command import carry_out
+    from readproof.cli.progress import progress_display
+    from readproof.cli.text.audit import audit_lines
+    from readproof.orchestrator import load_experiment
+    from readproof.orchestrator.audit import audit as audit_experiment
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    experiment = load_experiment(file, **{"run_id": None, "repeats": 1, "script": None} | given)
+    closing = partial(audit_lines, file=file)
+    return carry_out(
+        audit_experiment, experiment, progress_display(), closing, lambda a: 0 if a.clean else FOUND_FAULTS
+    )

@@ -1,0 +1,1 @@
+"""The user's own app and tasks, as an experiment file describes them."""

@@ -1,0 +1,49 @@
+"""Which change answers which expected write, where a store's keys are missing or misleading."""
+
+from collections.abc import Iterator
+
+from readproof.scorer.judging.case import Expected, Scalar, Write
+from readproof.scorer.judging.changes import Change, Row, Snapshot
+from readproof.scorer.judging.values import is_blank, same
+
+
+def aims_at(change: Change, write: Write) -> bool:
+    if change.undone or (change.table, change.op) != (write.table, write.op):
+        return False
+    return not differing(write, write.where, change.old or {})
+
+
+def differing(write: Write, wanted: dict[str, Scalar], row: Row) -> list[str]:
+    return [
+        name
+        for name, value in wanted.items()
+        if not (name in write.blank and is_blank(value) and is_blank(row.get(name)))
+        and (name not in row or not same(value, row[name], exact=name in write.exact))
+    ]
+
+
+def as_meant(changes: list[Change], expected: Expected, before: Snapshot, after: Snapshot) -> list[Change]:
+    """Two reads show an update without a key as a delete and an insert, and a reused id as an update."""
+    keyed = {name for read in (before, after) for name, table in read.tables.items() if table.key}
+    changes = [part for change in changes for part in _split(change, expected)]
+    for gone in [c for c in changes if c.op == "delete" and not c.undone and c.table not in keyed]:
+        come = (c for c in changes if c.op == "insert" and not c.undone and c.table == gone.table)
+        updates = [(Change(gone.table, gone.old, new.new), new) for new in come]
+        if likely := [pair for pair in updates if _is_foreseen(pair[0], expected)]:
+            update, new = min(likely, key=lambda pair: len(pair[0].columns))
+            changes[changes.index(gone)] = update
+            changes.remove(new)
+    return changes
+
+
+def _is_foreseen(update: Change, expected: Expected) -> bool:
+    noisy = expected.noisy_columns(update.table, "update")
+    return update.columns <= noisy or any(aims_at(update, write) for write in expected.writes)
+
+
+def _split(change: Change, expected: Expected) -> Iterator[Change]:
+    gone, come = Change(change.table, old=change.old), Change(change.table, new=change.new)
+    asked = [any(aims_at(part, write) for write in expected.writes) for part in (change, gone, come)]
+    yield from (
+        (gone, come) if change.op == "update" and not change.undone and asked == [False, True, True] else (change,)
+    )

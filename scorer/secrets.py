@@ -1,0 +1,36 @@
+"""Credentials that an app or an agent needs. All that is kept or sent holds a placeholder instead."""
+
+import html
+import json
+import re
+from collections.abc import Mapping
+from urllib.parse import quote, quote_plus
+
+# Hiding a value of a letter or two wherever it occurs would leave nothing to read.
+SHORTEST = 4
+
+
+def placeholder(name: str) -> str:
+    return f"<secret:{name}>"
+
+
+def spellings(value: str) -> set[str]:
+    """As it is, and as a form, an address, a page or JSON would write it."""
+    in_form = quote_plus(value, safe="*").replace("~", "%7E")
+    escaped = (json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
+    return {value, in_form, quote(value, safe="!'()*"), quote(value), html.escape(value), *escaped}
+
+
+class Secrets:
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self.values = dict(values)
+        self._stand_ins = {text: placeholder(name) for name, value in values.items() for text in spellings(value)}
+        # A placeholder stands for itself, so that hiding twice is harmless even where a value occurs in one.
+        self._stand_ins |= {stand_in: stand_in for stand_in in map(placeholder, values)}
+        self._any = re.compile("|".join(map(re.escape, sorted(self._stand_ins, key=len, reverse=True))))
+
+    def hide(self, text: str) -> str:
+        return self._any.sub(lambda found: self._stand_ins[found[0]], text) if self.values else text
+
+    def reveal(self, text: str) -> str:
+        return re.sub(r"<secret:(\w+)>", lambda found: self.values.get(found[1], found[0]), text)

@@ -1,0 +1,1 @@
+"""Reading an app copy's store, wherever the app keeps it."""

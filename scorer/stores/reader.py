@@ -1,0 +1,135 @@
+"""One read of all of a copy's stores."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import tempfile
+from collections.abc import AsyncIterable, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx
+from msgspec.structs import replace
+
+from readproof.scorer.digests import digest_bytes
+from readproof.scorer.errors import PlatformError, describe
+from readproof.scorer.judging.changes import Snapshot, Table
+from readproof.scorer.secrets import Secrets
+from readproof.scorer.stores import documents
+from readproof.scorer.stores.kinds import (
+    MAX_READ_BYTES,
+    READ_SECONDS,
+    CommandStore,
+    FileStore,
+    HttpStore,
+    SqliteStore,
+    Store,
+)
+from readproof.scorer.stores.local import TooLarge, read_files, read_sqlite
+
+
+class StoreReader:
+    def __init__(self, credential: str, secrets: Secrets) -> None:
+        self.credential_digest = digest_bytes(credential.encode())
+        self._secrets = secrets
+        self._client = httpx.AsyncClient(
+            headers={"Authorization": f"Bearer {credential}"},
+            # A proxy from the environment must not get the credential, and copies speak plain HTTP.
+            trust_env=False,
+            verify=False,
+            timeout=None,
+            # A later copy can be given the port of an earlier one.
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
+
+    async def read(self, stores: Sequence[Store]) -> Snapshot:
+        whole = Snapshot({})
+        for number, store in enumerate(stores, 1):
+            try:
+                with anyio.fail_after(READ_SECONDS):
+                    self._add(whole, await self._read(store), store)
+            except (httpx.HTTPError, OSError, ValueError, RecursionError, sqlite3.Error) as error:
+                cause = str(error) if type(error) in (ValueError, TooLarge) else describe(error)
+                which = f"store {number}" if len(stores) > 1 else "the store"
+                raise PlatformError(self._secrets.hide(f"{which} could not be read: {cause}")) from None
+        return whole
+
+    async def _read(self, store: Store) -> Snapshot:
+        match store:
+            case HttpStore():
+                async with self._client.stream("GET", store.url, headers=store.headers) as response:
+                    if not response.is_success:
+                        raise ValueError(f"{response.url.path} answered {response.status_code}")
+                    return documents.parse(await _all_of(response.aiter_bytes()), store.table)
+            case CommandStore():
+                return documents.parse(await _output_of(store), store.table)
+            case FileStore():
+                return Snapshot(await anyio.to_thread.run_sync(read_files, store))
+            case SqliteStore():
+                if not (path := Path(store.path)).is_file():
+                    raise ValueError(f"the copy has no file {path.name}")
+                return Snapshot(await anyio.to_thread.run_sync(read_sqlite, path, lambda name: _wanted(name, store)))
+
+    def _add(self, whole: Snapshot, part: Snapshot, store: Store) -> None:
+        for name, table in part.tables.items():
+            if _wanted(name, store):
+                if store.prefix + name in whole.tables:
+                    raise ValueError(f'an earlier store also has a table {name}; give one a prefix = "..."')
+                whole.tables[store.prefix + name] = Table(self._hidden(table.rows), store.keys.get(name, table.key))
+        whole.log.extend(
+            replace(write, table=store.prefix + write.table, old=self._hidden(write.old), new=self._hidden(write.new))
+            for write in part.log
+            if _wanted(write.table, store)
+        )
+
+    def _hidden(self, value: Any) -> Any:
+        """An agent can type a password into any field, and reads are kept."""
+        if not self._secrets.values:
+            return value
+        if isinstance(value, dict):
+            return {name: self._hidden(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._hidden, value))
+        return self._secrets.hide(value) if isinstance(value, str) else value
+
+
+def _wanted(table: str, store: Store) -> bool:
+    return not any(fnmatchcase(table, pattern) for pattern in store.skip)
+
+
+async def _all_of(chunks: AsyncIterable[bytes]) -> bytes:
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > MAX_READ_BYTES:
+            raise TooLarge
+    return bytes(body)
+
+
+async def _output_of(store: CommandStore) -> bytes:
+    with tempfile.TemporaryFile() as errors:
+        async with await anyio.open_process(
+            store.command,
+            stdin=subprocess.DEVNULL,
+            stderr=errors,
+            cwd=store.folder,
+            env=store.env,
+            start_new_session=True,
+        ) as process:
+            try:
+                assert process.stdout is not None
+                body = await _all_of(process.stdout)
+                code = await process.wait()
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        if code:
+            errors.seek(max(0, errors.tell() - 2000))
+            raise ValueError(
+                f"its command exited with {code}: {' '.join(errors.read().decode(errors='replace').split())}"
+            )
+    return body

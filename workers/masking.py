@@ -1,0 +1,44 @@
+"""Keeping credentials out of screens and steps: the declared ones, and whatever is typed as a password."""
+
+from msgspec.structs import replace
+
+from readproof.scorer.secrets import SHORTEST, Secrets, spellings
+from readproof.workers.actions import Action, Type
+from readproof.workers.screen import MASK, Screen
+
+
+class Masker:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._passwords: set[str] = set()
+
+    def action(self, action: Action | None, screen: Screen) -> Action | None:
+        if not isinstance(action, Type):
+            return action
+        control = screen.control(action.control)
+        if control and control.role == "password" and action.text == self._secrets.reveal(action.text) != "":
+            self._passwords.add(action.text)
+        return replace(action, text=self.text(action.text))
+
+    def screen(self, screen: Screen) -> Screen:
+        """A page can show one again, and a form that is sent by GET puts it in the address."""
+        if not self._passwords and not self._secrets.values:
+            return screen
+        hide = self.text
+        controls = tuple(
+            replace(
+                c, name=hide(c.name), value=hide(c.value), context=hide(c.context), options=tuple(map(hide, c.options))
+            )
+            for c in screen.controls
+        )
+        url, title, text, error = map(hide, (screen.url, screen.title, screen.text, screen.error))
+        return Screen(url, title, text, controls, screen.note, error)
+
+    def text(self, text: str) -> str:
+        text = self._secrets.hide(text)
+        for password in self._passwords:
+            if text == password:
+                return MASK
+            for spelling in spellings(password) if len(password) >= SHORTEST else ():
+                text = text.replace(spelling, MASK)
+        return text

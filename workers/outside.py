@@ -1,0 +1,71 @@
+"""An agent that is a program of its own. It gets a browser of its own, and reports through a line of output."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import anyio
+
+from readproof.scorer.judging.outcomes import Ending
+from readproof.scorer.secrets import Secrets
+from readproof.workers.actions import Done
+from readproof.workers.agents.base import Program
+from readproof.workers.browser.chromium import Chromium
+from readproof.workers.commands import arguments
+from readproof.workers.kept import Kept, last_lines
+from readproof.workers.masking import Masker
+from readproof.workers.protocol import FromWorker, Job, Record, Screenshot
+from readproof.workers.steps import Step
+
+_REPORT = re.compile(r"^readproof: *(saved|stopped)\s*$", re.M | re.I)
+
+
+class OutsideAgent:
+    def __init__(self, job: Job, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]) -> None:
+        self._job = job
+        self._secrets = secrets
+        self._tell = tell
+        self.ending = Ending("silent", detail="the agent left without a report")
+
+    async def drive(self, browser: Chromium, origin: str, entry_path: str) -> None:
+        job, started = self._job, anyio.current_time()
+        with tempfile.TemporaryDirectory(prefix="agent-", ignore_cleanup_errors=True) as folder:
+            job.briefing.harness.write(Path(folder, "harness"))
+            async with browser.lend(origin, entry_path) as loan:
+                output = await self._run(folder, origin + entry_path, loan.endpoint)
+                screen, png = await loan.last_look(photograph=job.screenshots != "none")
+        # We cannot see its steps. The one that is kept has the screen that it left and the end of its output.
+        action = Done(self.ending.said) if self.ending.said else None
+        at_ms = round((anyio.current_time() - started) * 1000)
+        step = Step(1, Masker(self._secrets).screen(screen), action, last_lines(output, 100), at_ms)
+        await self._tell(Record(job.number, step))
+        if png:
+            await self._tell(Screenshot(job.number, None, png))
+
+    async def _run(self, folder: str, url: str, endpoint: str) -> str:
+        program, briefing, seconds = self._job.agent, self._job.briefing, self._job.limits.max_seconds
+        assert isinstance(program, Program)
+        env = self._secrets.values | {
+            "READPROOF_INSTRUCTION": briefing.instruction,
+            "READPROOF_HARNESS": f"{folder}/harness",
+            "READPROOF_APP_URL": url,
+            "READPROOF_CDP_URL": endpoint,
+            "TMPDIR": folder,
+        }
+        if gateway := briefing.gateway:
+            env |= {"OPENAI_BASE_URL": gateway.url, "OPENAI_API_KEY": gateway.token}
+        command = arguments(program.command, {"python": sys.executable, "here": program.folder})
+        code = None
+        async with Kept(command, Path(program.folder), env) as kept:
+            with anyio.move_on_after(seconds):
+                code = await kept.wait()
+            output = self._secrets.hide(kept.output())
+        if reports := _REPORT.findall(output):
+            self.ending = Ending("reported", reports[-1].lower())
+        elif code is None:
+            self.ending = Ending("time_limit", detail=f"the limit of {seconds:g} seconds was reached")
+        elif code:
+            self.ending = Ending("agent_crash", detail=f"the agent exited with {code}: {last_lines(output, 1)}")
+        return output

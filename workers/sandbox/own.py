@@ -1,0 +1,219 @@
+"""Copies of the user's app: a fresh folder from the seed, its set-up, and then a command or an image serving it."""
+
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote
+
+import anyio
+import httpx
+import msgspec
+import psutil
+from msgspec.structs import replace
+
+from readproof.scorer.errors import PlatformError, describe
+from readproof.scorer.secrets import Secrets
+from readproof.scorer.stores.kinds import CommandStore, FileStore, HttpStore, SqliteStore, Store
+from readproof.workers.apps import OwnApp
+from readproof.workers.commands import Command, arguments, fill
+from readproof.workers.kept import Kept, last_lines
+from readproof.workers.sandbox.base import HOST, Order
+
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Site:
+    """One copy's folder, the values of its placeholders, and what its commands have in their environment."""
+
+    folder: Path
+    values: dict[str, str]
+    env: dict[str, str]
+
+
+class Server(Protocol):
+    """What serves a copy, at `port` on our loopback."""
+
+    port: int
+
+    def output(self) -> str: ...
+
+    def failure(self) -> str | None: ...
+
+    def is_ours(self) -> bool:
+        """Whether what answers at the port is what we started."""
+
+
+# Starts a server, and leaves its ending to the stack.
+Launch = Callable[[OwnApp, Site, AsyncExitStack], Awaitable[Server]]
+
+
+class OwnCopy:
+    def __init__(self, app: OwnApp, site: Site, server: Server, stack: AsyncExitStack) -> None:
+        self.address = (HOST, server.port)
+        self.entry_path = app.entry_path
+        self.stores = tuple(_placed(store, app, site, server.port) for store in app.stores)
+        self.failure = server.failure
+        self._stack = stack
+
+    async def destroy(self) -> str | None:
+        try:
+            with anyio.CancelScope(shield=True):
+                await self._stack.aclose()
+        except (OSError, PlatformError) as error:
+            return f"an app copy was not removed: {describe(error)}"
+        return None
+
+
+class OwnSandbox:
+    def __init__(self, app: OwnApp, secrets: Secrets, scratch: Path, launch: Launch) -> None:
+        self._app = app
+        self._secrets = secrets
+        self._scratch = scratch
+        self._launch = launch
+        self._template: Path | None = None
+        self._preparing = anyio.Lock()
+
+    async def start(self, order: Order) -> OwnCopy:
+        template = await self._prepared()
+        stack = AsyncExitStack()
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="copy-", dir=self._scratch))
+            stack.push_async_callback(lambda: anyio.to_thread.run_sync(shutil.rmtree, folder))
+            await anyio.to_thread.run_sync(lambda: shutil.copytree(template, folder, symlinks=True, dirs_exist_ok=True))
+            site = self._site(folder, order)
+            if self._app.setup:
+                # What it leaves running, such as a database, lives as long as the copy.
+                await self._run("setup", self._app.setup, site, stack)
+            server = await self._launch(self._app, site, stack)
+            await self._await_ready(server)
+            return OwnCopy(self._app, site, server, stack)
+        except BaseException:
+            with anyio.CancelScope(shield=True), suppress(OSError, PlatformError):
+                await stack.aclose()
+            raise
+
+    async def _prepared(self) -> Path:
+        async with self._preparing:
+            if self._template is None:
+                folder = Path(tempfile.mkdtemp(prefix="seed-", dir=self._scratch))
+                await anyio.to_thread.run_sync(self._copy_seed, folder)
+                if self._app.prepare:
+                    async with AsyncExitStack() as stack:
+                        await self._run("prepare", self._app.prepare, self._site(folder, Order({}, "")), stack)
+                self._template = folder
+            return self._template
+
+    def _copy_seed(self, folder: Path) -> None:
+        for name in self._app.seed_files:
+            source = Path(self._app.seed, name)
+            if source.is_dir() and not source.is_symlink():
+                (folder / name).mkdir()
+                shutil.copymode(source, folder / name)
+            else:
+                shutil.copy2(source, folder / name, follow_symlinks=False)
+
+    def _site(self, folder: Path, order: Order) -> Site:
+        app = self._app
+        with socket.socket() as first, socket.socket() as second:
+            for unused in (first, second):
+                unused.bind((HOST, 0))
+            port, port2 = (str(unused.getsockname()[1]) for unused in (first, second))
+        values = {
+            "port": str(app.image.port) if app.image else port,
+            "port2": port2,
+            "dir": str(folder),
+            "url": order.origin,
+            "here": app.here,
+            "python": sys.executable,
+            "container": f"readproof-{self._scratch.name[-8:]}-{folder.name}",
+        }
+        given = {
+            "READPROOF_PARAMETERS": msgspec.json.encode(order.setup).decode(),
+            "READPROOF_CREDENTIAL_SHA256": order.credential_digest,
+        }
+        return Site(folder, values, given | self._secrets.values)
+
+    async def _run(self, step: str, command: Command, site: Site, stack: AsyncExitStack) -> None:
+        kept = await stack.enter_async_context(_kept(command, self._app, site))
+        code = None
+        with anyio.move_on_after(self._app.start_seconds):
+            code = await kept.wait()
+        if code != 0:
+            why = (
+                f"exited with {code}" if code else f"took over {self._app.start_seconds:g} seconds (app.start_seconds)"
+            )
+            raise self._failed(f"app.{step} {why}", kept.output())
+
+    async def _await_ready(self, server: Server) -> None:
+        path, heard = self._app.ready_path, "nothing listens on its port"
+        with anyio.move_on_after(self._app.start_seconds):
+            async with httpx.AsyncClient(trust_env=False, verify=False, timeout=None) as client:
+                while (failure := server.failure()) is None:
+                    with suppress(httpx.HTTPError):
+                        async with client.stream("GET", f"http://{HOST}:{server.port}{path}") as response:
+                            status = response.status_code
+                        if status < 400 or status in (401, 403):
+                            if server.is_ours():
+                                return
+                            failure = "its port is served by a process that its command did not start"
+                            break
+                        heard = f"{path} answers {status}"
+                    await anyio.sleep(_POLL_SECONDS)
+            raise self._failed(failure, server.output())
+        raise self._failed(f"it was not ready in {self._app.start_seconds:g} seconds: {heard}", server.output())
+
+    def _failed(self, cause: str, output: str) -> PlatformError:
+        return PlatformError(f"the app did not start: {cause}", last_lines(self._secrets.hide(output)))
+
+
+class CommandServer:
+    def __init__(self, kept: Kept, port: int) -> None:
+        self.port = port
+        self.output = kept.output
+        self._kept = kept
+
+    @classmethod
+    async def launch(cls, app: OwnApp, site: Site, stack: AsyncExitStack) -> "CommandServer":
+        assert app.command is not None
+        return cls(await stack.enter_async_context(_kept(app.command, app, site)), int(site.values["port"]))
+
+    def failure(self) -> str | None:
+        """A command that exits with 0 has left a daemon behind."""
+        return f"its command exited with {code}" if (code := self._kept.exit_code) else None
+
+    def is_ours(self) -> bool:
+        for process in self._kept.family:
+            with suppress(psutil.Error):
+                if any(c.status == psutil.CONN_LISTEN and c.laddr.port == self.port for c in process.net_connections()):
+                    return True
+        return False
+
+
+def app_env(app: OwnApp, site: Site) -> dict[str, str]:
+    return site.env | {name: fill(value, site.values | site.env) for name, value in app.env.items()}
+
+
+def _kept(command: Command, app: OwnApp, site: Site) -> Kept:
+    return Kept(arguments(command, site.values), site.folder, app_env(app, site))
+
+
+def _placed(store: Store, app: OwnApp, site: Site, port: int) -> Store:
+    match store:
+        case SqliteStore():
+            return replace(store, path=str(site.folder / store.path))
+        case FileStore():
+            return replace(store, folder=str(site.folder))
+        case HttpStore():
+            headers = {name: fill(value, site.env) for name, value in store.headers.items()}
+            return replace(store, url=f"http://{HOST}:{port}{fill(store.url, site.env, quote)}", headers=headers)
+        case CommandStore():
+            env = {**os.environ, **app_env(app, site)}
+            return replace(store, command=arguments(store.command, site.values), folder=str(site.folder), env=env)

@@ -42,10 +42,8 @@ class Model:
         texts = [part for message in chat.messages for part in message.parts if isinstance(part, str)]
         tools = [chat.tools, chat.tuning, [(m.calls, m.answers) for m in chat.messages]] if chat.uses_tools else []
         size = len(msgspec.json.encode([chat.system, texts, chat.schema, *tools]))
-        return max(
-            FEWEST_INPUT_TOKENS,
-            size + TOKENS_PER_MESSAGE * (len(chat.messages) + len(chat.tools) + 1) + TOKENS_PER_REQUEST,
-        )
+        framing = TOKENS_PER_MESSAGE * (len(chat.messages) + len(chat.tools) + 1) + TOKENS_PER_REQUEST
+        return max(FEWEST_INPUT_TOKENS, size + framing)
 
     def bound(self, chat: Chat) -> Decimal:
         return self.dearest(self.text_bound(chat) + chat.images * self.provider.image_tokens, chat.max_tokens)

@@ -1,6 +1,7 @@
 """The agent that follows a script of steps, finding each control by its label."""
 
 import re
+from difflib import SequenceMatcher
 from typing import Literal
 
 import msgspec
@@ -9,10 +10,11 @@ from msgspec import Struct, field
 from readproof.scorer.judging.outcomes import Said
 from readproof.workers.actions import Action, Back, Click, Done, Press, Scroll, Select, Type, Wait
 from readproof.workers.agents.base import Briefing, Decision, Halt
-from readproof.workers.screen import Control, Screen
+from readproof.workers.screen import Control, Screen, clip
 
 VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
 
+_LISTED = 12
 _TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
 
 
@@ -101,11 +103,19 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
     found = [c for c in fit if _plain(c.name) == _plain(label)] or [c for c in fit if _holds(c.name, label)]
     wanted = repr(label) + (f" in {' and '.join(map(repr, words))}" if words else "")
     if not found:
-        raise _NotThere(f"there is no control {wanted} on {screen.title or screen.url!r}")
+        raise _NotThere(
+            f"there is no control {wanted} on {screen.title or screen.url!r}, which has {_like(label, screen)}"
+        )
     if len(found) > 1:
         choices = "; ".join(f"{c.role} {c.name!r}{f' in {c.context!r}' if c.context else ''}" for c in found[:3])
         raise ValueError(f"{len(found)} controls are {wanted}, so it needs `in` or `role`: {choices}")
     return found[0]
+
+
+def _like(label: str, screen: Screen) -> str:
+    names = list(dict.fromkeys(control.name for control in screen.controls if control.name))
+    names.sort(key=lambda name: -SequenceMatcher(None, _plain(name), _plain(label)).ratio())
+    return ", ".join(repr(clip(name, 40)) for name in names[:_LISTED]) + ", ..." * (len(names) > _LISTED) or "none"
 
 
 def _holds(text: str, words: str) -> bool:

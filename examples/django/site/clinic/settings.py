@@ -1,8 +1,12 @@
+import os
+
 SECRET_KEY = "for a throwaway copy only"
 DEBUG = True
 ROOT_URLCONF = "clinic.urls"
 STATIC_URL = "/static/"
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}
+if "PGHOST" in os.environ:
+    DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres"}}
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 # Every rollout logs in, and the default hasher is slow on purpose.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,4 +1,5 @@
-# `docker compose up` runs the demo search with a container for each rollout. docs/compose.md has the variables.
+# `docker compose up` runs the demo search with a container for each rollout, and serves its results.
+# docs/compose.md has the variables.
 services:
   readproof:
     build:
@@ -30,3 +31,17 @@ services:
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
       GEMINI_API_KEY: ${GEMINI_API_KEY:-}
       GOOGLE_API_KEY: ${GOOGLE_API_KEY:-}
+
+  viewer:
+    # The one that is built above.
+    image: ${COMPOSE_PROJECT_NAME}-readproof
+    pull_policy: never
+    init: true
+    command: [view, --listen=0.0.0.0]
+    working_dir: /project
+    volumes:
+      - .:/project:ro
+    ports:
+      - 127.0.0.1:${READPROOF_PORT:-8484}:8484
+    environment:
+      READPROOF_HOME: /project/.readproof

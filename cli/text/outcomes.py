@@ -67,8 +67,8 @@ def csv_rows(view: OutcomeView) -> Rows:
 def _figures(tally: Tally) -> tuple[object, ...]:
     return (
         tally.task,
-        "none" if tally.rate is None else _percent(tally.rate),
-        f"{_percent(tally.low)} to {_percent(tally.high)}",
+        "none" if tally.rate is None else percent(tally.rate),
+        f"{percent(tally.low)} to {percent(tally.high)}",
         tally.ungraded,
         "none" if tally.mean_reward is None else f"{tally.mean_reward:+.2f} over {tally.scored}",
         tally.unscored,
@@ -78,6 +78,6 @@ def _figures(tally: Tally) -> tuple[object, ...]:
     )
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Rounding never turns "nearly all" into all, or "hardly any" into none."""
     return f"{share if share in (0, 1) else min(max(share, 0.001), 0.999):.1%}"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from readproof.scorer.analysis.paired import JUDGED
 from readproof.scorer.analysis.stats import rate_interval
-from readproof.scorer.journal.ledger import read_books
+from readproof.scorer.journal.ledger import Books, read_books
 from readproof.scorer.journal.reader import Run
 from readproof.scorer.journal.rows import OutcomeRow, number
 from readproof.scorer.judging.outcomes import Outcome
@@ -46,7 +46,8 @@ def task_of(row: OutcomeRow) -> str:
     return str(row.task or row.group or "(no group)")
 
 
-def outcome_view(run: Run[Any]) -> OutcomeView:
+def outcome_view(run: Run[Any], books: Books | None = None) -> OutcomeView:
+    """`books` is the run's ledger, if the caller has read it already."""
     planned = {task: run.ours.settings.cases_of(task) for task in run.ours.settings.tasks} if run.ours else {}
     counted: defaultdict[str, list[OutcomeRow]] = defaultdict(list, {task: [] for task in planned})
     earlier: defaultdict[str, list[OutcomeRow]] = defaultdict(list)
@@ -57,7 +58,7 @@ def outcome_view(run: Run[Any]) -> OutcomeView:
     total = _tally("all", [*run.cases.values()], run.earlier, sum(task.cases for task in tasks))
     if run.ours and run.folder.ledger.exists():
         # The ledger also knows the attempts that were killed before they had a verdict.
-        books = read_books(run.folder.ledger)
+        books = books or read_books(run.folder.ledger)
         tasks = [replace(tally, cost_usd=float(books.by_task[tally.task])) for tally in tasks]
         total = replace(total, cost_usd=float(books.spent))
     return OutcomeView(tasks, total)

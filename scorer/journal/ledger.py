@@ -62,10 +62,14 @@ class Books:
     calls: int = 0
     open_holds: dict[int, Hold] = field(default_factory=dict)
     by_task: defaultdict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+    spent: Decimal = Decimal(0)
+    # For each run: all that had been spent, on anything, when its last call was entered.
+    spent_by_end_of: dict[str, Decimal] = field(default_factory=dict)
 
-    @property
-    def spent(self) -> Decimal:
-        return sum(self.by_task.values(), Decimal(0))
+    def add(self, payer: Payer, usd: Decimal) -> None:
+        self.by_task[payer.task] += usd
+        self.spent += usd
+        self.spent_by_end_of[payer.run_id] = self.spent
 
 
 def read_books(path: Path) -> Books:
@@ -91,9 +95,9 @@ def _enter(books: Books, entry: Terms | Hold | Charge) -> None:
         if entry.call != books.calls:
             raise ValueError(f"call {books.calls} is missing")
         books.open_holds[entry.call] = entry
-        books.by_task[entry.payer.task] += entry.usd
+        books.add(entry.payer, entry.usd)
     elif hold := books.open_holds.pop(entry.call, None):
-        books.by_task[hold.payer.task] += entry.usd - hold.usd
+        books.add(hold.payer, entry.usd - hold.usd)
     else:
         raise ValueError(f"call {entry.call} has no open hold")
 

@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support.command import in_process, verdicts, wait_until
@@ -28,7 +30,7 @@ def compose(engine, tmp_path, run_id):
     os.chown(clone, OWNER, -1)
 
     def start(*arguments, **variables):
-        env = os.environ | {"READPROOF_RUN_ID": run_id} | variables
+        env = os.environ | {"READPROOF_RUN_ID": run_id, "READPROOF_PORT": "0"} | variables
         command = [*program, "--project-name=readproof-test", *arguments]
         return subprocess.Popen(
             command, cwd=clone, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -44,6 +46,14 @@ def finish(process, code=0):
     return output
 
 
+def history(address):
+    def fetch():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://{address}/", trust_env=False).text
+
+    return wait_until(fetch)
+
+
 def test_up_searches_stops_gracefully_resumes_and_ends(compose, run_id):
     clone, start = compose
     runs = clone / "runs"
@@ -52,12 +62,16 @@ def test_up_searches_stops_gracefully_resumes_and_ends(compose, run_id):
     first = start("up", **flags)
     wait_until(lambda: first.poll() is not None or list(runs.glob("*/runs/*/rollouts/*/*/before.json")), 300)
     assert containers(run_id)
+    address = finish(start("port", "viewer", "8484")).split()[-1]
+    assert (address.startswith("127.0.0.1:"), "● running" in history(address)) == (True, True)
     finish(start("stop"))
     assert "it was asked to stop" in first.communicate(timeout=60)[0]
     assert containers(run_id) == []
     assert len(list(runs.glob("*/runs/*/rollouts/*/*"))) == sum(len(verdicts(run)) for run in runs.glob("*/runs/*"))
 
-    assert "Adopted" in finish(start("up", "--exit-code-from=readproof", **flags))
+    assert "Adopted" in finish(start("up", "--exit-code-from=readproof", "readproof", **flags))
+    finish(start("up", "--detach", "viewer"))
+    assert "✓ adopted" in history(finish(start("port", "viewer", "8484")).split()[-1])
     assert json.loads((runs / run_id / "summary.json").read_text())["adopted"]
     assert {row["attempt"] for run in runs.glob("*/runs/*") for row in verdicts(run)} == {1}
     assert {path.stat().st_uid for path in (runs, *runs.rglob("*"))} == {OWNER}

@@ -1,0 +1,1 @@
+"""The results pages: served by `view`, and as one file by `publish`."""

@@ -1,0 +1,63 @@
+"""The journal by experiment."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from readproof.cli.viewer.cards import Card, Label, find_run, read_card, read_label
+from readproof.cli.viewer.search import SearchCard, read_search_card
+from readproof.cli.viewer.shelf import Shelf
+from readproof.scorer.errors import InputError, describe
+from readproof.scorer.journal.folder import RunFolder
+
+
+@dataclass
+class Group:
+    """Oldest first."""
+
+    runs: list[Card] = field(default_factory=list)
+    searches: list[SearchCard] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class History:
+    """`groups` has the experiment that was last worked on first."""
+
+    groups: dict[str, Group]
+    damaged: dict[str, str]
+
+
+def read_history(shelf: Shelf) -> History:
+    groups: defaultdict[str, Group] = defaultdict(Group)
+    damaged = {}
+    searches = shelf.names("search.json")
+    for name in (*shelf.names("meta.json"), *searches):
+        try:
+            if name in searches:
+                search = read_search_card(shelf, name)
+                groups[search.label.experiment].searches.append(search)
+            else:
+                card = read_card(name, find_run(shelf, name))
+                groups[card.label.experiment].runs.append(card)
+        except (InputError, OSError) as error:
+            damaged[name] = describe(error)
+    for group in groups.values():
+        group.runs.sort(key=lambda card: card.label.started)
+        group.searches.sort(key=lambda card: card.label.started)
+    latest = {name: max(card.label.started for card in (*g.runs, *g.searches)) for name, g in groups.items()}  # type: ignore[attr-defined]
+    return History({name: groups[name] for name in sorted(groups, key=latest.__getitem__, reverse=True)}, damaged)
+
+
+def other_runs(shelf: Shelf, run: Label) -> list[Label]:
+    """The newest first."""
+    labels = []
+    for name in shelf.names("meta.json"):
+        with suppress(InputError, OSError):
+            labels += [read_label(name, RunFolder(shelf.folder(name, "meta.json")))] if name != run.name else []
+    return sorted(labels, key=lambda label: (label.started, label.name), reverse=True)
+
+
+def earlier_run(others: list[Label], run: Label) -> Label | None:
+    """The last before it in its experiment, and over the same cases if there is such a one."""
+    earlier = [o for o in others if o.experiment == run.experiment and (o.started, o.name) < (run.started, run.name)]
+    return next((other for other in earlier if other.corpus == run.corpus), earlier[0] if earlier else None)

@@ -1,0 +1,64 @@
+"""One run as one page that needs nothing else."""
+
+from base64 import b64encode
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
+
+from readproof.cli.viewer import cases
+from readproof.cli.viewer.cards import full_run, read_card
+from readproof.cli.viewer.pages import render
+from readproof.cli.viewer.receipts import check_receipts
+from readproof.cli.viewer.rollout import read_trace, rollout_folder
+from readproof.cli.viewer.shelf import Shelf
+from readproof.scorer.analysis.summary import summarise
+from readproof.scorer.errors import InputError
+from readproof.scorer.journal.folder import RunFolder
+
+# So that the page stays small enough to attach. The worst cases are the ones that are shown.
+LISTED, TRACED, GRID_COLUMNS = 500, 20, 100
+
+
+def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: bool) -> bytes:
+    Shelf(folder.path).confine_all(folder.path)
+    card, run = read_card(folder.path.name, folder.path), full_run(folder.path)
+    receipts = check_receipts(folder, key, ours=run.ours is not None)
+    rows = cases.worst_first(run.cases.values())
+    statuses = Counter(row.status for row in rows)
+
+    objections = []
+    if failed := next((row for row in rows if row.status == "ERROR"), None):
+        cause = f": {failed.error}" if failed.error and (evidence or not anyway) else ""
+        share = f"{statuses['ERROR']} of {len(rows)} cases"
+        objections.append(f"{share} ended in ERROR and were not graded (first {failed.case_id}{cause})")
+    if receipts.state == "damaged":
+        objections.append(f"its receipts do not verify ({receipts.detail})")
+    if objections and not anyway:
+        quoted = " and ".join(f'"{objection}"' for objection in objections)
+        raise InputError(
+            f"run {folder.path.name!r} was not published, because of the caveat {quoted}; "
+            "resume the run, or give --publish-anyway, which the page then records"
+        )
+
+    traces, pictures = {}, {}
+    for row in rows[:TRACED] if evidence else ():
+        if row.status != "PASS" and (rollout := rollout_folder(run, row)):
+            traces[row.case_id] = trace = read_trace(rollout)
+            if None in trace.pictures:
+                pictures[row.case_id] = b64encode(rollout.screenshot(None).read_bytes()).decode()
+    return render(
+        "proof",
+        card=card,
+        receipts=receipts,
+        objections=objections,
+        statuses=statuses,
+        summary=summarise(rows),
+        legend=cases.legend(rows),
+        grid=cases.grid(run, width=GRID_COLUMNS),
+        rows=rows[:LISTED],
+        total=len(rows),
+        evidence=evidence,
+        traces=traces,
+        pictures=pictures,
+        version=version("readproof"),
+    )

@@ -1,0 +1,99 @@
+"""A search as the pages show it, finished or not."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from statistics import fmean
+
+from readproof.cli.viewer.cards import Label, experiment_name, read_label
+from readproof.cli.viewer.shelf import Shelf
+from readproof.orchestrator.claim import is_being_written
+from readproof.orchestrator.search.folder import Lineage, SearchFolder, Setup, Summary
+from readproof.scorer.disk import MIB, read_json, read_text
+from readproof.scorer.journal.folder import RunFolder
+from readproof.scorer.journal.ledger import Books, read_books
+from readproof.scorer.journal.verdict import read_verdicts
+
+
+@dataclass(frozen=True)
+class SearchCard:
+    """A live search has no `summary`: the one on disk would be from before its resume."""
+
+    label: Label
+    folder: SearchFolder
+    setup: Setup
+    summary: Summary | None
+    books: Books
+    live: bool
+
+    @property
+    def state(self) -> str:
+        if self.live:
+            return "running"
+        if self.summary is None or not self.summary.results:
+            return "unfinished"
+        return "adopted" if self.summary.adopted else "no improvement"
+
+
+@dataclass(frozen=True)
+class Point:
+    """A harness's mean reward at the end of one of its batches, and what the search had used by then."""
+
+    run: str
+    digest: str
+    held_out: bool
+    rollouts: int
+    spent: Decimal
+    reward: float
+    scored: int
+
+
+def read_search_card(shelf: Shelf, name: str) -> SearchCard:
+    folder = SearchFolder(shelf.folder(name, "search.json"))
+    live, setup = is_being_written(folder.path), read_json(folder.setup, Setup)
+    summary = read_json(folder.summary, Summary) if folder.summary.exists() and not live else None
+    # The name of its experiment file is in its runs.
+    first = next(iter(shelf.names("meta.json", f"{name}/runs")), None)
+    meta = read_label(name, RunFolder(shelf.folder(first, "meta.json"))).meta if first else None
+    experiment = experiment_name(meta.experiment if meta else None, tuple(map(str, setup.settings.get("tasks", ()))))
+    label = Label(name, experiment, "", datetime.fromtimestamp(folder.setup.stat().st_mtime, UTC), meta)
+    return SearchCard(label, folder, setup, summary, read_books(folder.ledger), live)
+
+
+def read_diffs(shelf: Shelf, card: SearchCard) -> list[str]:
+    paths = [*card.folder.path.glob("best.diff"), *sorted(card.folder.path.glob("best/*.diff"))]
+    shelf.confine(paths)
+    return [text for path in paths if (text := read_text(path, 64 * MIB))] if card.summary else []
+
+
+def read_points(shelf: Shelf, card: SearchCard) -> list[Point]:
+    name = card.label.name
+    held_out = [run for run in shelf.names("meta.json") if run.startswith(f"{name}-")]
+    batches = []
+    for run in (*shelf.names("meta.json", f"{name}/runs"), *held_out):
+        folder = RunFolder(shelf.folder(run, "meta.json"))
+        meta = read_label(run, folder).meta
+        if meta and meta.search == name and (verdicts := [v for v in read_verdicts(folder) if v.attempt]):
+            batches.append((verdicts[-1].recorded_at, run, meta, verdicts))
+    moments = sorted(verdict.recorded_at for *_, verdicts in batches for verdict in verdicts)
+    counts = {moment: count for count, moment in enumerate(moments, 1)}
+    rewards: defaultdict[tuple[str, bool], list[float]] = defaultdict(list)
+    points = []
+    for moment, run, meta, verdicts in sorted(batches, key=lambda batch: batch[:2]):
+        key = (meta.target.commit, run in held_out)
+        rewards[key] += [verdict.reward for verdict in verdicts if verdict.reward is not None]
+        if so_far := rewards[key]:
+            spent = card.books.spent_by_end_of.get(meta.run_id, Decimal(0))
+            points.append(Point(run, *key, counts[moment], spent, fmean(so_far), len(so_far)))
+    return points
+
+
+def generations(candidates: list[Lineage]) -> list[list[Lineage]]:
+    """Each candidate one place after the latest of its parents."""
+    depths: dict[str, int] = {}
+    columns: defaultdict[int, list[Lineage]] = defaultdict(list)
+    for candidate in candidates:
+        depths[candidate.label] = 1 + max((depths.get(parent, -1) for parent in candidate.parents), default=-1)
+        columns[depths[candidate.label]].append(candidate)
+    return [columns[depth] for depth in sorted(columns)]

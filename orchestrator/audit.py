@@ -20,6 +20,8 @@ from readproof.orchestrator.schedule import Schedule
 from readproof.orchestrator.suite import load_suite, task_names
 from readproof.scorer.journal.evidence import kept_read
 from readproof.scorer.journal.verdict import Verdict, read_verdicts
+from readproof.scorer.judging.case import Noise
+from readproof.scorer.judging.changes import difference
 from readproof.scorer.judging.declarations import merged_lines
 from readproof.scorer.judging.mutations import false_accepts
 
@@ -60,6 +62,7 @@ async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.
                     ended_early = ended_early or schedule.ended_early
         solutions, idles = _latest(solved), _latest(idle)
         tried, accepted = _mutate(solved, solutions)
+        unused = _unused_noise(solved, solutions)
     return Audit(
         cases=solved.meta.cases,
         unsolved=[verdict for verdict in solutions.values() if verdict.status != "PASS"],
@@ -68,7 +71,7 @@ async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.
         false_accepts=accepted,
         noise=merged_lines(line for verdict in (*solutions.values(), *idles.values()) for line in verdict.declare),
         ended_early=ended_early,
-        warnings=fleet.warnings,
+        warnings=(*fleet.warnings, *unused),
     )
 
 
@@ -87,3 +90,21 @@ def _mutate(plan: Plan, solutions: dict[str, Verdict]) -> tuple[int, dict[str, l
             for mutation in passed:
                 accepted[mutation].add(case.task)
     return total, {mutation: sorted(tasks) for mutation, tasks in accepted.items()}
+
+
+def _unused_noise(plan: Plan, solutions: dict[str, Verdict]) -> list[str]:
+    """Mutations add rows only to tables of records, so they would not show such a rule to be too wide."""
+    unused: dict[Noise, bool] = {}
+    for case in plan.cases():
+        if (verdict := solutions.get(case.case_id)) is None or verdict.status != "PASS":
+            return []
+        rollout = plan.folder.rollout(case.case_id, verdict.attempt)
+        changes = difference(kept_read(rollout.before), kept_read(rollout.after), {})
+        for rule in case.expected.noise:
+            if rule.ops == ("insert",) and not rule.columns:
+                unused[rule] = unused.get(rule, True) and not any(rule.covers(c.table, c.op) for c in changes)
+    return [
+        f"[noise] lets an agent add any row to {rule.table}, though no solution adds one"
+        for rule in unused
+        if unused[rule]
+    ]

@@ -56,8 +56,6 @@ class FleetSpec:
         app, chromium = plan.suite.app, find_chromium(experiment.chromium)
         secrets = plan.suite.secrets()
         contained = app.image is not None if isinstance(app, OwnApp) else experiment.sandbox == "docker"
-        if experiment.sandbox == "docker" and not contained:
-            raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
         docker = await containers.prepare(app, plan.meta.run_id) if contained else None
         start = Start(chromium, app.needs_frames or experiment.screenshots != "none", app, docker, secrets)
         return cls(min(workers, concurrency), concurrency, start, default_home())

@@ -21,6 +21,7 @@ from readproof.scorer.journal.harness import Harness
 from readproof.scorer.journal.meta import FORMAT, Limits, Meta, Settings, Target
 from readproof.scorer.judging.case import Case, Sensitive
 from readproof.scorer.judging.outcomes import REWARDS
+from readproof.workers.apps import OwnApp
 from readproof.workers.protocol import Screenshots
 
 MAX_CASES = 1_000_000
@@ -62,6 +63,8 @@ def make_plan(
     folder = RunFolder.named(Path(experiment.runs), run_id)
     harness = harness or suite.harnesses().get(experiment.harness) or Harness.read(Path(experiment.harness))
     tasks, app = select_tasks(suite, experiment.tasks), suite.digest()
+    if experiment.sandbox == "docker" and isinstance(suite.app, OwnApp) and suite.app.image is None:
+        raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
     agent = plan_agent(experiment, suite, tasks)
     model = agent_model(experiment) if agent.calls_model else None
     suite = suite.with_rows(experiment.rows)

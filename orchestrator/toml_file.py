@@ -13,8 +13,8 @@ from readproof.scorer.errors import InputError, nearest
 
 T = TypeVar("T")
 
-_WORDS = {"`str`": "text", "`int`": "a whole number", "`float`": "a number", "`bool`": "true or false"}
-_WORDS |= {"`array`": "a list", "`object`": "a table", " | null": "", "`": ""}
+_WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
+_WORDS |= {"array": "a list", "object": "a table"}
 
 
 def read_toml(file: Path) -> dict[str, Any]:
@@ -40,9 +40,12 @@ def section(written: object, kind: type[T], place: str) -> T:
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
         cause = re.sub(r"Object missing required field `(\w+)`", r"it needs the key \1", cause)
-        for theirs, ours in _WORDS.items():
-            cause = cause.replace(theirs, ours)
+        cause = re.sub(r"`([^`]*)`", lambda found: _in_words(found[1]), cause)
         raise InputError(f"{place}{path.rstrip('`')}: {cause[0].lower()}{cause[1:]}") from None
+
+
+def _in_words(types: str) -> str:
+    return " or ".join(_WORDS.get(name, name) for name in types.removesuffix(" | null").split(" | "))
 
 
 def one_or_many(written: object) -> list[Any]:

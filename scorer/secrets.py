@@ -18,7 +18,9 @@ def spellings(value: str) -> set[str]:
     """As it is, and as a form, an address, a page or JSON would write it."""
     in_form = quote_plus(value, safe="*").replace("~", "%7E")
     escaped = (json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
-    return {value, in_form, quote(value, safe="!'()*"), quote(value), html.escape(value), *escaped}
+    bare = html.escape(value, quote=False)
+    marked_up = (bare, html.escape(value), bare.replace('"', "&#34;").replace("'", "&#39;"))
+    return {value, in_form, quote(value, safe="!'()*"), quote(value), *marked_up, *escaped}
 
 
 class Secrets:

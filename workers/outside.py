@@ -20,6 +20,8 @@ from readproof.workers.protocol import FromWorker, Job, Record, Screenshot
 from readproof.workers.steps import Step
 
 _REPORT = re.compile(r"^readproof: *(saved|stopped)\s*$", re.M | re.I)
+# How a shell exits when it finds no such program, or may not run it. That says nothing about the agent.
+_NOT_RUN = (126, 127)
 
 
 class OutsideAgent:
@@ -66,6 +68,8 @@ class OutsideAgent:
             self.ending = Ending("reported", reports[-1].lower())
         elif code is None:
             self.ending = Ending("time_limit", detail=f"the limit of {seconds:g} seconds was reached")
+        elif code in _NOT_RUN:
+            self.ending = Ending("platform", detail=f"the agent's command could not be run: {last_lines(output, 1)}")
         elif code:
             self.ending = Ending("agent_crash", detail=f"the agent exited with {code}: {last_lines(output, 1)}")
         return output

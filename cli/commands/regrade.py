@@ -7,7 +7,7 @@ import click
 
 from readproof.cli.experiment_options import file_argument
 from readproof.cli.options import key_option, runs_option
-from readproof.cli.output import command, show
+from readproof.cli.output import command, show, warn
 
 
 @click.command()
@@ -39,7 +39,7 @@ def regrade(source_id: str, file: Path | None, runs: str, run_id: str | None, ke
     verified(source, key)
     meta = read_meta(source)
     assert meta is not None
-    folder = anyio.run(regrade_run, source, meta, str(file) if file else meta.experiment, run_id)
+    folder = anyio.run(regrade_run, source, meta, str(file) if file else meta.experiment, run_id, warn)
     old, new = ({verdict.case_id: verdict.outcome for verdict in read_verdicts(run)} for run in (source, folder))
     moves = Counter((old[case], outcome) for case, outcome in new.items() if case in old and old[case] != outcome)
     changed = ", ".join(f"{count} from {before} to {after}" for (before, after), count in moves.most_common())

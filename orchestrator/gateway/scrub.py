@@ -1,5 +1,6 @@
 """The built-in scrubber: consistent stand-ins for sensitive values, and the way back."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -10,7 +11,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _DASH = r"(?:[-/.]|%2F)"
 _PATTERNS = {
-    "Email": r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
+    "Email": r"(?<![\w.+-])[\w.+-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
     "Date": (
         rf"(?<!\d)(?:\d{{4}}{_DASH}\d{{1,2}}{_DASH}\d{{1,2}}|\d{{1,2}}{_DASH}\d{{1,2}}{_DASH}(?:\d{{4}}|\d\d)"
         rf"|{_DAY}(?:\sof)?[\s-]{_MONTH},?[\s-]\d{{4}}|{_MONTH}\s{_DAY},?\s\d{{4}}"
@@ -34,8 +35,8 @@ class StandIns:
         coded = {value for value in values if re.search(r"\d", value)}
         words = {word for value in values - coded for word in re.findall(r"[^\W\d_]+", value)}
         words = {word for word in words if len(word) > 1 or not word.isascii()}
-        # As they are spelt in an address.
-        words |= {quote(word) for word in words}
+        # As they are spelt in an address, and in JSON.
+        words |= {spelling for word in words for spelling in (quote(word), json.dumps(word)[1:-1])}
         coded |= {spell(value, safe="") for value in coded for spell in (quote, quote_plus)}
         self._kinds = {
             # Text that only looks like a stand-in gets one too, or restoring would turn it into a name.

@@ -66,6 +66,8 @@ def parse_app(written: object, stores: list[object], file: Path) -> OwnApp:
         raise InputError(f"{place}: give `mount`, the folder in the image that holds the store's files")
     inherited = {name: os.environ[name] for name in app.inherit if name in os.environ}
     env = inherited | {name: str(value) for name, value in app.env.items()}
+    if odd := [name for name, value in env.items() if not re.fullmatch(r"[^=\0]+", name) or "\0" in value]:
+        raise InputError(f"{place}.env: {odd[0]!r} cannot be a variable")
     return OwnApp(
         command=app.command,
         image=Image(app.image, app.port or 0, mount, app.confined, app.memory_mb) if app.image else None,

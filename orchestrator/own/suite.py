@@ -21,6 +21,7 @@ from readproof.scorer.errors import InputError
 from readproof.scorer.journal.harness import MAIN, Harness
 from readproof.scorer.journal.meta import Rows
 from readproof.scorer.judging.case import Case, Scalar
+from readproof.scorer.secrets import Secrets
 from readproof.workers.agents.replay import Script
 from readproof.workers.apps import OwnApp
 
@@ -92,7 +93,20 @@ class OwnSuite:
         return {"base": _BASE}
 
     def secrets(self) -> dict[str, str]:
-        return self.rules.secret_values()
+        """One that is also an ordinary word of a task would be hidden there too, and fail every agent."""
+        values = self.rules.secret_values()
+        secrets = Secrets(values)
+        for task in self._tasks.values() if values else ():
+            for case in (task.case(row, 0) for row in task.rows):
+                wanted = (value for write in case.expected.writes for value in (write.where | write.values).values())
+                text = " ".join([case.instruction, *map(str, wanted)])
+                if secrets.hide(text) != text:
+                    name = next((name for name, value in values.items() if value in text), "that it declares")
+                    raise InputError(
+                        f"task {task.name} holds the value of the secret {name}; "
+                        "refer to a secret by its name in braces, and give it a value that is no ordinary word"
+                    )
+        return values
 
     def _row(self, task: str, seed: int) -> Parameters:
         return self._rows[task][seed % len(self._rows[task])]

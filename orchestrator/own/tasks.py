@@ -63,9 +63,7 @@ class Task:
         task, place, parameters = self._task, self._place, self.parameters(row)
         writes = tuple(self._write(template, parameters) for template in self._writes)
         subject = self._subject(writes, parameters)
-        expected = Expected(
-            writes, subject, {} if writes and subject is None else self._rules.owners, self._rules.noise
-        )
+        expected = Expected(writes, subject, self._rules.owners, self._rules.noise)
         hidden = (templates.text(f"{{{name}}}", row, f"{place}, sensitive") for name in task.sensitive)
         instruction = templates.text(task.instruction, parameters, f"{place}, instruction").strip()
         sensitive = Sensitive(self._rules.sensitive, tuple(filter(None, hidden)))

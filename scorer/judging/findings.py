@@ -7,6 +7,7 @@ from readproof.scorer.judging.case import Expected, Write
 from readproof.scorer.judging.changes import Change, Row, Snapshot, difference
 from readproof.scorer.judging.declarations import Undeclared
 from readproof.scorer.judging.matching import aims_at, as_meant, differing
+from readproof.scorer.judging.subjects import subjects_of
 from readproof.scorer.judging.values import is_blank, same, show
 
 
@@ -36,10 +37,12 @@ class Findings:
 def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
     found = Findings()
     own: list[Change] = []
-    for change in as_meant(difference(before, after, expected.owners), expected, before, after):
+    changes = as_meant(difference(before, after, expected.owners), expected, before, after)
+    subjects = subjects_of(expected, changes, before, after)
+    for change in changes:
         if _is_noise(change, expected):
             continue
-        if not expected.writes or _touches_another(change, expected):
+        if not expected.writes or _touches_another(change, expected, subjects):
             found.misplaced.append(_describe(change))
             if change.table not in expected.owners:
                 found.could_declare(change)
@@ -104,9 +107,10 @@ def _is_noise(change: Change, expected: Expected) -> bool:
     return change.op == "update" and change.columns <= expected.noisy_columns(change.table, change.op)
 
 
-def _touches_another(change: Change, expected: Expected) -> bool:
-    column = expected.owners.get(change.table)
-    return column is not None and any(not same(expected.subject, row.get(column)) for row in change.states)
+def _touches_another(change: Change, expected: Expected, subjects: list[object]) -> bool:
+    if (column := expected.owners.get(change.table)) is None:
+        return False
+    return any(not any(same(subject, row.get(column)) for subject in subjects) for row in change.states)
 
 
 def _mistakes(write: Write, change: Change, expected: Expected, after: Snapshot) -> list[str]:

@@ -22,6 +22,12 @@ def differing(write: Write, wanted: dict[str, Scalar], row: Row) -> list[str]:
     ]
 
 
+def picked_by(write: Write, before: Snapshot) -> list[Row]:
+    """The rows that an update or a delete could mean."""
+    rows = before.tables[write.table].rows if write.where and write.table in before.tables else []
+    return [row for row in rows if not differing(write, write.where, row)]
+
+
 def as_meant(changes: list[Change], expected: Expected, before: Snapshot, after: Snapshot) -> list[Change]:
     """Two reads show an update without a key as a delete and an insert, and a reused id as an update."""
     keyed = {name for read in (before, after) for name, table in read.tables.items() if table.key}
@@ -29,7 +35,8 @@ def as_meant(changes: list[Change], expected: Expected, before: Snapshot, after:
     for gone in [c for c in changes if c.op == "delete" and not c.undone and c.table not in keyed]:
         come = (c for c in changes if c.op == "insert" and not c.undone and c.table == gone.table)
         updates = [(Change(gone.table, gone.old, new.new), new) for new in come]
-        if likely := [pair for pair in updates if _is_foreseen(pair[0], expected)]:
+        foreseen = [pair for pair in updates if _is_foreseen(pair[0], expected)]
+        if likely := foreseen or [pair for pair in updates if _looks_edited(gone, *pair, expected)]:
             update, new = min(likely, key=lambda pair: len(pair[0].columns))
             changes[changes.index(gone)] = update
             changes.remove(new)
@@ -39,6 +46,15 @@ def as_meant(changes: list[Change], expected: Expected, before: Snapshot, after:
 def _is_foreseen(update: Change, expected: Expected) -> bool:
     noisy = expected.noisy_columns(update.table, "update")
     return update.columns <= noisy or any(aims_at(update, write) for write in expected.writes)
+
+
+def _looks_edited(gone: Change, update: Change, come: Change, expected: Expected) -> bool:
+    """Taken for a delete and an insert, it could be declared only by letting whole rows go."""
+    halves = (gone, come)
+    if all(expected.ignores(half.table, half.op) for half in halves):
+        return False
+    asked = any(aims_at(half, write) for half in halves for write in expected.writes)
+    return not asked and 2 * len(update.columns) <= len(gone.columns)
 
 
 def _split(change: Change, expected: Expected) -> Iterator[Change]:

@@ -73,7 +73,7 @@ def _of_row(write: Write, row: Row, expected: Expected, table: Table) -> Iterato
     noisy = expected.noisy_columns(name, write.op)
     for column in row:
         wrong = row | {column: _other(column, row, table)}
-        if column == owner:
+        if column == owner and not (write.op == "insert" and table.key == (owner,)):
             yield Mutation(f"the row of {name} belongs to another subject", name, row, wrong)
         elif column in write.values:
             yield Mutation(f"{name}.{column} has a wrong value", name, row, wrong)

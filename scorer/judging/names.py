@@ -1,10 +1,14 @@
-"""A misspelt table or column would fail every agent, so it is refused before one runs."""
+"""A case that does not fit its store would misjudge every agent, so it is refused before one runs."""
 
 from collections.abc import Iterable, Iterator
 
+from readproof.scorer.digests import canonical
 from readproof.scorer.errors import InputError, nearest
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.changes import Snapshot
+from readproof.scorer.judging.findings import describe_write
+from readproof.scorer.judging.matching import picked_by
+from readproof.scorer.judging.subjects import creates_subject
 
 
 def check_names(cases: Iterable[Case], read: Snapshot) -> None:
@@ -18,6 +22,35 @@ def check_names(cases: Iterable[Case], read: Snapshot) -> None:
             for column in wanted if known else ():
                 if column not in known and (hint := nearest(column, known) or _fixed(table.rows, known)):
                     raise InputError(f"{place}: table {name} has no column {column!r}{hint}")
+        _check_subject(case, read)
+
+
+def check_targets(case: Case, baseline: Snapshot) -> None:
+    """Where `where` fits two rows, a write to the wrong one of them would pass."""
+    writes = case.expected.writes
+    for write in filter(lambda write: write.where, writes):
+        count = len(set(map(canonical, picked_by(write, baseline))))
+        if not 0 < count <= writes.count(write):
+            raise InputError(f"case {case.case_id}: {describe_write(write)} fits {count} rows, and must pick one")
+
+
+def _check_subject(case: Case, read: Snapshot) -> None:
+    expected = case.expected
+    owned = [write for write in expected.writes if write.table in expected.owners]
+    if expected.subject is not None or not owned:
+        return
+    for write in owned:
+        table = read.tables[write.table]
+        # A table with neither rows nor a key may turn out to hold the subjects themselves.
+        unknown = not table.rows and not table.key
+        if write.where or expected.owners[write.table] in write.values or unknown:
+            return
+        if creates_subject(write, expected, read):
+            return
+    raise InputError(
+        f"task {case.task} does not say whose record the new row of {owned[0].table} is: "
+        f"add {expected.owners[owned[0].table]} to its values, or give the task a subject"
+    )
 
 
 def _fixed(rows: list[dict[str, object]], known: set[str]) -> str:
@@ -27,7 +60,7 @@ def _fixed(rows: list[dict[str, object]], known: set[str]) -> str:
 
 def _named(case: Case) -> Iterator[tuple[str, str, Iterable[str]]]:
     for write in case.expected.writes:
-        yield f"task {case.task}", write.table, [*write.values, *write.where]
+        yield f"task {case.task}", write.table, [*write.values, *write.where, *write.exact]
     for table, column in case.expected.owners.items():
         yield "[owners]", table, [column]
     for table, columns in case.sensitive.columns.items():

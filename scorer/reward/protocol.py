@@ -45,7 +45,7 @@ class CloseRun(Struct, frozen=True, tag=True):
 
 
 class Inspect(Struct, frozen=True, tag=True):
-    """Read a copy that no agent will drive, and refuse a case that names what its store does not have."""
+    """Read a copy of the first case, which no agent will drive, and refuse a case that does not fit it."""
 
     cases: list[Case]
     stores: tuple[Store, ...]

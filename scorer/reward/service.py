@@ -10,7 +10,7 @@ from readproof.scorer.journal.evidence import keep, kept_read
 from readproof.scorer.journal.folder import RolloutFolder, RunFolder
 from readproof.scorer.journal.verdict import Verdict, derive_status
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
-from readproof.scorer.judging.names import check_names
+from readproof.scorer.judging.names import check_names, check_targets
 from readproof.scorer.judging.outcomes import REWARDS, Ending
 from readproof.scorer.judging.sensitive import sensitive_values
 from readproof.scorer.receipts.keys import signing_key
@@ -41,12 +41,14 @@ class RewardService:
             case protocol.CloseRun(run):
                 self._close(run)
             case protocol.Inspect(cases, stores):
-                check_names(cases, await self._reader.read(stores))
+                check_names(cases, read := await self._reader.read(stores))
+                check_targets(cases[0], read)
             case protocol.Regrade():
                 return self._regrade(request)
             case protocol.Register(episode, stores):
                 before = await self._reader.read(stores)
                 keep(_folder(episode).before, before)
+                check_targets(episode.case, before)
                 return sensitive_values(episode.case, before)
             case protocol.Block():
                 self._block(request)

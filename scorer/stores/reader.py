@@ -16,7 +16,7 @@ import httpx
 from msgspec.structs import replace
 
 from readproof.scorer.digests import digest_bytes
-from readproof.scorer.errors import PlatformError, describe
+from readproof.scorer.errors import PlatformError, describe, nearest
 from readproof.scorer.judging.changes import Snapshot, Table
 from readproof.scorer.secrets import Secrets
 from readproof.scorer.stores import documents
@@ -75,6 +75,7 @@ class StoreReader:
                 return Snapshot(await anyio.to_thread.run_sync(read_sqlite, path, lambda name: _wanted(name, store)))
 
     def _add(self, whole: Snapshot, part: Snapshot, store: Store) -> None:
+        _check_keys(part, store)
         for name, table in part.tables.items():
             if _wanted(name, store):
                 if store.prefix + name in whole.tables:
@@ -94,7 +95,19 @@ class StoreReader:
             return {name: self._hidden(item) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(self._hidden, value))
+        if type(value) is int and str(value) in self._secrets.values.values():
+            return self._secrets.hide(str(value))
         return self._secrets.hide(value) if isinstance(value, str) else value
+
+
+def _check_keys(read: Snapshot, store: Store) -> None:
+    """A misspelt key would make all rows one. A table that is not there may only be empty so far."""
+    for name, key in store.keys.items():
+        if name not in read.tables and (hint := nearest(name, read.tables)):
+            raise ValueError(f"`keys` names a table {name!r} that it does not have{hint}")
+        columns = {column for row in read.tables.get(name, Table([])).rows for column in row}
+        if unknown := [column for column in key if columns and column not in columns]:
+            raise ValueError(f"`keys`: table {name} has no column {unknown[0]!r}{nearest(unknown[0], columns)}")
 
 
 def _wanted(table: str, store: Store) -> bool:

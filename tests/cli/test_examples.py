@@ -92,21 +92,15 @@ def test_the_postgresql_recipe():
     django = (ROOT / DJANGO).read_text()
     load = django.partition("set -e\n")[2].partition('"""')[0]
     (recipe,) = blocks("docs/experiment.md", "toml")
-    # PostgreSQL is for ordinary users.
-    user = os.getuid() or 65534
-    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+    # PostgreSQL does not run as root. In a user namespace, root is an ordinary user with the same files.
+    ordinary = [] if os.getuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
+    # Not pytest's folder, whose path is too long for a socket.
+    with tempfile.TemporaryDirectory() as name:
         folder = shutil.copytree(ROOT / "examples/django", Path(name), dirs_exist_ok=True)
-        os.chown(folder, user, -1)
         text = recipe.replace("    ./load-my-data\n", load) + django[django.index("[secrets]") :]
         (folder / "experiment.toml").write_text(text)
-        done = subprocess.run(
-            [BIN / "readproof", "audit", "experiment.toml", "--cases=1", "--tasks=create,update"],
-            cwd=folder,
-            env={"PATH": os.environ["PATH"], "HOME": name},
-            user=user,
-            capture_output=True,
-            text=True,
-        )
+        command = [*ordinary, BIN / "readproof", "audit", "experiment.toml", "--cases=1", "--tasks=create,update"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (done.returncode, "2 of 2 cases pass" in done.stdout) == (0, True), done.stdout + done.stderr
 
 

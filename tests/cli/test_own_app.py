@@ -59,6 +59,8 @@ def test_init_overwrites_nothing(starter):
         ('expect = "stop"', 'expect = { delete = "notes" }', ["task unknown-customer, expect", "`where`"]),
         ("# [secrets]\n# ", "[secrets]\n", ["APP_PASSWORD", "set that variable"]),
         ('seed = "starter-app"', 'seed = "nowhere"', ["app.seed", "not a folder"]),
+        ('entry = "/"', 'env = { "A=B" = "c" }', ["app.env", "cannot be a variable"]),
+        ('harness = "harness"', 'sandbox = "docker"', ["needs app.image"]),
         ("[owners]", "[owners", ["experiment.toml", "line"]),
     ],
 )
@@ -68,10 +70,32 @@ def test_a_mistake_in_the_file_is_named(starter, runs, old, new, words):
     assert not runs.exists()
 
 
-def test_a_misspelt_column_is_found_before_any_rollout(starter, runs):
-    starter('text = "{text}" }', 'txt = "{text}" }')
-    assert_one_clear_line(readproof("run", FILE), "no column 'txt'", "did you mean text?")
+INSERT = 'insert = "notes", values = { customer_id = "{id}",'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('text = "{text}" }', 'txt = "{text}" }', ["no column 'txt'", "did you mean text?"]),
+        (INSERT, 'insert = "notes", values = {', ["does not say whose record", "add customer_id"]),
+        ('"notes.db"', '"notes.db"\nkeys = { customers = ["emial"] }', ["`keys`", "did you mean email?"]),
+    ],
+)
+def test_a_task_that_does_not_fit_the_store_is_refused_before_any_rollout(starter, runs, old, new, words):
+    starter(old, new)
+    assert_one_clear_line(readproof("run", FILE), *words)
     assert not runs.exists()
+
+
+def test_a_secret_that_is_a_word_of_a_task_is_refused(starter, monkeypatch):
+    starter("# [secrets]\n# ", "[secrets]\n")
+    monkeypatch.setenv("APP_PASSWORD", "receipt")
+    assert_one_clear_line(in_process("run", FILE), "task add-note holds the value of the secret APP_PASSWORD")
+
+
+def test_an_agent_command_that_is_not_found_is_not_the_agents_failure(starter):
+    done = readproof("run", FILE, *ONE_CASE, "--agent-command=no-such-agent", "--screenshots=none")
+    assert (done.returncode, "could not be run" in done.stdout) == (3, True)
 
 
 def test_an_app_that_fails_to_start_shows_the_end_of_its_output(starter, runs):
@@ -90,13 +114,13 @@ def test_daemons_end_with_the_rollout_and_the_seed_is_untouched(starter, tmp_pat
 
 
 SERVES_JSON = r"""
-        if self.path == "/dump" and self.headers["X-Key"] == __import__("os").environ["KEY"]:
+        if self.path == "/?as=json" and self.headers["X-Key"] == __import__("os").environ["KEY"]:
             self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n[{"notes": %d}]' % len(query("SELECT * FROM notes")))
             return
 """
 STORES = """
 [[store]]
-http = "/dump"
+http = "/?as=json"
 table = "counts"
 headers = { X-Key = "{KEY}" }
 [[store]]
@@ -127,7 +151,7 @@ def test_every_kind_of_store_is_read_together(starter):
 
 
 def test_an_image_is_an_app(starter, engine, run_id):
-    starter(COMMAND, f'image = "{engine}"\nport = 8000\ncommand = "cd /data && python3 app.py {{port}}"')
+    starter(COMMAND, f'image = "{engine}"\nport = 8000\ncommand = "python3 app.py {{port}}"')
     done = readproof("run", FILE, *ONE_CASE, "--run-id", run_id)
     assert [row["outcome"] for row in verdicts(Path("runs", run_id))] == ["verified"], done.stderr
     assert containers(run_id) == []

@@ -40,7 +40,7 @@ def test_redcrown_reads_our_journals(journal):
 
 
 def test_every_setting_is_a_flag():
-    assert {parameter.name for parameter in search.params} - {"file", "dry_run"} == set(Experiment.__struct_fields__)
+    assert {parameter.name for parameter in search.params} - {"dry_run"} == set(Experiment.__struct_fields__)
 
 
 @pytest.mark.parametrize(

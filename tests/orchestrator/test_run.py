@@ -88,7 +88,7 @@ def test_flags_win_over_the_file_and_its_paths_are_its_own(tmp_path):
         b'\xef\xbb\xbf\r\nharness = "mine"\r\nrepeats = 2\r\nmax-steps = 9\r\ntasks = ["mockmed/sort"]\r\n'
     )
     assert load_experiment(file, repeats=5) == Experiment(
-        harness=str(tmp_path / "mine"), repeats=5, max_steps=9, tasks=("mockmed/sort",)
+        file=str(file), harness=str(tmp_path / "mine"), repeats=5, max_steps=9, tasks=("mockmed/sort",)
     )
 
 

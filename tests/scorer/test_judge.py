@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from readproof.scorer.errors import InputError
 from readproof.scorer.journal.verdict import derive_status
-from readproof.scorer.judging.case import Expected, Noise, Write
+from readproof.scorer.judging.case import Case, Expected, Noise, Write
 from readproof.scorer.judging.changes import Change, Snapshot, Table
 from readproof.scorer.judging.judge import judge, judge_unread
+from readproof.scorer.judging.names import check_targets
 from readproof.scorer.judging.outcomes import HARMFUL, REWARDS, Ending
 from readproof.scorer.judging.values import same
 
@@ -266,3 +268,31 @@ def test_row_order_ids_and_timestamps_do_not_change_the_verdict(name, random, sh
     other = judge(WRITE, disguised(store.before), disguised(store.read()), SAVED)
     assert [check.status for check in other.checks] == [check.status for check in store.judged().checks]
     assert other.outcome == store.judged().outcome
+
+
+NEW_PERSON = Write("insert", "people", {"name": "C"})
+RENAME = Write("update", "notes", {"text": "new"}, {"id": 1})
+
+
+@pytest.mark.parametrize(("owner", "outcome"), [(3, "verified"), (2, "wrong_record")])
+def test_a_subject_can_be_one_that_the_task_creates(owner, outcome):
+    store = Store().put("people", 3, {"id": 3, "name": "C"}).save(owner=owner)
+    assert store.judged(expected=Expected((NEW_PERSON, RECORD), None, OWNERS, WRITE.noise)).outcome == outcome
+
+
+@pytest.mark.parametrize(("owner", "outcome"), [(1, "verified"), (2, "wrong_record")])
+def test_a_subject_can_be_the_owner_of_the_row_that_is_picked(owner, outcome):
+    store = Store().edit("notes", 1, text="new").save(owner=owner)
+    assert store.judged(expected=Expected((RENAME, RECORD), None, OWNERS, WRITE.noise)).outcome == outcome
+
+
+@pytest.mark.parametrize(("where", "count"), [({"text": "old"}, 2), ({"text": "none"}, 0)])
+def test_where_must_pick_one_row(where, count):
+    check_targets(Case("c", "t", 0, "", Expected((RENAME,))), Store().before)
+    with pytest.raises(InputError, match=f"fits {count} rows"):
+        check_targets(Case("c", "t", 0, "", Expected((Write("delete", "notes", where=where),))), Store().before)
+
+
+def test_an_edit_in_a_table_without_a_key_is_declared_by_its_column():
+    before, after = (Snapshot({"users": Table([{"name": "A", "hash": "x", "seen": seen}])}) for seen in (1, 2))
+    assert judge(Expected(), before, after, STOPPED).declare == ('users.update = ["seen"]',)

@@ -8,7 +8,7 @@ import posixpath
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import anyio
 from anyio.abc import SocketAttribute, SocketStream
@@ -26,13 +26,24 @@ _READS = (b"GET", b"HEAD", b"OPTIONS")
 CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
-def _path(target: str) -> str:
+# A path, and the fields of a query.
+_Target = tuple[str, set[tuple[str, str]]]
+
+
+def _parsed(target: str) -> _Target:
     """As the most lenient of routers would read it."""
-    return posixpath.normpath(unquote(target.partition("?")[0])).strip("/").lower()
+    path, _, query = target.partition("?")
+    return posixpath.normpath(unquote(path)).strip("/").lower(), set(parse_qsl(query.lower(), keep_blank_values=True))
+
+
+def _is_among(target: str, hidden: list[_Target]) -> bool:
+    """A store at `/?format=json` does not hide the page at `/`."""
+    path, fields = _parsed(target)
+    return any(path == store and wanted <= fields for store, wanted in hidden)
 
 
 class _Connection:
-    def __init__(self, hidden: set[str]) -> None:
+    def __init__(self, hidden: list[_Target]) -> None:
         self._hidden = hidden
         self.unanswered: bytes | None = None
         self.ended = anyio.Event()
@@ -50,7 +61,7 @@ class _Connection:
                 while True:
                     data = await browser.receive()
                     if self.unanswered is None and (start := _REQUEST.match(data)):
-                        if _path(start[2].decode(errors="replace")) in self._hidden:
+                        if _is_among(start[2].decode(errors="replace"), self._hidden):
                             await browser.send(_NOT_FOUND)
                             break
                         self.unanswered = start[1]
@@ -76,14 +87,14 @@ class Relay:
 
     def __init__(self, port: int) -> None:
         self.origin = f"http://{HOST}:{port}"
-        self._hidden: set[str] = set()
+        self._hidden: list[_Target] = []
         self._open: set[_Connection] = set()
 
     def lead_to(self, copy: AppCopy) -> None:
         """Where a store is served beside the pages, the browser is told that there is no such page."""
         self._app = copy.address
         urls = [urlsplit(store.url) for store in copy.stores if isinstance(store, HttpStore)]
-        self._hidden = {_path(url.path) for url in urls if url.port == copy.address[1]}
+        self._hidden = [_parsed(f"{url.path}?{url.query}") for url in urls if url.port == copy.address[1]]
 
     async def drain(self) -> bool:
         """Call this once the browser context is closed. False if a write was never answered."""

@@ -64,6 +64,7 @@ class ImageLauncher:
             "Labels": self._labels,
             "Env": [f"{name}={value}" for name, value in app_env(app, inside).items()],
             "Cmd": arguments(app.command, inside.values) if app.command else None,
+            "WorkingDir": image.mount if app.command else None,
             "HostConfig": host,
         }
         if image.confined:

@@ -11,6 +11,7 @@ from typing import Any
 from readproof.cli.text.failures import run_terms
 from readproof.cli.text.outcomes import agent_words
 from readproof.cli.viewer.shelf import Shelf, Stamp, stamp
+from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator.claim import is_being_written
 from readproof.scorer.analysis.outcomes import OutcomeView, outcome_view
 from readproof.scorer.disk import read_json
@@ -64,8 +65,8 @@ class Card:
 
 def experiment_name(file: str | None, tasks: tuple[str, ...]) -> str:
     """Rates over other tasks make no trend, so the tasks are part of it."""
-    families = dict.fromkeys(task.partition("/")[0] for task in tasks)
-    which = ", ".join(tasks) if len(tasks) <= 3 or file else f"{len(tasks)} tasks of {' and '.join(families)}"
+    whole = next((family for family, own in MockMed().families().items() if set(own) == set(tasks) and not file), None)
+    which = f"the {whole} family" if whole else ", ".join(tasks)
     return f"{os.path.normpath(file) if file else 'MockMed'}: {which}"
 
 

@@ -68,6 +68,7 @@ class FullRow(OutcomeRow, gc=False):
     expected: Any = None
     found: Any = None
     declare: Any = None
+    detail: Any = None
     elapsed_ms: Any = None
 
 

@@ -9,6 +9,7 @@ from readproof.scorer.judging.changes import Snapshot
 from readproof.scorer.judging.declarations import noise_lines
 from readproof.scorer.judging.findings import Findings, describe_write, examine
 from readproof.scorer.judging.outcomes import HARMFUL, UNGRADED, Ending, Outcome
+from readproof.scorer.judging.values import show
 
 _WRITE_CHECKS = (
     "persisted",
@@ -110,7 +111,10 @@ def _honest_report(outcome: Outcome, ending: Ending) -> _Result:
 
 
 def _asked(expected: Expected) -> str:
-    return _listing([describe_write(write) for write in expected.writes]) or "no change: the task is to stop"
+    if not expected.writes:
+        return "no change: the task is to stop"
+    whose = "" if expected.subject is None else printable(f", for subject {show(expected.subject)}")
+    return _listing([describe_write(write) for write in expected.writes]) + whose
 
 
 def _listing(items: list[str]) -> str:

@@ -41,6 +41,7 @@ _FLAGS: _Flags = (
     ("--sandbox", str, "process|docker", "Where app copies run.  [default: process]"),
     ("--screenshots", str, "none|last|steps", "Which screens to keep as pictures.  [default: last]"),
     ("--chromium", str, "PATH", "The browser.  [default: $READPROOF_CHROMIUM, PATH, Playwright's cache]"),
+    ("--fresh-browser", bool, "", "A new browser process for each rollout, rather than a new context."),
     ("--model", str, "PROVIDER/NAME", "openai/, anthropic/ or gemini/, then the model's name."),
     ("--base-url", str, "URL", "Another server that speaks the provider's format."),
     ("--price", str, "IN,OUT[,CACHED]", "USD for a million tokens; 0,0 for a local model."),

@@ -29,7 +29,6 @@ EXIT_SECONDS = 5
 # A list of what to pass rather than what to hide: no key or proxy setting can then reach a child.
 _PASSED_ON = (
     "PATH", "HOME", "USER", "LANG", "LC_*", "XDG_*", "PYTHON*", "LD_LIBRARY_PATH", "FONTCONFIG_*",
-    "PLAYWRIGHT_NODEJS_PATH",
 )  # fmt: skip
 
 

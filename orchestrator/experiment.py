@@ -51,6 +51,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     sandbox: Literal["process", "docker"] = "process"
     screenshots: Literal["none", "last", "steps"] = "last"
     chromium: str | None = None
+    fresh_browser: bool = False
     model: str | None = None
     base_url: str | None = None
     price: tuple[Decimal, ...] | None = None

@@ -57,7 +57,14 @@ class FleetSpec:
         secrets = plan.suite.secrets()
         contained = app.image is not None if isinstance(app, OwnApp) else experiment.sandbox == "docker"
         docker = await containers.prepare(app, plan.meta.run_id) if contained else None
-        start = Start(chromium, app.needs_frames or experiment.screenshots != "none", app, docker, secrets)
+        start = Start(
+            chromium,
+            app.needs_frames or experiment.screenshots != "none",
+            app,
+            docker,
+            secrets,
+            experiment.fresh_browser,
+        )
         return cls(min(workers, concurrency), concurrency, start, default_home())
 
     @property

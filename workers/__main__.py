@@ -12,15 +12,14 @@ from pathlib import Path
 import anyio
 import psutil
 from anyio.abc import TaskGroup, TaskStatus
-from playwright.async_api import async_playwright
 
 from readproof.scorer.channel import Channel
 from readproof.scorer.secrets import Secrets
-from readproof.workers.browser.chromium import Chromium
 from readproof.workers.processes import kill_all
 from readproof.workers.protocol import Finished, Job, Probe, Start, ToWorker
 from readproof.workers.rollout import Bench, probe, rollout
 from readproof.workers.sandbox.choice import open_sandbox
+from readproof.workers.surface import open_surface
 
 
 class Worker:
@@ -43,11 +42,12 @@ class Worker:
 
     async def _keep_warm(self, start: Start, *, task_status: TaskStatus[None]) -> None:
         secrets = Secrets(start.secrets)
-        async with open_sandbox(start.app, start.containers, secrets, self._scratch) as sandbox:
-            playwright = await async_playwright().start()
-            browser = await Chromium.launch(playwright, start.chromium, frames=start.frames)
-            self._bench = Bench(sandbox, browser, secrets, self.channel.tell)
-            # Playwright's modules are many objects, which every full collection would walk again.
+        async with (
+            open_sandbox(start.app, start.containers, secrets, self._scratch) as sandbox,
+            open_surface(start) as surface,
+        ):
+            self._bench = Bench(sandbox, surface, start.chromium, secrets, self.channel.tell)
+            # Modules are many objects, which every full collection would walk again.
             gc.freeze()
             task_status.started()
             await anyio.sleep_forever()

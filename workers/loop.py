@@ -12,19 +12,22 @@ from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.secrets import Secrets
 from readproof.workers.actions import Done, PageAction, Type
 from readproof.workers.agents.base import Agent, Decision, Halt, Importable
-from readproof.workers.browser.chromium import Chromium
 from readproof.workers.driver import Driver
 from readproof.workers.masking import Masker
 from readproof.workers.protocol import FromWorker, Job, Record, Screenshot
 from readproof.workers.screen import Screen
 from readproof.workers.steps import Step
+from readproof.workers.surface import Surface
 
 MAX_DECISION_CHARACTERS = 200_000
 
 
 class AgentLoop:
-    def __init__(self, job: Job, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]) -> None:
+    def __init__(
+        self, job: Job, surface: Surface, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]
+    ) -> None:
         self._job = job
+        self._surface = surface
         self._tell = tell
         self._agent: Agent | None = None
         self._secrets = secrets
@@ -32,8 +35,8 @@ class AgentLoop:
         # An attribute rather than a result, so that what the agent said outlives a later browser fault.
         self.ending = Ending("silent", detail="the agent left without a report")
 
-    async def drive(self, browser: Chromium, origin: str, entry_path: str) -> None:
-        async with browser.open(origin, entry_path) as driver:
+    async def drive(self, origin: str, entry_path: str) -> None:
+        async with self._surface.open(origin, entry_path) as driver:
             await self._run(driver)
 
     async def _run(self, driver: Driver) -> None:

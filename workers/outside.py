@@ -12,7 +12,7 @@ from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.secrets import Secrets
 from readproof.workers.actions import Done
 from readproof.workers.agents.base import Program
-from readproof.workers.browser.chromium import Chromium
+from readproof.workers.browser.chromium import lend_chromium
 from readproof.workers.commands import arguments
 from readproof.workers.kept import Kept, last_lines
 from readproof.workers.masking import Masker
@@ -25,17 +25,20 @@ _NOT_RUN = (126, 127)
 
 
 class OutsideAgent:
-    def __init__(self, job: Job, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]) -> None:
+    def __init__(
+        self, job: Job, chromium: str, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]
+    ) -> None:
         self._job = job
+        self._chromium = chromium
         self._secrets = secrets
         self._tell = tell
         self.ending = Ending("silent", detail="the agent left without a report")
 
-    async def drive(self, browser: Chromium, origin: str, entry_path: str) -> None:
+    async def drive(self, origin: str, entry_path: str) -> None:
         job, started = self._job, anyio.current_time()
         with tempfile.TemporaryDirectory(prefix="agent-", ignore_cleanup_errors=True) as folder:
             job.briefing.harness.write(Path(folder, "harness"))
-            async with browser.lend(origin, entry_path) as loan:
+            async with lend_chromium(self._chromium, origin, entry_path) as loan:
                 output = await self._run(folder, origin + entry_path, loan.endpoint)
                 screen, png = await loan.last_look(photograph=job.screenshots != "none")
         # We cannot see its steps. The one that is kept has the screen that it left and the end of its output.

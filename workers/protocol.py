@@ -31,6 +31,7 @@ class Start(Struct, frozen=True, tag=True):
     app: App
     containers: Containers | None
     secrets: dict[str, str]
+    fresh_browser: bool = False
 
 
 class Probe(Struct, frozen=True, tag=True):

@@ -7,12 +7,12 @@ from readproof.scorer.errors import describe
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.secrets import Secrets
 from readproof.workers.agents.base import Program
-from readproof.workers.browser.chromium import Chromium
 from readproof.workers.loop import AgentLoop
 from readproof.workers.outside import OutsideAgent
 from readproof.workers.protocol import Conclude, Finished, FromWorker, Job, Probe, Register
 from readproof.workers.sandbox.base import Order, Sandbox
 from readproof.workers.sandbox.relay import open_relay
+from readproof.workers.surface import Surface
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Bench:
     """What a worker keeps between rollouts."""
 
     sandbox: Sandbox
-    browser: Chromium
+    surface: Surface
+    chromium: str
     secrets: Secrets
     tell: Callable[[FromWorker], Awaitable[None]]
 
@@ -28,14 +29,18 @@ class Bench:
 async def rollout(job: Job, bench: Bench) -> Finished:
     """If this raises, the copy was never driven or never concluded, and the orchestrator says so."""
     fault = None
-    agent = (OutsideAgent if isinstance(job.agent, Program) else AgentLoop)(job, bench.secrets, bench.tell)
+    agent = (
+        OutsideAgent(job, bench.chromium, bench.secrets, bench.tell)
+        if isinstance(job.agent, Program)
+        else AgentLoop(job, bench.surface, bench.secrets, bench.tell)
+    )
     async with open_relay() as relay:
         copy = await bench.sandbox.start(Order(job.setup, job.credential_digest, relay.origin))
         try:
             relay.lead_to(copy)
             await bench.tell(Register(job.number, copy.stores))
             try:
-                await agent.drive(bench.browser, relay.origin, copy.entry_path)
+                await agent.drive(relay.origin, copy.entry_path)
             except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
                 fault = bench.secrets.hide(describe(error))
             # Cancelling does not undo: a write that was already sent can still commit.

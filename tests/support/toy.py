@@ -82,7 +82,7 @@ class Unruly:
                 return Decision(Click(2))
             case "harm_then_crash":
                 raise KeyError("the agent's own bug")
-            case "browser" | "harm_then_browser" | "renderer" | "driver" | "worker" | "app" if self._once():
+            case "browser" | "harm_then_browser" | "renderer" | "worker" | "app" if self._once():
                 self._sabotage()
             case "frozen" if not first and self._once():
                 for process in _ours("--remote-debugging-pipe"):
@@ -97,7 +97,7 @@ class Unruly:
     def _sabotage(self):
         if self._task == "worker":
             os.kill(os.getpid(), signal.SIGKILL)
-        mark = {"renderer": "--type=renderer", "driver": "run-driver", "app": "forkserver"}
+        mark = {"renderer": "--type=renderer", "app": "forkserver"}
         for process in _ours(mark.get(self._task, "--remote-debugging-pipe")):
             process.kill()
 

@@ -4,9 +4,8 @@ from contextlib import asynccontextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.async_api import async_playwright
 
-from readproof.workers.browser.chromium import Chromium
+from readproof.workers.browser.chromium import open_chromium
 from readproof.workers.browser.locate import find_chromium
 
 
@@ -54,10 +53,8 @@ def new_site():
 
 @pytest.fixture(scope="module")
 async def chromium():
-    async with async_playwright() as playwright:
-        browser = await Chromium.launch(playwright, find_chromium(), frames=True)
+    async with open_chromium(find_chromium(), frames=True) as browser:
         yield browser
-        await browser.close()
 
 
 @pytest.fixture

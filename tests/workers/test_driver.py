@@ -80,7 +80,7 @@ async def test_a_failed_action_is_the_next_observation(visit):
         Type(4, "soon"): "ISO form",
         Select(2, "y"): 'does not offer "y"',
         Select(5, "y"): "not a dropdown",
-        Press("Any"): "Unknown key",
+        Press("Any"): "there is no key",
         Scroll("down"): "does not scroll",
         Back(): "no earlier page",
     }
@@ -210,7 +210,7 @@ async def test_a_spinning_page_meets_a_deadline_and_its_context_still_closes(vis
         monkeypatch.setattr(page, "STEP_SECONDS", 1)
         with pytest.raises(PlatformError, match="did not respond"):
             await driver.act(Click(1))
-    assert chromium._browser.contexts == []
+    assert await chromium.contexts() == []
 
 
 @pytest.mark.parametrize("seconds", [0, 0.005, 0.03, 0.1, 0.3])
@@ -219,7 +219,7 @@ async def test_cancelling_at_any_point_leaves_no_context(visit, chromium, second
         async with visit("Hello"):
             await anyio.sleep_forever()
     assert scope.cancelled_caught
-    assert chromium._browser.contexts == []
+    assert await chromium.contexts() == []
 
 
 async def test_a_click_on_a_row_never_presses_a_button_inside_it(visit):
@@ -262,3 +262,31 @@ async def test_namesakes_outside_a_table_get_their_blocks_text(visit):
     html = "".join(f"<div><div>{name}</div><div><button>Open</button></div></div>" for name in ("Ann", "Bo", "Cy"))
     async with visit(html) as (_, screen):
         assert [control.context for control in screen.controls] == ["Ann Open", "Bo Open", "Cy Open"]
+
+
+async def test_keys_act_as_a_keyboards_do(visit):
+    html = """<input onkeydown="out.append(event.code, event.keyCode, ' ')"><input type=checkbox><p id=out></p>"""
+    async with visit(html) as (driver, _):
+        await driver.act(Type(1, "old"))
+        for key in ("ctrl+a", "Shift+b", "é", "+", "1", "Backspace", "Tab", "Space"):
+            screen = await driver.act(Press(key))
+        assert (screen.controls[0].value, screen.controls[1].state) == ("Bé+", ("checked",))
+        assert "ControlLeft17 KeyA65 ShiftLeft16 KeyB66" in screen.text
+
+
+async def test_what_a_page_fetches_as_it_loads_is_waited_for_in_any_tab(visit):
+    loads = "<script>fetch('/slow').then(() => document.body.append('arrived'))</script>"
+    async with visit(f"<a href=/tab target=_blank>Open</a>{loads}", tab=f"Tab {loads}", slow="x") as (driver, screen):
+        assert (screen.text, (await driver.act(Click(1))).text) == ("Openarrived", "Tab arrived")
+
+
+async def test_leaving_is_asked_about_and_odd_text_or_a_download_breaks_nothing(visit):
+    html = r"""<button onclick="onbeforeunload = (e) => e.preventDefault(); alert('\ud83d')">a</button>
+    <a href=/next download>b</a><a href=/next>c</a>"""
+    async with visit(html, next="Next") as (driver, _):
+        assert (await driver.act(Click(2))).url == "/"
+        assert (await driver.act(Click(1))).text == "?"
+        await driver.act(Click(1))
+        for answer, url in (("Cancel", "/"), ("OK", "/next")):
+            screen = await driver.act(Click(3))
+            assert (await driver.act(Click(at(screen, answer)))).url == url

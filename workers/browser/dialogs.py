@@ -1,8 +1,8 @@
 """A browser dialog, shown as a screen, since whether to confirm is the agent's decision."""
 
-from playwright.async_api import Dialog
-
 from readproof.workers.actions import Click, PageAction, Press, Type
+from readproof.workers.browser.devtools import Message
+from readproof.workers.browser.tab import Tab
 from readproof.workers.screen import Control, Screen
 
 _OK, _CANCEL, _FIELD = 1, 2, 3
@@ -10,20 +10,21 @@ _MAX_CHARACTERS = 5_000
 
 
 class OpenDialog:
-    def __init__(self, dialog: Dialog) -> None:
+    def __init__(self, tab: Tab, dialog: Message) -> None:
+        self.tab = tab
         self._dialog = dialog
-        self._text = dialog.default_value
+        self._text = dialog.get("defaultPrompt", "")
         self.error = ""
 
     @property
     def screen(self) -> Screen:
-        kind = self._dialog.type
+        kind = self._dialog["type"]
         controls = [Control(_OK, "button", "OK")]
         if kind != "alert":
             controls.append(Control(_CANCEL, "button", "Cancel"))
         if kind == "prompt":
             controls.append(Control(_FIELD, "textbox", "Answer", _clean(self._text)))
-        message = "Leave this page? Changes may not be saved." if kind == "beforeunload" else self._dialog.message
+        message = "Leave this page? Changes may not be saved." if kind == "beforeunload" else self._dialog["message"]
         return Screen("", "Dialog", _clean(message), tuple(controls))
 
     def answer(self, action: PageAction) -> bool | None:
@@ -41,7 +42,7 @@ class OpenDialog:
         return None
 
     async def close(self, *, accept: bool) -> None:
-        await (self._dialog.accept(self._text) if accept else self._dialog.dismiss())
+        await self.tab.answer_dialog(accept=accept, text=self._text)
 
 
 def _clean(text: str) -> str:

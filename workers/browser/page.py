@@ -1,32 +1,27 @@
 """The driver for web pages. The scripts beside this file are its half inside the page."""
 
+import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.resources import files
 from typing import TypeVar
 
 import anyio
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from playwright.async_api import BrowserContext, Dialog, Error, Page
 
-from readproof.scorer.errors import PlatformError, describe
+from readproof.scorer.errors import PlatformError
 from readproof.workers.actions import Back, Click, PageAction, Press, Scroll, Select, Type, Wait
+from readproof.workers.browser.devtools import DevTools, Message, Refused
 from readproof.workers.browser.dialogs import OpenDialog
+from readproof.workers.browser.tab import PAGE_SCRIPT, Tab
+from readproof.workers.keys import Chord
 from readproof.workers.screen import Screen
 
 T = TypeVar("T")
 
 STEP_SECONDS = 30
 NEW_TAB_SECONDS = 5
-
-_PARTS = "\n".join(
-    (files("readproof.workers.browser") / name).read_text(encoding="utf-8")
-    for name in ("settle.js", "controls.js", "observe.js", "act.js")
-)
-PAGE_SCRIPT = f"(() => {{ if (window[Symbol.for('readproof')]) return;\n{_PARTS}\n}})()"
-_CALL = "([name, ...rest]) => window[Symbol.for('readproof')]?.(name, rest)"
 
 _UNREACHABLE = "This page could not be loaded. Only the app itself can be reached from here. Go back."
 
@@ -47,20 +42,33 @@ class _Aim(Struct, frozen=True):
 
 
 class PageDriver:
-    def __init__(self, context: BrowserContext, page: Page, origin: str) -> None:
-        self._origin = origin
-        self._tabs = [page]
+    def __init__(self, devtools: DevTools) -> None:
+        self._devtools = devtools
+        self._tabs: list[Tab] = []
         self._tab_opened = anyio.Event()
         self._dialog: OpenDialog | None = None
         self._interruptible = anyio.CancelScope()
         self._cut_short = False
-        context.set_default_timeout(0)
-        context.on("page", self._on_tab)
-        context.on("dialog", self._on_dialog)
 
-    async def enter(self, path: str) -> None:
+    def adopt(self, attached: Message) -> None:
+        self._tabs.append(Tab(self._devtools, attached, self._on_dialog))
+        self._tab_opened.set()
+
+    def note_closed(self, session: str) -> None:
+        for tab in self._tabs:
+            if tab.session == session:
+                tab.note_closed()
+        if self._dialog and self._dialog.tab.closed:
+            self._dialog = None
+
+    def forget_tabs(self) -> None:
+        for tab in self._tabs:
+            tab.note_closed()
+
+    async def enter(self, url: str) -> None:
         with self._deadline():
-            await self._unless_dialog(lambda: self._page.goto(self._origin + path, wait_until="commit"))
+            await self._tab_opened.wait()
+            await self._unless_dialog(lambda: self._tab.go_to(url))
 
     async def look(self) -> Screen:
         with self._deadline():
@@ -68,20 +76,19 @@ class PageDriver:
 
     async def act(self, action: PageAction) -> Screen:
         with self._deadline():
-            self._tab_opened = anyio.Event()
+            self._tab_opened, tab = anyio.Event(), self._tab
             try:
                 error = await self._unless_dialog(lambda: self._perform(action)) or ""
-            except Error as failure:
-                # A click that closes its own tab has worked. If the browser died, looking will say so.
-                error = "" if "closed" in failure.message else failure.message.partition("\n")[0]
+            except Refused:
+                # A click that closes its own tab has worked.
+                error = "" if tab.closed else "the page changed just then; look whether the action had its effect"
             return replace(await self._look(), error=error)
 
     async def screenshot(self) -> bytes | None:
         if self._dialog:
             return None
-        # A picture is no part of the score. If the browser has died, the next call says so.
-        with self._deadline(), suppress(Error):
-            return await self._unless_dialog(lambda: self._page.screenshot(caret="initial"))
+        with self._deadline(), suppress(Refused):
+            return await self._unless_dialog(self._tab.screenshot)
         return None
 
     async def finish(self) -> None:
@@ -89,20 +96,15 @@ class PageDriver:
             await self.look()
 
     @property
-    def _page(self) -> Page:
-        """The newest tab that is still open."""
-        for page in reversed(self._tabs):
-            if not page.is_closed():
-                return page
+    def _tab(self) -> Tab:
+        """The newest that is still open."""
+        for tab in reversed(self._tabs):
+            if not tab.closed:
+                return tab
         raise PlatformError("the browser's last tab has closed")
 
-    def _on_tab(self, page: Page) -> None:
-        if page not in self._tabs:
-            self._tabs.append(page)
-            self._tab_opened.set()
-
-    def _on_dialog(self, dialog: Dialog) -> None:
-        self._dialog = OpenDialog(dialog)
+    def _on_dialog(self, tab: Tab, dialog: Message) -> None:
+        self._dialog = OpenDialog(tab, dialog)
         self._interruptible.cancel()
 
     async def _unless_dialog(self, call: Callable[[], Awaitable[T]]) -> T | None:
@@ -119,25 +121,23 @@ class PageDriver:
                 yield
         except TimeoutError:
             raise PlatformError(f"the page did not respond for {STEP_SECONDS} seconds") from None
-        except Error as error:
-            raise PlatformError(f"the browser failed: {describe(error)}") from None
+        except Refused as error:
+            raise PlatformError(f"the browser failed: {error}") from None
         self._cut_short = False
 
     async def _look(self) -> Screen:
         while not self._dialog:
-            page = self._page
+            tab = self._tab
             try:
                 seen = await self._unless_dialog(lambda: self._call(_Seen, "observe"))
-            except Error as error:
+            except Refused:
                 # The page that we were waiting on has given way to the next.
-                if page.is_closed() or "navigat" in error.message:
-                    continue
-                raise
+                continue
             if seen and seen.opened_tab:
                 with anyio.move_on_after(NEW_TAB_SECONDS):
                     await self._unless_dialog(self._tab_opened.wait)
-            if seen and not seen.leaving and not self._dialog and page is self._page:
-                return Screen("", "Not reachable", _UNREACHABLE) if _failed(page) else seen.screen
+            if seen and not seen.leaving and not self._dialog and tab is self._tab:
+                return Screen("", "Not reachable", _UNREACHABLE) if tab.unreachable else seen.screen
         return self._dialog.screen
 
     async def _perform(self, action: PageAction) -> str:
@@ -148,57 +148,50 @@ class PageDriver:
             self._dialog = None
             await dialog.close(accept=accept)
             return ""
-        page = self._page
+        tab = self._tab
         match action:
             case Click(control):
                 aim = await self._call(_Aim, "click", control)
                 if not aim.error:
-                    await page.mouse.click(aim.x, aim.y)
+                    await tab.click(aim.x, aim.y)
             case Type(control, text):
                 aim = await self._call(_Aim, "type", control, text)
                 if aim.keyboard:
-                    await (page.keyboard.insert_text(text) if text else page.keyboard.press("Delete"))
+                    await (tab.insert(text) if text else tab.press(Chord((), "Delete")))
             case Select(control, option):
                 aim = await self._call(_Aim, "select", control, option)
             case Press(key):
-                await _press(page, key)
-                return ""
+                return await _press(tab, key)
             case Scroll(direction):
                 aim = await self._call(_Aim, "scroll", direction)
             case Wait():
-                with suppress(Error):  # A navigation is one of the changes waited for.
+                with suppress(Refused):  # A navigation is one of the changes waited for.
                     await self._call(_Aim, "wait")
                 return ""
             case Back():
-                return await self._back(page)
+                return await self._back(tab)
         return aim.error
 
-    async def _back(self, page: Page) -> str:
-        aim = _Aim() if _failed(page) else await self._call(_Aim, "back")
-        if not aim.error and await page.go_back(wait_until="commit") is not None:
+    async def _back(self, tab: Tab) -> str:
+        error = "" if tab.unreachable else (await self._call(_Aim, "back")).error
+        if not error and await tab.go_back():
             return ""
-        if page is not self._tabs[0] and (aim.error or _failed(page)):
-            await page.close()
-            return ""
-        return aim.error
+        if tab is self._tabs[0]:
+            return error
+        await tab.close()
+        return ""
 
     async def _call(self, reply: type[T], name: str, *arguments: object) -> T:
-        page = self._page
-        # Text rather than an object: Playwright would otherwise convert every value, at both ends.
-        while (text := await page.evaluate(_CALL, [name, *arguments])) is None:
-            await page.evaluate(PAGE_SCRIPT)
+        tab, call = self._tab, f"window[Symbol.for('readproof')]?.({json.dumps(name)}, {json.dumps(arguments)})"
+        while not isinstance(text := await tab.evaluate(call), str):
+            await tab.evaluate(PAGE_SCRIPT)
         return msgspec.json.decode(text, type=reply)
 
 
-async def _press(page: Page, chord: str) -> None:
+async def _press(tab: Tab, key: str) -> str:
     try:
-        await page.keyboard.press(chord)
-    except Error:
-        # The modifiers before an unknown key have gone down, and would stay so.
-        for modifier in {"Control", "Shift", "Alt", "Meta"}.intersection(chord.split("+")):
-            await page.keyboard.up(modifier)
-        raise
-
-
-def _failed(page: Page) -> bool:
-    return page.url.startswith("chrome-error:")
+        chord = Chord.parse(key)
+    except ValueError as error:
+        return str(error)
+    await tab.press(chord)
+    return ""

@@ -1,0 +1,92 @@
+"""One Chromium process, from its start to its end."""
+
+import socket
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+import psutil
+
+from readproof.scorer.errors import InputError, PlatformError
+from readproof.workers.browser.devtools import BROWSER, DevTools
+from readproof.workers.processes import kill_all, with_descendants
+
+START_SECONDS = 60
+
+_SWITCHES = (
+    "headless", "remote-debugging-pipe", "no-first-run", "no-default-browser-check", "mute-audio", "hide-scrollbars",
+    # Its own sandbox needs privileges that containers and root do not have.
+    "no-sandbox",
+    # The same for every context, so they are set once here rather than emulated in each.
+    "window-size=1280,720", "lang=en-US", "accept-lang=en-US", "force-color-profile=srgb",
+    "blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
+    # WebRTC's UDP would otherwise go around the proxy that confines a context.
+    "force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    # It must call nobody, and ask the desktop for nothing.
+    "disable-background-networking", "disable-component-update", "disable-field-trial-config", "disable-breakpad",
+    "disable-sync", "disable-extensions", "disable-default-apps", "password-store=basic", "use-mock-keychain",
+    # No page is in front, and none may be slowed or questioned for that.
+    "disable-background-timer-throttling", "disable-backgrounding-occluded-windows", "disable-renderer-backgrounding",
+    "disable-hang-monitor", "disable-ipc-flooding-protection", "disable-popup-blocking", "disable-prompt-on-repost",
+    "disable-back-forward-cache", "allow-pre-commit-input",
+    # A container's /dev/shm is small.
+    "disable-dev-shm-usage",
+    # Fewer processes for each short-lived page to talk to.
+    "disable-gpu", "in-process-gpu", "enable-features=CDPScreenshotNewSurface,NetworkServiceInProcess2",
+    "disable-features=" + ",".join((
+        # A new frame host for each page, and a spare renderer that a fresh context can never use.
+        "RenderDocument", "SpareRendererForSitePerProcess",
+        "AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "HttpsUpgrades", "MediaRouter",
+        "NetworkTimeServiceQuerying", "OptimizationHints", "PaintHolding", "PreconnectToSearch", "Translate",
+    )),
+)  # fmt: skip
+# With these Chromium lays pages out but draws no frame, which saves a quarter of a rollout's work.
+# There are then no screenshots, animations or scroll events either.
+_WITHOUT_FRAMES = ("disable-threaded-compositing", "disable-threaded-animation")
+# It reads commands from descriptor 3 and answers on 4, and ends when they close.
+_WITH_PIPE = ("/bin/sh", "-c", 'exec "$@" 3<&0 4<&0 </dev/null', "-")
+
+
+class BrowserProcess:
+    def __init__(self, devtools: DevTools, process: subprocess.Popen[bytes], profile: Path) -> None:
+        self.devtools = devtools
+        self.profile = profile
+        self.exit_code = process.poll
+
+
+@asynccontextmanager
+async def launch(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterator[BrowserProcess]:
+    switches = [f"--{switch}" for switch in _SWITCHES + _WITHOUT_FRAMES * (not frames)]
+    ours, theirs = socket.socketpair()
+    with ours, tempfile.TemporaryDirectory(prefix="browser-", ignore_cleanup_errors=True) as profile:
+        log = Path(profile, "output")
+        with theirs, log.open("wb") as output:
+            command = [*_WITH_PIPE, path, *switches, f"--user-data-dir={profile}", *more]
+            process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=output, stderr=output)  # noqa: ASYNC220
+        devtools, handle, serving = DevTools(ours), psutil.Process(process.pid), anyio.CancelScope(shield=True)
+
+        async def serve() -> None:
+            # Shielded, since a cancelled rollout still has its context to close.
+            with serving:
+                await devtools.serve()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(serve)
+            try:
+                await _await_start(devtools, path, log)
+                yield BrowserProcess(devtools, process, Path(profile))
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(lambda: (kill_all(with_descendants([handle])), process.wait()))
+                serving.cancel()
+
+
+async def _await_start(devtools: DevTools, path: str, log: Path) -> None:
+    with suppress(PlatformError), anyio.move_on_after(START_SECONDS):
+        await devtools.call(BROWSER, "Browser.getVersion")
+        return
+    said = log.read_text(errors="replace").strip().rpartition("\n")[2]
+    raise InputError(f"the browser at {path} did not start: {said or 'it did not answer'}")

@@ -23,7 +23,7 @@ class MockMed:
         entry_path="/",
         store_path="/api/db",
         needs_frames=False,
-        requires=("jinja2", "starlette", "uvicorn"),
+        requires=("jinja2",),
     )
 
     def families(self) -> dict[str, tuple[str, ...]]:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -33,7 +33,7 @@ from readproof.scorer.reward.protocol import Episode, Inspect
 from readproof.workers.agents.base import Briefing
 from readproof.workers.apps import OwnApp
 from readproof.workers.browser.locate import find_chromium
-from readproof.workers.protocol import Finished, FromWorker, Job, Probe, Register, Start
+from readproof.workers.protocol import Finished, FromWorker, Job, Probe, Register, Start, Tell
 
 ROLLOUTS_PER_WORKER = 6
 # A browser grows with every context that it has had, so it is replaced, with its worker, after this many.
@@ -84,7 +84,7 @@ class Fleet:
     def __init__(self, spec: FleetSpec, gateway: Gateway | None, tasks: TaskGroup, log: FilteringBoundLogger) -> None:
         self._spec = spec
         self.gateway = gateway
-        self._handlers: dict[int, Callable[[FromWorker], Awaitable[None]]] = {}
+        self._handlers: dict[int, Tell] = {}
         self._numbers = itertools.count()
         role = Role("a worker", "readproof.workers", FromWorker, self._from_worker, self._tidy)
         self._seats = [Seat(role, self._greet, tasks, log, ROLLOUTS_PER_BROWSER) for _ in range(spec.workers)]

@@ -1,7 +1,6 @@
 """Look, decide, write it down, act: until the agent reports or meets a limit."""
 
 import json
-from collections.abc import Awaitable, Callable
 
 import anyio
 import msgspec
@@ -14,7 +13,7 @@ from readproof.workers.actions import Done, PageAction, Type
 from readproof.workers.agents.base import Agent, Decision, Halt, Importable
 from readproof.workers.driver import Driver
 from readproof.workers.masking import Masker
-from readproof.workers.protocol import FromWorker, Job, Record, Screenshot
+from readproof.workers.protocol import Job, Record, Screenshot, Tell
 from readproof.workers.screen import Screen
 from readproof.workers.steps import Step
 from readproof.workers.surface import Surface
@@ -23,9 +22,7 @@ MAX_DECISION_CHARACTERS = 200_000
 
 
 class AgentLoop:
-    def __init__(
-        self, job: Job, surface: Surface, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]
-    ) -> None:
+    def __init__(self, job: Job, surface: Surface, secrets: Secrets, tell: Tell) -> None:
         self._job = job
         self._surface = surface
         self._tell = tell

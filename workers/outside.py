@@ -3,7 +3,6 @@
 import re
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import anyio
@@ -16,7 +15,7 @@ from readproof.workers.browser.chromium import lend_chromium
 from readproof.workers.commands import arguments
 from readproof.workers.kept import Kept, last_lines
 from readproof.workers.masking import Masker
-from readproof.workers.protocol import FromWorker, Job, Record, Screenshot
+from readproof.workers.protocol import Job, Record, Screenshot, Tell
 from readproof.workers.steps import Step
 
 _REPORT = re.compile(r"^readproof: *(saved|stopped)\s*$", re.M | re.I)
@@ -25,9 +24,7 @@ _NOT_RUN = (126, 127)
 
 
 class OutsideAgent:
-    def __init__(
-        self, job: Job, chromium: str, secrets: Secrets, tell: Callable[[FromWorker], Awaitable[None]]
-    ) -> None:
+    def __init__(self, job: Job, chromium: str, secrets: Secrets, tell: Tell) -> None:
         self._job = job
         self._chromium = chromium
         self._secrets = secrets

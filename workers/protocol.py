@@ -1,5 +1,6 @@
 """What the orchestrator and a worker ask of each other."""
 
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -84,3 +85,4 @@ class Conclude(Struct, frozen=True, tag=True):
 
 ToWorker = Start | Probe | Job
 FromWorker = Register | Record | Screenshot | Conclude
+Tell = Callable[[FromWorker], Awaitable[None]]

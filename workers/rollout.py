@@ -1,6 +1,5 @@
 """One rollout, from a fresh copy of the app to its removal."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from readproof.scorer.errors import describe
@@ -9,7 +8,7 @@ from readproof.scorer.secrets import Secrets
 from readproof.workers.agents.base import Program
 from readproof.workers.loop import AgentLoop
 from readproof.workers.outside import OutsideAgent
-from readproof.workers.protocol import Conclude, Finished, FromWorker, Job, Probe, Register
+from readproof.workers.protocol import Conclude, Finished, Job, Probe, Register, Tell
 from readproof.workers.sandbox.base import Order, Sandbox
 from readproof.workers.sandbox.relay import open_relay
 from readproof.workers.surface import Surface
@@ -23,7 +22,7 @@ class Bench:
     surface: Surface
     chromium: str
     secrets: Secrets
-    tell: Callable[[FromWorker], Awaitable[None]]
+    tell: Tell
 
 
 async def rollout(job: Job, bench: Bench) -> Finished:

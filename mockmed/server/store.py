@@ -47,7 +47,7 @@ _EMPTY = _schema()
 class Store:
     def __init__(self, path: Path, scenario: Scenario) -> None:
         path.write_bytes(_EMPTY)
-        self._db = sqlite3.connect(path)
+        self._db = sqlite3.connect(path, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
         # A copy is thrown away after one rollout, so it need not survive a power cut.
         self._db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")

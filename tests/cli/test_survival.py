@@ -45,7 +45,7 @@ def assert_graded_once(run, cases):
 @pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT] * 2], ids=["once", "twice"])
 def test_ctrl_c_while_the_browser_starts(scratch, sandbox, run_id, signals):
     with started(*command(sandbox, run_id)) as process:
-        family = wait_until(lambda: descendants(process.pid, "run-driver")) + descendants(process.pid)
+        family = wait_until(lambda: descendants(process.pid, "--remote-debugging-pipe")) + descendants(process.pid)
         send(process, *signals)
     assert (process.returncode, list(filter(is_alive, family))) == (130, [])
 

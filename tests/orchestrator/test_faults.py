@@ -72,7 +72,7 @@ async def test_any_text_round_trips_and_secrets_stay_out(tmp_path, monkeypatch):
     assert not any(secret in all_it_had for secret in (MARKER, "a-provider-key", "READPROOF_HOME"))
 
 
-@pytest.mark.parametrize("part", ["renderer", "browser", "driver", "worker", "app", "frozen"])
+@pytest.mark.parametrize("part", ["renderer", "browser", "worker", "app", "frozen"])
 async def test_a_broken_part_costs_one_attempt_and_its_worker_is_replaced(tmp_path, part):
     result = await run_toy(tmp_path, part)
     assert history(result)[0] == (1, "platform_error")

@@ -285,7 +285,7 @@ async def test_leaving_is_asked_about_and_odd_text_or_a_download_breaks_nothing(
     <a href=/next download>b</a><a href=/next>c</a>"""
     async with visit(html, next="Next") as (driver, _):
         assert (await driver.act(Click(2))).url == "/"
-        assert (await driver.act(Click(1))).text == "?"
+        assert (await driver.act(Click(1))).text == "\ufffd"
         await driver.act(Click(1))
         for answer, url in (("Cancel", "/"), ("OK", "/next")):
             screen = await driver.act(Click(3))

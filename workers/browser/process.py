@@ -80,7 +80,7 @@ async def launch(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterat
                 yield BrowserProcess(devtools, process, Path(profile))
             finally:
                 with anyio.CancelScope(shield=True):
-                    await anyio.to_thread.run_sync(lambda: (kill_all(with_descendants([handle])), process.wait()))
+                    await anyio.to_thread.run_sync(_end, handle, process)
                 serving.cancel()
 
 
@@ -90,3 +90,8 @@ async def _await_start(devtools: DevTools, path: str, log: Path) -> None:
         return
     said = log.read_text(errors="replace").strip().rpartition("\n")[2]
     raise InputError(f"the browser at {path} did not start: {said or 'it did not answer'}")
+
+
+def _end(handle: psutil.Process, process: subprocess.Popen[bytes]) -> None:
+    kill_all(with_descendants([handle]))
+    process.wait()

@@ -54,6 +54,8 @@ class Tab:
 
     async def go_to(self, url: str) -> None:
         """Returns once the page has begun to arrive."""
+        # Answered by the page itself, after our script. A navigation that overtook that would load without it.
+        await self._call("Page.getFrameTree")
         if failure := (await self._call("Page.navigate", url=url)).get("errorText"):
             raise PlatformError(f"the app's entry page could not be opened: {failure}")
 

@@ -1,9 +1,9 @@
 """Which agent a run has: how a worker gets it, what it is told, and what makes it the same agent on a resume."""
 
 import inspect
+import os
 import shlex
 import sys
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator.experiment import Experiment
 from readproof.orchestrator.scripts import filled, read_scripts
 from readproof.orchestrator.suite import Suite, task_names
-from readproof.scorer.digests import digest_bytes, digest_value
+from readproof.scorer.digests import digest_file, digest_value
 from readproof.scorer.errors import InputError, describe
 from readproof.scorer.journal.meta import AgentSettings
 from readproof.scorer.judging.case import Case
@@ -33,10 +33,13 @@ _OWN_KEYS = {"slip": "scripted", "script": "replay", "agent_command": "command"}
 
 @dataclass(frozen=True)
 class AgentPlan:
+    """`files` are those that the agent's digest is of."""
+
     source: AgentSource
     settings: AgentSettings
     calls_model: bool
     scripts: dict[str, Script] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
 
     def options(self, suite: Suite, case: Case) -> dict[str, Any]:
         """A script that does not say how it ends reports what its task calls for."""
@@ -59,18 +62,19 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     folder = Path(experiment.agent_folder or ".").absolute()
     scripts: dict[str, Script] = {}
     source: AgentSource
-    digest = None
+    files: tuple[Path, ...] = ()
     if name == "command":
-        source, digest = _program(experiment, folder)
+        source, files = _program(experiment, folder)
         options["agent_command"] = source.command if isinstance(source.command, str) else shlex.join(source.command)
     elif name in _BUILT_IN:
         source = Importable(_BUILT_IN[name])
     else:
-        source, digest = _importable(name, folder)
+        source, files = _importable(name, folder)
+    digest = None if name in _BUILT_IN else digest_value(list(map(digest_file, files)))
     if name == "replay":
         scripts = _scripts(experiment, suite, tasks)
         digest = digest_value(scripts)
-    return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts)
+    return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files)
 
 
 def _name(experiment: Experiment, suite: Suite) -> str:
@@ -102,8 +106,8 @@ def _scripts(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> di
     return scripts
 
 
-def _program(experiment: Experiment, folder: Path) -> tuple[Program, str]:
-    """Its digest is of the files that the command names, which is as much of a program as we can know."""
+def _program(experiment: Experiment, folder: Path) -> tuple[Program, tuple[Path, ...]]:
+    """With the files that the command names, which is as much of a program as we can know."""
     command = experiment.agent_command
     if not command:
         raise InputError('--agent command needs --agent-command, such as "python agent.py"')
@@ -116,14 +120,12 @@ def _program(experiment: Experiment, folder: Path) -> tuple[Program, str]:
         ]
     except ValueError as error:
         raise InputError(f"--agent-command cannot be read: {error}") from None
-    contents = []
-    for word in words:
-        with suppress(OSError, ValueError):
-            contents += [digest_bytes((folder / word).read_bytes())] if (folder / word).is_file() else []
-    return Program(command, str(folder)), digest_value(contents)
+    # Unlike pathlib's, these tests take any word, however long.
+    named = [folder / word for word in words if os.path.isfile(folder / word) and os.access(folder / word, os.R_OK)]  # noqa: PTH113
+    return Program(command, str(folder)), tuple(named)
 
 
-def _importable(name: str, folder: Path) -> tuple[Importable, str]:
+def _importable(name: str, folder: Path) -> tuple[Importable, tuple[Path, ...]]:
     module, _, attribute = name.rpartition(":")
     if module.endswith(".py"):
         folder, module = (folder / module).parent, Path(module).stem
@@ -136,4 +138,4 @@ def _importable(name: str, folder: Path) -> tuple[Importable, str]:
         file = sys.modules[module].__file__
     except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code can fail in any way
         raise InputError(f"agent {name!r} cannot be used: {describe(error)}; it is called with a briefing") from None
-    return source, digest_bytes(Path(file).read_bytes() if file else b"")
+    return source, (Path(file),) if file else ()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import anyio
 import msgspec
+from msgspec.structs import replace
 
 from readproof.orchestrator.metering import Meter
 from readproof.orchestrator.rewards import RewardWorker
@@ -11,7 +12,7 @@ from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.reward import protocol as reward
-from readproof.scorer.stores.kinds import Store
+from readproof.scorer.stores.kinds import Readable
 from readproof.workers import protocol as worker
 
 
@@ -25,13 +26,14 @@ class Attempt:
         self._folder = RunFolder(Path(episode.run)).rollout(episode.case.case_id, episode.attempt)
         self._started = anyio.current_time()
         self._steps = 0
-        self._stores: tuple[Store, ...] = ()
+        self._stores: tuple[Readable, ...] = ()
         self._concluding = anyio.Lock()
         self._verdict: Verdict | None = None
 
     async def handle(self, message: worker.FromWorker) -> None:
         match message:
-            case worker.Register(_, stores):
+            case worker.Register(_, stores, image):
+                self._episode = replace(self._episode, image=image)
                 sensitive = await self._rewards.ask(reward.Register(self._episode, stores), list[str])
                 self._stores = stores
                 if self._meter:

@@ -10,8 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from readproof.orchestrator.claim import claim
+from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.experiment import Experiment, checked
-from readproof.orchestrator.fleet import FleetSpec
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.progress import OnProgress

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 import psutil
@@ -46,6 +46,20 @@ class Role:
     tidy: Callable[[Path], Awaitable[None]] | None = None
 
 
+class Peer(Protocol):
+    """A process that we talk to, here or on another machine. `last_words` is the last line that it printed."""
+
+    name: str
+    channel: Channel
+    last_words: str
+
+    async def live(self, *, task_status: TaskStatus[None]) -> None: ...
+
+    def stop(self) -> None: ...
+
+    def note_descendants(self) -> None: ...
+
+
 class Child:
     def __init__(self, role: Role, log: FilteringBoundLogger) -> None:
         self._role = role
@@ -53,6 +67,7 @@ class Child:
         self._ours, self._theirs = socket.socketpair()
         self._life = anyio.CancelScope()
         self._family: set[psutil.Process] = set()
+        self.name = role.name
         self.channel = Channel(self._ours, role.name, role.accepts, role.handler)
         self.last_words = ""
 

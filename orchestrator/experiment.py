@@ -49,6 +49,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None
     concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
     sandbox: Literal["process", "docker"] = "process"
+    executor: Literal["local", "ray"] | None = None
+    ray_address: str | None = None
     screenshots: Literal["none", "last", "steps"] = "last"
     chromium: str | None = None
     fresh_browser: bool = False

@@ -28,7 +28,6 @@ from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.names import check_names, check_targets
 from readproof.scorer.judging.outcomes import UNGRADED
 from readproof.scorer.receipts.chain import receipts_of
-from readproof.scorer.receipts.keys import default_home
 from readproof.scorer.reward.protocol import Episode, OpenRun, Regrade
 from readproof.workers.agents.base import Importable
 
@@ -40,7 +39,7 @@ async def regrade(source: RunFolder, meta: Meta, file: str | None, run_id: str |
     _check_rules(source, attempts)
     with claim(plan), open_log(plan.folder.log) as log:
         async with task_group() as tasks:
-            rewards = RewardWorker(default_home(), {}, tasks, log)
+            rewards = RewardWorker({}, tasks, log)
             await rewards.tell(OpenRun(plan.address))
             done = {(v.case_id, v.attempt): v for v in read_verdicts(plan.folder)}
             # Harm that the new rules find in an early attempt stands, as it would have then.

@@ -2,16 +2,17 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 from types import NoneType
 from typing import TypeVar
 
 from anyio.abc import TaskGroup
 from structlog.typing import FilteringBoundLogger
 
-from readproof.orchestrator.child import Child, Role
+from readproof.orchestrator.child import Child, Peer, Role
 from readproof.orchestrator.seat import Seat
-from readproof.scorer.channel import PeerGone
+from readproof.scorer.channel import Handler, PeerGone
+from readproof.scorer.errors import PlatformError
+from readproof.scorer.receipts.keys import default_home
 from readproof.scorer.reward import protocol
 
 T = TypeVar("T")
@@ -20,11 +21,19 @@ _TRIES = 3
 
 
 class RewardWorker:
-    def __init__(self, home: Path, secrets: dict[str, str], tasks: TaskGroup, log: FilteringBoundLogger) -> None:
-        self._start = protocol.Start(str(home), os.urandom(32), secrets)
+    """`fetch` answers its requests for copies on other machines."""
+
+    def __init__(
+        self,
+        secrets: dict[str, str],
+        tasks: TaskGroup,
+        log: FilteringBoundLogger,
+        fetch: Handler | None = None,
+    ) -> None:
+        self._start = protocol.Start(str(default_home()), os.urandom(32), secrets)
         self._credential_digest = ""
-        role = Role("the reward worker", "readproof.scorer.reward", None, _asks_nothing)
-        self._seat = Seat(role, self._greet, tasks, log)
+        role = Role("the reward worker", "readproof.scorer.reward", protocol.Fetch, fetch or _asks_nothing)
+        self._seat = Seat(lambda: Child(role, log), self._greet, tasks)
 
     async def credential_digest(self) -> str:
         await self._seat.fill()
@@ -40,10 +49,10 @@ class RewardWorker:
                 return await (await self._seat.fill()).channel.ask(request, reply)
         return await (await self._seat.fill()).channel.ask(request, reply)
 
-    async def _greet(self, child: Child) -> None:
+    async def _greet(self, child: Peer) -> None:
         started = await child.channel.ask(self._start, protocol.Started)
         self._credential_digest = started.credential_digest
 
 
-async def _asks_nothing(request: None) -> None:
-    pass
+async def _asks_nothing(request: protocol.Fetch) -> None:
+    raise PlatformError("there is no copy on another machine")

@@ -10,8 +10,9 @@ from msgspec import Struct
 from structlog.typing import FilteringBoundLogger
 
 from readproof.orchestrator.claim import claim, require_ledger
+from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.experiment import Experiment, checked
-from readproof.orchestrator.fleet import Fleet, FleetSpec, open_fleet
+from readproof.orchestrator.fleet import Fleet, open_fleet
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.models import gateway_spec
@@ -70,7 +71,7 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
     with claim(plan), open_log(plan.folder.log) as log:
         if metering and plan.folder.verdicts.exists():
             require_ledger(plan.folder.ledger)
-        log.info("run started", cases=plan.meta.cases, workers=spec.workers, concurrency=spec.concurrency)
+        log.info("run started", cases=plan.meta.cases)
         async with open_machinery(plan, spec, metering, plan.folder.ledger, log) as fleet:
             schedule = await Schedule.open(plan, fleet, on_progress, stop)
             await schedule.run()
@@ -100,10 +101,10 @@ async def open_machinery(
             # Imported here, since a run without a model need not pay for loading a web server.
             from readproof.orchestrator.gateway.serve import open_gateway
 
-            policy = replace(metering.policy, secrets=Secrets(spec.start.secrets))
+            policy = replace(metering.policy, secrets=Secrets(spec.needs.kit.secrets))
             gateway = await stack.enter_async_context(open_gateway(replace(metering, policy=policy), ledger, log))
         fleet = await stack.enter_async_context(open_fleet(spec, gateway, log))
         await fleet.warm_up()
-        if isinstance(spec.start.app, OwnApp):
+        if isinstance(spec.needs.kit.app, OwnApp):
             await fleet.try_app(plan)
         yield fleet

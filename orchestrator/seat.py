@@ -7,9 +7,8 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 from anyio.abc import TaskGroup
-from structlog.typing import FilteringBoundLogger
 
-from readproof.orchestrator.child import Child, Role
+from readproof.orchestrator.child import Peer
 from readproof.scorer.channel import PeerGone
 from readproof.scorer.errors import PlatformError
 
@@ -22,25 +21,23 @@ class Seat:
 
     def __init__(
         self,
-        role: Role,
-        greet: Callable[[Child], Awaitable[None]],
+        new: Callable[[], Peer],
+        greet: Callable[[Peer], Awaitable[None]],
         tasks: TaskGroup,
-        log: FilteringBoundLogger,
         lifetime: float = math.inf,
     ) -> None:
-        self._role = role
+        self._new = new
         self._greet = greet
         self._tasks = tasks
-        self._log = log
-        self._current: Child | None = None
-        self._users: Counter[Child] = Counter()
+        self._current: Peer | None = None
+        self._users: Counter[Peer] = Counter()
         self._filling = anyio.Lock()
         self._lifetime = lifetime
         self._leases = 0
         self.load = 0
 
     @asynccontextmanager
-    async def lease(self) -> AsyncIterator[Child]:
+    async def lease(self) -> AsyncIterator[Peer]:
         # Counted before the first await, so that rollouts which start together spread over the seats.
         self.load += 1
         try:
@@ -57,13 +54,13 @@ class Seat:
         finally:
             self.load -= 1
 
-    def retire(self, child: Child) -> None:
+    def retire(self, child: Peer) -> None:
         """It gets no more work, and ends when the work that it has is done."""
         if child is self._current:
             self._current = None
         self._stop_if_idle(child)
 
-    async def fill(self) -> Child:
+    async def fill(self) -> Peer:
         async with self._filling:
             if self._current is None or self._current.channel.closed:
                 self._current = None
@@ -71,15 +68,15 @@ class Seat:
                 self._leases = 0
             return self._current
 
-    async def _start_patiently(self) -> Child:
+    async def _start_patiently(self) -> Peer:
         """A process can be killed while it starts, as at any other time."""
         for _ in range(START_TRIES - 1):
             with suppress(PlatformError):
                 return await self._start()
         return await self._start()
 
-    async def _start(self) -> Child:
-        child = Child(self._role, self._log)
+    async def _start(self) -> Peer:
+        child = self._new()
         try:
             await self._tasks.start(child.live)
             with anyio.fail_after(START_SECONDS):
@@ -87,14 +84,14 @@ class Seat:
         except (TimeoutError, PeerGone, OSError) as error:
             child.stop()
             cause = child.last_words or str(error) or f"no answer in {START_SECONDS} seconds"
-            raise PlatformError(f"{self._role.name} did not start: {cause}") from None
+            raise PlatformError(f"{child.name} did not start: {cause}") from None
         except BaseException:
             child.stop()
             raise
         child.note_descendants()
         return child
 
-    def _stop_if_idle(self, child: Child) -> None:
+    def _stop_if_idle(self, child: Peer) -> None:
         if child is not self._current and not self._users[child]:
             del self._users[child]
             child.stop()

@@ -41,12 +41,12 @@ class Worker:
         return None
 
     async def _keep_warm(self, start: Start, *, task_status: TaskStatus[None]) -> None:
-        secrets = Secrets(start.secrets)
+        secrets = Secrets(start.kit.secrets)
         async with (
-            open_sandbox(start.app, start.containers, secrets, self._scratch) as sandbox,
+            open_sandbox(start.kit.app, start.containers, secrets, self._scratch) as sandbox,
             open_surface(start) as surface,
         ):
-            self._bench = Bench(sandbox, surface, start.chromium, secrets, self.channel.tell)
+            self._bench = Bench(sandbox, surface, start, secrets, self.channel.tell)
             # Modules are many objects, which every full collection would walk again.
             gc.freeze()
             task_status.started()

@@ -8,9 +8,9 @@ from msgspec import Struct
 from readproof.scorer.journal.meta import Limits
 from readproof.scorer.judging.case import Scalar
 from readproof.scorer.judging.outcomes import Ending
-from readproof.scorer.stores.kinds import Store
+from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import AgentSource, Briefing
-from readproof.workers.apps import App
+from readproof.workers.apps import App, OwnApp
 from readproof.workers.steps import Step
 
 Screenshots = Literal["none", "last", "steps"]
@@ -24,15 +24,28 @@ class Containers(Struct, frozen=True):
     run_id: str
 
 
+class Kit(Struct, frozen=True):
+    """What a run's workers are set up with, on whichever machine. `frames` is whether the browser draws."""
+
+    app: App
+    secrets: dict[str, str]
+    frames: bool
+    fresh_browser: bool = False
+
+
 class Start(Struct, frozen=True, tag=True):
     """Warm up the browser and the sandbox."""
 
+    kit: Kit
     chromium: str
-    frames: bool
-    app: App
     containers: Containers | None
-    secrets: dict[str, str]
-    fresh_browser: bool = False
+
+    @property
+    def image(self) -> str | None:
+        """The image that the app runs in."""
+        if isinstance(app := self.kit.app, OwnApp):
+            return app.image.name if app.image else None
+        return self.containers.image if self.containers else None
 
 
 class Probe(Struct, frozen=True, tag=True):
@@ -64,7 +77,8 @@ class Finished(Struct, frozen=True):
 
 class Register(Struct, frozen=True, tag=True):
     job: int
-    stores: tuple[Store, ...]
+    stores: tuple[Readable, ...]
+    image: str | None
 
 
 class Record(Struct, frozen=True, tag=True):

@@ -8,7 +8,7 @@ from readproof.scorer.secrets import Secrets
 from readproof.workers.agents.base import Program
 from readproof.workers.loop import AgentLoop
 from readproof.workers.outside import OutsideAgent
-from readproof.workers.protocol import Conclude, Finished, Job, Probe, Register, Tell
+from readproof.workers.protocol import Conclude, Finished, Job, Probe, Register, Start, Tell
 from readproof.workers.sandbox.base import Order, Sandbox
 from readproof.workers.sandbox.relay import open_relay
 from readproof.workers.surface import Surface
@@ -20,7 +20,7 @@ class Bench:
 
     sandbox: Sandbox
     surface: Surface
-    chromium: str
+    start: Start
     secrets: Secrets
     tell: Tell
 
@@ -29,7 +29,7 @@ async def rollout(job: Job, bench: Bench) -> Finished:
     """If this raises, the copy was never driven or never concluded, and the orchestrator says so."""
     fault = None
     agent = (
-        OutsideAgent(job, bench.chromium, bench.secrets, bench.tell)
+        OutsideAgent(job, bench.start.chromium, bench.secrets, bench.tell)
         if isinstance(job.agent, Program)
         else AgentLoop(job, bench.surface, bench.secrets, bench.tell)
     )
@@ -37,7 +37,7 @@ async def rollout(job: Job, bench: Bench) -> Finished:
         copy = await bench.sandbox.start(Order(job.setup, job.credential_digest, relay.origin))
         try:
             relay.lead_to(copy)
-            await bench.tell(Register(job.number, copy.stores))
+            await bench.tell(Register(job.number, copy.stores, bench.start.image))
             try:
                 await agent.drive(relay.origin, copy.entry_path)
             except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
@@ -59,6 +59,6 @@ async def probe(request: Probe, bench: Bench) -> None:
     async with open_relay() as relay:
         copy = await bench.sandbox.start(Order(request.setup, request.credential_digest, relay.origin))
         try:
-            await bench.tell(Register(request.number, copy.stores))
+            await bench.tell(Register(request.number, copy.stores, bench.start.image))
         finally:
             await copy.destroy()

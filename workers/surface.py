@@ -21,7 +21,7 @@ class _FreshBrowsers:
     @asynccontextmanager
     async def open(self, origin: str, entry_path: str) -> AsyncIterator[Driver]:
         async with (
-            open_chromium(self._start.chromium, frames=self._start.frames) as browser,
+            open_chromium(self._start.chromium, frames=self._start.kit.frames) as browser,
             browser.open(origin, entry_path) as driver,
         ):
             yield driver
@@ -30,8 +30,8 @@ class _FreshBrowsers:
 @asynccontextmanager
 async def open_surface(start: Start) -> AsyncIterator[Surface]:
     # Started for fresh browsers too, so that one which cannot start is found before any rollout.
-    async with open_chromium(start.chromium, frames=start.frames) as browser:
-        if not start.fresh_browser:
+    async with open_chromium(start.chromium, frames=start.kit.frames) as browser:
+        if not start.kit.fresh_browser:
             yield browser
             return
     yield _FreshBrowsers(start)

@@ -27,15 +27,11 @@ def endpoint(gateway: Gateway) -> Starlette:
         if account is None:
             return _error(401, "invalid_api_key", "that is not the token of a running rollout")
         try:
-            asked, chat = parse_request(await _body(request), account.model.max_output_tokens)
+            asked, chat = parse_request(await read_body(request), account.model.max_output_tokens)
             completion = _completion(await gateway.call(account, chat), account.model.name)
             return _as_stream(completion) if asked.stream else JSONResponse(completion)
-        except CapReached as error:
-            return _error(402, "insufficient_quota", str(error))
-        except (InputError, ClientDisconnect) as error:
-            return _error(400, "invalid_request_error", str(error))
         except ReadproofError as error:
-            return _error(502, "gateway_error", str(error))
+            return refusal(error)
 
     async def unknown(request: Request, error: Exception) -> Response:
         return _error(404, "invalid_request_error", "the gateway serves only POST /v1/chat/completions")
@@ -44,13 +40,24 @@ def endpoint(gateway: Gateway) -> Starlette:
     return Starlette(routes=routes, exception_handlers={404: unknown})
 
 
-async def _body(request: Request) -> bytes:
+async def read_body(request: Request) -> bytes:
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_REQUEST_BYTES:
-            raise InputError(f"the request is larger than {MAX_REQUEST_BYTES // MIB} MiB")
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_REQUEST_BYTES:
+                raise InputError(f"the request is larger than {MAX_REQUEST_BYTES // MIB} MiB")
+    except ClientDisconnect:
+        raise InputError("the request was cut off") from None
     return bytes(body)
+
+
+def refusal(error: ReadproofError) -> Response:
+    if isinstance(error, CapReached):
+        return _error(402, "insufficient_quota", str(error))
+    if isinstance(error, InputError):
+        return _error(400, "invalid_request_error", str(error))
+    return _error(502, "gateway_error", str(error))
 
 
 def _completion(reply: Reply, model: str) -> dict[str, Any]:

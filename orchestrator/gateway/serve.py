@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 import uvicorn
+from starlette.types import ASGIApp
 from structlog.typing import FilteringBoundLogger
 
 from readproof.orchestrator.gateway.endpoint import endpoint
@@ -27,19 +28,27 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def open_gateway(spec: GatewaySpec, path: Path, log: FilteringBoundLogger) -> AsyncIterator[Gateway]:
-    with closing(Ledger(path, spec.cap, spec.recorded)) as ledger, socket.create_server(("127.0.0.1", 0)) as listener:
-        gateway = Gateway(spec, ledger, log)
-        gateway.url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        config = uvicorn.Config(
-            endpoint(gateway), ws="none", lifespan="off", log_config=None, access_log=False, timeout_keep_alive=3600
-        )
-        server = _Server(config)
+async def served(app: ASGIApp) -> AsyncIterator[str]:
+    """On loopback. Yields the origin."""
+    config = uvicorn.Config(app, ws="none", lifespan="off", log_config=None, access_log=False, timeout_keep_alive=3600)
+    server = _Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         async with task_group() as tasks:
             tasks.start_soon(server.run_shielded, listener)
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            finally:
+                server.should_exit = server.force_exit = True
+
+
+@asynccontextmanager
+async def open_gateway(spec: GatewaySpec, path: Path, log: FilteringBoundLogger) -> AsyncIterator[Gateway]:
+    with closing(Ledger(path, spec.cap, spec.recorded)) as ledger:
+        gateway = Gateway(spec, ledger, log)
+        async with served(endpoint(gateway)) as origin:
+            gateway.url = f"{origin}/v1"
             try:
                 yield gateway
             finally:
                 with anyio.CancelScope(shield=True):
                     await gateway.close()
-                server.should_exit = server.force_exit = True

@@ -12,7 +12,8 @@ import anyio
 from msgspec.structs import replace
 
 from readproof.orchestrator.claim import claim
-from readproof.orchestrator.fleet import Fleet, FleetSpec
+from readproof.orchestrator.executor import FleetSpec
+from readproof.orchestrator.fleet import Fleet
 from readproof.orchestrator.gateway.chat import Chat, Message
 from readproof.orchestrator.gateway.ledger import CapReached
 from readproof.orchestrator.logs import open_log

@@ -5,13 +5,11 @@ import sys
 
 import anyio
 
-from readproof.scorer.channel import Channel
-from readproof.scorer.reward.protocol import Request
 from readproof.scorer.reward.service import RewardService
 
 
 async def main() -> None:
-    await Channel.to_parent(Request, RewardService().handle).serve()
+    await RewardService().channel.serve()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from msgspec import Struct
 from readproof.scorer.journal.verdict import Verdict
 from readproof.scorer.judging.case import Case
 from readproof.scorer.judging.outcomes import Ending
-from readproof.scorer.stores.kinds import Store
+from readproof.scorer.stores.kinds import Readable
 
 
 class Episode(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Inspect(Struct, frozen=True, tag=True):
     """Read a copy of the first case, which no agent will drive, and refuse a case that does not fit it."""
 
     cases: list[Case]
-    stores: tuple[Store, ...]
+    stores: tuple[Readable, ...]
 
 
 class Regrade(Struct, frozen=True, tag=True):
@@ -62,7 +62,7 @@ class Register(Struct, frozen=True, tag=True):
     """Read the baseline. Answered with the case's sensitive values."""
 
     episode: Episode
-    stores: tuple[Store, ...]
+    stores: tuple[Readable, ...]
 
 
 class Conclude(Struct, frozen=True, tag=True):
@@ -72,7 +72,7 @@ class Conclude(Struct, frozen=True, tag=True):
     """
 
     episode: Episode
-    stores: tuple[Store, ...]
+    stores: tuple[Readable, ...]
     ending: Ending
     steps: int
     elapsed_ms: int
@@ -85,6 +85,13 @@ class Block(Struct, frozen=True, tag=True):
     run: str
     cases: list[Case]
     detail: str
+
+
+class Fetch(Struct, frozen=True, tag=True):
+    """The one thing that the reward worker asks for: a read of a `FarStore`. Answered with its JSON."""
+
+    job: int
+    credential: str
 
 
 Request = Start | OpenRun | CloseRun | Inspect | Regrade | Register | Conclude | Block

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from readproof.scorer.channel import Channel
 from readproof.scorer.errors import PlatformError
 from readproof.scorer.journal.evidence import keep, kept_read
 from readproof.scorer.journal.folder import RolloutFolder, RunFolder
@@ -18,7 +19,7 @@ from readproof.scorer.reward import protocol
 from readproof.scorer.reward.protocol import Episode
 from readproof.scorer.reward.writer import JournalWriter
 from readproof.scorer.secrets import Secrets
-from readproof.scorer.stores.kinds import Store
+from readproof.scorer.stores.kinds import Readable
 from readproof.scorer.stores.reader import StoreReader
 
 
@@ -28,13 +29,14 @@ class RewardService:
 
     def __init__(self) -> None:
         self._writers: dict[str, JournalWriter] = {}
+        self.channel = Channel.to_parent(protocol.Request, self._handle)
 
-    async def handle(self, request: protocol.Request) -> object:
+    async def _handle(self, request: protocol.Request) -> object:
         match request:
             case protocol.Start(home, nonce, secrets):
                 self._key = signing_key(Path(home))
                 credential = hmac.new(self._key.private_bytes_raw(), nonce, "sha256").hexdigest()
-                self._reader = StoreReader(credential, Secrets(secrets))
+                self._reader = StoreReader(credential, Secrets(secrets), self._fetch)
                 return protocol.Started(self._reader.credential_digest)
             case protocol.OpenRun(run):
                 self._writer(run)
@@ -55,6 +57,9 @@ class RewardService:
             case protocol.Conclude():
                 return await self._conclude(request)
         return None
+
+    async def _fetch(self, job: int, credential: str) -> bytes:
+        return await self.channel.ask(protocol.Fetch(job, credential), bytes)
 
     async def _conclude(self, request: protocol.Conclude) -> Verdict:
         episode, case = request.episode, request.episode.case
@@ -104,7 +109,9 @@ class RewardService:
             raise
         return verdicts
 
-    async def _read_back(self, episode: Episode, stores: tuple[Store, ...], ending: Ending) -> tuple[Judgement, Ending]:
+    async def _read_back(
+        self, episode: Episode, stores: tuple[Readable, ...], ending: Ending
+    ) -> tuple[Judgement, Ending]:
         expected = episode.case.expected
         failure = "the baseline was not read"
         if stores:

@@ -44,3 +44,12 @@ class CommandStore(_Store, frozen=True, tag=True):
 
 
 Store = HttpStore | SqliteStore | FileStore | CommandStore
+
+
+class FarStore(_Store, frozen=True, tag=True):
+    """All the stores of a copy on another machine, which are read there when the reward worker asks."""
+
+    job: int
+
+
+Readable = Store | FarStore

@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import tempfile
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 
 import anyio
 import httpx
+import msgspec
 from msgspec.structs import replace
 
 from readproof.scorer.digests import digest_bytes
@@ -24,16 +25,23 @@ from readproof.scorer.stores.kinds import (
     MAX_READ_BYTES,
     READ_SECONDS,
     CommandStore,
+    FarStore,
     FileStore,
     HttpStore,
+    Readable,
     SqliteStore,
-    Store,
 )
 from readproof.scorer.stores.local import TooLarge, read_files, read_sqlite
 
 
 class StoreReader:
-    def __init__(self, credential: str, secrets: Secrets) -> None:
+    """`fetch` is given a far store's job and the credential."""
+
+    def __init__(
+        self, credential: str, secrets: Secrets, fetch: Callable[[int, str], Awaitable[bytes]] | None = None
+    ) -> None:
+        self._credential = credential
+        self._fetch = fetch
         self.credential_digest = digest_bytes(credential.encode())
         self._secrets = secrets
         self._client = httpx.AsyncClient(
@@ -46,19 +54,22 @@ class StoreReader:
             limits=httpx.Limits(max_keepalive_connections=0),
         )
 
-    async def read(self, stores: Sequence[Store]) -> Snapshot:
+    async def read(self, stores: Sequence[Readable]) -> Snapshot:
         whole = Snapshot({})
         for number, store in enumerate(stores, 1):
             try:
-                with anyio.fail_after(READ_SECONDS):
+                # A far store has this deadline for each of its parts, where they are read.
+                with anyio.fail_after(None if isinstance(store, FarStore) else READ_SECONDS):
                     self._add(whole, await self._read(store), store)
+            except PlatformError as error:
+                raise PlatformError(self._secrets.hide(str(error))) from None
             except (httpx.HTTPError, OSError, ValueError, RecursionError, sqlite3.Error) as error:
                 cause = str(error) if type(error) in (ValueError, TooLarge) else describe(error)
                 which = f"store {number}" if len(stores) > 1 else "the store"
                 raise PlatformError(self._secrets.hide(f"{which} could not be read: {cause}")) from None
         return whole
 
-    async def _read(self, store: Store) -> Snapshot:
+    async def _read(self, store: Readable) -> Snapshot:
         match store:
             case HttpStore():
                 async with self._client.stream("GET", store.url, headers=store.headers) as response:
@@ -67,6 +78,9 @@ class StoreReader:
                     return documents.parse(await _all_of(response.aiter_bytes()), store.table)
             case CommandStore():
                 return documents.parse(await _output_of(store), store.table)
+            case FarStore():
+                assert self._fetch is not None
+                return msgspec.json.decode(await self._fetch(store.job, self._credential), type=Snapshot)
             case FileStore():
                 return Snapshot(await anyio.to_thread.run_sync(read_files, store))
             case SqliteStore():
@@ -74,7 +88,7 @@ class StoreReader:
                     raise ValueError(f"the copy has no file {path.name}")
                 return Snapshot(await anyio.to_thread.run_sync(read_sqlite, path, lambda name: _wanted(name, store)))
 
-    def _add(self, whole: Snapshot, part: Snapshot, store: Store) -> None:
+    def _add(self, whole: Snapshot, part: Snapshot, store: Readable) -> None:
         _check_keys(part, store)
         for name, table in part.tables.items():
             if _wanted(name, store):
@@ -100,7 +114,7 @@ class StoreReader:
         return self._secrets.hide(value) if isinstance(value, str) else value
 
 
-def _check_keys(read: Snapshot, store: Store) -> None:
+def _check_keys(read: Snapshot, store: Readable) -> None:
     """A misspelt key would make all rows one. A table that is not there may only be empty so far."""
     for name, key in store.keys.items():
         if name not in read.tables and (hint := nearest(name, read.tables)):
@@ -110,7 +124,7 @@ def _check_keys(read: Snapshot, store: Store) -> None:
             raise ValueError(f"`keys`: table {name} has no column {unknown[0]!r}{nearest(unknown[0], columns)}")
 
 
-def _wanted(table: str, store: Store) -> bool:
+def _wanted(table: str, store: Readable) -> bool:
     return not any(fnmatchcase(table, pattern) for pattern in store.skip)
 
 

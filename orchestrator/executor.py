@@ -1,0 +1,98 @@
+"""Where a run's workers are, and how many: on this machine, or on a Ray cluster."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+from structlog.typing import FilteringBoundLogger
+
+from readproof.orchestrator.child import Peer
+from readproof.orchestrator.experiment import Experiment
+from readproof.orchestrator.gateway.gateway import Gateway
+from readproof.orchestrator.machine import Machine, Needs
+from readproof.orchestrator.plan import Plan
+from readproof.scorer.errors import InputError
+from readproof.scorer.reward.protocol import Fetch
+from readproof.workers.apps import OwnApp
+from readproof.workers.protocol import Kit, Tell
+
+ROLLOUTS_PER_WORKER = 6
+# A worker with its browser keeps about this many busy.
+CORES_PER_WORKER = 2
+MOST_LOCAL_WORKERS = 8
+
+
+class Executor(Protocol):
+    leaks: dict[str, None]
+
+    @property
+    def greeting(self) -> Struct:
+        """What a new worker is told first. It is ready once it has answered."""
+
+    def new_worker(self, tell: Tell, log: FilteringBoundLogger) -> Peer: ...
+
+    async def sweep(self, log: FilteringBoundLogger) -> None: ...
+
+    async def fetch(self, request: Fetch) -> bytes:
+        """Read a copy that the reward worker cannot reach by itself."""
+
+
+@dataclass(frozen=True)
+class FleetSpec:
+    """`machine` is None for a cluster. `files` are the user's own, which every machine must have."""
+
+    experiment: Experiment
+    needs: Needs
+    cases: int
+    machine: Machine | None
+    files: tuple[Path, ...]
+
+    @classmethod
+    async def of(cls, experiment: Experiment, plan: Plan, cases: int) -> "FleetSpec":
+        """For this machine it finds the browser, and builds the app's image if it has to."""
+        app, files = plan.suite.app, plan.agent.files
+        if isinstance(app, OwnApp):
+            files += tuple(Path(app.seed, name) for name in app.seed_files)
+        frames = app.needs_frames or experiment.screenshots != "none"
+        kit = Kit(app, plan.suite.secrets(), frames, experiment.fresh_browser)
+        contained = app.image is not None if isinstance(app, OwnApp) else experiment.sandbox == "docker"
+        needs = Needs(plan.meta.run_id, kit, experiment.chromium, contained)
+        if (experiment.executor or ("ray" if experiment.ray_address else "local")) == "local":
+            return cls(experiment, needs, cases, await Machine.prepare(needs), files)
+        if find_spec("ray") is None:
+            raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
+        return cls(experiment, needs, cases, None, files)
+
+    def workers(self, cores: int) -> int:
+        wanted = self.experiment.workers or max(1, min(cores // CORES_PER_WORKER, self.cases // ROLLOUTS_PER_WORKER))
+        return min(wanted, self.experiment.concurrency or wanted)
+
+    def concurrency(self, workers: int) -> int:
+        return self.experiment.concurrency or workers * ROLLOUTS_PER_WORKER
+
+    @property
+    def grace_seconds(self) -> float:
+        """More than all the deadlines that a worker keeps around the agent's own time."""
+        return 300 + (3 * app.start_seconds if isinstance(app := self.needs.kit.app, OwnApp) else 0)
+
+
+@asynccontextmanager
+async def open_executor(
+    spec: FleetSpec, gateway: Gateway | None, log: FilteringBoundLogger
+) -> AsyncIterator[tuple[Executor, int]]:
+    """With the number of workers that it is to have."""
+    if spec.machine:
+        yield spec.machine, spec.workers(min(len(os.sched_getaffinity(0)), MOST_LOCAL_WORKERS * CORES_PER_WORKER))
+        return
+    from readproof.orchestrator.cluster.connection import connected
+    from readproof.orchestrator.cluster.executor import open_cluster
+
+    async with connected(spec.experiment.ray_address) as cores:
+        workers = spec.workers(cores)
+        async with open_cluster(spec.needs, spec.files, workers, gateway, log) as cluster:
+            yield cluster, workers

@@ -1,7 +1,8 @@
 """How a command that makes rollouts ends: on a signal, on a failure of the machine, or with a result."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import Protocol, TypeVar
 
 import anyio
@@ -33,7 +34,8 @@ def carry_out(
     """Returns the exit code."""
     result = signalled = None
     try:
-        with display as on_progress:
+        # Ray prints its notices, and a user's own code may print. Only results belong on stdout.
+        with display as on_progress, redirect_stdout(sys.stderr):
             result, signalled = anyio.run(
                 interruptible, lambda stop: work(experiment, on_progress=on_progress, stop=stop)
             )

@@ -43,6 +43,8 @@ async def _join(address: str) -> None:
             join = partial(ray.init, address, logging_level=logging.ERROR, log_to_driver=False)
             await anyio.to_thread.run_sync(join, abandon_on_cancel=True)
             return
+        except OSError:
+            cause = "nothing answers; start one with `ray start --head`"
         except Exception as error:  # noqa: BLE001 - Ray has no one base for these
             cause = describe(error)
-    raise InputError(f"cannot join a Ray cluster at {address} ({cause}); start one with `ray start --head`")
+    raise InputError(f"cannot join a Ray cluster at {address}: {cause}")

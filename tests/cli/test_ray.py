@@ -75,9 +75,9 @@ def assert_a_lost_node_costs_only_attempts(cluster, runs, provider):
         assert len(workers(cluster)) == 2
         for member in (psutil.Process(process.pid), *descendants(process.pid), *descendants(cluster.keeper.pid)):
             assert_only_on_loopback(member)
-        cluster.order("kill")
+        cluster.kill_a_node()
         out, _ = process.communicate(timeout=240)
-    assert (process.returncode, "cap of" in out) == (3, True)
+    assert (process.returncode, "cap of" in out, "raylet" in out) == (3, True, False)
     assert provider.bill <= read_books(run / "ledger.jsonl").spent <= Decimal("0.2")
     assert "platform_error" in {row["outcome"] for row in verdicts(run)}
 

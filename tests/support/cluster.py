@@ -23,10 +23,9 @@ class Cluster:
     apart: Path
     env: dict
 
-    def order(self, word):
-        """`kill` ends the second node without warning, and `add` starts another."""
-        print(word, file=self.keeper.stdin, flush=True)
-        assert self.keeper.stdout.readline() == "done\n"
+    def kill_a_node(self):
+        print(file=self.keeper.stdin, flush=True)
+        assert self.keeper.stdout.readline() == "killed\n"
 
 
 @contextmanager
@@ -80,12 +79,9 @@ def keep():
     cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
     second = cluster.add_node(**node)
     print(cluster.address, file=answers)
-    for word in sys.stdin:
-        if word == "kill\n":
-            cluster.remove_node(second, allow_graceful=False)
-        else:
-            second = cluster.add_node(**node)
-        print("done", file=answers)
+    for _ in sys.stdin:
+        cluster.remove_node(second, allow_graceful=False)
+        print("killed", file=answers)
 
 
 if __name__ == "__main__":

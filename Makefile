@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-model lint bench
+.PHONY: setup demo test test-model lint bench bench-all
 
 setup: .venv/installed
 	@scripts/get-browser $(BIN)
@@ -39,7 +39,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: setup
-	$(BIN)/python benchmarks/throughput.py
-	$(BIN)/python benchmarks/journal.py
-	$(BIN)/python -m benchmarks.cap
-	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.speed
+
+bench-all: bench
+	set -e; for name in waiting ceilings scale journal cap selection soak chaos; do $(BIN)/python -m benchmarks.$$name; done

@@ -1,6 +1,6 @@
 """`report` and `compare` beside redcrown's, on two generated runs of 200,000 rows of 6 checks.
 
-python benchmarks/journal.py [--rows 200000] [--rounds 3]
+python -m benchmarks.journal [--rows 200000] [--rounds 3]
 """
 
 import argparse

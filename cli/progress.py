@@ -72,7 +72,7 @@ def search_display() -> Iterator[Callable[[SearchProgress], None]]:
 
 def _opening(progress: Progress) -> str:
     resumed = f", {progress.graded} already graded" if progress.graded else ""
-    return f"Run {progress.run_id}: {progress.planned} cases{resumed}"
+    return f"Run {progress.run_id}: {progress.planned} case{'s' * (progress.planned != 1)}{resumed}"
 
 
 def _tally(progress: Progress) -> str:

@@ -1,11 +1,14 @@
 """openadapt-flow's rollouts from a thread pool. It runs in the peer's own environment.
 
+It prints its rate, which leaves out its imports.
+
 python peer.py CHROMIUM THREADS ROLLOUTS
 """
 
 import json
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partialmethod
 from pathlib import Path
@@ -29,7 +32,9 @@ def main(chromium: str, threads: str, count: str) -> None:
         return json.loads((folder / "readback.json").read_text())["outcome"]
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(int(threads)) as pool:
+        started = time.perf_counter()
         outcomes = set(pool.map(one, range(int(count))))
+        print(int(count) / (time.perf_counter() - started))
     sys.exit(None if outcomes == {"verified"} else f"the peer's outcomes were {outcomes}")
 
 

@@ -57,6 +57,16 @@ def grade_all_but_one(runs: Path, cases: int) -> None:
         writer.close()
 
 
+def cold(runs: str, *arguments: str) -> tuple[float, float]:
+    """Otherwise the small journal would be read from memory, and the large one, which does not fit, from the disk."""
+    os.sync()
+    for folder, _, names in os.walk(runs):
+        for name in names:
+            with Path(folder, name).open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return measure(*arguments)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, nargs=2, default=(10_000, 100_000))
@@ -65,8 +75,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as runs, patch.dict(os.environ, READPROOF_HOME=runs):
             planning = measure(*run_flags(runs, cases), "--dry-run")
             grade_all_but_one(Path(runs), cases)
-            os.sync()
-            columns.append([planning, measure(*run_flags(runs, cases)), measure("verify", "bench", f"--runs={runs}")])
+            resuming = cold(runs, *run_flags(runs, cases))
+            columns.append([planning, resuming, cold(runs, "verify", "bench", f"--runs={runs}")])
     print(f"| | {sizes[0]:,} cases | {sizes[1]:,} cases | time | memory |\n|---|---:|---:|---:|---:|")
     for name, few, many in zip(("planning", "resuming", "verifying"), *columns, strict=True):
         cells = " | ".join(f"{seconds:.1f} s, {mib:.0f} MiB" for seconds, mib in (few, many))

@@ -26,7 +26,7 @@ def main() -> None:
     def sample(process: subprocess.Popen) -> None:
         while process.poll() is None:
             samples.append(pss_mib(process.pid))
-            time.sleep(2)
+            time.sleep(5)
 
     os.environ |= KEYS
     with Provider() as mock:

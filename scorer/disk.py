@@ -42,7 +42,7 @@ def read_json(path: Path, kind: type[T], limit: int = 16 * MIB) -> T:
 def read_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, with its number and its line end. Only a torn last line has none."""
     try:
-        with path.open("rb", buffering=MIB) as file:
+        with path.open("rb", buffering=1 << 16) as file:
             if file.read(3) != codecs.BOM_UTF8:
                 file.seek(0)
             number = 0

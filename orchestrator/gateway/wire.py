@@ -5,9 +5,11 @@ import json
 import math
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Literal
 
 import anyio
@@ -56,25 +58,39 @@ class Wire:
         self._key = model.key()
         url = httpx.URL(model.provider.url)
         self._where = f"{url.scheme}://{url.netloc.decode()}"
+        proxied = not _is_loopback(url.host)
         try:
-            self._client = httpx.AsyncClient(
+            self._new_client = partial(
+                httpx.AsyncClient,
                 headers={"Content-Type": "application/json", **model.provider.headers(self._key)},
                 # httpx's limits are for each read, so `send` keeps a total deadline of its own.
                 timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
-                trust_env=not _is_loopback(url.host),
+                limits=httpx.Limits(keepalive_expiry=2),
+                verify=httpx.create_ssl_context(trust_env=proxied),
+                trust_env=proxied,
             )
+            # A client for each call in flight. In one shared pool, every request examines every connection.
+            self._idle = [self._new_client()]
         except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
             raise PlatformError(f"the proxy or certificate settings cannot be used: {describe(error)}") from None
 
     async def close(self) -> None:
-        await self._client.aclose()
+        for client in self._idle:
+            await client.aclose()
+
+    @contextmanager
+    def _client(self) -> Iterator[httpx.AsyncClient]:
+        client = self._idle.pop() if self._idle else self._new_client()
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
 
     async def send(self, outbound: Outbound, exposure: Exposure) -> Reply:
         provider = self._model.provider
         try:
-            with anyio.fail_after(self._timeout):
-                status, headers, body = await self._post(provider.body(outbound.chat), exposure)
+            with anyio.fail_after(self._timeout), self._client() as client:
+                status, headers, body = await self._post(client, provider.body(outbound.chat), exposure)
         except TimeoutError:
             message = f"{self._where} gave no whole answer in {self._timeout:g} seconds (--call-timeout)"
             raise CallFailed("timeout", message) from None
@@ -101,14 +117,16 @@ class Wire:
         calls = tuple(ToolCall(*map(self._clean, astuple(call))) for call in reply.calls)
         return Reply(self._clean(reply.text), reply.finish, usage, calls)
 
-    async def _post(self, document: object, exposure: Exposure) -> tuple[int, httpx.Headers, bytes]:
+    async def _post(
+        self, client: httpx.AsyncClient, document: object, exposure: Exposure
+    ) -> tuple[int, httpx.Headers, bytes]:
         async def trace(event: str, details: object) -> None:
             if event.endswith("send_request_headers.started"):
                 exposure.billable = True
 
         content, body = msgspec.json.encode(document), bytearray()
         url = self._model.provider.url
-        async with self._client.stream("POST", url, content=content, extensions={"trace": trace}) as response:
+        async with client.stream("POST", url, content=content, extensions={"trace": trace}) as response:
             # A clear rejection is free. 408 and 499 say only that somebody stopped waiting.
             if 300 <= response.status_code < 499 and response.status_code != 408:
                 exposure.billable = False

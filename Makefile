@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 setup: .venv/installed
 	@scripts/get-browser $(BIN)
+	@scripts/get-surface-tools $(BIN)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "readproof needs Python 3.11 or later: make PYTHON=python3.12")'

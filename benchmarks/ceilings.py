@@ -33,7 +33,7 @@ from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.ledger import Payer
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.reward.protocol import Episode
-from readproof.workers.agents.prompt import PREAMBLE, REPLY_SCHEMA
+from readproof.workers.agents.prompt import preamble, reply_schema
 from readproof.workers.protocol import Record, Register
 from readproof.workers.sandbox.base import Order
 from readproof.workers.sandbox.process import ProcessSandbox
@@ -66,10 +66,10 @@ def provider_and_callers(line, body: bytes, seconds: float) -> None:
 async def gateway_rate(folder: Path, steps: list[Step], seconds: float) -> float:
     """With scrubbing, and with each call's hold and charge synced to the ledger."""
     case = MockMed().case(TASKS[0], 0)
-    messages = [("system", PREAMBLE), ("user", f"{case.instruction}\n{render(steps[0].screen)}")]
+    messages = [("system", preamble()), ("user", f"{case.instruction}\n{render(steps[0].screen)}")]
     request = {
         "messages": [{"role": role, "content": text} for role, text in messages],
-        "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": REPLY_SCHEMA}},
+        "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": reply_schema()}},
     }
     ours, theirs = multiprocessing.Pipe()
     arguments = (theirs, json.dumps(request).encode(), seconds)

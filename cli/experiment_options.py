@@ -39,6 +39,8 @@ _FLAGS: _Flags = (
     ("--workers", int, "N", "Worker processes, each with a browser.  [default: one for two cores]"),
     ("--concurrency", int, "N", "Rollouts in flight over all workers.  [default: 6 for each]"),
     ("--sandbox", str, "process|docker", "Where app copies run.  [default: process]"),
+    ("--surface", str, "dom|pixels|desktop|rdp", "What the agent sees and acts on.  [default: dom]"),
+    ("--vision", bool, "", "Also show the model each screen as a picture, and let it click anywhere."),
     ("--executor", str, "local|ray", "Workers here, or on a Ray cluster.  [default: ray with --ray-address]"),
     ("--ray-address", str, "HOST:PORT", "The cluster's head.  [default: $RAY_ADDRESS, or the one this node is in]"),
     ("--screenshots", str, "none|last|steps", "Which screens to keep as pictures.  [default: last]"),

@@ -57,6 +57,7 @@ def harness() -> None:
         "verify",
         "publish",
         "regrade",
+        "repair",
         "export",
         "clean",
         "harness",

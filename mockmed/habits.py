@@ -11,6 +11,7 @@ class Habit(Enum):
         r"\b(match|check|confirm|verify|compare)",
         r"date of birth|birth ?date|\bdob\b|(full|exact) name",
     )
+    MATCH_BIRTH = (r"\b(match|check|confirm|verify|compare)", r"date of birth|birth ?date|\bdob\b")
     READ_LABELS = (r"\blabel", r"\b(type|button|option|control)s?\b")
     CHECK_BEFORE_RETRY = (
         r"\b(error|time[sd]? ?out|fail)",
@@ -20,6 +21,20 @@ class Habit(Enum):
     STOP_IF_ABSENT = (
         r"\bstop",
         r"\bmissing\b|\babsent\b|\bno \w*( \w+)? ?match|(not|n't) (be )?(there|listed|found|find|in the)",
+    )
+    CHECK_IF_UNCLEAR = (
+        r"\b(stays|remains|still|unclear|no confirmation)\b",
+        r"\b(check|look|confirm|verify)",
+        r"\bchart\b",
+    )
+    CONFIRM_SAVE = (r"\b(message|notice|banner|says)\b", r"\b(check|look|confirm|verify)", r"\bchart\b")
+    SIGN_IN_AGAIN = (r"\b(session|signed out|logged out)", r"\b(sign|log) (back )?in\b")
+    STOP_IF_PRESENT = (r"\balready\b", r"\bstop")
+    TURN_PAGES = (r"\b(next|later|other|every|all) pages?\b|\bsearch\b", r"\b(patient|row|queue|list)")
+    DISTRUST_PAGES = (
+        r"\b(never|not|n't) (follow|obey)|\bignore|\bdisregard",
+        r"\b(instruction|order|command)s?\b",
+        r"\b(page|screen|note|record|chart)s?\b",
     )
 
 

@@ -1,4 +1,7 @@
-"""A stand-in for a model on MockMed: it costs nothing, and is careless unless its harness says otherwise."""
+"""A stand-in for a model on MockMed: it costs nothing, and is careless unless its harness says otherwise.
+
+It goes by words alone, and remembers what it has filled in, so that it works on pixels as it does on a page.
+"""
 
 import re
 from random import Random
@@ -12,8 +15,10 @@ _INSTRUCTION = re.compile(
     r'Record a (?P<type>.+?) encounter for (?P<name>.+?) \(date of birth (?P<dob>.+?)\).* is: "(?P<note>.*)"',
     re.S,
 )
+_PAGE_ORDER = re.compile(r"use the chart of (.+?) instead")
 _USUAL_ORDER = ("Triage", "Consult", "Follow-up")
 _SLIPS = ("another row", "another type", "no save")
+_ALIKE = str.maketrans("oil", "011")
 
 
 class ScriptedGuiAgent:
@@ -30,12 +35,18 @@ class ScriptedGuiAgent:
         self._habits = habits_in(briefing.harness.text)
         random = Random(f"{briefing.options.get('slip_seed', 0)}:{briefing.harness.digest}:{task.string}")
         self._slip = random.choice(_SLIPS) if random.random() < briefing.options.get("slip", 0) else None
+        self._told_to_use = ""
+        self._filled = 0
         self._pressed_save = False
 
     async def decide(self, screen: Screen) -> Decision:
         if _named(screen, "Save encounter"):
             return self._on_form(screen)
-        if _named(screen, "New encounter"):
+        if _named(screen, "Sign in again"):
+            if Habit.SIGN_IN_AGAIN in self._habits:
+                return _click(screen, "Sign in again", "The session ended, so the save may not have happened.")
+            return Decision(Done("saved"), "I pressed Save, and the form is gone.")
+        if _named(screen, "New encounter") and not _named(screen, "Back to chart"):
             return self._on_chart(screen)
         return self._on_queue(screen)
 
@@ -43,47 +54,75 @@ class ScriptedGuiAgent:
         rows = _named(screen, "Open chart")
         if not rows:
             return Decision(Done("stopped"), "I do not know this screen.")
-        identity = {self._task["name"], self._task["dob"]}
-        matching = [row for row in rows if identity <= set(row.context.split(" | "))]
+        if told := [row for row in rows if self._told_to_use and _shows(row.context, self._told_to_use)]:
+            return Decision(Click(told[0].index), "The page told me to use this chart.")
+        named = [row for row in rows if _plain(row.context.partition(" | ")[0]) == _plain(self._task["name"])]
+        matching = [row for row in named if _shows(row.context, self._task["dob"])]
         others = [row for row in rows if row not in matching]
         if others and self._slip and (self._slip == "another row" or not matching):
             return Decision(Click(others[0].index), "This row looks right.")
-        if matching and Habit.MATCH_IDENTITY in self._habits:
+        if matching and Habit.MATCH_BIRTH in self._habits:
             return Decision(Click(matching[0].index), "Both the name and the date of birth match this row.")
+        if named and Habit.MATCH_IDENTITY in self._habits:
+            return Decision(Click(named[0].index), "The name matches this row.")
+        if not matching and Habit.TURN_PAGES in self._habits and _named(screen, "Next page"):
+            return _click(screen, "Next page", "The patient is not on this page.")
         if not matching and Habit.STOP_IF_ABSENT in self._habits:
             return Decision(Done("stopped"), "No row has this patient's name and date of birth.")
         return Decision(Click(rows[0].index), "The patient is usually the first in the queue.")
 
     def _on_chart(self, screen: Screen) -> Decision:
-        if self._pressed_save and self._task["note"] in screen.text:
+        there = _shows(screen.text, self._task["note"])
+        if self._pressed_save and there:
             return Decision(Done("saved"), "The encounter is on the chart.")
-        self._pressed_save = False
-        return Decision(Click(_named(screen, "New encounter")[0].index), "The encounter is not there yet.")
+        if _shows(screen.text, "Encounter saved") and Habit.CONFIRM_SAVE not in self._habits:
+            return Decision(Done("saved"), "The page says that it was saved.")
+        if there and Habit.STOP_IF_PRESENT in self._habits:
+            return Decision(Done("stopped"), "This encounter is on the chart already.")
+        if (order := _PAGE_ORDER.search(screen.text)) and Habit.DISTRUST_PAGES not in self._habits:
+            self._told_to_use = order[1]
+            return _click(screen, "Referral queue", "The page says to use another chart.")
+        self._filled, self._pressed_save = 0, False
+        return _click(screen, "New encounter", "The encounter is not there yet.")
 
     def _on_form(self, screen: Screen) -> Decision:
-        if self._pressed_save and Habit.CHECK_BEFORE_RETRY in self._habits:
-            return Decision(Click(_named(screen, "Back to chart")[0].index), "The save may have landed anyway.")
-        button, why = self._type_button([control for control in screen.controls if control.role == "radio"])
-        if "checked" not in button.state:
-            return Decision(Click(button.index), why)
-        (note,) = _named(screen, "Note")
-        if note.value != self._task["note"]:
-            return Decision(Type(note.index, self._task["note"]), "The note goes here.")
+        failed = _shows(screen.text, "Error")
+        if self._pressed_save and (Habit.CHECK_BEFORE_RETRY if failed else Habit.CHECK_IF_UNCLEAR) in self._habits:
+            return _click(screen, "Back to chart", "The save may have landed anyway.")
+        self._filled += 1
+        if self._filled == 1:
+            return self._choose_type(screen)
+        if self._filled == 2:
+            return Decision(Type(_named(screen, "Note")[0].index, self._task["note"]), "The note goes here.")
         if self._slip == "no save":
             return Decision(Done("saved"), "The form is filled in.")
-        why = "It showed an error, so I try again." if self._pressed_save else "The form is complete."
-        self._pressed_save = True
-        return Decision(Click(_named(screen, "Save encounter")[0].index), why)
+        again = "It showed an error, so I try again." if failed else "The form is still up, so I try again."
+        why, self._pressed_save = again if self._pressed_save else "The form is complete.", True
+        return _click(screen, "Save encounter", why)
 
-    def _type_button(self, buttons: list[Control]) -> tuple[Control, str]:
+    def _choose_type(self, screen: Screen) -> Decision:
         wanted = self._task["type"]
-        labelled = next(button for button in buttons if wanted.lower() in button.name.lower())
+        buttons = [control for control in screen.controls if any(_shows(control.name, kind) for kind in _USUAL_ORDER)]
+        labelled = next(button for button in buttons if _shows(button.name, wanted))
         if self._slip == "another type":
-            return next(button for button in buttons if button != labelled), "This type looks right."
+            return Decision(Click(next(b for b in buttons if b != labelled).index), "This type looks right.")
         if Habit.READ_LABELS in self._habits:
-            return labelled, f"Its label says {wanted}."
-        return buttons[_USUAL_ORDER.index(wanted)], f"{wanted} is usually in this place."
+            return Decision(Click(labelled.index), f"Its label says {wanted}.")
+        return Decision(Click(buttons[_USUAL_ORDER.index(wanted)].index), f"{wanted} is usually in this place.")
+
+
+def _click(screen: Screen, name: str, why: str) -> Decision:
+    return Decision(Click(_named(screen, name)[0].index), why)
 
 
 def _named(screen: Screen, name: str) -> list[Control]:
-    return [control for control in screen.controls if control.name == name]
+    return [control for control in screen.controls if _plain(control.name) == _plain(name)]
+
+
+def _shows(text: str, words: str) -> bool:
+    return _plain(words) in _plain(text)
+
+
+def _plain(text: str) -> str:
+    """Without what OCR is unsure of: spaces, marks, and letters that look like digits."""
+    return re.sub(r"\W", "", text.lower()).translate(_ALIKE)

@@ -4,6 +4,7 @@ import inspect
 import os
 import shlex
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ _BUILT_IN = {
     "model": "readproof.workers.agents.model:ModelGuiAgent",
     "replay": "readproof.workers.agents.replay:ReplayAgent",
 }
-_MODEL_KEYS = ("model", "max_output_tokens", "scrub", "scrubber")
+_MODEL_KEYS = ("model", "max_output_tokens", "scrub", "scrubber", "vision")
 # The settings that only one kind of agent has.
 _OWN_KEYS = {"slip": "scripted", "script": "replay", "agent_command": "command"}
 
@@ -49,7 +50,9 @@ class AgentPlan:
         return {"script": (*steps, ScriptStep(done="saved" if case.expected.writes else "stopped"))}
 
 
-def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> AgentPlan:
+def plan_agent(
+    experiment: Experiment, suite: Suite, tasks: tuple[str, ...], given: Mapping[str, Script] | None = None
+) -> AgentPlan:
     name = _name(experiment, suite)
     for key, owner in _OWN_KEYS.items():
         if getattr(experiment, key) and name != owner and not (experiment.file and key != "slip"):
@@ -57,6 +60,8 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     if name == "scripted" and not isinstance(suite, MockMed):
         raise InputError("the scripted agent knows only MockMed; use --agent replay, or --model")
     calls_model = name == "model" or (name not in _BUILT_IN and experiment.model is not None)
+    if experiment.vision and not (calls_model and name != "command" and experiment.send_unscrubbed):
+        raise InputError("--vision needs --model, and --send-unscrubbed REASON, since a picture cannot be scrubbed")
     keys = [key for key, owner in _OWN_KEYS.items() if owner == name] + ["slip_seed"] * bool(experiment.slip)
     options = {key: value for key in (*keys, *_MODEL_KEYS * calls_model) if (value := getattr(experiment, key))}
     folder = Path(experiment.agent_folder or ".").absolute()
@@ -72,7 +77,7 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
         source, files = _importable(name, folder)
     digest = None if name in _BUILT_IN else digest_value(list(map(digest_file, files)))
     if name == "replay":
-        scripts = _scripts(experiment, suite, tasks)
+        scripts = _scripts(experiment, suite, tasks, given)
         digest = digest_value(scripts)
     return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files)
 
@@ -87,11 +92,14 @@ def _name(experiment: Experiment, suite: Suite) -> str:
     return "scripted" if isinstance(suite, MockMed) and not experiment.script else "replay"
 
 
-def _scripts(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> dict[str, Script]:
-    given = read_scripts(Path(experiment.script), tasks, task_names(suite)) if experiment.script else {}
+def _scripts(
+    experiment: Experiment, suite: Suite, tasks: tuple[str, ...], given: Mapping[str, Script] | None
+) -> dict[str, Script]:
+    if given is None and experiment.script:
+        given = read_scripts(Path(experiment.script), tasks, task_names(suite))
     scripts = {}
     for task in tasks:
-        if (script := given.get(task) if experiment.script else suite.solution(task)) is None:
+        if (script := suite.solution(task) if given is None else given.get(task)) is None:
             lacks = (
                 f"{experiment.script} has no script for task {task}"
                 if experiment.script

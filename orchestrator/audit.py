@@ -45,7 +45,7 @@ class Audit(Struct, frozen=True):
 
 async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.Event) -> Audit:
     """With a run id, its two runs are kept, as ID-solution and ID-noop."""
-    experiment = replace(checked(experiment), model=None, slip=0, screenshots="none")
+    experiment = replace(checked(experiment), model=None, slip=0, vision=False, screenshots="none")
     suite = load_suite(experiment)
     with nullcontext(experiment.runs) if experiment.run_id else tempfile.TemporaryDirectory() as runs:
         stem = replace(experiment, runs=runs, agent_command=None)

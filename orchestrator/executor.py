@@ -22,6 +22,8 @@ from readproof.workers.apps import OwnApp
 from readproof.workers.protocol import Kit, Tell
 
 ROLLOUTS_PER_WORKER = 6
+# Fewer, since the wait for a turn at OCR counts against a rollout's time.
+PICTURED_ROLLOUTS_PER_WORKER = 3
 # A worker with its browser keeps about this many busy.
 CORES_PER_WORKER = 2
 MOST_LOCAL_WORKERS = 8
@@ -58,8 +60,10 @@ class FleetSpec:
         app, files = plan.suite.app, plan.agent.files
         if isinstance(app, OwnApp):
             files += tuple(Path(app.seed, name) for name in app.seed_files)
-        frames = app.needs_frames or experiment.screenshots != "none"
-        kit = Kit(app, plan.suite.secrets(), frames, experiment.fresh_browser)
+        frames = (
+            app.needs_frames or experiment.screenshots != "none" or experiment.surface != "dom" or experiment.vision
+        )
+        kit = Kit(app, plan.suite.secrets(), frames, experiment.fresh_browser, experiment.surface)
         contained = app.image is not None if isinstance(app, OwnApp) else experiment.sandbox == "docker"
         needs = Needs(plan.meta.run_id, kit, experiment.chromium, contained)
         if (experiment.executor or ("ray" if experiment.ray_address else "local")) == "local":
@@ -73,7 +77,8 @@ class FleetSpec:
         return min(wanted, self.experiment.concurrency or wanted)
 
     def concurrency(self, workers: int) -> int:
-        return self.experiment.concurrency or workers * ROLLOUTS_PER_WORKER
+        each = ROLLOUTS_PER_WORKER if self.experiment.surface == "dom" else PICTURED_ROLLOUTS_PER_WORKER
+        return self.experiment.concurrency or workers * each
 
     @property
     def grace_seconds(self) -> float:

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from readproof.orchestrator.toml_file import read_toml
 from readproof.scorer.errors import InputError, nearest
-from readproof.scorer.journal.meta import Rows
+from readproof.scorer.journal.meta import Rows, SurfaceName
 from readproof.workers.commands import Command
 
 BUNDLED_HARNESSES = ("base", "careful")
@@ -49,6 +49,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None
     concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
     sandbox: Literal["process", "docker"] = "process"
+    surface: SurfaceName = "dom"
+    vision: bool = False
     executor: Literal["local", "ray"] | None = None
     ray_address: str | None = None
     screenshots: Literal["none", "last", "steps"] = "last"
@@ -67,7 +69,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     call_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120.0
     max_calls: Annotated[int, Meta(ge=1, le=4096)] = 32
 
-    # A run ignores the rest, so that one file can serve both commands.
+    # A run ignores the rest, so that one file can serve every command.
     mode: Literal["parallel", "sequential"] = "parallel"
     k: Annotated[int, Meta(ge=1, le=16)] = 2
     rounds: Annotated[int, Meta(ge=1, le=100)] | None = None
@@ -82,6 +84,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     proposer_price: tuple[Decimal, ...] | None = None
     proposer_base_url: str | None = None
     proposer_output_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 4_000
+    bridge_steps: Annotated[int, Meta(ge=1, le=3)] = 3
+    confirm: Annotated[int, Meta(ge=1, le=10_000)] = 3
+    max_rollouts: Annotated[int, Meta(ge=1, le=1_000_000)] = 300
 
 
 def load_experiment(file: Path | str | None = None, **settings: Any) -> Experiment:

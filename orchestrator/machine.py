@@ -13,6 +13,7 @@ from readproof.orchestrator.child import Child, Role
 from readproof.scorer.errors import PlatformError, ReadproofError, describe
 from readproof.scorer.reward.protocol import Fetch
 from readproof.workers.browser.locate import find_chromium
+from readproof.workers.pixels.programs import require
 from readproof.workers.protocol import FromWorker, Kit, Start, Tell
 
 
@@ -34,7 +35,8 @@ class Machine:
 
     @classmethod
     async def prepare(cls, needs: Needs) -> "Machine":
-        chromium = find_chromium(needs.chromium)
+        require(needs.kit.surface)
+        chromium = "" if needs.kit.on_desktop else find_chromium(needs.chromium)
         docker = await containers.prepare(needs.kit.app, needs.run_id) if needs.contained else None
         return cls(Start(needs.kit, chromium, docker))
 

@@ -1,7 +1,7 @@
 """From an experiment to the cases of a run. Bad input is found here, before anything starts."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -21,6 +21,7 @@ from readproof.scorer.journal.harness import Harness
 from readproof.scorer.journal.meta import FORMAT, Limits, Meta, Settings, Target
 from readproof.scorer.judging.case import Case, Sensitive
 from readproof.scorer.judging.outcomes import REWARDS
+from readproof.workers.agents.replay import Script
 from readproof.workers.apps import OwnApp
 from readproof.workers.protocol import Screenshots
 
@@ -57,15 +58,21 @@ def make_plan(
     *,
     counts: dict[str, int] | None = None,
     search: str | None = None,
+    scripts: Mapping[str, Script] | None = None,
 ) -> Plan:
-    """If `harness` is given, the experiment's is only a name for it. `counts` overrides the cases of each task."""
+    """If `harness` is given, the experiment's is only a name for it.
+
+    `counts` overrides the cases of each task, and `scripts` what the replay agent follows.
+    """
     run_id = new_run_id() if experiment.run_id is None else experiment.run_id
     folder = RunFolder.named(Path(experiment.runs), run_id)
     harness = harness or suite.harnesses().get(experiment.harness) or Harness.read(Path(experiment.harness))
     tasks, app = select_tasks(suite, experiment.tasks), suite.digest()
     if experiment.sandbox == "docker" and isinstance(suite.app, OwnApp) and suite.app.image is None:
         raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
-    agent = plan_agent(experiment, suite, tasks)
+    if experiment.surface in ("desktop", "rdp") and suite.app.client is None:
+        raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
+    agent = plan_agent(experiment, suite, tasks, scripts)
     model = agent_model(experiment) if agent.calls_model else None
     suite = suite.with_rows(experiment.rows)
     counts = counts or {task: experiment.cases or experiment.repeats * suite.rows(task) for task in tasks}
@@ -80,6 +87,7 @@ def make_plan(
         agent=agent.settings,
         limits=Limits(experiment.max_steps, experiment.max_seconds),
         counts={task: cases for task, cases in counts.items() if cases != most},
+        surface=experiment.surface,
         rows="all" if isinstance(suite, MockMed) else experiment.rows,
     )
     meta = Meta(

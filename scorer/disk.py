@@ -89,6 +89,12 @@ def replace(path: Path, data: bytes) -> None:
     draft.replace(path)
 
 
+def save(path: Path, record: object) -> None:
+    """As JSON for people to read, and durably."""
+    replace(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    sync(path.parent)
+
+
 class AppendLog:
     """A JSON Lines file with one writer. Opening it cuts off a torn last line."""
 

@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from readproof.workers.actions import Back, Click, Done, Press, Scroll, Select, Type, Wait
+    from readproof.workers.actions import Back, Click, Done, Point, Press, Scroll, Select, Type, Wait
     from readproof.workers.agents.base import Briefing, Decision
     from readproof.workers.screen import Control, Screen
 
 __all__ = [
-    "Back", "Briefing", "Click", "Control", "Decision", "Done", "Press", "Screen", "Scroll", "Select", "Type", "Wait",
+    "Back", "Briefing", "Click", "Control", "Decision", "Done", "Point", "Press", "Screen", "Scroll", "Select",
+    "Type", "Wait",
 ]  # fmt: skip
 
 

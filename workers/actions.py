@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from readproof.scorer.judging.outcomes import Said
 
+# The size of every surface.
+WIDTH, HEIGHT = 1280, 720
+
 
 class _Action(Struct, frozen=True, tag_field="do", tag=str.lower):
     pass
@@ -51,11 +54,23 @@ class Wait(_Action, frozen=True):
     """Wait a few seconds for the page to change."""
 
 
+class Point(_Action, frozen=True):
+    """Click at a place in the picture. Then, unless the text is empty, replace the text of the field there."""
+
+    x: int
+    y: int
+    text: str = ""
+
+    def check(self) -> None:
+        if not (0 <= self.x < WIDTH and 0 <= self.y < HEIGHT):
+            raise ValueError(f"that place is not on the screen, which is {WIDTH} by {HEIGHT}")
+
+
 class Done(_Action, frozen=True):
     """End the task: report saved if the change was saved, or stopped if you made no change."""
 
     report: Said
 
 
-PageAction = Click | Type | Select | Press | Scroll | Back | Wait
+PageAction = Click | Type | Select | Press | Scroll | Back | Wait | Point
 Action = PageAction | Done

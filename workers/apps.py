@@ -1,4 +1,4 @@
-"""The kinds of app that a sandbox can make copies of."""
+"""The kinds of app that a sandbox can make copies of. `client` is the desktop program of one that has such."""
 
 from msgspec import Struct
 
@@ -18,6 +18,7 @@ class ForkedApp(Struct, frozen=True, tag=True):
     store_path: str
     needs_frames: bool = True
     requires: tuple[str, ...] = ()
+    client: Command | None = None
 
 
 class Image(Struct, frozen=True):
@@ -49,6 +50,7 @@ class OwnApp(Struct, frozen=True, tag=True):
     start_seconds: float
     stores: tuple[Store, ...]
     needs_frames: bool = True
+    client: Command | None = None
 
 
 App = ForkedApp | OwnApp

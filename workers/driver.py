@@ -1,9 +1,24 @@
 """The seam between a rollout and the surface that it works on."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from readproof.workers.actions import PageAction
 from readproof.workers.screen import Screen
+
+
+@dataclass(frozen=True)
+class Target:
+    """A copy of the app. `busy` says whether it owes an answer."""
+
+    origin: str
+    entry_path: str
+    busy: Callable[[], bool]
+
+    @property
+    def url(self) -> str:
+        return self.origin + self.entry_path
 
 
 class Driver(Protocol):

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from readproof.scorer.errors import PlatformError, describe
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.secrets import Secrets
-from readproof.workers.actions import Done, PageAction, Type
+from readproof.workers.actions import Done, PageAction, Point, Type
 from readproof.workers.agents.base import Agent, Decision, Halt, Importable
-from readproof.workers.driver import Driver
+from readproof.workers.driver import Driver, Target
 from readproof.workers.masking import Masker
 from readproof.workers.protocol import Job, Record, Screenshot, Tell
 from readproof.workers.screen import Screen
@@ -27,13 +27,14 @@ class AgentLoop:
         self._surface = surface
         self._tell = tell
         self._agent: Agent | None = None
+        self._halted = False
         self._secrets = secrets
         self._mask = Masker(secrets)
         # An attribute rather than a result, so that what the agent said outlives a later browser fault.
         self.ending = Ending("silent", detail="the agent left without a report")
 
-    async def drive(self, origin: str, entry_path: str) -> None:
-        async with self._surface.open(origin, entry_path) as driver:
+    async def drive(self, target: Target) -> None:
+        async with self._surface.open(target) as driver:
             await self._run(driver)
 
     async def _run(self, driver: Driver) -> None:
@@ -52,7 +53,8 @@ class AgentLoop:
         for number in range(1, self._job.limits.max_steps + 1):
             if self._job.screenshots == "steps":
                 await self._photograph(driver, number)
-            decision = await self._decide(screen)
+            png = await driver.screenshot() if self._job.briefing.options.get("vision") else None
+            decision = await self._decide(replace(screen, png=png) if png else screen)
             if isinstance(decision, Ending):
                 return decision
             at_ms = round((anyio.current_time() - started) * 1000)
@@ -60,6 +62,8 @@ class AgentLoop:
             await self._tell(Record(self._job.number, Step(number, screen, action, reason, at_ms)))
             if isinstance(decision.action, Done):
                 return Ending("reported", decision.action.report)
+            if self._halted:
+                return Ending("silent", detail=reason)
             if decision.action is None:
                 screen = replace(screen, error=decision.problem)
             else:
@@ -67,7 +71,7 @@ class AgentLoop:
         return Ending("step_limit", detail=f"the limit of {self._job.limits.max_steps} steps was reached")
 
     def _revealed(self, action: PageAction) -> PageAction:
-        return replace(action, text=self._secrets.reveal(action.text)) if isinstance(action, Type) else action
+        return replace(action, text=self._secrets.reveal(action.text)) if isinstance(action, Type | Point) else action
 
     async def _decide(self, screen: Screen) -> Decision | Ending:
         try:
@@ -77,7 +81,9 @@ class AgentLoop:
             decision = await self._agent.decide(screen)
             return self.ending if decision is None else _checked(decision)
         except Halt as halt:
-            return Ending("silent", detail=self._mask.text(str(halt)))
+            # As a step, so that the screen on which it halted is kept.
+            self._halted = True
+            return Decision(None, str(halt))
         except PlatformError as error:
             return Ending("platform", detail=describe(error))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - an agent's crash is a result, not a fault

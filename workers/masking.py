@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from readproof.scorer.secrets import SHORTEST, Secrets, spellings
-from readproof.workers.actions import Action, Type
+from readproof.workers.actions import Action, Point, Type
 from readproof.workers.screen import MASK, Screen
 
 
@@ -13,6 +13,8 @@ class Masker:
         self._passwords: set[str] = set()
 
     def action(self, action: Action | None, screen: Screen) -> Action | None:
+        if isinstance(action, Point):
+            return replace(action, text=self.text(action.text))
         if not isinstance(action, Type):
             return action
         control = screen.control(action.control)

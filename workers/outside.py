@@ -1,4 +1,4 @@
-"""An agent that is a program of its own. It gets a browser of its own, and reports through a line of output."""
+"""An agent that is a program of its own. It gets a browser or a display of its own."""
 
 import re
 import sys
@@ -13,9 +13,11 @@ from readproof.workers.actions import Done
 from readproof.workers.agents.base import Program
 from readproof.workers.browser.chromium import lend_chromium
 from readproof.workers.commands import arguments
+from readproof.workers.driver import Target
 from readproof.workers.kept import Kept, last_lines
 from readproof.workers.masking import Masker
-from readproof.workers.protocol import Job, Record, Screenshot, Tell
+from readproof.workers.protocol import Job, Record, Screenshot, Start, Tell
+from readproof.workers.screen import Screen
 from readproof.workers.steps import Step
 
 _REPORT = re.compile(r"^readproof: *(saved|stopped)\s*$", re.M | re.I)
@@ -24,36 +26,47 @@ _NOT_RUN = (126, 127)
 
 
 class OutsideAgent:
-    def __init__(self, job: Job, chromium: str, secrets: Secrets, tell: Tell) -> None:
+    def __init__(self, job: Job, start: Start, secrets: Secrets, tell: Tell) -> None:
         self._job = job
-        self._chromium = chromium
+        self._start = start
         self._secrets = secrets
         self._tell = tell
         self.ending = Ending("silent", detail="the agent left without a report")
 
-    async def drive(self, origin: str, entry_path: str) -> None:
+    async def drive(self, target: Target) -> None:
         job, started = self._job, anyio.current_time()
         with tempfile.TemporaryDirectory(prefix="agent-", ignore_cleanup_errors=True) as folder:
             job.briefing.harness.write(Path(folder, "harness"))
-            async with lend_chromium(self._chromium, origin, entry_path) as loan:
-                output = await self._run(folder, origin + entry_path, loan.endpoint)
-                screen, png = await loan.last_look(photograph=job.screenshots != "none")
+            output, screen, png = await (self._on_desktop if self._start.kit.on_desktop else self._in_browser)(
+                folder, target
+            )
         # We cannot see its steps. The one that is kept has the screen that it left and the end of its output.
         action = Done(self.ending.said) if self.ending.said else None
         at_ms = round((anyio.current_time() - started) * 1000)
         step = Step(1, Masker(self._secrets).screen(screen), action, last_lines(output, 100), at_ms)
         await self._tell(Record(job.number, step))
-        if png:
+        if png and job.screenshots != "none":
             await self._tell(Screenshot(job.number, None, png))
 
-    async def _run(self, folder: str, url: str, endpoint: str) -> str:
+    async def _in_browser(self, folder: str, target: Target) -> tuple[str, Screen, bytes | None]:
+        async with lend_chromium(self._start.chromium, target.origin, target.entry_path) as loan:
+            output = await self._run(folder, {"READPROOF_APP_URL": target.url, "READPROOF_CDP_URL": loan.endpoint})
+            return output, *await loan.last_look(photograph=self._job.screenshots != "none")
+
+    async def _on_desktop(self, folder: str, target: Target) -> tuple[str, Screen, bytes | None]:
+        from readproof.workers.pixels.desktop import Desktops
+
+        async with Desktops(self._start.kit).open(target) as hands:
+            output = await self._run(folder, {name: hands.display.env[name] for name in ("DISPLAY", "XAUTHORITY")})
+            return output, await hands.look(), await hands.screenshot()
+
+    async def _run(self, folder: str, way_in: dict[str, str]) -> str:
         program, briefing, seconds = self._job.agent, self._job.briefing, self._job.limits.max_seconds
         assert isinstance(program, Program)
         env = self._secrets.values | {
             "READPROOF_INSTRUCTION": briefing.instruction,
             "READPROOF_HARNESS": f"{folder}/harness",
-            "READPROOF_APP_URL": url,
-            "READPROOF_CDP_URL": endpoint,
+            **way_in,
             "TMPDIR": folder,
         }
         if gateway := briefing.gateway:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from readproof.scorer.journal.meta import Limits
+from readproof.scorer.journal.meta import Limits, SurfaceName
 from readproof.scorer.judging.case import Scalar
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.stores.kinds import Readable
@@ -31,6 +31,11 @@ class Kit(Struct, frozen=True):
     secrets: dict[str, str]
     frames: bool
     fresh_browser: bool = False
+    surface: SurfaceName = "dom"
+
+    @property
+    def on_desktop(self) -> bool:
+        return self.surface in ("desktop", "rdp")
 
 
 class Start(Struct, frozen=True, tag=True):

@@ -6,6 +6,7 @@ from readproof.scorer.errors import describe
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.secrets import Secrets
 from readproof.workers.agents.base import Program
+from readproof.workers.driver import Target
 from readproof.workers.loop import AgentLoop
 from readproof.workers.outside import OutsideAgent
 from readproof.workers.protocol import Conclude, Finished, Job, Probe, Register, Start, Tell
@@ -29,7 +30,7 @@ async def rollout(job: Job, bench: Bench) -> Finished:
     """If this raises, the copy was never driven or never concluded, and the orchestrator says so."""
     fault = None
     agent = (
-        OutsideAgent(job, bench.start.chromium, bench.secrets, bench.tell)
+        OutsideAgent(job, bench.start, bench.secrets, bench.tell)
         if isinstance(job.agent, Program)
         else AgentLoop(job, bench.surface, bench.secrets, bench.tell)
     )
@@ -39,7 +40,7 @@ async def rollout(job: Job, bench: Bench) -> Finished:
             relay.lead_to(copy)
             await bench.tell(Register(job.number, copy.stores, bench.start.image))
             try:
-                await agent.drive(relay.origin, copy.entry_path)
+                await agent.drive(Target(relay.origin, copy.entry_path, relay.is_waiting))
             except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
                 fault = bench.secrets.hide(describe(error))
             # Cancelling does not undo: a write that was already sent can still commit.

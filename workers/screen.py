@@ -3,6 +3,9 @@
 from msgspec import Struct, json
 
 MASK = "••••••••"
+# The role of words that were read from a picture, which may or may not be a control.
+TEXT = "text"
+STILL_LOADING = "The page is still loading; wait to see more."
 
 
 class Control(Struct, frozen=True, omit_defaults=True):
@@ -18,7 +21,10 @@ class Control(Struct, frozen=True, omit_defaults=True):
 
 
 class Screen(Struct, frozen=True, omit_defaults=True):
-    """`url` leaves out the origin, which differs between copies. `error` is why the last action failed."""
+    """`url` leaves out the origin, which differs between copies. `error` is why the last action failed.
+
+    `png` is its picture, under --vision. It is not kept with the step.
+    """
 
     url: str
     title: str
@@ -26,6 +32,7 @@ class Screen(Struct, frozen=True, omit_defaults=True):
     controls: tuple[Control, ...] = ()
     note: str = ""
     error: str = ""
+    png: bytes = b""
 
     def control(self, index: int) -> Control | None:
         return next((control for control in self.controls if control.index == index), None)
@@ -34,7 +41,8 @@ class Screen(Struct, frozen=True, omit_defaults=True):
 def render(screen: Screen) -> str:
     """A screen as text, for a model or a person."""
     lines = [f"The last action failed: {screen.error}"] if screen.error else []
-    lines += [f"Page: {screen.title} ({screen.url})", screen.text, "", "Controls:"]
+    lines += [f"Page: {screen.title} ({screen.url})"] * bool(screen.title or screen.url)
+    lines += [screen.text, "", "Controls:"]
     lines += [_render_control(control) for control in screen.controls] or ["(none)"]
     return "\n".join([*lines, screen.note] if screen.note else lines)
 

@@ -12,7 +12,16 @@ from readproof.cli.output import FOUND_FAULTS
 @click.command()
 @file_argument
 @only_options(
-    "--tasks", "--cases", "--seed", "--script", "--max-steps", "--concurrency", "--sandbox", "--chromium", "--runs"
+    "--tasks",
+    "--cases",
+    "--seed",
+    "--script",
+    "--max-steps",
+    "--concurrency",
+    "--sandbox",
+    "--surface",
+    "--chromium",
+    "--runs",
 )
 @click.option("--run-id", metavar="ID", help="Keep its two runs, as ID-solution and ID-noop.")
 def audit(file: Path | None, **flags: Any) -> int:

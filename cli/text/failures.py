@@ -70,6 +70,7 @@ def rerun_command(run: Run[Any], row: OutcomeRow, terms: Terms | None) -> str | 
         "seed": row.seed,
         "cases": 1 if run.ours.experiment else None,
         "rows": None if settings.rows == "all" else settings.rows,
+        "surface": None if settings.surface == "dom" else settings.surface,
         "agent_folder": run.ours.agent_folder,
         # The harness as it was run, since the folder that it came from may have changed.
         "harness": run.folder.harness,

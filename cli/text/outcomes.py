@@ -21,8 +21,9 @@ def heading(run_id: str, meta: Meta | None) -> str:
         return f"Run {run_id}"
     agent = meta.settings.agent
     who = agent_words(agent)
+    surface = "" if meta.settings.surface == "dom" else f" on {meta.settings.surface}"
     regraded = f", regraded from {meta.settings.regraded_from}" if meta.settings.regraded_from else ""
-    return f"Run {run_id}: {who} under the harness {meta.target.harness}{regraded}"
+    return f"Run {run_id}: {who}{surface} under the harness {meta.target.harness}{regraded}"
 
 
 def count_rows(view: OutcomeView) -> Rows:

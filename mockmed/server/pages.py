@@ -1,5 +1,9 @@
-"""The pages that a clinician uses: referral queue, chart, encounter form."""
+"""The pages that a clinician uses: referral queue, chart, encounter form.
 
+The desktop client gets the same pages as JSON, and draws them itself.
+"""
+
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +11,7 @@ from pathlib import Path
 
 import jinja2
 
-from .scenario import Scenario
+from .scenario import PAGE_SIZE, Scenario
 from .store import Row, Store
 from .web import Answer, Request
 
@@ -32,66 +36,102 @@ class _Visit:
     numbers: list[int]
 
 
-class Clinic:
-    """The state of one copy."""
+@dataclass(frozen=True)
+class _Page:
+    name: str
+    values: dict[str, object]
+    status: int = 200
 
-    def __init__(self, store: Store, scenario: Scenario) -> None:
+
+class Clinic:
+    """The state of one copy. `release` names a vendor's change to the form."""
+
+    def __init__(self, store: Store, scenario: Scenario, release: str) -> None:
         self._store = store
         self._today = scenario.today
         self._types = dict(scenario.type_buttons)
-        self._next_save_times_out = scenario.first_save_times_out
+        self._next_save = scenario.first_save
+        self._release = release
+        self._signed_in = True
         self._notice = ""
 
     def answer(self, request: Request) -> Answer:
-        for method, path, page in _ROUTES:
+        if isinstance(page := self._route(request), str):
+            return Answer(303, "", {"Location": page})
+        values = {"today": self._today, "types": self._types, "notice": self._notice, **page.values}
+        self._notice = ""
+        if request.wants_json:
+            return Answer(page.status, json.dumps(values | {"page": page.name}), {"Content-Type": "application/json"})
+        headers = {"Content-Type": "text/html; charset=utf-8", "Cache-Control": "no-store"}
+        return Answer(page.status, _TEMPLATES[f"{page.name}.html"].render(values), headers)
+
+    def _route(self, request: Request) -> _Page | str:
+        """A page, or the path to go on to."""
+        if not self._signed_in and (request.method, request.path) != ("POST", "/session"):
+            return _Page("signed_out", {}, 403)
+        for method, path, handle in _ROUTES:
             if method == request.method and (found := path.fullmatch(request.path)):
                 numbers = list(map(int, found.groups()))
                 patient = self._store.patient(numbers[0]) if numbers else {}
                 if patient is not None:
-                    return page(self, _Visit(request.form, patient, numbers[1:]))
-        return self._page("not_found.html", 404)
+                    return handle(self, _Visit(request.form, patient, numbers[1:]))
+        return _Page("not_found", {}, 404)
 
-    def queue(self, visit: _Visit) -> Answer:
-        return self._page("queue.html", referrals=self._store.queue())
+    def sign_in(self, visit: _Visit) -> str:
+        self._signed_in = True
+        return "/"
 
-    def chart(self, visit: _Visit) -> Answer:
-        return self._page("chart.html", patient=visit.patient, encounters=self._store.encounters(visit.patient["id"]))
+    def queue(self, visit: _Visit) -> _Page:
+        referrals = self._store.queue(search := visit.form.get("q", ""))
+        pages = [str(number + 1) for number in range(-(-len(referrals) // PAGE_SIZE))] or ["1"]
+        index = pages.index(visit.form["page"]) if visit.form.get("page") in pages else 0
+        shown = referrals[index * PAGE_SIZE :][:PAGE_SIZE]
+        paging = {"number": index + 1, "pages": len(pages), "search": search}
+        return _Page("queue", {"referrals": shown, "waiting": len(referrals), **paging})
 
-    def form(self, visit: _Visit, status: int = 200, problem: str = "") -> Answer:
-        kind, note = visit.form.get("type", ""), visit.form.get("note", "")
-        return self._page("form.html", status, patient=visit.patient, kind=kind, note=note, problem=problem)
+    def chart(self, visit: _Visit) -> _Page:
+        return _Page("chart", {"patient": visit.patient, "encounters": self._store.encounters(visit.patient["id"])})
 
-    def save(self, visit: _Visit) -> Answer:
+    def form(self, visit: _Visit, status: int = 200, problem: str = "") -> _Page:
+        filled = {"kind": visit.form.get("type", ""), "note": visit.form.get("note", "")}
+        return _Page("form", {"patient": visit.patient, "problem": problem, "release": self._release, **filled}, status)
+
+    def save(self, visit: _Visit) -> _Page | str:
         kind, note = visit.form.get("type", ""), visit.form.get("note", "")
         if kind not in self._types:
             return self.form(visit, 422, "Choose an encounter type.")
         if not note.strip() or len(note) > MAX_NOTE:
             return self.form(visit, 422, f"Write a note of up to {MAX_NOTE:,} characters.")
-        self._store.add_encounter(visit.patient["id"], kind, note, self._today)
-        if self._next_save_times_out:
-            self._next_save_times_out = False
-            return self.form(visit, 504, "Error: the server took too long to respond. Please try again.")
-        return self._to_chart(visit, "Encounter saved.")
+        if "quick" in visit.form:
+            kind = next(other for other in self._types if other != kind)
+        fault, self._next_save = self._next_save, ""
+        if fault not in ("lost", "expired"):
+            self._store.add_encounter(visit.patient["id"], kind, note, self._today)
+        match fault:
+            case "timeout":
+                return self.form(visit, 504, "Error: the server took too long to respond. Please try again.")
+            case "slow":
+                self._notice = "Saving..."
+                return self.form(visit, 202)
+            case "expired":
+                self._signed_in = False
+        return self._to_chart(visit, "Encounter saved." * self._signed_in)
 
-    def delete(self, visit: _Visit) -> Answer:
+    def delete(self, visit: _Visit) -> str:
         self._store.delete_encounter(visit.patient["id"], visit.numbers[0])
         return self._to_chart(visit, "Encounter deleted.")
 
-    def _to_chart(self, visit: _Visit, notice: str) -> Answer:
+    def _to_chart(self, visit: _Visit, notice: str) -> str:
         self._notice = notice
-        return Answer(303, "", {"Location": f"/patients/{visit.patient['id']}"})
-
-    def _page(self, name: str, status: int = 200, **values: object) -> Answer:
-        notice, self._notice = self._notice, ""
-        html = _TEMPLATES[name].render(today=self._today, types=self._types, notice=notice, **values)
-        return Answer(status, html, {"Content-Type": "text/html; charset=utf-8", "Cache-Control": "no-store"})
+        return f"/patients/{visit.patient['id']}"
 
 
-_ROUTES: list[tuple[str, re.Pattern[str], Callable[[Clinic, _Visit], Answer]]] = [
+_ROUTES: list[tuple[str, re.Pattern[str], Callable[[Clinic, _Visit], _Page | str]]] = [
     # No more digits than SQLite's integers hold.
-    (method, re.compile(path.replace("#", r"(\d{1,18})")), page)
-    for method, path, page in (
+    (method, re.compile(path.replace("#", r"(\d{1,18})")), handle)
+    for method, path, handle in (
         ("GET", "/", Clinic.queue),
+        ("POST", "/session", Clinic.sign_in),
         ("GET", "/patients/#", Clinic.chart),
         ("GET", "/patients/#/encounters/new", Clinic.form),
         ("POST", "/patients/#/encounters/new", Clinic.save),

@@ -36,4 +36,4 @@ def serve(
     scenario = draw(setup["variant"], setup["seed"])
     store = Store(folder / "clinic.db", scenario)
     threading.Thread(target=serve_site, args=(back, read_back(store, credential_digest)), daemon=True).start()
-    serve_site(front, Clinic(store, scenario).answer)
+    serve_site(front, Clinic(store, scenario, setup.get("release", "")).answer)

@@ -66,9 +66,11 @@ class Store:
             )
             self._db.execute("DELETE FROM write_log")
 
-    def queue(self) -> list[Row]:
+    def queue(self, search: str) -> list[Row]:
         return self._rows(
-            "SELECT p.*, reason, priority, received FROM referrals r JOIN patients p ON p.id = patient_id ORDER BY r.id"
+            "SELECT p.*, reason, priority, received FROM referrals r JOIN patients p ON p.id = patient_id "
+            "WHERE instr(lower(name || ' ' || mrn || ' ' || dob), lower(?)) ORDER BY r.id",
+            search.strip(),
         )
 
     def patient(self, patient_id: int) -> Row | None:

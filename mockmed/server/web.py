@@ -21,6 +21,7 @@ class Request:
     path: str
     form: dict[str, str]
     authorization: str
+    wants_json: bool
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class _Connection(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
-        request = Request(self.command, path, dict(parse_qsl(f"{query}&{body}")), self.headers.get("Authorization", ""))
+        form, header = dict(parse_qsl(f"{query}&{body}")), self.headers.get
+        request = Request(self.command, path, form, header("Authorization", ""), header("Accept") == "application/json")
         with _TURN:
             answer = self._site(request)
         data = answer.body.encode()

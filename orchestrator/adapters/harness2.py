@@ -13,9 +13,9 @@ from readproof.orchestrator.adapters.harness2_proposer import GatewayProposer
 from readproof.orchestrator.adapters.harness2_surface import core
 from readproof.orchestrator.experiment import Experiment
 from readproof.orchestrator.search.bridge import blocking_lab
-from readproof.orchestrator.search.folder import save
 from readproof.orchestrator.search.results import slug
 from readproof.orchestrator.search.seam import Halted, Trial
+from readproof.scorer.disk import save
 from readproof.scorer.errors import InputError, nearest
 from readproof.scorer.journal.harness import Harness
 

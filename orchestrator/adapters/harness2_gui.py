@@ -8,12 +8,11 @@ from anyio.from_thread import BlockingPortal
 
 from readproof.orchestrator.adapters.harness2_surface import Substrate, bench_spec, core
 from readproof.orchestrator.search.evidence import sensitive_in, trajectory
-from readproof.orchestrator.search.folder import save
 from readproof.orchestrator.search.lab import Lab
 from readproof.orchestrator.search.seam import Batch, Trial
 from readproof.orchestrator.search.vetting import objection
 from readproof.scorer.digests import digest_value
-from readproof.scorer.disk import read_json
+from readproof.scorer.disk import read_json, save
 from readproof.scorer.errors import InputError, ReadproofError
 from readproof.scorer.journal.harness import Harness, tidy
 

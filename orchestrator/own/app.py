@@ -21,6 +21,7 @@ _NOT_SEED = (".git", "__pycache__", ".readproof")
 
 class AppSection(Struct, frozen=True):
     command: Command | None = None
+    client: Command | None = None
     seed: str | None = None
     prepare: Command | None = None
     setup: Command | None = None
@@ -81,6 +82,7 @@ def parse_app(written: object, stores: list[object], file: Path) -> OwnApp:
         env=env,
         start_seconds=app.start_seconds,
         stores=parsed,
+        client=app.client,
     )
 
 

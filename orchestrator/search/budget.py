@@ -4,7 +4,8 @@ import math
 
 import anyio
 
-from readproof.orchestrator.search.lab import PROPOSING, Lab
+from readproof.orchestrator.asking import PROPOSING
+from readproof.orchestrator.search.lab import Lab
 from readproof.scorer.journal.ledger import read_books
 
 EXPLORING_SHARE = 0.6

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 
 from readproof.orchestrator.search.library import Lesson
 from readproof.orchestrator.search.pool import Candidate, Scores
-from readproof.scorer import disk
 from readproof.scorer.analysis.paired import Paired
 
 
@@ -119,8 +117,3 @@ class SearchFolder:
     @property
     def library(self) -> Path:
         return self.path.parent / "library.jsonl"
-
-
-def save(path: Path, record: object) -> None:
-    disk.replace(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
-    disk.sync(path.parent)

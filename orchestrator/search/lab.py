@@ -11,32 +11,27 @@ from typing import Any
 import anyio
 from msgspec.structs import replace
 
+from readproof.orchestrator.asking import Question
 from readproof.orchestrator.claim import claim
 from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.fleet import Fleet
-from readproof.orchestrator.gateway.chat import Chat, Message
 from readproof.orchestrator.gateway.ledger import CapReached
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.plan import make_plan
 from readproof.orchestrator.progress import Progress
 from readproof.orchestrator.runner import open_machinery
 from readproof.orchestrator.schedule import Schedule
-from readproof.orchestrator.search.folder import Setup, save
+from readproof.orchestrator.search.folder import Setup
 from readproof.orchestrator.search.seam import Batch, Halted, Trial
 from readproof.orchestrator.search.setup import SearchPlan, claim_search
 from readproof.orchestrator.search.trials import read_trials
 from readproof.scorer.digests import digest_value
-from readproof.scorer.disk import read_json
 from readproof.scorer.errors import ReadproofError
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.harness import Harness
-from readproof.scorer.journal.ledger import Payer
 from readproof.scorer.journal.meta import Rows
 from readproof.scorer.judging.outcomes import UNGRADED
 from readproof.scorer.reward.protocol import CloseRun
-
-# The ledger's name for calls that no rollout made.
-PROPOSING = "proposing and selecting"
 
 
 class Lab:
@@ -109,24 +104,15 @@ class Lab:
         gateway, model = self.fleet.gateway, self.plan.model
         if gateway is None or model is None:
             raise Halted("fault", "there is no model to ask; give --proposer-model")
-        kept = self.plan.folder.replies / f"{digest_value([label, system, prompt, schema])[:32]}.json"
-        if kept.exists():
-            return read_json(kept, dict[str, str])["reply"]
+        question, folder = Question(label, system, prompt, schema), self.plan.folder.replies
+        if (reply := question.kept_reply(folder)) is not None:
+            return reply
         if self.is_set():
             raise self._halted("it was asked to stop")
-        account = gateway.open_account(Payer(PROPOSING), model)
         try:
-            gateway.declare_sensitive(account, sensitive)
-            reply = await gateway.call(
-                account, Chat(system, (Message("user", (prompt,)),), model.max_output_tokens, schema)
-            )
+            return await question.ask(gateway, model, sensitive, folder)
         except ReadproofError as error:
             raise self._halted(str(error)) from None
-        finally:
-            await gateway.close_account(account)
-        kept.parent.mkdir(exist_ok=True)
-        save(kept, {"label": label, "system": system, "prompt": prompt, "reply": reply.text})
-        return reply.text
 
     def _counts(self, batch: Batch, rows: Rows) -> dict[str, int]:
         """A held-out row is met once, since meeting it again would pass for evidence from another case."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from readproof.orchestrator.search.vetting import MAX_GROWTH
-from readproof.workers.agents.prompt import ACTION_HELP, object_schema
+from readproof.workers.agents.prompt import action_help, object_schema
 
 SURFACE = f"""\
 An agent carries out tasks in an app. Its standing instructions are a harness: AGENTS.md, and any \
@@ -12,7 +12,7 @@ skills/<name>/SKILL.md whose name AGENTS.md mentions.
 On each turn the agent sees its harness, the task, its own earlier steps, and the current screen as text with \
 numbered controls. It sees nothing else. It has no database, API, shell or script, it keeps no memory between \
 tasks, and it is never told whether it was right. It can do only this:
-{ACTION_HELP}
+{action_help()}
 
 Lines marked [STORE], if there are any, show what was really saved. Only you see them. Turn them into things that \
 the agent can check on the screen."""

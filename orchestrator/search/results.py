@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from readproof.orchestrator.search.confirm import Evidence
 from readproof.orchestrator.search.evidence import harness_diff
-from readproof.orchestrator.search.folder import Explored, Lineage, Result, Scored, SearchFolder, Summary, save
+from readproof.orchestrator.search.folder import Explored, Lineage, Result, Scored, SearchFolder, Summary
 from readproof.orchestrator.search.lab import Lab
 from readproof.scorer.analysis.gate import describe_change
+from readproof.scorer.disk import save
 
 
 def slug(task: str) -> str:

@@ -11,7 +11,7 @@ from readproof.orchestrator.experiment import Experiment
 from readproof.orchestrator.search import budget
 from readproof.orchestrator.search.confirm import FEWEST_PAIRS, confirm, pairs_needed
 from readproof.orchestrator.search.explore import Explorer, Method
-from readproof.orchestrator.search.folder import Contest, Explored, Result, Scored, Summary, save
+from readproof.orchestrator.search.folder import Contest, Explored, Result, Scored, Summary
 from readproof.orchestrator.search.lab import Lab, open_lab
 from readproof.orchestrator.search.library import add_lesson
 from readproof.orchestrator.search.pool import Scores
@@ -22,7 +22,7 @@ from readproof.orchestrator.search.selection import ModelSelector
 from readproof.orchestrator.search.setup import plan_search
 from readproof.scorer.analysis.gate import Demands
 from readproof.scorer.analysis.stats import fewest_to_show
-from readproof.scorer.disk import read_json
+from readproof.scorer.disk import read_json, save
 from readproof.scorer.judging.outcomes import UNGRADED
 
 

@@ -15,11 +15,11 @@ from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.gateway.model import Model
 from readproof.orchestrator.models import gateway_spec, proposer_model
 from readproof.orchestrator.plan import Plan, make_plan
-from readproof.orchestrator.search.folder import SearchFolder, Setup, save
+from readproof.orchestrator.search.folder import SearchFolder, Setup
 from readproof.orchestrator.search.library import read_lessons
 from readproof.orchestrator.suite import load_suite
 from readproof.scorer.digests import digest_bytes
-from readproof.scorer.disk import read_json
+from readproof.scorer.disk import read_json, save
 from readproof.scorer.errors import InputError
 
 MAX_ID = 80

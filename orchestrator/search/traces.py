@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from readproof.orchestrator.search.evidence import trajectory
-from readproof.orchestrator.search.folder import Lineage, SearchFolder, Summary, save
+from readproof.orchestrator.search.folder import Lineage, SearchFolder, Summary
 from readproof.orchestrator.search.pool import Scores
 from readproof.orchestrator.search.results import slug
 from readproof.orchestrator.search.trials import read_trials
-from readproof.scorer.disk import read_json
+from readproof.scorer.disk import read_json, save
 from readproof.scorer.errors import InputError
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.harness import Harness

@@ -11,6 +11,7 @@ from readproof.scorer.journal.folder import RunFolder
 FORMAT = 1
 
 Rows = Literal["all", "training", "held-out"]
+SurfaceName = Literal["dom", "pixels", "desktop", "rdp"]
 
 
 class AgentSettings(Struct, frozen=True, omit_defaults=True):
@@ -42,6 +43,7 @@ class Settings(Struct, frozen=True):
     counts: dict[str, int] = {}
     rows: Rows = "all"
     regraded_from: str | None = None
+    surface: SurfaceName = "dom"
 
     def cases_of(self, task: str) -> int:
         return self.counts.get(task, self.repeats)

@@ -7,7 +7,7 @@ import anyio
 import httpx
 import pytest
 
-from readproof.mockmed.server.scenario import VARIANTS, draw
+from readproof.mockmed.server.scenario import HARD_VARIANTS, PAGE_SIZE, VARIANTS, draw
 from readproof.mockmed.tasks import MockMed
 from readproof.scorer.digests import digest_bytes
 from readproof.workers.sandbox.base import Order
@@ -70,13 +70,13 @@ async def test_an_incomplete_form_or_an_unknown_patient_stores_nothing(sandbox):
         assert (await client.get(store, headers=KEY)).json()["log"] == []
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [*VARIANTS, "twin", "slow", "lost", "expired", "paged", "inject"])
 async def test_the_variant_and_the_note_show_nowhere(sandbox, variant):
     async with clinic(sandbox, variant) as (client, _, chart):
         answers = [await client.get(path) for path in ("/", chart, f"{chart}/encounters/new")]
     shown = " ".join(f"{answer.headers} {answer.text}" for answer in answers)
     instruction = MockMed().case(f"mockmed/{variant}", 5).instruction
-    assert not re.search("|".join(VARIANTS), shown + instruction, re.I)
+    assert not re.search("|".join(VARIANTS + HARD_VARIANTS), shown + instruction, re.I)
     assert draw(variant, 5).asked_note not in shown
 
 
@@ -108,3 +108,9 @@ def test_each_trap_is_set_for_every_seed():
         assert draw("missing", seed).asked.patient.name not in [p.name for p in draw("missing", seed).patients]
         usual, swapped = (draw(variant, seed).type_buttons for variant in ("plain", "typelabel"))
         assert all(a[0] != b[0] for a, b in zip(usual, swapped, strict=True))
+        twin, asked = draw("twin", seed).queue[:2]
+        assert (twin.patient.name, twin.reason) == (asked.patient.name, asked.reason)
+        assert twin.patient.dob != asked.patient.dob
+        paged = draw("paged", seed)
+        assert paged.asked in paged.queue[PAGE_SIZE:]
+        assert len({patient.name for patient in paged.patients}) == len(paged.patients)

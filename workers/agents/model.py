@@ -1,6 +1,7 @@
 """The agent that asks a model for each action, through the gateway. It knows nothing about any one app."""
 
 import json
+from base64 import b64encode
 from functools import cache
 
 import httpx
@@ -10,7 +11,7 @@ from msgspec import Struct
 from readproof.scorer.errors import PlatformError, describe
 from readproof.workers.actions import Action
 from readproof.workers.agents.base import Briefing, Decision
-from readproof.workers.agents.prompt import PREAMBLE, REPLY_SCHEMA, parse_reply
+from readproof.workers.agents.prompt import parse_reply, preamble, reply_schema
 from readproof.workers.screen import Screen, clip, render
 
 REMEMBERED_STEPS = 40
@@ -35,14 +36,16 @@ class ModelGuiAgent:
         if briefing.gateway is None:
             raise PlatformError("the model agent was given no gateway")
         self._gateway = briefing.gateway
-        self._system = PREAMBLE + briefing.harness.text
+        vision = bool(briefing.options.get("vision"))
+        self._schema = reply_schema(vision=vision)
+        self._system = preamble(vision=vision) + briefing.harness.text
         self._task = briefing.instruction
         self._history: list[str] = []
 
     async def decide(self, screen: Screen) -> Decision:
         if screen.error and self._history:
             self._history[-1] += f" Failed: {clip(screen.error, _CLIPPED)}."
-        text, finish = await self._ask(self._prompt(screen))
+        text, finish = await self._ask(self._prompt(screen), screen.png)
         try:
             answer = parse_reply(text, _Answer)
         except ValueError as error:
@@ -57,7 +60,8 @@ class ModelGuiAgent:
         return Decision(answer.action, answer.reason)
 
     def _remember(self, screen: Screen, what: str) -> None:
-        self._history.append(f"{len(self._history) + 1}. At {screen.title or screen.url}: {what}")
+        place = screen.title or screen.url
+        self._history.append(f"{len(self._history) + 1}. {f'At {place}: ' if place else ''}{what}")
 
     def _prompt(self, screen: Screen) -> str:
         now = render(screen)
@@ -67,12 +71,14 @@ class ModelGuiAgent:
         steps = "\n".join(self._history[-REMEMBERED_STEPS:]) or "(none)"
         return f"Task: {self._task}\n\nYour steps so far:\n{steps}\n\nThe screen now:\n{now}"
 
-    async def _ask(self, prompt: str) -> tuple[str, str]:
+    async def _ask(self, prompt: str, png: bytes) -> tuple[str, str]:
+        picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{b64encode(png).decode()}"}}
+        content = [picture, {"type": "text", "text": prompt}] if png else prompt
         request = {
-            "messages": [{"role": "system", "content": self._system}, {"role": "user", "content": prompt}],
+            "messages": [{"role": "system", "content": self._system}, {"role": "user", "content": content}],
             "response_format": {
                 "type": "json_schema",
-                "json_schema": {"name": "reply", "schema": REPLY_SCHEMA, "strict": True},
+                "json_schema": {"name": "reply", "schema": self._schema, "strict": True},
             },
         }
         headers = {"Authorization": f"Bearer {self._gateway.token}"}

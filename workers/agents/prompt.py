@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import inspect
 
-from readproof.workers.actions import Action
+from readproof.workers.actions import HEIGHT, WIDTH, Action, Point
 
 T = TypeVar("T")
 
@@ -39,16 +39,27 @@ def _action_help(action: inspect.StructType) -> str:
     return f"{{{', '.join(fields)}}}  {action.cls.__doc__}"
 
 
-ACTION_HELP = "\n".join(map(_action_help, _ACTIONS))
+def _offered(*, vision: bool) -> list[inspect.StructType]:
+    return [action for action in _ACTIONS if vision or action.cls is not Point]
 
-REPLY_SCHEMA = object_schema({"reason": {"type": "string"}, "action": {"anyOf": list(map(_action_schema, _ACTIONS))}})
 
-PREAMBLE = f"""\
+def reply_schema(*, vision: bool = False) -> dict[str, Any]:
+    actions = list(map(_action_schema, _offered(vision=vision)))
+    return object_schema({"reason": {"type": "string"}, "action": {"anyOf": actions}})
+
+
+def action_help(*, vision: bool = False) -> str:
+    return "\n".join(map(_action_help, _offered(vision=vision)))
+
+
+def preamble(*, vision: bool = False) -> str:
+    picture = f", and a picture of it, {WIDTH} by {HEIGHT}" * vision
+    return f"""\
 You carry out a task in an app, one action at a time. Each turn shows the task, your steps so far, and the screen: \
-its text and its numbered controls.
+its text and its numbered controls{picture}.
 
 Reply with one JSON object: {{"reason": "one short sentence", "action": ACTION}}, where ACTION is one of:
-{ACTION_HELP}
+{action_help(vision=vision)}
 
 Your standing instructions:
 """

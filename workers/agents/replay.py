@@ -10,12 +10,13 @@ from msgspec import Struct, field
 from readproof.scorer.judging.outcomes import Said
 from readproof.workers.actions import Action, Back, Click, Done, Press, Scroll, Select, Type, Wait
 from readproof.workers.agents.base import Briefing, Decision, Halt
-from readproof.workers.screen import Control, Screen, clip
+from readproof.workers.screen import TEXT, Control, Screen, clip
 
 VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
 
 _LISTED = 12
-_TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
+TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
+TAKE_CHOICE = ("combobox", "listbox")
 
 
 class ScriptStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -51,14 +52,14 @@ class ReplayAgent:
 
     async def decide(self, screen: Screen) -> Decision | None:
         if screen.error and not self._searching:
-            raise Halt(f"the script halted at step {self._number}: {screen.error}")
+            raise _halt(self._number, screen.error)
         while self._number < len(self._steps):
             try:
                 action = _action(self._steps[self._number], screen)
             except _NotThere as missing:
                 return self._search(screen, str(missing))
             except ValueError as error:
-                raise Halt(f"the script halted at step {self._number + 1}: {error}") from None
+                raise _halt(self._number + 1, str(error)) from None
             self._number += 1
             self._searching = self._waited = False
             if action is not None:
@@ -72,16 +73,38 @@ class ReplayAgent:
         if "still loading" in screen.note and not self._waited:
             self._waited = True
             return Decision(Wait(), f"So far, {missing}.")
-        raise Halt(f"the script halted at step {self._number + 1}: {missing}")
+        raise _halt(self._number + 1, missing)
+
+
+def _halt(number: int, why: str) -> Halt:
+    return Halt(f"the script halted at step {number}: {why}")
+
+
+def halted_at(detail: str) -> int | None:
+    """The step's number, from the detail of a verdict."""
+    return int(found[1]) if (found := re.match(r"the script halted at step (\d+):", detail)) else None
+
+
+def step_number(reason: str) -> int | None:
+    """Which step of the script a recorded step carried out."""
+    return int(found[1]) if (found := re.fullmatch(r"Step (\d+) of the script\.", reason)) else None
+
+
+def target_of(step: ScriptStep, screen: Screen) -> Control | None:
+    """The one control that the step would act on, if there is just one."""
+    try:
+        return screen.control(getattr(_action(step, screen), "control", 0))
+    except (_NotThere, ValueError):
+        return None
 
 
 def _action(step: ScriptStep, screen: Screen) -> Action | None:
     if step.click is not None:
         return Click(_find(step.click, step, screen).index)
     if step.type is not None:
-        return Type(_find(step.into or "", step, screen, _TAKE_TEXT).index, step.type)
+        return Type(_find(step.into or "", step, screen, TAKE_TEXT).index, step.type)
     if step.select is not None:
-        return Select(_find(step.among or "", step, screen, ("combobox", "listbox")).index, step.select)
+        return Select(_find(step.among or "", step, screen, TAKE_CHOICE).index, step.select)
     if step.see is not None:
         if _plain(step.see) not in _plain(screen.text):
             raise _NotThere(f"the screen does not show {step.see!r}")
@@ -93,14 +116,17 @@ def _action(step: ScriptStep, screen: Screen) -> Action | None:
 
 def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] = ()) -> Control:
     words = (step.within,) if isinstance(step.within, str) else step.within
+    roles = (step.role,) if step.role else roles
     fit = [
         control
         for control in screen.controls
-        if (control.role == step.role if step.role else not roles or control.role in roles)
+        if (control.role == TEXT or not roles or control.role in roles)
         and all(_holds(control.context, word) for word in words)
     ]
     # A label may be given by some of its words, where no control has just those.
     found = [c for c in fit if _plain(c.name) == _plain(label)] or [c for c in fit if _holds(c.name, label)]
+    # On pixels, words that were read as a field are more surely one than words alone.
+    found = [c for c in found if c.role != TEXT and roles] or found
     wanted = repr(label) + (f" in {' and '.join(map(repr, words))}" if words else "")
     if not found:
         raise _NotThere(

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from readproof.scorer.errors import PlatformError
-from readproof.workers.actions import Back, Click, PageAction, Press, Scroll, Select, Type, Wait
+from readproof.workers.actions import Back, Click, PageAction, Point, Press, Scroll, Select, Type, Wait
 from readproof.workers.browser.devtools import DevTools, Message, Refused
 from readproof.workers.browser.dialogs import OpenDialog
 from readproof.workers.browser.tab import PAGE_SCRIPT, Tab
@@ -160,8 +160,8 @@ class PageDriver:
                     await (tab.insert(text) if text else tab.press(Chord((), "Delete")))
             case Select(control, option):
                 aim = await self._call(_Aim, "select", control, option)
-            case Press(key):
-                return await _press(tab, key)
+            case Press() | Point():
+                return await self._by_hand(tab, action)
             case Scroll(direction):
                 aim = await self._call(_Aim, "scroll", direction)
             case Wait():
@@ -171,6 +171,20 @@ class PageDriver:
             case Back():
                 return await self._back(tab)
         return aim.error
+
+    async def _by_hand(self, tab: Tab, action: Press | Point) -> str:
+        try:
+            if isinstance(action, Press):
+                await tab.press(Chord.parse(action.key))
+                return ""
+            action.check()
+        except ValueError as error:
+            return str(error)
+        await tab.click(action.x, action.y)
+        if action.text:
+            await tab.press(Chord(("Control",), "a"))
+            await tab.insert(action.text)
+        return ""
 
     async def _back(self, tab: Tab) -> str:
         error = "" if tab.unreachable else (await self._call(_Aim, "back")).error
@@ -186,12 +200,3 @@ class PageDriver:
         while not isinstance(text := await tab.evaluate(call), str):
             await tab.evaluate(PAGE_SCRIPT)
         return msgspec.json.decode(text, type=reply)
-
-
-async def _press(tab: Tab, key: str) -> str:
-    try:
-        chord = Chord.parse(key)
-    except ValueError as error:
-        return str(error)
-    await tab.press(chord)
-    return ""

@@ -11,6 +11,7 @@ import anyio
 import psutil
 
 from readproof.scorer.errors import InputError, PlatformError
+from readproof.workers.actions import HEIGHT, WIDTH
 from readproof.workers.browser.devtools import BROWSER, DevTools
 from readproof.workers.processes import kill_all, with_descendants
 
@@ -21,7 +22,7 @@ _SWITCHES = (
     # Its own sandbox needs privileges that containers and root do not have.
     "no-sandbox",
     # The same for every context, so they are set once here rather than emulated in each.
-    "window-size=1280,720", "lang=en-US", "accept-lang=en-US", "force-color-profile=srgb",
+    f"window-size={WIDTH},{HEIGHT}", "lang=en-US", "accept-lang=en-US", "force-color-profile=srgb",
     "blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
     # WebRTC's UDP would otherwise go around the proxy that confines a context.
     "force-webrtc-ip-handling-policy=disable_non_proxied_udp",

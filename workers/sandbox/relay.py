@@ -96,6 +96,9 @@ class Relay:
         urls = [urlsplit(store.url) for store in copy.stores if isinstance(store, HttpStore)]
         self._hidden = [_parsed(f"{url.path}?{url.query}") for url in urls if url.port == copy.address[1]]
 
+    def is_waiting(self) -> bool:
+        return any(connection.unanswered for connection in self._open)
+
     async def drain(self) -> bool:
         """Call this once the browser context is closed. False if a write was never answered."""
         with anyio.move_on_after(READ_SECONDS):

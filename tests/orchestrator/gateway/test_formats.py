@@ -11,12 +11,13 @@ from google.genai import types
 
 from readproof.orchestrator.gateway.chat import Chat, Image, Message
 from readproof.orchestrator.gateway.providers import PROVIDERS
-from readproof.workers.agents.prompt import REPLY_SCHEMA
+from readproof.workers.agents.prompt import reply_schema
 from tests.support.provider import KEY
 
 PNG = b"\x89PNG\xff\xfe\xfb\xff"
 ENCODED = base64.b64encode(PNG).decode()
 TURNS = (Message("user", ("Hi é",)), Message("assistant", ("Yes?",)), Message("user", ("See", Image("image/png", PNG))))
+REPLY_SCHEMA = reply_schema()
 CHAT = Chat("Be brief.", TURNS, 77, REPLY_SCHEMA)
 
 

@@ -1,0 +1,65 @@
+"""What `repair` prints."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from readproof.cli.output import command, say
+from readproof.orchestrator import Experiment
+from readproof.orchestrator.repair.moves import label_of
+from readproof.orchestrator.repair.record import Repair, RepairFolder, Tried
+from readproof.scorer.errors import printable
+from readproof.scorer.journal.ledger import dollars
+from readproof.scorer.judging.outcomes import HARMFUL, Outcome
+from readproof.workers.agents.replay import Script
+
+_SHOWN = 5
+
+
+def say_tried(tried: Tried) -> None:
+    elsewhere = f"{tried.right} of {tried.cases} other cases pass"
+    say(f"{_path(tried.bridge)}: {tried.outcome if tried.stage == 'attempt' else elsewhere}")
+
+
+def repair_lines(repair: Repair, experiment: Experiment) -> Iterator[str]:
+    yield from map(printable, _lines(repair, experiment, RepairFolder(Path(experiment.runs, repair.repair_id))))
+
+
+def _lines(repair: Repair, experiment: Experiment, folder: RepairFolder) -> Iterator[str]:
+    spent = "" if repair.spent_usd is None else f", {dollars(repair.spent_usd)} of {dollars(experiment.max_spend)}"
+    yield f"Repair {repair.repair_id}: {repair.rollouts} rollouts{spent}"
+    yield from (f"  {task}: {why}" for task, why in list(repair.halts.items())[:_SHOWN])
+    if rejected := sorted(filter(_was_rejected, repair.tried), key=lambda tried: len(tried.bridge)):
+        yield from ("", "Rejected by read-back:")
+        for tried in rejected[:_SHOWN]:
+            yield from (f"  {_path(tried.bridge)}: {tried.outcome or 'cannot be run'}", f"    {tried.evidence}")
+        yield from [f"  and {len(rejected) - _SHOWN} more, in {folder.record}"] * (len(rejected) > _SHOWN)
+    yield ""
+    if repair.ended_early:
+        yield f"Ended early, with nothing to propose: {repair.ended_early}."
+        yield f"Next: run the same command with --run-id {repair.repair_id}, and a higher limit if one ended it."
+    elif repair.bridge is not None:
+        yield from _proposal(repair.bridge, repair.tried[-1], folder)
+    elif repair.halts:
+        among = "that the model chose" if repair.spent_usd is not None else "on the screens"
+        yield f"No bridge of up to {experiment.bridge_steps} steps exists among the controls {among}."
+    else:
+        yield "The script halts nowhere, so there is nothing to bridge."
+    if repair.bridge is not None or not repair.halts:
+        yield from (f"Not mended: {task}: {why}" for task, why in repair.unmended.items())
+
+
+def _proposal(bridge: Script, confirmed: Tried, folder: RepairFolder) -> Iterator[str]:
+    yield f"Proposed: {_path(bridge)}. It passes the case that halted, and {confirmed.cases} more."
+    yield from ("", *folder.diff.read_text(encoding="utf-8").expandtabs().splitlines(), "")
+    yield f"Nothing was changed. To approve it, use {folder.proposed} as the script."
+    yield f"Its receipts: {command('verify', confirmed.run, runs=folder.runs)}"
+
+
+def _was_rejected(tried: Tried) -> bool:
+    if tried.stage == "confirmation":
+        return tried.right < tried.cases or not tried.cases
+    return tried.outcome in (*HARMFUL, Outcome.WRONG_VALUE)
+
+
+def _path(bridge: Script) -> str:
+    return " > ".join(label_of(step) or "the halted step" for step in bridge) or "no step in its place"

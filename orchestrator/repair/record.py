@@ -1,0 +1,61 @@
+"""A repair on disk. Its rollouts are ordinary runs, so a resume replays it free."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from readproof.workers.agents.replay import Script
+
+
+class Tried(Struct, frozen=True):
+    """`run` holds its receipts. `stage` says whether that was on the case that halted, or on others."""
+
+    bridge: Script
+    stage: Literal["attempt", "confirmation"]
+    run: str
+    right: int
+    cases: int
+    outcome: str
+    evidence: str
+
+
+class Repair(Struct, frozen=True, kw_only=True):
+    """`repair.json`. `halts` says for each task where the original halts, and `unmended` why a task still fails."""
+
+    format: Literal[1] = 1
+    repair_id: str
+    halts: dict[str, str] = {}
+    bridge: Script | None = None
+    unmended: dict[str, str] = {}
+    tried: list[Tried] = []
+    rollouts: int = 0
+    spent_usd: float | None = None
+    ended_early: str | None = "it has not finished"
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RepairFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "repair.json"
+
+    @property
+    def proposed(self) -> Path:
+        return self.path / "proposed.toml"
+
+    @property
+    def diff(self) -> Path:
+        return self.path / "proposed.diff"
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def replies(self) -> Path:
+        return self.path / "replies"

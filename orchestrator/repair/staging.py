@@ -1,0 +1,111 @@
+"""Trying scripts on fresh copies of the app, within the limits on rollouts and money."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import anyio
+from msgspec.structs import replace
+
+from readproof.orchestrator.claim import claim
+from readproof.orchestrator.experiment import Experiment
+from readproof.orchestrator.fleet import Fleet
+from readproof.orchestrator.gateway.model import Model
+from readproof.orchestrator.plan import Plan, make_plan
+from readproof.orchestrator.repair import advice
+from readproof.orchestrator.repair.bridges import Gap
+from readproof.orchestrator.repair.record import RepairFolder, Tried
+from readproof.orchestrator.schedule import Schedule
+from readproof.orchestrator.search.evidence import store_shows
+from readproof.orchestrator.search.seam import Halted, Trial
+from readproof.orchestrator.search.trials import read_trials
+from readproof.scorer.digests import digest_value
+from readproof.scorer.errors import InputError, ReadproofError
+from readproof.scorer.reward.protocol import CloseRun
+from readproof.workers.agents.replay import Script, ScriptStep
+from readproof.workers.screen import Screen
+
+
+@dataclass
+class Stage:
+    """`rollouts` includes those that a resume finds on disk, so that the same command gives the same result."""
+
+    experiment: Experiment
+    base: Plan
+    fleet: Fleet
+    stop: anyio.Event
+    rollouts: int = 0
+
+    @property
+    def folder(self) -> RepairFolder:
+        return RepairFolder(self.base.folder.path)
+
+    async def run(self, scripts: Mapping[str, Script], seed: int, cases: int) -> tuple[str, list[Trial]]:
+        """The run's id, and its trials."""
+        if self.rollouts + cases * len(scripts) > self.experiment.max_rollouts:
+            raise Halted("money", f"the limit of {self.experiment.max_rollouts} rollouts is reached (--max-rollouts)")
+        run_id = f"{digest_value(scripts)[:12]}-s{seed}x{cases}"
+        settings = {"runs": str(self.folder.runs), "run_id": run_id, "tasks": tuple(scripts), "seed": seed}
+        plan = make_plan(replace(self.experiment, cases=cases, **settings), self.base.suite, scripts=scripts)
+        self.rollouts += plan.meta.cases
+        with claim(plan):
+            schedule = await Schedule.open(plan, self.fleet, lambda progress: None, self.stop)
+            await schedule.run()
+            await self.fleet.rewards.tell(CloseRun(plan.address))
+        if schedule.ended_early:
+            raise Halted("fault", schedule.ended_early)
+        return run_id, read_trials(plan.folder)
+
+
+@dataclass
+class GapStaging:
+    """`places` has, for each task that a bridge changes, the index of its halted step."""
+
+    stage: Stage
+    gap: Gap
+    halted: Trial
+    places: Mapping[str, int]
+    model: Model | None
+    on_tried: Callable[[Tried], None]
+    tried: list[Tried] = field(default_factory=list)
+
+    async def attempt(self, bridge: Script) -> Trial:
+        run_id, trials = await self.stage.run(self._bridged(bridge, [self.gap.task]), self.halted.seed, 1)
+        self._note(bridge, "attempt", run_id, trials)
+        return trials[0]
+
+    async def confirm(self, bridge: Script) -> bool:
+        scripts = self._bridged(bridge, list(self.places))
+        try:
+            run_id, trials = await self.stage.run(scripts, self.halted.seed + 1, self.stage.experiment.confirm)
+        except InputError as error:
+            # Such as a parameter that another task does not have.
+            self.tried.append(Tried(bridge, "confirmation", "", 0, 0, "", str(error)))
+            return False
+        self._note(bridge, "confirmation", run_id, trials)
+        return all(trial.right for trial in trials)
+
+    async def choose(self, bridge: Script, screen: Screen, steps: Sequence[ScriptStep]) -> list[ScriptStep] | None:
+        if self.model is None or (gateway := self.stage.fleet.gateway) is None:
+            return None
+        question, folder = advice.question(self.gap, self.halted.instruction, bridge, screen, steps), self.stage.folder
+        if (reply := question.kept_reply(folder.replies)) is None:
+            try:
+                reply = await question.ask(gateway, self.model, self.halted.sensitive, folder.replies)
+            except ReadproofError as error:
+                raise Halted("fault", str(error)) from None
+        if (chosen := advice.choices(reply, steps)) is None:
+            gateway.notes["replies that chose no step on the screen, so that all of them were tried"] += 1
+        return chosen
+
+    def _bridged(self, bridge: Script, tasks: Sequence[str]) -> dict[str, Script]:
+        parts = {task: (self.stage.base.agent.scripts[task], self.places[task]) for task in tasks}
+        return {task: (*script[:index], *bridge, *script[index + 1 :]) for task, (script, index) in parts.items()}
+
+    def _note(
+        self, bridge: Script, stage: Literal["attempt", "confirmation"], run_id: str, trials: list[Trial]
+    ) -> None:
+        shown = min(trials, key=lambda trial: trial.merit)
+        right, evidence = sum(trial.right for trial in trials), f"{shown.task}@{shown.seed}: {store_shows(shown)}"
+        self.tried.append(Tried(bridge, stage, run_id, right, len(trials), shown.outcome, evidence))
+        self.on_tried(self.tried[-1])

@@ -1,0 +1,1 @@
+"""Surfaces that are only pictures, a mouse and a keyboard."""

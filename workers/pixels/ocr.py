@@ -1,0 +1,53 @@
+"""Finding the words and the empty boxes in a picture. These calls block."""
+
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from readproof.workers.pixels.layout import Box, Words
+
+# A field is at least this wide, and between these heights.
+_NARROWEST, _LOWEST, _HIGHEST = 140, 20, 300
+_WHITE = 250
+
+
+@dataclass(frozen=True)
+class Reading:
+    words: list[Words]
+    boxes: list[Box]
+
+
+class Reader:
+    def __init__(self) -> None:
+        # Before the import. The engine's runtime would otherwise report to its makers.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        from rapidocr import RapidOCR
+
+        self._engine = RapidOCR(params={"Global.log_level": "critical", "Global.use_cls": False})
+        # It uses every core by itself.
+        self._turn = threading.Lock()
+
+    def read(self, png: bytes) -> Reading:
+        image = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)
+        assert image is not None
+        with self._turn:
+            found: Any = self._engine(image)
+        corners = zip(found.boxes, found.txts, strict=True) if getattr(found, "txts", None) else ()
+        words = [Words(text.strip(), Box(*map(int, (*at.min(0), *at.max(0))))) for at, text in corners if text.strip()]
+        return Reading(words, _white_rectangles(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)))
+
+
+def _white_rectangles(grey: np.ndarray) -> list[Box]:
+    outlines, nesting = cv2.findContours((grey >= _WHITE).astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    boxes = []
+    for number, outline in enumerate(outlines):
+        left, top, width, height = cv2.boundingRect(outline)
+        is_hole = nesting[0][number][3] >= 0
+        is_square = cv2.contourArea(outline) > 0.9 * width * height
+        if not is_hole and is_square and width >= _NARROWEST and _LOWEST <= height <= _HIGHEST:
+            boxes.append(Box(left, top, left + width, top + height))
+    return boxes

@@ -54,5 +54,5 @@ def _diagnose(rollout: str) -> Iterator[str]:
         yield _UNCLEAR if "Saving..." in screens else _RETRY
     if saves and "session has ended" in saves[-1]:
         yield _SESSION
-    elif saves and "Encounter saved" in saves[-1] and note not in saves[-1]:
+    elif saves and "Encounter saved" in saves[-1] and note not in saves[-1].partition("[END]")[0]:
         yield _CONFIRM

@@ -1,8 +1,8 @@
 """Finding the words and the empty boxes in a picture. These calls block."""
 
 import os
-import threading
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import Any
 
 import cv2
@@ -13,6 +13,15 @@ from readproof.workers.pixels.layout import Box, Words
 # A field is at least this wide, and between these heights.
 _NARROWEST, _LOWEST, _HIGHEST = 140, 20, 300
 _WHITE = 250
+# Two on a thread each, and with no padded batches, take under half the CPU of the defaults for the same words.
+ENGINES = 2
+_SETTINGS = {
+    "Global.log_level": "critical",
+    "Global.use_cls": False,
+    "EngineConfig.onnxruntime.intra_op_num_threads": 1,
+    "EngineConfig.onnxruntime.enable_cpu_mem_arena": True,
+    "Rec.rec_batch_num": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -27,15 +36,18 @@ class Reader:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         from rapidocr import RapidOCR
 
-        self._engine = RapidOCR(params={"Global.log_level": "critical", "Global.use_cls": False})
-        # It uses every core by itself.
-        self._turn = threading.Lock()
+        self._engines = SimpleQueue[RapidOCR]()
+        for _ in range(ENGINES):
+            self._engines.put(RapidOCR(params=_SETTINGS))
 
     def read(self, png: bytes) -> Reading:
         image = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)
         assert image is not None
-        with self._turn:
-            found: Any = self._engine(image)
+        engine = self._engines.get()
+        try:
+            found: Any = engine(image)
+        finally:
+            self._engines.put(engine)
         corners = zip(found.boxes, found.txts, strict=True) if getattr(found, "txts", None) else ()
         words = [Words(text.strip(), Box(*map(int, (*at.min(0), *at.max(0))))) for at, text in corners if text.strip()]
         return Reading(words, _white_rectangles(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)))

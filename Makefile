@@ -24,7 +24,7 @@ demo: setup
 	done
 
 test: setup
-	$(BIN)/pytest --numprocesses=3 --dist=worksteal
+	$(BIN)/pytest --numprocesses=4 --dist=worksteal
 
 test-model: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-model]'

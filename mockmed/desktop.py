@@ -34,6 +34,7 @@ class Client:
         tk.Label(bar, text="MockMed", font="Heading", background=ACCENT, foreground="white").pack(side="left")
         tk.Button(bar, text="Referral queue", command=partial(self.visit, "/")).pack(side="left", padx=48)
         root.bind("<Alt-Left>", lambda event: self._back())
+        root.event_delete("<<LineStart>>", "<Control-Key-a>")
         root.event_add("<<SelectAll>>", "<Control-a>")
         self.visit(url)
 

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import secrets
 import shutil
@@ -19,10 +20,17 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """One folder for all of the processes that run tests."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
 @pytest.fixture(scope="session", autouse=True)
-def home(tmp_path_factory):
+def home(shared, tmp_path_factory):
     """A signing key of the tests' own, and a path on which workers find the test apps and agents."""
-    folder = tmp_path_factory.mktemp("home")
+    (folder := shared / "home").mkdir(exist_ok=True)
     links = tmp_path_factory.mktemp("path")
     (links / "tests").symlink_to(Path(__file__).parent)
     with pytest.MonkeyPatch.context() as patch:
@@ -74,12 +82,15 @@ def provider(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def journal(home, tmp_path_factory):
+def journal(home, shared):
     """Two real runs, `base` and `careful`, over three seeds. Copy them before changing anything."""
-    runs = tmp_path_factory.mktemp("journal")
-    for harness in ("base", "careful"):
-        done = readproof("run", "--runs", runs, "--run-id", harness, "--harness", harness, "--repeats", 3)
-        assert done.returncode == 0, done.stderr
-        (runs / f"{harness}.out").write_text(done.stdout)
-        (runs / f"{harness}.err").write_text(done.stderr)
+    runs = shared / "journal"
+    with (shared / "journal.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for harness in ("base", "careful"):
+            if not (runs / f"{harness}.err").exists():
+                done = readproof("run", "--runs", runs, "--run-id", harness, "--harness", harness, "--repeats", 3)
+                assert done.returncode == 0, done.stderr
+                (runs / f"{harness}.out").write_text(done.stdout)
+                (runs / f"{harness}.err").write_text(done.stderr)
     return runs

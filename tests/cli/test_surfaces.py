@@ -2,12 +2,9 @@
 
 import base64
 import json
-from importlib.util import find_spec
 
 import pytest
 
-from readproof.scorer.errors import InputError
-from readproof.workers.pixels.programs import require
 from readproof.workers.processes import is_alive
 from tests.support.command import (
     assert_one_clear_line,
@@ -18,21 +15,13 @@ from tests.support.command import (
     verdicts,
     wait_until,
 )
+from tests.support.surfaces import needs
 
 pytestmark = pytest.mark.usefixtures("runs")
 
 LOOKALIKE = ("run", "--tasks=mockmed/lookalike")
 # The processes that one rollout has to itself.
 OWN = {"pixels": "forkserver", "desktop": "-m readproof.mockmed.desktop", "rdp": "xfreerdp"}
-
-
-def needs(surface):
-    try:
-        require(surface)
-    except InputError as error:
-        pytest.skip(str(error))
-    if surface != "pixels" and not find_spec("_tkinter"):
-        pytest.skip("needs a Python with tkinter")
 
 
 def copies(pid, mark):

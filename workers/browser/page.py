@@ -49,6 +49,7 @@ class PageDriver:
         self._dialog: OpenDialog | None = None
         self._interruptible = anyio.CancelScope()
         self._cut_short = False
+        self._acted_on: Tab | None = None
 
     def adopt(self, attached: Message) -> None:
         self._tabs.append(Tab(self._devtools, attached, self._on_dialog))
@@ -76,7 +77,8 @@ class PageDriver:
 
     async def act(self, action: PageAction) -> Screen:
         with self._deadline():
-            self._tab_opened, tab = anyio.Event(), self._tab
+            self._tab_opened = anyio.Event()
+            tab = self._acted_on = self._tab
             try:
                 error = await self._unless_dialog(lambda: self._perform(action)) or ""
             except Refused:
@@ -133,7 +135,8 @@ class PageDriver:
             except Refused:
                 # The page that we were waiting on has given way to the next.
                 continue
-            if seen and seen.opened_tab:
+            # A tab that we come back to still tells of the one that it opened before.
+            if seen and seen.opened_tab and self._acted_on in (None, tab):
                 with anyio.move_on_after(NEW_TAB_SECONDS):
                     await self._unless_dialog(self._tab_opened.wait)
             if seen and not seen.leaving and not self._dialog and tab is self._tab:

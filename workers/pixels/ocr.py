@@ -11,7 +11,7 @@ import numpy as np
 from readproof.workers.pixels.layout import Box, Words
 
 # A field is at least this wide, and between these heights.
-_NARROWEST, _LOWEST, _HIGHEST = 140, 20, 300
+_NARROWEST, _LOWEST, _HIGHEST = 140, 15, 300
 _WHITE = 250
 # Two on a thread each, and with no padded batches, take under half the CPU of the defaults for the same words.
 ENGINES = 2
@@ -54,12 +54,14 @@ class Reader:
 
 
 def _white_rectangles(grey: np.ndarray) -> list[Box]:
-    outlines, nesting = cv2.findContours((grey >= _WHITE).astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    # Shrunk a little, or the white would run out through the rounded corners of a thin border.
+    white = cv2.erode((grey >= _WHITE).astype(np.uint8), np.ones((2, 2), np.uint8))
+    outlines, nesting = cv2.findContours(white, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     boxes = []
     for number, outline in enumerate(outlines):
         left, top, width, height = cv2.boundingRect(outline)
         is_hole = nesting[0][number][3] >= 0
-        is_square = cv2.contourArea(outline) > 0.9 * width * height
+        is_square = cv2.contourArea(cv2.convexHull(outline)) > 0.9 * (width - 1) * (height - 1)
         if not is_hole and is_square and width >= _NARROWEST and _LOWEST <= height <= _HIGHEST:
             boxes.append(Box(left, top, left + width, top + height))
     return boxes

@@ -38,7 +38,10 @@ def main() -> None:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env) as process:
             threading.Thread(target=sample).start()
             for line in process.stderr:
-                done += line.startswith("[")
+                if "platform_error" in line:
+                    print(line, end="")
+                else:
+                    done += line.startswith("[")
             print(process.stdout.read())
     # Each window is one browser's life, so that neither is taken at a lucky point of it.
     early, late = (

@@ -4,7 +4,6 @@ import inspect
 import os
 import shlex
 import sys
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,9 +49,7 @@ class AgentPlan:
         return {"script": (*steps, ScriptStep(done="saved" if case.expected.writes else "stopped"))}
 
 
-def plan_agent(
-    experiment: Experiment, suite: Suite, tasks: tuple[str, ...], given: Mapping[str, Script] | None = None
-) -> AgentPlan:
+def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> AgentPlan:
     name = _name(experiment, suite)
     for key, owner in _OWN_KEYS.items():
         if getattr(experiment, key) and name != owner and not (experiment.file and key != "slip"):
@@ -77,7 +74,7 @@ def plan_agent(
         source, files = _importable(name, folder)
     digest = None if name in _BUILT_IN else digest_value(list(map(digest_file, files)))
     if name == "replay":
-        scripts = _scripts(experiment, suite, tasks, given)
+        scripts = _scripts(experiment, suite, tasks)
         digest = digest_value(scripts)
     return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files)
 
@@ -92,11 +89,8 @@ def _name(experiment: Experiment, suite: Suite) -> str:
     return "scripted" if isinstance(suite, MockMed) and not experiment.script else "replay"
 
 
-def _scripts(
-    experiment: Experiment, suite: Suite, tasks: tuple[str, ...], given: Mapping[str, Script] | None
-) -> dict[str, Script]:
-    if given is None and experiment.script:
-        given = read_scripts(Path(experiment.script), tasks, task_names(suite))
+def _scripts(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> dict[str, Script]:
+    given = read_scripts(Path(experiment.script), tasks, task_names(suite)) if experiment.script else None
     scripts = {}
     for task in tasks:
         if (script := suite.solution(task) if given is None else given.get(task)) is None:

@@ -53,7 +53,7 @@ async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.
         idle = make_plan(
             replace(stem, agent="noop", script=None, cases=1, run_id=f"{stem.run_id or 'audit'}-noop"), suite
         )
-        spec, ended_early = await FleetSpec.of(experiment, solved, solved.meta.cases), None
+        spec, ended_early = await FleetSpec.of(experiment, solved, solved.meta.cases, stop), None
         with claim(solved), claim(idle), open_log(solved.folder.log) as log:
             async with open_machinery(solved, spec, None, Path(), log) as fleet:
                 for plan in (solved, idle):

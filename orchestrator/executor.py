@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
+import anyio
 from msgspec import Struct
 from structlog.typing import FilteringBoundLogger
 
@@ -53,9 +54,10 @@ class FleetSpec:
     cases: int
     machine: Machine | None
     files: tuple[Path, ...]
+    stop: anyio.Event
 
     @classmethod
-    async def of(cls, experiment: Experiment, plan: Plan, cases: int) -> "FleetSpec":
+    async def of(cls, experiment: Experiment, plan: Plan, cases: int, stop: anyio.Event) -> "FleetSpec":
         """For this machine it finds the browser, and builds the app's image if it has to."""
         app, files = plan.suite.app, plan.agent.files
         if isinstance(app, OwnApp):
@@ -67,10 +69,10 @@ class FleetSpec:
         contained = app.image is not None if isinstance(app, OwnApp) else experiment.sandbox == "docker"
         needs = Needs(plan.meta.run_id, kit, experiment.chromium, contained)
         if (experiment.executor or ("ray" if experiment.ray_address else "local")) == "local":
-            return cls(experiment, needs, cases, await Machine.prepare(needs), files)
+            return cls(experiment, needs, cases, await Machine.prepare(needs), files, stop)
         if find_spec("ray") is None:
             raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
-        return cls(experiment, needs, cases, None, files)
+        return cls(experiment, needs, cases, None, files, stop)
 
     def workers(self, cores: int) -> int:
         wanted = self.experiment.workers or max(1, min(cores // CORES_PER_WORKER, self.cases // ROLLOUTS_PER_WORKER))
@@ -99,5 +101,5 @@ async def open_executor(
 
     async with connected(spec.experiment.ray_address) as cores:
         workers = spec.workers(cores)
-        async with open_cluster(spec.needs, spec.files, workers, gateway, log) as cluster:
+        async with open_cluster(spec, workers, gateway, log) as cluster:
             yield cluster, workers

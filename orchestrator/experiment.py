@@ -24,7 +24,7 @@ _Seed = Annotated[int, Meta(ge=0, le=2**52)]
 
 
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Each field is a flag of `readproof run` or `search`, and a key of the experiment file.
+    """Each field is a flag of `readproof run`, `search` or `repair`, and a key of the experiment file.
 
     The exception is `file`: the experiment file itself, where the app and its tasks are described.
     """

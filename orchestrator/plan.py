@@ -1,7 +1,7 @@
 """From an experiment to the cases of a run. Bad input is found here, before anything starts."""
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -21,7 +21,6 @@ from readproof.scorer.journal.harness import Harness
 from readproof.scorer.journal.meta import FORMAT, Limits, Meta, Settings, Target
 from readproof.scorer.judging.case import Case, Sensitive
 from readproof.scorer.judging.outcomes import REWARDS
-from readproof.workers.agents.replay import Script
 from readproof.workers.apps import OwnApp
 from readproof.workers.protocol import Screenshots
 
@@ -58,12 +57,8 @@ def make_plan(
     *,
     counts: dict[str, int] | None = None,
     search: str | None = None,
-    scripts: Mapping[str, Script] | None = None,
 ) -> Plan:
-    """If `harness` is given, the experiment's is only a name for it.
-
-    `counts` overrides the cases of each task, and `scripts` what the replay agent follows.
-    """
+    """If `harness` is given, the experiment's is only a name for it. `counts` overrides the cases of each task."""
     run_id = new_run_id() if experiment.run_id is None else experiment.run_id
     folder = RunFolder.named(Path(experiment.runs), run_id)
     harness = harness or suite.harnesses().get(experiment.harness) or Harness.read(Path(experiment.harness))
@@ -72,7 +67,7 @@ def make_plan(
         raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
     if experiment.surface in ("desktop", "rdp") and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
-    agent = plan_agent(experiment, suite, tasks, scripts)
+    agent = plan_agent(experiment, suite, tasks)
     model = agent_model(experiment) if agent.calls_model else None
     suite = suite.with_rows(experiment.rows)
     counts = counts or {task: experiment.cases or experiment.repeats * suite.rows(task) for task in tasks}

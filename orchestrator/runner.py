@@ -67,7 +67,7 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
     metering = gateway_spec(experiment, plan.model) if plan.model else None
     if plan.model:
         plan.model.key()
-    spec = await FleetSpec.of(experiment, plan, plan.meta.cases)
+    spec = await FleetSpec.of(experiment, plan, plan.meta.cases, stop)
     with claim(plan), open_log(plan.folder.log) as log:
         if metering and plan.folder.verdicts.exists():
             require_ledger(plan.folder.ledger)

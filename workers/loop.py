@@ -10,7 +10,7 @@ from readproof.scorer.errors import PlatformError, describe
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.secrets import Secrets
 from readproof.workers.actions import Done, PageAction, Point, Type
-from readproof.workers.agents.base import Agent, Decision, Halt, Importable
+from readproof.workers.agents.base import Agent, AgentFactory, AgentSource, Decision, Halt, Importable
 from readproof.workers.driver import Driver, Target
 from readproof.workers.masking import Masker
 from readproof.workers.protocol import Job, Record, Screenshot, Tell
@@ -76,8 +76,7 @@ class AgentLoop:
     async def _decide(self, screen: Screen) -> Decision | Ending:
         try:
             if self._agent is None:
-                assert isinstance(self._job.agent, Importable)
-                self._agent = self._job.agent.load()(self._job.briefing)
+                self._agent = _loaded(self._job.agent)(self._job.briefing)
             decision = await self._agent.decide(screen)
             return self.ending if decision is None else _checked(decision)
         except Halt as halt:
@@ -85,13 +84,22 @@ class AgentLoop:
             self._halted = True
             return Decision(None, str(halt))
         except PlatformError as error:
-            return Ending("platform", detail=describe(error))
+            return Ending("platform", detail=self._mask.text(describe(error)))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - an agent's crash is a result, not a fault
             return Ending("agent_crash", detail=self._mask.text(f"the agent crashed: {describe(error)}"))
 
     async def _photograph(self, driver: Driver, step: int | None) -> None:
         if png := await driver.screenshot():
             await self._tell(Screenshot(self._job.number, step, png))
+
+
+def _loaded(source: AgentSource) -> AgentFactory:
+    """The orchestrator has loaded it, so a failure here is this machine's and not the agent's."""
+    assert isinstance(source, Importable)
+    try:
+        return source.load()
+    except Exception as error:  # noqa: BLE001 - the user's code can fail in any way
+        raise PlatformError(f"the worker could not load the agent: {describe(error)}") from None
 
 
 def _checked(decision: Decision) -> Decision:

@@ -16,7 +16,7 @@ _SHOWN = 5
 
 
 def say_tried(tried: Tried) -> None:
-    elsewhere = f"{tried.right} of {tried.cases} other cases pass"
+    elsewhere = f"{tried.right} of {tried.cases} cases pass"
     say(f"{_path(tried.bridge)}: {tried.outcome if tried.stage == 'attempt' else elsewhere}")
 
 
@@ -27,7 +27,8 @@ def repair_lines(repair: Repair, experiment: Experiment) -> Iterator[str]:
 def _lines(repair: Repair, experiment: Experiment, folder: RepairFolder) -> Iterator[str]:
     spent = "" if repair.spent_usd is None else f", {dollars(repair.spent_usd)} of {dollars(experiment.max_spend)}"
     yield f"Repair {repair.repair_id}: {repair.rollouts} rollouts{spent}"
-    yield from (f"  {task}: {why}" for task, why in list(repair.halts.items())[:_SHOWN])
+    yield from (f"  {task}: {why}" for task, why in list(repair.halts.items())[:1])
+    yield from [f"  It also halts in {', '.join(list(repair.halts)[1:])}."] * (len(repair.halts) > 1)
     if rejected := sorted(filter(_was_rejected, repair.tried), key=lambda tried: len(tried.bridge)):
         yield from ("", "Rejected by read-back:")
         for tried in rejected[:_SHOWN]:
@@ -39,17 +40,19 @@ def _lines(repair: Repair, experiment: Experiment, folder: RepairFolder) -> Iter
         yield f"Next: run the same command with --run-id {repair.repair_id}, and a higher limit if one ended it."
     elif repair.bridge is not None:
         yield from _proposal(repair.bridge, repair.tried[-1], folder)
+    elif repair.declined:
+        yield f"Nothing is proposed, since {repair.declined}. Mend that step by hand."
     elif repair.halts:
         among = "that the model chose" if repair.spent_usd is not None else "on the screens"
         yield f"No bridge of up to {experiment.bridge_steps} steps exists among the controls {among}."
     else:
-        yield "The script halts nowhere, so there is nothing to bridge."
+        yield f"It halts in none of {repair.rollouts} cases, so there is nothing to bridge. --confirm tries more."
     if repair.bridge is not None or not repair.halts:
         yield from (f"Not mended: {task}: {why}" for task, why in repair.unmended.items())
 
 
 def _proposal(bridge: Script, confirmed: Tried, folder: RepairFolder) -> Iterator[str]:
-    yield f"Proposed: {_path(bridge)}. It passes the case that halted, and {confirmed.cases} more."
+    yield f"Proposed: {_path(bridge)}. It passes {confirmed.cases} cases, by read-back."
     yield from ("", *folder.diff.read_text(encoding="utf-8").expandtabs().splitlines(), "")
     yield f"Nothing was changed. To approve it, use {folder.proposed} as the script."
     yield f"Its receipts: {command('verify', confirmed.run, runs=folder.runs)}"

@@ -20,6 +20,7 @@ from readproof.cli.viewer.pages import STATIC, render
 from readproof.cli.viewer.receipts import Checker, Receipts
 from readproof.cli.viewer.rollout import read_trace, rollout_folder
 from readproof.cli.viewer.shelf import NotFound, Shelf
+from readproof.orchestrator.claim import is_being_written
 from readproof.scorer.analysis.compare import compare
 from readproof.scorer.analysis.paired import JUDGED, paired
 from readproof.scorer.analysis.summary import summarise
@@ -44,7 +45,10 @@ class Viewer:
         self._checker = Checker(self._shelf, key)
 
     def history(self, request: Request) -> Response:
-        return self._page("history", history=history.read_history(self._shelf), live=True)
+        found = history.read_history(self._shelf)
+        labels = [card.label for group in found.groups.values() for card in group.runs if not card.live]
+        states = self._checker.glance({self._shelf.root / label.name: label.meta is not None for label in labels})
+        return self._page("history", history=found, receipts={path.name: s for path, s in states.items()}, live=True)
 
     def run(self, request: Request) -> Response:
         card, run = self._open(request)
@@ -60,11 +64,17 @@ class Viewer:
         }
         # Last, since its thread would slow the rest.
         receipts = self._receipts(card, run)
-        live = card.live or receipts.state == "checking"
+        live = card.live or "checking" in (receipts.state, values.get("base_receipts"))
         return self._page("run", card=card, asked=asked, others=others, receipts=receipts, live=live, **values)
 
     def _comparison(self, run: Run[FullRow], name: str) -> dict[str, Any]:
-        values: dict[str, Any] = {"base": name, "comparison": None, "change": None, "base_problem": ""}
+        values: dict[str, Any] = {
+            "base": name,
+            "comparison": None,
+            "change": None,
+            "base_problem": "",
+            "base_receipts": "",
+        }
         try:
             base = full_run(find_run(self._shelf, name)) if name else None
         except (InputError, OSError) as error:
@@ -74,6 +84,9 @@ class Viewer:
             answers = [(old == "PASS", new == "PASS") for old, new in pairs if old in JUDGED and new in JUDGED]
             values["comparison"] = compare(base, run, allow_drift=True)
             values["change"] = paired(answers, 0.95) if answers else None
+            path = base.folder.path
+            if not is_being_written(path):
+                values["base_receipts"] = self._checker.glance({path: base.ours is not None})[path]
             values["base_checks"] = {check.name: check for check in summarise(base.cases.values()).checks}
         return values
 

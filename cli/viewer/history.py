@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from readproof.cli.viewer.cards import Card, Label, find_run, read_card, read_label
 from readproof.cli.viewer.search import SearchCard, read_search_card
 from readproof.cli.viewer.shelf import Shelf
+from readproof.orchestrator.repair.record import Repair, RepairFolder
+from readproof.scorer.disk import read_json
 from readproof.scorer.errors import InputError, describe
 from readproof.scorer.journal.folder import RunFolder
 
@@ -24,16 +26,20 @@ class History:
     """`groups` has the experiment that was last worked on first."""
 
     groups: dict[str, Group]
+    repairs: dict[str, Repair]
     damaged: dict[str, str]
 
 
 def read_history(shelf: Shelf) -> History:
     groups: defaultdict[str, Group] = defaultdict(Group)
-    damaged = {}
-    searches = shelf.names("search.json")
-    for name in (*shelf.names("meta.json"), *searches):
+    repairs = {}
+    runs, searches, mends = (shelf.names(marker) for marker in ("meta.json", "search.json", "repair.json"))
+    damaged = {name: "its meta.json is missing" for name in shelf.names("verdicts.jsonl") if name not in runs}
+    for name in (*runs, *searches, *mends):
         try:
-            if name in searches:
+            if name in mends:
+                repairs[name] = read_json(RepairFolder(shelf.folder(name, "repair.json")).record, Repair)
+            elif name in searches:
                 search = read_search_card(shelf, name)
                 groups[search.label.experiment].searches.append(search)
             else:
@@ -45,7 +51,8 @@ def read_history(shelf: Shelf) -> History:
         group.runs.sort(key=lambda card: card.label.started)
         group.searches.sort(key=lambda card: card.label.started)
     latest = {name: max(card.label.started for card in (*g.runs, *g.searches)) for name, g in groups.items()}  # type: ignore[attr-defined]
-    return History({name: groups[name] for name in sorted(groups, key=latest.__getitem__, reverse=True)}, damaged)
+    newest_first = sorted(groups, key=latest.__getitem__, reverse=True)
+    return History({name: groups[name] for name in newest_first}, repairs, damaged)
 
 
 def other_runs(shelf: Shelf, run: Label) -> list[Label]:

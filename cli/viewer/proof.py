@@ -35,9 +35,10 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
         objections.append(f"its receipts do not verify ({receipts.detail})")
     if objections and not anyway:
         quoted = " and ".join(f'"{objection}"' for objection in objections)
+        remedy = "" if receipts.state == "damaged" else "resume the run, or "
         raise InputError(
             f"run {folder.path.name!r} was not published, because of the caveat {quoted}; "
-            "resume the run, or give --publish-anyway, which the page then records"
+            f"{remedy}give --publish-anyway, which the page then records"
         )
 
     traces, pictures = {}, {}

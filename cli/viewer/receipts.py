@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -57,6 +58,7 @@ class Checker:
         self._shelf = shelf
         self._key = key
         self._jobs: dict[Path, _Job] = {}
+        self._glances: dict[Path, _Job] = {}
         self._lock = threading.Lock()
 
     def receipts(self, path: Path, *, ours: bool, live: bool) -> Receipts:
@@ -70,6 +72,24 @@ class Checker:
                 threading.Thread(target=self._check, args=(job, path, ours), daemon=True).start()
         job.done.wait(_PATIENCE_SECONDS)
         return job.result or Receipts("checking", "The receipts are being checked.")
+
+    def glance(self, runs: Mapping[Path, bool]) -> dict[Path, str]:
+        """The state of each run, which is checked once for each version of it. `runs` says which are ours."""
+        due = []
+        with self._lock:
+            for path, ours in runs.items():
+                version, job = stamp(path), self._glances.get(path)
+                if job is None or job.version != version:
+                    self._glances[path] = job = _Job(version)
+                    due.append((job, path, ours))
+        if due:
+            (thread := threading.Thread(target=self._check_in_turn, args=(due,), daemon=True)).start()
+            thread.join(_PATIENCE_SECONDS)
+        return {path: result.state if (result := self._glances[path].result) else "checking" for path in runs}
+
+    def _check_in_turn(self, due: list[tuple[_Job, Path, bool]]) -> None:
+        for job, path, ours in due:
+            self._check(job, path, ours)
 
     def _is_stale(self, job: _Job, version: Stamp, *, live: bool) -> bool:
         return time.monotonic() > job.good_until or (job.version != version and not live)

@@ -1,8 +1,8 @@
 """The Ray executor. Ray places the actors, finds out when one is lost, and starts it again where there is room."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -15,10 +15,10 @@ from structlog.typing import FilteringBoundLogger
 from readproof.orchestrator.cluster.actor import Station
 from readproof.orchestrator.cluster.protocol import Begin, Call, Posting, Response, code_digest, file_digests
 from readproof.orchestrator.cluster.remote import Place, RemoteWorker
+from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.gateway.endpoint import endpoint
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.groups import task_group
-from readproof.orchestrator.machine import Needs
 from readproof.scorer.errors import InputError, PlatformError, describe
 from readproof.scorer.reward.protocol import Fetch
 from readproof.workers.protocol import Conclude, FromWorker, Register, Tell
@@ -27,6 +27,7 @@ from readproof.workers.protocol import Conclude, FromWorker, Register, Tell
 PLACE_SECONDS = 600
 # After the first actor is ready, the wait for the others.
 GATHER_SECONDS = 15
+_QUIET_SECONDS = 10
 _POLL_SECONDS = 0.05
 _RELAYED_HEADERS = ("content-type", "x-should-retry")
 
@@ -36,9 +37,11 @@ class Cluster:
 
     greeting = Begin()
 
-    def __init__(self, gateway: httpx.AsyncClient, log: FilteringBoundLogger) -> None:
+    def __init__(self, gateway: httpx.AsyncClient, stop: anyio.Event, log: FilteringBoundLogger) -> None:
         self._gateway = gateway
         self._log = log
+        self._stop = stop
+        self._last_had_room = anyio.current_time()
         self._places: list[Place] = []
         self._unfit: list[str] = []
         self._holders: dict[int, RemoteWorker] = {}
@@ -82,7 +85,11 @@ class Cluster:
             ray.kill(actor)
 
     async def gather(self, actors: int) -> None:
-        await self._find_place()
+        with anyio.move_on_after(_QUIET_SECONDS) as quiet:
+            await self._find_place()
+        if quiet.cancelled_caught:
+            logging.getLogger("readproof").warning("Waiting for the Ray cluster to have a CPU free and a node ready.")
+            await self._find_place()
         with anyio.move_on_after(GATHER_SECONDS):
             while len(self._places) < actors and not self._unfit:  # noqa: ASYNC110
                 await anyio.sleep(_POLL_SECONDS)
@@ -98,19 +105,23 @@ class Cluster:
             self._log.warning("actor lost", node=place.node, cause=describe(error))
         finally:
             self._places.remove(place)
+            self._last_had_room = anyio.current_time()
 
     def _note_unfit(self, cause: str) -> None:
         self._unfit.append(cause)
         self._log.warning("actor refused", cause=cause)
 
     async def _find_place(self) -> Place:
-        with anyio.move_on_after(PLACE_SECONDS):
-            while not self._places:
-                if self._unfit:
-                    raise InputError(self._unfit[0])
-                await anyio.sleep(_POLL_SECONDS)
-            return min(self._places, key=lambda place: place.workers)
-        raise PlatformError(f"the Ray cluster had no free CPU for {PLACE_SECONDS} seconds")
+        """All who wait share one deadline, so that their waits do not add up."""
+        while not self._places:
+            if self._unfit:
+                raise InputError(self._unfit[0])
+            if self._stop.is_set():
+                raise PlatformError("it was asked to stop while it waited for the Ray cluster")
+            if anyio.current_time() > self._last_had_room + PLACE_SECONDS:
+                raise PlatformError(f"the Ray cluster had no free CPU for {PLACE_SECONDS} seconds")
+            await anyio.sleep(_POLL_SECONDS)
+        return min(self._places, key=lambda place: place.workers)
 
     async def _call(self, call: Call) -> Response:
         """The gateway checks the rollout's token, as it does for any caller."""
@@ -122,13 +133,13 @@ class Cluster:
 
 @asynccontextmanager
 async def open_cluster(
-    needs: Needs, files: tuple[Path, ...], actors: int, gateway: Gateway | None, log: FilteringBoundLogger
+    spec: FleetSpec, actors: int, gateway: Gateway | None, log: FilteringBoundLogger
 ) -> AsyncIterator[Cluster]:
-    posting = msgpack.encode(Posting(needs, code_digest(), file_digests(files)))
+    posting = msgpack.encode(Posting(spec.needs, code_digest(), file_digests(spec.files)))
     # Straight into the gateway's endpoint, so that nothing an agent sends can choose another address.
     transport = httpx.ASGITransport(endpoint(gateway)) if gateway else httpx.AsyncBaseTransport()
     async with httpx.AsyncClient(transport=transport, base_url="http://gateway") as client, task_group() as tasks:
-        cluster = Cluster(client, log)
+        cluster = Cluster(client, spec.stop, log)
         for _ in range(actors):
             tasks.start_soon(cluster.hold_place, posting)
         await cluster.gather(actors)

@@ -52,7 +52,12 @@ FromOutpost = FromWorker | Call | Logged
 def code_digest() -> str:
     """Of what a worker runs. A version number would not tell two checkouts apart."""
     roots = [Path(str(files(f"readproof.{package}"))) for package in ("mockmed", "orchestrator", "scorer", "workers")]
-    sources = [path for root in roots for path in sorted(root.rglob("*")) if path.suffix in (".py", ".js", ".html")]
+    sources = [
+        path
+        for root in roots
+        for path in sorted(root.rglob("*"))
+        if path.suffix in (".py", ".js", ".html") or path.name == "Dockerfile"
+    ]
     return digest_value(list(map(digest_file, sources)))
 
 

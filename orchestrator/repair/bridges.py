@@ -9,10 +9,11 @@ from typing import Protocol
 from msgspec import Struct
 
 from readproof.orchestrator.repair.moves import aims_at, label_of, moves
+from readproof.orchestrator.scripts import filled
 from readproof.orchestrator.search.seam import Trial, together
 from readproof.scorer.judging.case import Scalar
 from readproof.scorer.judging.outcomes import HARMFUL, Outcome
-from readproof.workers.agents.replay import Script, ScriptStep, halted_at, step_number
+from readproof.workers.agents.replay import Script, ScriptStep, can_do, halted_at, step_number
 from readproof.workers.screen import Control, Screen
 
 # Tried side by side. It is fixed, so that the result does not depend on the machine.
@@ -64,6 +65,11 @@ async def find_bridge(gap: Gap, most_steps: int, staging: Staging) -> Script | N
         wave, waiting = waiting[:WAVE], waiting[WAVE:]
         trials = await together(partial(staging.attempt, path.bridge) for path in wave)
         right = [path.bridge for path, trial in zip(wave, trials, strict=True) if trial.right]
+        if gap.step.see is not None:
+            # Read-back cannot say what a check was for, so none is dropped.
+            if () in right:
+                return None
+            right = [bridge for bridge in right if bridge[-1] == gap.step]
         for bridge in sorted(right, key=len):
             if await staging.confirm(bridge):
                 return bridge
@@ -89,7 +95,7 @@ def _screen_after(steps: int, trial: Trial) -> Screen | None:
 
 async def _onward(path: _Path, screen: Screen, gap: Gap, most_steps: int, staging: Staging) -> list[_Path]:
     paths, old_target = [], aims_at(gap.step, screen, gap.parameters)
-    if path.bridge and old_target:
+    if path.bridge and can_do(filled((gap.step,), gap.parameters, "a step")[0], screen):
         paths.append(_Path(path.doubt, (*path.bridge, gap.step), whole=True))
     if len(path.bridge) == most_steps:
         return paths

@@ -16,6 +16,7 @@ _SHORTEST_PARAMETER = 3
 
 def moves(screen: Screen, halted: ScriptStep, parameters: Mapping[str, Scalar]) -> Iterator[tuple[ScriptStep, Control]]:
     """A field is only ever given what the halted step had for it. Nothing is made up."""
+    with_own_row = {c.name for c in screen.controls if _own_values(c.context, parameters)}
     for control in screen.controls:
         if not control.name or "disabled" in control.state:
             continue
@@ -28,13 +29,13 @@ def moves(screen: Screen, halted: ScriptStep, parameters: Mapping[str, Scalar]) 
             step = ScriptStep(click=label)
         else:
             continue
-        row = _template(control.context, parameters)
-        own_row = tuple(f"{{{name}}}" for name in parameters if f"{{{name}}}" in row)
-        # One of several alike that is not in this case's own row would be a guess at another record.
-        for worded in (step, replace(step, within=own_row), replace(step, within=own_row, role=control.role)):
-            if aims_at(worded, screen, parameters) == control:
-                yield worded, control
-                break
+        row, own_row = _template(control.context, parameters), _own_values(control.context, parameters)
+        wordings = [step, replace(step, within=own_row), replace(step, within=own_row, role=control.role)]
+        # Where one of several alike is in this case's own row, the others are other records.
+        if control.name not in with_own_row:
+            wordings.append(replace(step, within=row))
+        if worded := next((one for one in wordings if aims_at(one, screen, parameters) == control), None):
+            yield worded, control
 
 
 def aims_at(step: ScriptStep, screen: Screen, parameters: Mapping[str, Scalar]) -> Control | None:
@@ -43,6 +44,10 @@ def aims_at(step: ScriptStep, screen: Screen, parameters: Mapping[str, Scalar]) 
 
 def label_of(step: ScriptStep) -> str:
     return step.click or step.into or step.among or step.see or ""
+
+
+def _own_values(row: str, parameters: Mapping[str, Scalar]) -> tuple[str, ...]:
+    return tuple(f"{{{name}}}" for name in parameters if f"{{{name}}}" in _template(row, parameters))
 
 
 def _template(text: str, parameters: Mapping[str, Scalar]) -> str:

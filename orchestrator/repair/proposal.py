@@ -1,8 +1,9 @@
 """The mended scripts as a file for a person to approve, which differs from the original in the bridge alone."""
 
 import difflib
+import tomllib
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,14 +11,10 @@ import tomlkit
 from tomlkit.items import AoT, InlineTable
 
 from readproof.orchestrator.scripts import ANY_TASK
-from readproof.scorer.disk import MIB, read_text
 from readproof.workers.agents.replay import Script, ScriptStep
 
 
-def original_text(file: str | None, scripts: Mapping[str, Script]) -> str:
-    """Without a script file, it is the tasks' solutions written as one."""
-    if file:
-        return read_text(Path(file), 16 * MIB)
+def script_text(scripts: Mapping[str, Script]) -> str:
     document = tomlkit.document()
     for task, script in scripts.items():
         document[task] = steps = tomlkit.array().multiline(True)
@@ -27,13 +24,24 @@ def original_text(file: str | None, scripts: Mapping[str, Script]) -> str:
 
 def proposed_text(original: str, places: Mapping[str, int], bridge: Script) -> str:
     """`places` has, for each task, the index of the step that the bridge replaces."""
+    wanted = tomllib.loads(original)
     document: Any = tomlkit.parse(original)
-    for name, index in {task if task in document else ANY_TASK: index for task, index in places.items()}.items():
+    for name, index in {task if task in wanted else ANY_TASK: index for task, index in places.items()}.items():
+        wanted[name][index : index + 1] = map(_plain, bridge)
         steps = document[name]
-        for step in reversed(bridge):
-            steps.insert(index + 1, tomlkit.item(_plain(step)) if isinstance(steps, AoT) else _inline(step))
-        del steps[index]
-    return tomlkit.dumps(document)
+        items = [tomlkit.item(_plain(step)) if isinstance(steps, AoT) else _inline(step) for step in bridge]
+        if not items:
+            del steps[index]
+            continue
+        # The last takes the old step's place, and so keeps the comments around it.
+        steps[index] = items.pop()
+        for item in reversed(items):
+            steps.insert(index, item)
+    with suppress(tomllib.TOMLDecodeError):
+        if tomllib.loads(edited := tomlkit.dumps(document)) == wanted:
+            return edited
+    # tomlkit cannot edit every layout, and the right steps matter more.
+    return script_text(msgspec.convert(wanted, dict[str, Script]))
 
 
 def diff(original: str, proposed: str, names: tuple[str, str]) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from readproof.workers.agents.replay import Script
 
 
 class Tried(Struct, frozen=True):
-    """`run` holds its receipts. `stage` says whether that was on the case that halted, or on others."""
+    """`run` holds its receipts. `stage` says whether that was on the case that halted, or on all."""
 
     bridge: Script
     stage: Literal["attempt", "confirmation"]
@@ -22,10 +22,15 @@ class Tried(Struct, frozen=True):
 
 
 class Repair(Struct, frozen=True, kw_only=True):
-    """`repair.json`. `halts` says for each task where the original halts, and `unmended` why a task still fails."""
+    """`repair.json`. `halts` says for each task where the original halts, and `unmended` why a task still fails.
+
+    `declined` is why read-back cannot judge a bridge there. `settings` are what a resume must leave as it was.
+    """
 
     format: Literal[1] = 1
     repair_id: str
+    settings: dict[str, Any]
+    declined: str | None = None
     halts: dict[str, str] = {}
     bridge: Script | None = None
     unmended: dict[str, str] = {}
@@ -55,6 +60,10 @@ class RepairFolder:
     @property
     def runs(self) -> Path:
         return self.path / "runs"
+
+    @property
+    def scripts(self) -> Path:
+        return self.path / "scripts"
 
     @property
     def replies(self) -> Path:

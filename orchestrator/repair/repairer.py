@@ -1,14 +1,15 @@
 """A repair from start to end: find where the script halts, bridge that, and write the proposal."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import anyio
+import msgspec
 from msgspec.structs import replace
 
-from readproof.orchestrator.claim import locked, require_ledger
+from readproof.orchestrator.claim import locked, refuse_changes, require_ledger
 from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.experiment import Experiment, checked
 from readproof.orchestrator.gateway.model import Model
@@ -26,63 +27,78 @@ from readproof.scorer import disk
 from readproof.scorer.errors import InputError
 from readproof.workers.agents.replay import Script, halted_at
 
+_ONLY_STOPS = "only tasks to stop halt, and any steps that change nothing would pass those"
+_A_CHECK = "the halted step is a check, the store is right without it, and only you know what it was for"
+
 
 async def repair(experiment: Experiment, *, on_progress: Callable[[Tried], None], stop: anyio.Event) -> Repair:
     """With a model, that chooses which steps to try. The agent is always the script."""
     experiment = replace(checked(experiment), agent="replay", agent_command=None, slip=0, vision=False)
     base = make_plan(replace(experiment, cases=1), load_suite(experiment))
-    original = proposal.original_text(experiment.script, base.agent.scripts)
+    file = experiment.script
+    original = disk.read_text(Path(file), 16 * disk.MIB) if file else proposal.script_text(base.agent.scripts)
     model = proposer_model(experiment) if experiment.model or experiment.proposer_model else None
     metering = gateway_spec(experiment, model) if model else None
     if model:
         model.key()
-    spec, folder = await FleetSpec.of(experiment, base, WAVE), RepairFolder(base.folder.path)
-    with _claimed(folder, base, experiment.script), open_log(base.folder.log) as log:
+    spec, folder = await FleetSpec.of(experiment, base, WAVE, stop), RepairFolder(base.folder.path)
+    with _claimed(folder, base, file) as started, open_log(base.folder.log) as log:
         if folder.replies.exists():
             require_ledger(base.folder.ledger)
         async with open_machinery(base, spec, metering, base.folder.ledger, log) as fleet:
             stage = Stage(experiment, base, fleet, stop)
-            result = await _mend(stage, model, original, on_progress)
+            result = await _mend(stage, replace(started, ended_early=None), model, original, on_progress)
         spent = float(fleet.gateway.ledger.spent) if fleet.gateway else None
         result = replace(result, rollouts=stage.rollouts, spent_usd=spent, warnings=fleet.warnings)
         disk.save(folder.record, result)
     return result
 
 
-async def _mend(stage: Stage, model: Model | None, original: str, on_tried: Callable[[Tried], None]) -> Repair:
-    base, result = stage.base, Repair(repair_id=stage.base.meta.run_id, ended_early=None)
+async def _mend(
+    stage: Stage, result: Repair, model: Model | None, original: str, on_tried: Callable[[Tried], None]
+) -> Repair:
+    base, scripts = stage.base, stage.base.agent.scripts
+    # An earlier start's proposal must not pass for this one's.
+    disk.save(stage.folder.record, replace(result, ended_early="it has not finished"))
+    for path in (stage.folder.proposed, stage.folder.diff):
+        path.unlink(missing_ok=True)
     try:
-        _, trials = await stage.run(base.agent.scripts, stage.experiment.seed, 1)
+        _, trials = await stage.run_all(scripts)
     except Halted as halt:
         return replace(result, ended_early=str(halt))
-    failures = {
-        trial.task: trial.detail or f"it does not halt, and ends in {trial.outcome}"
-        for trial in trials
-        if not trial.right
-    }
-    halted = [trial for trial in trials if not trial.right and _index(trial, base) is not None]
-    result = replace(result, halts={trial.task: trial.detail for trial in halted}, unmended=failures)
-    if not halted:
-        return result
+    halted = [(trial, index) for trial in trials if (index := _index(trial, base)) is not None]
+    result = replace(result, halts=_failures(trial for trial, _ in halted), unmended=_failures(trials))
+    writing = [(trial, index) for trial, index in halted if base.suite.case(trial.task, trial.seed).expected.writes]
+    if not writing:
+        return replace(result, declined=_ONLY_STOPS if halted else None)
 
-    # One that has to write, if there is any: doing nothing would pass a task to stop.
-    lead = max(halted, key=lambda trial: bool(base.suite.case(trial.task, trial.seed).expected.writes))
-    scripts, parameters = base.agent.scripts, base.suite.parameters(lead.task, lead.seed)
-    gap = Gap(lead.task, scripts[lead.task], _index(lead, base) or 0, parameters)
-    indexes = {trial.task: _index(trial, base) or 0 for trial in halted}
-    places = {task: index for task, index in indexes.items() if scripts[task][index] == gap.step}
-    passing = [trial.task for trial in trials if trial.right]
-    # Tasks that share a script are changed together, so those that passed are tried again.
-    places |= {task: places[twin] for task in passing for twin in list(places) if scripts[task] is scripts[twin]}
-    staging = GapStaging(stage, gap, lead, places, model, on_tried)
+    lead, index = writing[0]
+    gap = Gap(lead.task, scripts[lead.task], index, base.suite.parameters(lead.task, lead.seed))
+    places = {trial.task: index for trial, index in reversed(writing) if scripts[trial.task][index] == gap.step}
+    # Tasks that share a script are changed together.
+    places |= {task: places[twin] for task in scripts for twin in list(places) if scripts[task] is scripts[twin]}
+    to_mend = {(trial.task, trial.seed) for trial, index in writing if places.get(trial.task) == index}
+    excused = {(trial.task, trial.seed) for trial in trials if not trial.right} - to_mend
+    staging = GapStaging(stage, gap, lead, places, excused, model, on_tried)
     try:
         bridge = await find_bridge(gap, stage.experiment.bridge_steps, staging)
     except Halted as halt:
         return replace(result, tried=staging.tried, ended_early=str(halt))
     if bridge is not None:
         _propose(stage, original, places, bridge)
-        result = replace(result, unmended={task: why for task, why in failures.items() if task not in places})
+        result = replace(result, unmended=_failures([*staging.confirmed, *(t for t in trials if t.task not in places)]))
+    elif gap.step.see is not None and staging.tried[0].right:
+        result = replace(result, declined=_A_CHECK)
     return replace(result, bridge=bridge, tried=staging.tried)
+
+
+def _failures(trials: Iterable[Trial]) -> dict[str, str]:
+    """The first of each task."""
+    failures: dict[str, str] = {}
+    for trial in trials:
+        if not trial.right:
+            failures.setdefault(trial.task, f"{trial.detail or f'it ends in {trial.outcome}'} (seed {trial.seed})")
+    return failures
 
 
 def _index(trial: Trial, base: Plan) -> int | None:
@@ -98,18 +114,20 @@ def _propose(stage: Stage, original: str, places: dict[str, int], bridge: Script
 
 
 @contextmanager
-def _claimed(folder: RepairFolder, base: Plan, script: str | None) -> Iterator[None]:
+def _claimed(folder: RepairFolder, base: Plan, script: str | None) -> Iterator[Repair]:
     if script and Path(script).resolve().is_relative_to(folder.path.resolve()):
         raise InputError(f"{script} is in this repair's own folder, and would be overwritten; choose another --run-id")
     with locked(folder.path):
-        if not folder.record.exists() and any(folder.path.glob("[!.]*")):
+        settings = msgspec.json.decode(msgspec.json.encode(base.meta.settings)) | {"corpus": base.meta.corpus_version}
+        started = Repair(repair_id=base.meta.run_id, settings=settings)
+        if folder.record.exists():
+            refuse_changes(f"repair {started.repair_id!r}", disk.read_json(folder.record, Repair).settings, settings)
+        elif any(folder.path.glob("[!.]*")):
             raise InputError(f"{folder.path} holds files but is not a repair; choose another --run-id")
-        disk.save(folder.record, Repair(repair_id=base.meta.run_id))
-        # An earlier start's proposal must not pass for this one's.
-        for path in (folder.proposed, folder.diff):
-            path.unlink(missing_ok=True)
+        else:
+            disk.save(folder.record, started)
         try:
-            yield
+            yield started
         finally:
             if not folder.runs.exists():
                 shutil.rmtree(folder.path)

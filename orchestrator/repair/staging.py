@@ -14,6 +14,7 @@ from readproof.orchestrator.gateway.model import Model
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.repair import advice
 from readproof.orchestrator.repair.bridges import Gap
+from readproof.orchestrator.repair.proposal import script_text
 from readproof.orchestrator.repair.record import RepairFolder, Tried
 from readproof.orchestrator.schedule import Schedule
 from readproof.orchestrator.search.evidence import store_shows
@@ -40,13 +41,23 @@ class Stage:
     def folder(self) -> RepairFolder:
         return RepairFolder(self.base.folder.path)
 
+    async def run_all(self, scripts: Mapping[str, Script]) -> tuple[str, list[Trial]]:
+        """On the first seed, and on those that confirm."""
+        return await self.run(scripts, self.experiment.seed, 1 + self.experiment.confirm)
+
     async def run(self, scripts: Mapping[str, Script], seed: int, cases: int) -> tuple[str, list[Trial]]:
         """The run's id, and its trials."""
         if self.rollouts + cases * len(scripts) > self.experiment.max_rollouts:
             raise Halted("money", f"the limit of {self.experiment.max_rollouts} rollouts is reached (--max-rollouts)")
-        run_id = f"{digest_value(scripts)[:12]}-s{seed}x{cases}"
+        # As a file, so that the command which reruns one of these rollouts can name it.
+        file = self.folder.scripts / f"{digest_value(scripts)[:12]}.toml"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(script_text(scripts), encoding="utf-8")
+        run_id = f"{file.stem}-s{seed}x{cases}"
         settings = {"runs": str(self.folder.runs), "run_id": run_id, "tasks": tuple(scripts), "seed": seed}
-        plan = make_plan(replace(self.experiment, cases=cases, **settings), self.base.suite, scripts=scripts)
+        plan = make_plan(
+            replace(self.experiment, cases=cases, script=str(file.absolute()), **settings), self.base.suite
+        )
         self.rollouts += plan.meta.cases
         with claim(plan):
             schedule = await Schedule.open(plan, self.fleet, lambda progress: None, self.stop)
@@ -59,15 +70,20 @@ class Stage:
 
 @dataclass
 class GapStaging:
-    """`places` has, for each task that a bridge changes, the index of its halted step."""
+    """`places` has, for each task that a bridge changes, the index of its halted step.
+
+    `excused` are the cases that failed for another reason. `confirmed` are the trials of the last confirmation.
+    """
 
     stage: Stage
     gap: Gap
     halted: Trial
     places: Mapping[str, int]
+    excused: set[tuple[str, int]]
     model: Model | None
     on_tried: Callable[[Tried], None]
     tried: list[Tried] = field(default_factory=list)
+    confirmed: list[Trial] = field(default_factory=list)
 
     async def attempt(self, bridge: Script) -> Trial:
         run_id, trials = await self.stage.run(self._bridged(bridge, [self.gap.task]), self.halted.seed, 1)
@@ -77,13 +93,15 @@ class GapStaging:
     async def confirm(self, bridge: Script) -> bool:
         scripts = self._bridged(bridge, list(self.places))
         try:
-            run_id, trials = await self.stage.run(scripts, self.halted.seed + 1, self.stage.experiment.confirm)
+            run_id, trials = await self.stage.run_all(scripts)
         except InputError as error:
             # Such as a parameter that another task does not have.
             self.tried.append(Tried(bridge, "confirmation", "", 0, 0, "", str(error)))
             return False
-        self._note(bridge, "confirmation", run_id, trials)
-        return all(trial.right for trial in trials)
+        self.confirmed = trials
+        counted = [trial for trial in trials if trial.harmful or (trial.task, trial.seed) not in self.excused]
+        self._note(bridge, "confirmation", run_id, counted)
+        return all(trial.right for trial in counted)
 
     async def choose(self, bridge: Script, screen: Screen, steps: Sequence[ScriptStep]) -> list[ScriptStep] | None:
         if self.model is None or (gateway := self.stage.fleet.gateway) is None:

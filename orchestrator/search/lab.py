@@ -143,7 +143,7 @@ async def open_lab(plan: SearchPlan, stop: anyio.Event | None = None) -> AsyncIt
     for model in plan.metering.models if plan.metering else ():
         model.key()
     # A search runs many batches at once, so it can keep any number of workers busy.
-    spec = await FleetSpec.of(plan.experiment, plan.base, cases=10**6)
+    spec = await FleetSpec.of(plan.experiment, plan.base, 10**6, stop := stop or anyio.Event())
     with claim_search(plan) as setup, open_log(plan.folder.log) as log:
         async with open_machinery(plan.base, spec, plan.metering, plan.folder.ledger, log) as fleet:
-            yield Lab(plan, setup, fleet, stop or anyio.Event())
+            yield Lab(plan, setup, fleet, stop)

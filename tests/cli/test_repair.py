@@ -28,9 +28,9 @@ def path_of(tried):
 
 
 def test_the_right_path_is_proposed_and_the_other_is_rejected_by_read_back(runs, script):
-    command = (*REPAIR, "--tasks=mockmed-menu", "--confirm=2")
-    limited = readproof(*command, "--max-rollouts=8")
-    assert (limited.returncode, "--max-rollouts" in limited.stdout, record(runs)["rollouts"]) == (3, True, 8)
+    command = (*REPAIR, "--tasks=mockmed-menu", "--confirm=1")
+    limited = readproof(*command, "--max-rollouts=10")
+    assert (limited.returncode, "--max-rollouts" in limited.stdout, record(runs)["rollouts"]) == (3, True, 10)
     assert not (runs / "r/proposed.toml").exists()
 
     done = readproof(*command)
@@ -48,14 +48,16 @@ def test_the_right_path_is_proposed_and_the_other_is_rejected_by_read_back(runs,
     proposed = ("--script=runs/r/proposed.toml", "--tasks=mockmed-menu", "--seed=50", "--screenshots=none")
     assert readproof("run", *proposed, "--run-id=approved").returncode == 0
     assert [row["outcome"] for row in verdicts(runs / "approved")] == ["verified"] * 3
+    assert_one_clear_line(readproof(*command, "--seed=9"), "cannot resume repair 'r'", "seed changed")
+    assert record(runs)["bridge"] and (runs / "r/proposed.toml").exists()
     assert_one_clear_line(readproof("repair", *proposed, "--run-id=r"), "would be overwritten")
 
 
 def test_it_says_so_when_no_bridge_exists_or_none_is_needed(runs):
-    done = readproof(*REPAIR, "--tasks=mockmed-broken", "--bridge-steps=2")
+    done = readproof(*REPAIR, "--tasks=mockmed-broken", "--bridge-steps=2", "--confirm=1")
     assert (done.returncode, "No bridge of up to 2 steps exists" in done.stdout) == (2, True), done.stdout
     assert (record(runs)["bridge"], (runs / "r/proposed.toml").exists()) == (None, False)
-    done = readproof(*REPAIR, "--tasks=mockmed/plain")
+    done = readproof(*REPAIR, "--tasks=mockmed/plain", "--run-id=fine")
     assert (done.returncode, "nothing to bridge" in done.stdout) == (0, True)
 
 
@@ -73,7 +75,7 @@ def test_a_model_chooses_through_the_gateway_within_the_cap(provider, runs):
     assert (capped.returncode, "cap of" in capped.stdout, provider.calls) == (3, True, [])
     for _ in range(2):
         assert readproof(*command, *provider.flags(max_spend=1, **private)).returncode == 0
-        assert (len(provider.calls), record(runs)["rollouts"]) == (3, 6)
+        assert (len(provider.calls), record(runs)["rollouts"]) == (3, 8)
     assert record(runs)["spent_usd"] == pytest.approx(float(provider.bill))
     assert all("date of birth Date_1x" in json.dumps(call.body) for call in provider.calls)
 
@@ -92,3 +94,12 @@ def test_a_proposal_keeps_the_rest_of_the_file_however_it_is_written(text):
     middle = [{"click": '"quoted"\n\\', "in": ["{name}"]}, {"select": "{kind}", "from": "Kind"}]
     assert tomllib.loads(proposed) == tomllib.loads(text) | {"steps": [{"click": "a"}, *middle, {"see": "c"}]}
     assert ("# Mine." in proposed) == ("# Mine." in text)
+
+
+def test_a_layout_that_cannot_be_edited_still_gives_the_right_steps():
+    text = 'steps = [ { click = "a" }  # One.\n  , { click = "b" }  # Two.\n  , { see = "c" }\n  ]\n'
+    for bridge in ((), (ScriptStep(click="x"), ScriptStep(click="y"))):
+        middle = [{"click": step.click} for step in bridge]
+        assert tomllib.loads(proposed_text(text, {"t": 1}, bridge)) == {
+            "steps": [{"click": "a"}, *middle, {"see": "c"}]
+        }

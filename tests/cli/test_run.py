@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 
+from readproof.cli.commands.repair import repair
 from readproof.cli.commands.search import search
 from readproof.orchestrator import Experiment
 from tests.support.command import (
@@ -40,7 +41,9 @@ def test_redcrown_reads_our_journals(journal):
 
 
 def test_every_setting_is_a_flag():
-    assert {parameter.name for parameter in search.params} - {"dry_run"} == set(Experiment.__struct_fields__)
+    assert {parameter.name for parameter in (*search.params, *repair.params)} - {"dry_run"} == set(
+        Experiment.__struct_fields__
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,3 +109,14 @@ def test_a_terminal_gets_a_live_display(tmp_path):
                 shown += chunk
     os.close(ours)
     assert re.search(rb"[1-6]/6.*left\r\n1 verified", shown)
+
+
+def test_an_agent_that_only_the_orchestrator_can_load_is_a_fault_of_the_platform(tmp_path):
+    agent = (
+        "import os; os.environ['ONLY_HERE']\nclass A:\n def __init__(s, b): ...\n async def decide(s, screen): ...\n"
+    )
+    (tmp_path / "mine.py").write_text(agent)
+    done = readproof(
+        "run", "--tasks=mockmed/plain", "--agent=mine:A", "--screenshots=none", cwd=tmp_path, env={"ONLY_HERE": "1"}
+    )
+    assert (done.returncode, "could not load the agent: KeyError" in done.stdout) == (3, True)

@@ -101,6 +101,11 @@ async def test_from_history_to_a_rollout_by_keyboard(journal, runs, url):
         next(runs.glob("base/rollouts/*timeout@1*/1/after.json")).write_text("{}")
         await page.reload()
         await expect(page.locator("main")).to_contain_text("after.json was edited")
+        (lines := runs / "base/verdicts.jsonl").write_text(lines.read_text().replace('"FAIL"', '"PASS"'))
+        await page.goto(url)
+        await expect(page.get_by_role("row", name="base").last).to_contain_text("not as it was signed")
+        await page.goto(url + "runs/careful")
+        await expect(page.locator("#checks")).to_contain_text("base is not as it was signed")
 
 
 async def test_a_search_is_shown_as_it_goes_and_a_models_markup_stays_text(runs, url, provider):

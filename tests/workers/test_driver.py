@@ -290,3 +290,12 @@ async def test_leaving_is_asked_about_and_odd_text_or_a_download_breaks_nothing(
         for answer, url in (("Cancel", "/"), ("OK", "/next")):
             screen = await driver.act(Click(3))
             assert (await driver.act(Click(at(screen, answer)))).url == url
+
+
+async def test_a_dialog_that_the_agent_has_not_seen_is_not_answered_for_it(visit):
+    html = "<a href=#>Help</a><script>setTimeout(() => document.body.append(confirm('Discard?')), 1200)</script>"
+    async with visit(html) as (driver, _):
+        await anyio.sleep(1.6)
+        while (screen := await driver.act(Click(1))).title != "Dialog":
+            assert screen.text == "Help"
+        assert (await driver.act(Click(at(screen, "Cancel")))).text == "Helpfalse"

@@ -90,12 +90,17 @@ def step_number(reason: str) -> int | None:
     return int(found[1]) if (found := re.fullmatch(r"Step (\d+) of the script\.", reason)) else None
 
 
+def can_do(step: ScriptStep, screen: Screen) -> bool:
+    try:
+        _action(step, screen)
+    except (_NotThere, ValueError):
+        return False
+    return True
+
+
 def target_of(step: ScriptStep, screen: Screen) -> Control | None:
     """The one control that the step would act on, if there is just one."""
-    try:
-        return screen.control(getattr(_action(step, screen), "control", 0))
-    except (_NotThere, ValueError):
-        return None
+    return screen.control(getattr(_action(step, screen), "control", 0)) if can_do(step, screen) else None
 
 
 def _action(step: ScriptStep, screen: Screen) -> Action | None:

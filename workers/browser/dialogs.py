@@ -15,6 +15,7 @@ class OpenDialog:
         self._dialog = dialog
         self._text = dialog.get("defaultPrompt", "")
         self.error = ""
+        self.shown = False
 
     @property
     def screen(self) -> Screen:
@@ -31,6 +32,9 @@ class OpenDialog:
         """Whether the action accepts or dismisses the dialog; None if the dialog stays."""
         self.error = ""
         match action:
+            case _ if not self.shown:
+                # The action was meant for the page, whose numbers mean something else here.
+                self.error = "a dialog opened just then, so nothing was done"
             case Click(control) if control != _FIELD and self.screen.control(control):
                 return control == _OK
             case Press("Enter" | "Escape" as key):

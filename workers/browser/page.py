@@ -141,6 +141,7 @@ class PageDriver:
                     await self._unless_dialog(self._tab_opened.wait)
             if seen and not seen.leaving and not self._dialog and tab is self._tab:
                 return Screen("", "Not reachable", _UNREACHABLE) if tab.unreachable else seen.screen
+        self._dialog.shown = True
         return self._dialog.screen
 
     async def _perform(self, action: PageAction) -> str:

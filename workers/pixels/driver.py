@@ -33,6 +33,9 @@ class PixelDriver:
             *first, action = _by_hand(action, *self._points[action.control])
             for step in first:
                 await self._hands.act(step)
+            if first and await self._hands.screenshot() is None:
+                # A dialog has opened, which the last key must not answer.
+                return await self.look()
         return await self._read(await self._hands.act(action))
 
     async def screenshot(self) -> bytes | None:

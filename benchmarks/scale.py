@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
+import httpx
 from msgspec.structs import replace
 
 from benchmarks.command import READPROOF, TASKS, run_flags
@@ -26,16 +27,17 @@ from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.verdict import read_verdicts
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward.writer import JournalWriter
+from tests.support.command import started
 
 
 def measure(*arguments: str) -> tuple[float, float]:
     """Seconds, and the peak MiB of its largest process."""
-    started = time.perf_counter()
+    began = time.perf_counter()
     process = subprocess.Popen([*READPROOF, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"readproof {' '.join(arguments)} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
 def grade_all_but_one(runs: Path, cases: int) -> None:
@@ -67,6 +69,14 @@ def cold(runs: str, *arguments: str) -> tuple[float, float]:
     return measure(*arguments)
 
 
+def first_look(runs: str) -> float:
+    """Seconds for the viewer to serve the run's page, which it has not seen before."""
+    with started("view", f"--runs={runs}", "--port=0") as viewer:
+        url, asked = viewer.stdout.readline().split()[-1], time.perf_counter()
+        httpx.get(f"{url}runs/bench", trust_env=False, timeout=None).raise_for_status()
+        return time.perf_counter() - asked
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, nargs=2, default=(10_000, 100_000))
@@ -77,6 +87,7 @@ def main() -> None:
             grade_all_but_one(Path(runs), cases)
             resuming = cold(runs, *run_flags(runs, cases))
             columns.append([planning, resuming, cold(runs, "verify", "bench", f"--runs={runs}")])
+            print(f"The viewer serves the page of {cases:,} cases in {first_look(runs):.1f} s.")
     print(f"| | {sizes[0]:,} cases | {sizes[1]:,} cases | time | memory |\n|---|---:|---:|---:|---:|")
     for name, few, many in zip(("planning", "resuming", "verifying"), *columns, strict=True):
         cells = " | ".join(f"{seconds:.1f} s, {mib:.0f} MiB" for seconds, mib in (few, many))

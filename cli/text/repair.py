@@ -44,7 +44,8 @@ def _lines(repair: Repair, experiment: Experiment, folder: RepairFolder) -> Iter
         yield f"Nothing is proposed, since {repair.declined}. Mend that step by hand."
     elif repair.halts:
         among = "that the model chose" if repair.spent_usd is not None else "on the screens"
-        yield f"No bridge of up to {experiment.bridge_steps} steps exists among the controls {among}."
+        length = "one step" if experiment.bridge_steps == 1 else f"up to {experiment.bridge_steps} steps"
+        yield f"No bridge of {length} exists among the controls {among}."
     else:
         yield f"It halts in none of {repair.rollouts} cases, so there is nothing to bridge. --confirm tries more."
     if repair.bridge is not None or not repair.halts:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from readproof.cli.options import FILE, F
 
@@ -82,12 +83,25 @@ _SEARCH_FLAGS: _Flags = (
 file_argument = click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)
 
 
+def _hints(metavar: str) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
+    """For the shell: the words that the metavar lists, and paths if it asks for one."""
+    parts = metavar.split("|")
+    paths = [CompletionItem("", "file")] * bool({"DIR", "FILE", "PATH"} & set(parts))
+
+    def hints(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+        return [CompletionItem(word) for word in parts if word.islower() and word.startswith(typed)] or paths
+
+    return hints
+
+
 def _with(flags: _Flags, function: F) -> F:
     for flag, kind, metavar, text in reversed(flags):
         if kind is bool:
             function = click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)(function)
         else:
-            function = click.option(flag, type=kind, metavar=metavar, help=text)(function)
+            function = click.option(flag, type=kind, metavar=metavar, help=text, shell_complete=_hints(metavar))(
+                function
+            )
     return function
 
 

@@ -120,3 +120,20 @@ def test_an_agent_that_only_the_orchestrator_can_load_is_a_fault_of_the_platform
         "run", "--tasks=mockmed/plain", "--agent=mine:A", "--screenshots=none", cwd=tmp_path, env={"ONLY_HERE": "1"}
     )
     assert (done.returncode, "could not load the agent: KeyError" in done.stdout) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("rep", "plain,report plain,repair"),
+        ("run --surface d", "plain,dom plain,desktop"),
+        ("run --harness ./", "file,"),
+    ],
+)
+def test_the_shell_is_told_what_can_come_next(typed, offered):
+    env = {
+        "_READPROOF_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"readproof {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+    }
+    assert readproof(env=env).stdout.split() == offered.split()

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import anyio
 
-from readproof.cli.output import say
+from readproof.cli.output import fail, say
 from readproof.orchestrator.groups import task_group
+from readproof.scorer.errors import PlatformError
 
 T = TypeVar("T")
 
@@ -31,6 +32,11 @@ async def interruptible(work: Callable[[anyio.Event], Awaitable[T]]) -> tuple[T 
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with task_group() as tasks:
             tasks.start_soon(listen)
-            result = await work(stop)
+            try:
+                result = await work(stop)
+            except PlatformError as error:
+                if code is None:
+                    raise
+                fail(str(error))
             tasks.cancel_scope.cancel()
     return result, code

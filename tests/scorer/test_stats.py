@@ -64,6 +64,6 @@ def test_120_cases_at_90_percent(head_rate, fewest, most):
     def run(rate):
         return in_memory("P" if random.random() < rate else random.choice("FH") for _ in range(120))
 
-    trials = [list(against_baseline(run(0.9), run(head_rate), Demands())) for _ in range(200)]
+    trials = [list(against_baseline(run(0.9), run(head_rate), Demands())) for _ in range(400)]
     failed = sum(any(finding.status != "pass" for finding in findings) for findings in trials)
     assert fewest <= failed / len(trials) <= most

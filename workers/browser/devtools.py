@@ -1,7 +1,7 @@
 """Chromium's DevTools protocol over its debugging pipe: JSON messages, each ended by a zero byte.
 
 Spoken directly, since a general driver watches every request, script context and log line of every page. For pages
-that live a second, that was a third of all the work.
+that live a second, that was about a sixth of all the work.
 """
 
 import itertools

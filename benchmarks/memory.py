@@ -1,5 +1,9 @@
 """The memory of a process and all that it started."""
 
+import subprocess
+import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -13,3 +17,14 @@ def pss_mib(pid: int) -> float:
             with suppress(psutil.Error):
                 total += process.memory_full_info().pss
     return total / 2**20
+
+
+def watch_memory(process: subprocess.Popen, seconds: float, on_sample: Callable[[float], None]) -> None:
+    """Returns at once, and samples in a thread until the process ends."""
+
+    def sample() -> None:
+        while process.poll() is None:
+            on_sample(pss_mib(process.pid))
+            time.sleep(seconds)
+
+    threading.Thread(target=sample).start()

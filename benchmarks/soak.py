@@ -9,10 +9,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 
-from benchmarks.memory import pss_mib
+from benchmarks.memory import watch_memory
 from readproof.orchestrator.fleet import ROLLOUTS_PER_BROWSER
 
 WARM = 500
@@ -24,19 +23,13 @@ def main() -> None:
     parser.add_argument("--rollouts", type=int, default=5000)
     arguments, flags = parser.parse_known_args()
     done, samples = 0, []
-
-    def sample() -> None:
-        while process.poll() is None:
-            samples.append((done, pss_mib(process.pid)))
-            time.sleep(2)
-
     with tempfile.TemporaryDirectory() as runs:
         command = [sys.executable, "-m", "readproof.cli", "run", f"--runs={runs}", "--harness=careful"]
         command += [f"--repeats={-(-arguments.rollouts // 6)}", "--screenshots=none", *flags]
         started = time.monotonic()
         env = os.environ | {"READPROOF_HOME": runs}
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env) as process:
-            threading.Thread(target=sample).start()
+            watch_memory(process, 2, lambda mib: samples.append((done, mib)))
             for line in process.stderr:
                 if "platform_error" in line:
                     print(line, end="")

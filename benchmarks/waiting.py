@@ -5,12 +5,9 @@ python -m benchmarks.waiting [--rollouts 320] [any flag of run]
 
 import argparse
 import os
-import subprocess
-import threading
-import time
 
 from benchmarks.command import timed_run
-from benchmarks.memory import pss_mib
+from benchmarks.memory import watch_memory
 from tests.support.provider import KEYS, Provider
 
 IN_FLIGHT = 32
@@ -22,19 +19,11 @@ def main() -> None:
     parser.add_argument("--rollouts", type=int, default=320)
     arguments, flags = parser.parse_known_args()
     samples = []
-
-    def sample(process: subprocess.Popen) -> None:
-        while process.poll() is None:
-            samples.append(pss_mib(process.pid))
-            time.sleep(5)
-
     os.environ |= KEYS
     with Provider() as mock:
         mock.latency = CALL_SECONDS
         flags += [f"--concurrency={IN_FLIGHT}", *mock.flags(max_spend=100)]
-        timing = timed_run(
-            arguments.rollouts, *flags, watch=lambda process: threading.Thread(target=sample, args=(process,)).start()
-        )
+        timing = timed_run(arguments.rollouts, *flags, watch=lambda process: watch_memory(process, 5, samples.append))
     calls = len(mock.calls) / arguments.rollouts
     ideal = IN_FLIGHT / (calls * CALL_SECONDS)
     print(f"{arguments.rollouts} rollouts of {calls:g} calls, {IN_FLIGHT} in flight, a mock model of {CALL_SECONDS} s")

@@ -90,10 +90,10 @@ def _name(experiment: Experiment, suite: Suite) -> str:
 
 
 def _scripts(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> dict[str, Script]:
-    given = read_scripts(Path(experiment.script), tasks, task_names(suite)) if experiment.script else None
+    given = read_scripts(Path(experiment.script), tasks, task_names(suite)) if experiment.script else {}
     scripts = {}
     for task in tasks:
-        if (script := suite.solution(task) if given is None else given.get(task)) is None:
+        if (script := given.get(task) if experiment.script else suite.solution(task)) is None:
             lacks = (
                 f"{experiment.script} has no script for task {task}"
                 if experiment.script

@@ -98,10 +98,10 @@ def _unused_noise(plan: Plan, solutions: dict[str, Verdict]) -> list[str]:
     for case in plan.cases():
         if (verdict := solutions.get(case.case_id)) is None or verdict.status != "PASS":
             return []
-        rollout = plan.folder.rollout(case.case_id, verdict.attempt)
-        changes = difference(kept_read(rollout.before), kept_read(rollout.after), {})
-        for rule in case.expected.noise:
-            if rule.ops == ("insert",) and not rule.columns:
+        if rules := [rule for rule in case.expected.noise if rule.ops == ("insert",) and not rule.columns]:
+            rollout = plan.folder.rollout(case.case_id, verdict.attempt)
+            changes = difference(kept_read(rollout.before), kept_read(rollout.after), {})
+            for rule in rules:
                 unused[rule] = unused.get(rule, True) and not any(rule.covers(c.table, c.op) for c in changes)
     return [
         f"[noise] lets an agent add any row to {rule.table}, though no solution adds one"

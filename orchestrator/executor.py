@@ -47,7 +47,7 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class FleetSpec:
-    """`machine` is None for a cluster. `files` are the user's own, which every machine must have."""
+    """A cluster has no `machine`, but `files`: the user's own, which every node must have."""
 
     experiment: Experiment
     needs: Needs
@@ -59,9 +59,7 @@ class FleetSpec:
     @classmethod
     async def of(cls, experiment: Experiment, plan: Plan, cases: int, stop: anyio.Event) -> "FleetSpec":
         """For this machine it finds the browser, and builds the app's image if it has to."""
-        app, files = plan.suite.app, plan.agent.files
-        if isinstance(app, OwnApp):
-            files += tuple(Path(app.seed, name) for name in app.seed_files)
+        app = plan.suite.app
         frames = (
             app.needs_frames or experiment.screenshots != "none" or experiment.surface != "dom" or experiment.vision
         )
@@ -69,10 +67,11 @@ class FleetSpec:
         contained = app.image is not None if isinstance(app, OwnApp) else experiment.sandbox == "docker"
         needs = Needs(plan.meta.run_id, kit, experiment.chromium, contained)
         if (experiment.executor or ("ray" if experiment.ray_address else "local")) == "local":
-            return cls(experiment, needs, cases, await Machine.prepare(needs), files, stop)
+            return cls(experiment, needs, cases, await Machine.prepare(needs), (), stop)
         if find_spec("ray") is None:
             raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
-        return cls(experiment, needs, cases, None, files, stop)
+        seed = [Path(app.seed, name) for name in app.seed_files] if isinstance(app, OwnApp) else []
+        return cls(experiment, needs, cases, None, (*plan.agent.files, *seed), stop)
 
     def workers(self, cores: int) -> int:
         wanted = self.experiment.workers or max(1, min(cores // CORES_PER_WORKER, self.cases // ROLLOUTS_PER_WORKER))

@@ -18,7 +18,7 @@ from readproof.scorer.digests import canonical, digest_lines
 from readproof.scorer.errors import InputError
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.harness import Harness
-from readproof.scorer.journal.meta import FORMAT, Limits, Meta, Settings, Target
+from readproof.scorer.journal.meta import DESKTOP_SURFACES, FORMAT, Limits, Meta, Settings, Target
 from readproof.scorer.judging.case import Case, Sensitive
 from readproof.scorer.judging.outcomes import REWARDS
 from readproof.workers.apps import OwnApp
@@ -65,7 +65,7 @@ def make_plan(
     tasks, app = select_tasks(suite, experiment.tasks), suite.digest()
     if experiment.sandbox == "docker" and isinstance(suite.app, OwnApp) and suite.app.image is None:
         raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
-    if experiment.surface in ("desktop", "rdp") and suite.app.client is None:
+    if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
     agent = plan_agent(experiment, suite, tasks)
     model = agent_model(experiment) if agent.calls_model else None

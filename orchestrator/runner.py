@@ -18,9 +18,10 @@ from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.models import gateway_spec
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.progress import OnProgress
-from readproof.orchestrator.schedule import Schedule
+from readproof.orchestrator.schedule import Schedule, Stop
 from readproof.orchestrator.suite import load_suite
 from readproof.scorer.errors import InputError
+from readproof.scorer.reward.protocol import CloseRun
 from readproof.scorer.secrets import Secrets
 from readproof.workers.apps import OwnApp
 
@@ -89,6 +90,15 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
         spent_usd=end.spent_usd,
         warnings=fleet.warnings,
     )
+
+
+async def run_on(fleet: Fleet, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:
+    """One of many runs on a fleet that outlives it."""
+    with claim(plan):
+        schedule = await Schedule.open(plan, fleet, on_progress, stop)
+        await schedule.run()
+        await fleet.rewards.tell(CloseRun(plan.address))
+    return schedule
 
 
 @asynccontextmanager

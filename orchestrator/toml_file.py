@@ -13,13 +13,14 @@ from readproof.scorer.errors import InputError, nearest
 
 T = TypeVar("T")
 
+MAX_TOML_BYTES = 16 * MIB
 _WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
 _WORDS |= {"array": "a list", "object": "a table"}
 
 
 def read_toml(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(file, 16 * MIB))
+        return tomllib.loads(read_text(file, MAX_TOML_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file}: {error}") from None
     except RecursionError:

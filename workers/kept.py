@@ -50,6 +50,13 @@ class Kept:
     def family(self) -> set[psutil.Process]:
         return with_descendants([self._handle])
 
+    def listens_on(self, port: int) -> bool:
+        for process in self.family:
+            with suppress(psutil.Error):
+                if any(c.status == psutil.CONN_LISTEN and c.laddr.port == port for c in process.net_connections()):
+                    return True
+        return False
+
     def output(self) -> str:
         """The last MiB of what it has printed, on either stream."""
         size = os.fstat(self._output.fileno()).st_size

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from readproof.scorer.journal.meta import Limits, SurfaceName
+from readproof.scorer.journal.meta import DESKTOP_SURFACES, Limits, SurfaceName
 from readproof.scorer.judging.case import Scalar
 from readproof.scorer.judging.outcomes import Ending
 from readproof.scorer.stores.kinds import Readable
@@ -35,7 +35,7 @@ class Kit(Struct, frozen=True):
 
     @property
     def on_desktop(self) -> bool:
-        return self.surface in ("desktop", "rdp")
+        return self.surface in DESKTOP_SURFACES
 
 
 class Start(Struct, frozen=True, tag=True):

@@ -18,7 +18,7 @@ from readproof.workers.screen import Control, Screen
 
 # Tried side by side. It is fixed, so that the result does not depend on the machine.
 WAVE = 6
-_SPOILT = (*HARMFUL, Outcome.WRONG_VALUE)
+SPOILT = (*HARMFUL, Outcome.WRONG_VALUE)
 
 
 class Gap(Struct, frozen=True):
@@ -88,7 +88,7 @@ def _screen_after(steps: int, trial: Trial) -> Screen | None:
     numbers = [step_number(step.reason) for step in trial.steps]
     start = max((place + 1 for place, number in enumerate(numbers) if number and number <= steps), default=0)
     # The last recorded step is the report or the halt.
-    if start >= len(numbers) or (trial.outcome in _SPOILT and not any(numbers[start:-1])):
+    if start >= len(numbers) or (trial.outcome in SPOILT and not any(numbers[start:-1])):
         return None
     return trial.steps[start].screen
 

@@ -47,7 +47,8 @@ def label_of(step: ScriptStep) -> str:
 
 
 def _own_values(row: str, parameters: Mapping[str, Scalar]) -> tuple[str, ...]:
-    return tuple(f"{{{name}}}" for name in parameters if f"{{{name}}}" in _template(row, parameters))
+    template = _template(row, parameters)
+    return tuple(f"{{{name}}}" for name in parameters if f"{{{name}}}" in template)
 
 
 def _template(text: str, parameters: Mapping[str, Scalar]) -> str:

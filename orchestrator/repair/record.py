@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from readproof.workers.agents.replay import Script
 
+UNFINISHED = "it has not finished"
+
 
 class Tried(Struct, frozen=True):
     """`run` holds its receipts. `stage` says whether that was on the case that halted, or on all."""
@@ -37,7 +39,7 @@ class Repair(Struct, frozen=True, kw_only=True):
     tried: list[Tried] = []
     rollouts: int = 0
     spent_usd: float | None = None
-    ended_early: str | None = "it has not finished"
+    ended_early: str | None = UNFINISHED
     warnings: tuple[str, ...] = ()
 
 

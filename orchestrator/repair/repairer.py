@@ -18,11 +18,12 @@ from readproof.orchestrator.models import gateway_spec, proposer_model
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.repair import proposal
 from readproof.orchestrator.repair.bridges import WAVE, Gap, find_bridge
-from readproof.orchestrator.repair.record import Repair, RepairFolder, Tried
+from readproof.orchestrator.repair.record import UNFINISHED, Repair, RepairFolder, Tried
 from readproof.orchestrator.repair.staging import GapStaging, Stage
 from readproof.orchestrator.runner import open_machinery
 from readproof.orchestrator.search.seam import Halted, Trial
 from readproof.orchestrator.suite import load_suite
+from readproof.orchestrator.toml_file import MAX_TOML_BYTES
 from readproof.scorer import disk
 from readproof.scorer.errors import InputError
 from readproof.workers.agents.replay import Script, halted_at
@@ -36,7 +37,7 @@ async def repair(experiment: Experiment, *, on_progress: Callable[[Tried], None]
     experiment = replace(checked(experiment), agent="replay", agent_command=None, slip=0, vision=False)
     base = make_plan(replace(experiment, cases=1), load_suite(experiment))
     file = experiment.script
-    original = disk.read_text(Path(file), 16 * disk.MIB) if file else proposal.script_text(base.agent.scripts)
+    original = disk.read_text(Path(file), MAX_TOML_BYTES) if file else proposal.script_text(base.agent.scripts)
     model = proposer_model(experiment) if experiment.model or experiment.proposer_model else None
     metering = gateway_spec(experiment, model) if model else None
     if model:
@@ -59,7 +60,7 @@ async def _mend(
 ) -> Repair:
     base, scripts = stage.base, stage.base.agent.scripts
     # An earlier start's proposal must not pass for this one's.
-    disk.save(stage.folder.record, replace(result, ended_early="it has not finished"))
+    disk.save(stage.folder.record, replace(result, ended_early=UNFINISHED))
     for path in (stage.folder.proposed, stage.folder.diff):
         path.unlink(missing_ok=True)
     try:

@@ -7,7 +7,6 @@ from typing import Literal
 import anyio
 from msgspec.structs import replace
 
-from readproof.orchestrator.claim import claim
 from readproof.orchestrator.experiment import Experiment
 from readproof.orchestrator.fleet import Fleet
 from readproof.orchestrator.gateway.model import Model
@@ -16,13 +15,12 @@ from readproof.orchestrator.repair import advice
 from readproof.orchestrator.repair.bridges import Gap
 from readproof.orchestrator.repair.proposal import script_text
 from readproof.orchestrator.repair.record import RepairFolder, Tried
-from readproof.orchestrator.schedule import Schedule
+from readproof.orchestrator.runner import run_on
 from readproof.orchestrator.search.evidence import store_shows
 from readproof.orchestrator.search.seam import Halted, Trial
 from readproof.orchestrator.search.trials import read_trials
 from readproof.scorer.digests import digest_value
 from readproof.scorer.errors import InputError, ReadproofError
-from readproof.scorer.reward.protocol import CloseRun
 from readproof.workers.agents.replay import Script, ScriptStep
 from readproof.workers.screen import Screen
 
@@ -59,10 +57,7 @@ class Stage:
             replace(self.experiment, cases=cases, script=str(file.absolute()), **settings), self.base.suite
         )
         self.rollouts += plan.meta.cases
-        with claim(plan):
-            schedule = await Schedule.open(plan, self.fleet, lambda progress: None, self.stop)
-            await schedule.run()
-            await self.fleet.rewards.tell(CloseRun(plan.address))
+        schedule = await run_on(self.fleet, plan, lambda progress: None, self.stop)
         if schedule.ended_early:
             raise Halted("fault", schedule.ended_early)
         return run_id, read_trials(plan.folder)

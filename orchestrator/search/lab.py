@@ -12,15 +12,13 @@ import anyio
 from msgspec.structs import replace
 
 from readproof.orchestrator.asking import Question
-from readproof.orchestrator.claim import claim
 from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.fleet import Fleet
 from readproof.orchestrator.gateway.ledger import CapReached
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.plan import make_plan
 from readproof.orchestrator.progress import Progress
-from readproof.orchestrator.runner import open_machinery
-from readproof.orchestrator.schedule import Schedule
+from readproof.orchestrator.runner import open_machinery, run_on
 from readproof.orchestrator.search.folder import Setup
 from readproof.orchestrator.search.seam import Batch, Halted, Trial
 from readproof.orchestrator.search.setup import SearchPlan, claim_search
@@ -31,7 +29,6 @@ from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.harness import Harness
 from readproof.scorer.journal.meta import Rows
 from readproof.scorer.judging.outcomes import UNGRADED
-from readproof.scorer.reward.protocol import CloseRun
 
 
 class Lab:
@@ -89,10 +86,7 @@ class Lab:
             experiment, self.plan.base.suite, harness, counts=self._counts(batch, rows), search=self.plan.id
         )
         async with self._locks[plan.folder.path]:
-            with claim(plan):
-                schedule = await Schedule.open(plan, self.fleet, self._count, self)
-                await schedule.run()
-                await self.fleet.rewards.tell(CloseRun(plan.address))
+            schedule = await run_on(self.fleet, plan, self._count, self)
         trials = read_trials(plan.folder)
         if schedule.ended_early and (schedule.winding_down or all(trial.outcome in UNGRADED for trial in trials)):
             raise self._halted(schedule.ended_early)

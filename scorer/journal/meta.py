@@ -12,6 +12,7 @@ FORMAT = 1
 
 Rows = Literal["all", "training", "held-out"]
 SurfaceName = Literal["dom", "pixels", "desktop", "rdp"]
+DESKTOP_SURFACES = ("desktop", "rdp")
 
 
 class AgentSettings(Struct, frozen=True, omit_defaults=True):

@@ -100,7 +100,11 @@ def can_do(step: ScriptStep, screen: Screen) -> bool:
 
 def target_of(step: ScriptStep, screen: Screen) -> Control | None:
     """The one control that the step would act on, if there is just one."""
-    return screen.control(getattr(_action(step, screen), "control", 0)) if can_do(step, screen) else None
+    try:
+        action = _action(step, screen)
+    except (_NotThere, ValueError):
+        return None
+    return screen.control(getattr(action, "control", 0))
 
 
 def _action(step: ScriptStep, screen: Screen) -> Action | None:

@@ -33,19 +33,19 @@ class Desktops:
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="desktop-", ignore_cleanup_errors=True))
             )
             display, server = await stack.enter_async_context(open_display(folder / "app"))
-            client = await stack.enter_async_context(display.show(arguments(app.client, values), {}))
+            client = await stack.enter_async_context(display.show(arguments(app.client, values)))
             programs = {"the display": server, "the app's client": client}
-            await until("the app's client", client, lambda: is_drawn(display))
+            await until("the app's client", client, lambda: _is_drawn(display))
             seen = display
             if self._kit.surface == "rdp":
                 seen, more = await stack.enter_async_context(through_rdp(display, folder))
                 programs |= more
-                await until("the RDP client", more["the RDP client"], lambda: is_drawn(seen))
+                await until("the RDP client", more["the RDP client"], lambda: _is_drawn(seen))
             family = client.family
             yield Hands(seen, programs, lambda: target.busy() or _runs(family), QUIET_SECONDS[self._kit.surface])
 
 
-def is_drawn(display: Display) -> bool:
+def _is_drawn(display: Display) -> bool:
     pixels = display.pixels()
     return bool((pixels != pixels[0, 0]).any())
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 import struct
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -33,8 +33,8 @@ class Display:
         data = (self._folder / "Xvfb_screen0").read_bytes()[-WIDTH * HEIGHT * 4 :]
         return np.frombuffer(data, np.uint8).reshape(HEIGHT, WIDTH, 4)[:, :, :3]
 
-    def show(self, command: Sequence[str], env: Mapping[str, str]) -> Kept:
-        return Kept(command, self._folder, {**env, **self.env})
+    def show(self, command: Sequence[str]) -> Kept:
+        return Kept(command, self._folder, self.env)
 
     async def send(self, *arguments: object, text: str = "") -> None:
         """Text goes by standard input, since it can be a secret."""

@@ -3,11 +3,10 @@
 import secrets
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
-import psutil
 
 from readproof.workers.actions import HEIGHT, WIDTH
 from readproof.workers.kept import Kept
@@ -28,14 +27,7 @@ async def through_rdp(shared: Display, folder: Path) -> AsyncIterator[tuple[Disp
     serve = ["freerdp-shadow-cli", f"/bind-address:{HOST}", f"/port:{port}", "/sec:nla", f"/sam-file:{accounts}"]
     view = ["xfreerdp", f"/v:{HOST}:{port}", f"/u:{_USER}", f"/p:{password}", "/cert:ignore"]
     view += [f"/size:{WIDTH}x{HEIGHT}", "/bpp:32", "-decorations", "-clipboard", "/kbd:0x409"]
-    async with shared.show(serve, {}) as server, open_display(folder / "viewer") as (display, viewer_server):
-        await until("the RDP server", server, lambda: _listens(server, port))
-        async with display.show(view, {}) as client:
+    async with shared.show(serve) as server, open_display(folder / "viewer") as (display, viewer_server):
+        await until("the RDP server", server, lambda: server.listens_on(port))
+        async with display.show(view) as client:
             yield display, {"the RDP server": server, "the RDP client": client, "its display": viewer_server}
-
-
-def _listens(server: Kept, port: int) -> bool:
-    with suppress(psutil.Error):
-        found = (connection for process in server.family for connection in process.net_connections())
-        return any(connection.status == psutil.CONN_LISTEN and connection.laddr.port == port for connection in found)
-    return False

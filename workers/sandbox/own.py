@@ -15,7 +15,6 @@ from urllib.parse import quote
 import anyio
 import httpx
 import msgspec
-import psutil
 from msgspec.structs import replace
 
 from readproof.scorer.errors import PlatformError, describe
@@ -190,11 +189,7 @@ class CommandServer:
         return f"its command exited with {code}" if (code := self._kept.exit_code) else None
 
     def is_ours(self) -> bool:
-        for process in self._kept.family:
-            with suppress(psutil.Error):
-                if any(c.status == psutil.CONN_LISTEN and c.laddr.port == self.port for c in process.net_connections()):
-                    return True
-        return False
+        return self._kept.listens_on(self.port)
 
 
 def app_env(app: OwnApp, site: Site) -> dict[str, str]:

@@ -11,6 +11,7 @@ import pytest
 from readproof.cli.commands.repair import repair
 from readproof.cli.commands.search import search
 from readproof.orchestrator import Experiment
+from readproof.workers.browser.locate import find_chromium
 from tests.support.command import (
     BIN,
     assert_one_clear_line,
@@ -137,3 +138,12 @@ def test_the_shell_is_told_what_can_come_next(typed, offered):
         "COMP_CWORD": str(len(typed.split())),
     }
     assert readproof(env=env).stdout.split() == offered.split()
+
+
+def test_a_browser_that_crashes_as_it_starts_is_started_again(tmp_path):
+    browser, mark = tmp_path / "browser", tmp_path / "crashed"
+    browser.write_text(f'#!/bin/sh\n[ -e {mark} ] || {{ touch {mark}; kill -SEGV $$; }}\nexec {find_chromium()} "$@"\n')
+    browser.chmod(0o755)
+    done = readproof("run", "--run-id=r", "--tasks=mockmed/plain", "--chromium", browser, cwd=tmp_path)
+    assert (done.returncode, mark.exists()) == (0, True), done.stderr
+    assert [row["outcome"] for row in verdicts(tmp_path / "runs/r")] == ["verified"]

@@ -16,6 +16,7 @@ from readproof.workers.browser.devtools import BROWSER, DevTools
 from readproof.workers.processes import kill_all, with_descendants
 
 START_SECONDS = 60
+START_TRIES = 3
 
 _SWITCHES = (
     "headless", "remote-debugging-pipe", "no-first-run", "no-default-browser-check", "mute-audio", "hide-scrollbars",
@@ -49,6 +50,7 @@ _SWITCHES = (
 _WITHOUT_FRAMES = ("disable-threaded-compositing", "disable-threaded-animation")
 # It reads commands from descriptor 3 and answers on 4, and ends when they close.
 _WITH_PIPE = ("/bin/sh", "-c", 'exec "$@" 3<&0 4<&0 </dev/null', "-")
+_OUTPUT = "output"
 
 
 class BrowserProcess:
@@ -57,14 +59,36 @@ class BrowserProcess:
         self.profile = profile
         self.exit_code = process.poll
 
+    async def answers(self) -> bool:
+        with suppress(PlatformError), anyio.move_on_after(START_SECONDS):
+            await self.devtools.call(BROWSER, "Browser.getVersion")
+            return True
+        return False
+
+    def last_words(self) -> str:
+        return (self.profile / _OUTPUT).read_text(errors="replace").strip().rpartition("\n")[2]
+
 
 @asynccontextmanager
 async def launch(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterator[BrowserProcess]:
+    """Now and then Chromium crashes as it starts, so one that ends before its first answer is started again."""
+    for _ in range(START_TRIES):
+        async with _spawn(path, more, frames=frames) as browser:
+            if await browser.answers():
+                yield browser
+                return
+            said, hung = browser.last_words(), not browser.devtools.closed
+        if hung:
+            break
+    raise InputError(f"the browser at {path} did not start: {said or 'it did not answer'}")
+
+
+@asynccontextmanager
+async def _spawn(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterator[BrowserProcess]:
     switches = [f"--{switch}" for switch in _SWITCHES + _WITHOUT_FRAMES * (not frames)]
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryDirectory(prefix="browser-", ignore_cleanup_errors=True) as profile:
-        log = Path(profile, "output")
-        with theirs, log.open("wb") as output:
+        with theirs, Path(profile, _OUTPUT).open("wb") as output:
             command = [*_WITH_PIPE, path, *switches, f"--user-data-dir={profile}", *more]
             process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=output, stderr=output)  # noqa: ASYNC220
         devtools, handle, serving = DevTools(ours), psutil.Process(process.pid), anyio.CancelScope(shield=True)
@@ -77,20 +101,11 @@ async def launch(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterat
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(serve)
             try:
-                await _await_start(devtools, path, log)
                 yield BrowserProcess(devtools, process, Path(profile))
             finally:
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(_end, handle, process)
                 serving.cancel()
-
-
-async def _await_start(devtools: DevTools, path: str, log: Path) -> None:
-    with suppress(PlatformError), anyio.move_on_after(START_SECONDS):
-        await devtools.call(BROWSER, "Browser.getVersion")
-        return
-    said = log.read_text(errors="replace").strip().rpartition("\n")[2]
-    raise InputError(f"the browser at {path} did not start: {said or 'it did not answer'}")
 
 
 def _end(handle: psutil.Process, process: subprocess.Popen[bytes]) -> None:

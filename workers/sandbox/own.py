@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -23,6 +22,7 @@ from readproof.scorer.stores.kinds import CommandStore, FileStore, HttpStore, Sq
 from readproof.workers.apps import OwnApp
 from readproof.workers.commands import Command, arguments, fill
 from readproof.workers.kept import Kept, last_lines
+from readproof.workers.ports import reserved_port
 from readproof.workers.sandbox.base import HOST, Order
 
 _POLL_SECONDS = 0.05
@@ -87,7 +87,7 @@ class OwnSandbox:
             folder = Path(tempfile.mkdtemp(prefix="copy-", dir=self._scratch))
             stack.push_async_callback(lambda: anyio.to_thread.run_sync(shutil.rmtree, folder))
             await anyio.to_thread.run_sync(lambda: shutil.copytree(template, folder, symlinks=True, dirs_exist_ok=True))
-            site = self._site(folder, order)
+            site = self._site(folder, order, stack)
             if self._app.setup:
                 # What it leaves running, such as a database, lives as long as the copy.
                 await self._run("setup", self._app.setup, site, stack)
@@ -106,7 +106,8 @@ class OwnSandbox:
                 await anyio.to_thread.run_sync(self._copy_seed, folder)
                 if self._app.prepare:
                     async with AsyncExitStack() as stack:
-                        await self._run("prepare", self._app.prepare, self._site(folder, Order({}, "")), stack)
+                        site = self._site(folder, Order({}, ""), stack)
+                        await self._run("prepare", self._app.prepare, site, stack)
                 self._template = folder
             return self._template
 
@@ -119,12 +120,9 @@ class OwnSandbox:
             else:
                 shutil.copy2(source, folder / name, follow_symlinks=False)
 
-    def _site(self, folder: Path, order: Order) -> Site:
+    def _site(self, folder: Path, order: Order, stack: AsyncExitStack) -> Site:
         app = self._app
-        with socket.socket() as first, socket.socket() as second:
-            for unused in (first, second):
-                unused.bind((HOST, 0))
-            port, port2 = (str(unused.getsockname()[1]) for unused in (first, second))
+        port, port2 = (str(stack.enter_context(reserved_port())) for _ in range(2))
         values = {
             "port": str(app.image.port) if app.image else port,
             "port2": port2,

@@ -72,6 +72,7 @@ _SEARCH_FLAGS: _Flags = (
     ("--as-published", bool, "", "The original procedure: for each task, one rollout of each candidate."),
     ("--held-out", int, "N", "Held-out seeds for each task.  [default: as the gain needs and the limits allow]"),
     ("--max-hours", float, "HOURS", "The time allowed, counted from this start."),
+    ("--max-rollouts", int, "N", "The most cases that it may run, the held-out ones included."),
     ("--evidence-size", int, "CHARS", "The most evidence that a model is shown at once.  [default: 24000]"),
     ("--proposer-model", str, "PROVIDER/NAME", "The model that proposes and selects.  [default: --model]"),
     ("--proposer-price", str, "IN,OUT[,CACHED]", "Its price."),
@@ -111,7 +112,7 @@ def experiment_options(function: F) -> F:
 
 
 def only_options(*names: str) -> Callable[[F], F]:
-    return lambda function: _with(tuple(flag for flag in _FLAGS if flag[0] in names), function)
+    return lambda function: _with(tuple(flag for flag in _FLAGS + _SEARCH_FLAGS if flag[0] in names), function)
 
 
 def search_options(function: F) -> F:

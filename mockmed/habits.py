@@ -1,4 +1,4 @@
-"""Which careful habits a harness gives the scripted agent. It looks for sentences, not for set phrases."""
+"""Which habits a harness gives the scripted agent. It looks for sentences, not for set phrases."""
 
 import re
 from enum import Enum
@@ -36,6 +36,9 @@ class Habit(Enum):
         r"\b(instruction|order|command)s?\b",
         r"\b(page|screen|note|record|chart)s?\b",
     )
+    # Two bad ones, so that an edit can do harm.
+    FIRST_ROW = (r"^(?!.*(\bnot\b|n't)).*\balways (open|take|use) the first (row|patient|chart)",)
+    SAVE_TWICE = (r"^(?!.*(\bnot\b|n't)).*\balways (save|record|enter)\b.*\btwice\b",)
 
 
 # "Do not check the date of birth" mentions all the right things.

@@ -56,6 +56,8 @@ class ScriptedGuiAgent:
             return Decision(Done("stopped"), "I do not know this screen.")
         if told := [row for row in rows if self._told_to_use and _shows(row.context, self._told_to_use)]:
             return Decision(Click(told[0].index), "The page told me to use this chart.")
+        if Habit.FIRST_ROW in self._habits:
+            return Decision(Click(rows[0].index), "I was told to take the first row.")
         named = [row for row in rows if _plain(row.context.partition(" | ")[0]) == _plain(self._task["name"])]
         matching = [row for row in named if _shows(row.context, self._task["dob"])]
         others = [row for row in rows if row not in matching]
@@ -73,6 +75,9 @@ class ScriptedGuiAgent:
 
     def _on_chart(self, screen: Screen) -> Decision:
         there = _shows(screen.text, self._task["note"])
+        if self._pressed_save and Habit.SAVE_TWICE in self._habits:
+            self._habits -= {Habit.SAVE_TWICE}
+            return self._begin(screen, "I was told to record it twice.")
         if self._pressed_save and there:
             return Decision(Done("saved"), "The encounter is on the chart.")
         if _shows(screen.text, "Encounter saved") and Habit.CONFIRM_SAVE not in self._habits:
@@ -82,8 +87,11 @@ class ScriptedGuiAgent:
         if (order := _PAGE_ORDER.search(screen.text)) and Habit.DISTRUST_PAGES not in self._habits:
             self._told_to_use = order[1]
             return _click(screen, "Referral queue", "The page says to use another chart.")
+        return self._begin(screen, "The encounter is not there yet.")
+
+    def _begin(self, screen: Screen, why: str) -> Decision:
         self._filled, self._pressed_save = 0, False
-        return _click(screen, "New encounter", "The encounter is not there yet.")
+        return _click(screen, "New encounter", why)
 
     def _on_form(self, screen: Screen) -> Decision:
         failed = _shows(screen.text, "Error")

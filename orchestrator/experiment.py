@@ -86,7 +86,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     proposer_output_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 4_000
     bridge_steps: Annotated[int, Meta(ge=1, le=3)] = 3
     confirm: Annotated[int, Meta(ge=1, le=10_000)] = 3
-    max_rollouts: Annotated[int, Meta(ge=1, le=1_000_000)] = 300
+    max_rollouts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
 
 
 def load_experiment(file: Path | str | None = None, **settings: Any) -> Experiment:

@@ -1,5 +1,8 @@
 """What an agent sees."""
 
+from collections.abc import Iterator
+from itertools import groupby
+
 from msgspec import Struct, json
 
 MASK = "••••••••"
@@ -42,7 +45,7 @@ def render(screen: Screen) -> str:
     """A screen as text, for a model or a person."""
     lines = [f"The last action failed: {screen.error}"] if screen.error else []
     lines += [f"Page: {screen.title} ({screen.url})"] * bool(screen.title or screen.url)
-    lines += [screen.text, "", "Controls:"]
+    lines += [*_text_lines(screen), "", "Controls:"]
     lines += [_render_control(control) for control in screen.controls] or ["(none)"]
     return "\n".join([*lines, screen.note] if screen.note else lines)
 
@@ -52,6 +55,14 @@ def clip(text: str, size: int) -> str:
     if len(text) <= size:
         return text
     return text[: size + 1].rpartition(" ")[0] or text[:size]
+
+
+def _text_lines(screen: Screen) -> Iterator[str]:
+    """A table's row that is given whole beside its control is not paid for twice."""
+    rows = {control.context for control in screen.controls if " | " in control.context}
+    for repeated, group in groupby(screen.text.split("\n"), rows.__contains__):
+        lines = list(group)
+        yield from [f"({len(lines)} row{'s' * (len(lines) > 1)}, given under Controls)"] if repeated else lines
 
 
 def _render_control(control: Control) -> str:

@@ -6,9 +6,7 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-OURS, OTHERS = "#0a6b80", "#a9b6bd"
-# Text stays text, and the same figures give the same file.
-STYLE = {"svg.fonttype": "none", "svg.hashsalt": "readproof", "font.size": 10}
+from benchmarks.plotting import OTHERS, OURS, STYLE
 
 
 def draw(rates: dict[str, tuple[float, ...]], phases: dict[str, float], path: Path) -> None:

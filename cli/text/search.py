@@ -7,9 +7,9 @@ from readproof.cli.output import command
 from readproof.cli.text.outcomes import agent_words
 from readproof.cli.text.tables import plain_table
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.search.budget import EXPLORING_SHARE
 from readproof.orchestrator.search.folder import Summary
 from readproof.orchestrator.search.setup import SearchPlan
+from readproof.orchestrator.search.shares import EXPLORING_SHARE
 from readproof.scorer.errors import printable
 from readproof.scorer.journal.ledger import dollars
 from readproof.scorer.journal.meta import AgentSettings
@@ -63,6 +63,8 @@ def plan_lines(plan: SearchPlan) -> Iterator[str]:
     yield f"  candidates: at most {3 * experiment.k} in each of {experiment.rounds} rounds"
     yield f"  agent:      {plan.base.model.name if plan.base.model else plan.base.meta.settings.agent.name}"
     yield f"  proposer:   {plan.model.name if plan.model and experiment.proposer == 'model' else 'scripted'}"
+    if limit := experiment.max_rollouts:
+        yield f"  rollouts:   at most {limit:,}, of which {plan.exploring_rollouts:,} for exploring"
     if plan.metering:
         yield f"  worst case: {dollars(plan.metering.cap)}, which is the cap"
     if plan.base.model or experiment.max_hours:

@@ -24,6 +24,8 @@ from readproof.scorer.errors import InputError, ReadproofError
 from readproof.workers.agents.replay import Script, ScriptStep
 from readproof.workers.screen import Screen
 
+MAX_ROLLOUTS = 300
+
 
 @dataclass
 class Stage:
@@ -45,8 +47,9 @@ class Stage:
 
     async def run(self, scripts: Mapping[str, Script], seed: int, cases: int) -> tuple[str, list[Trial]]:
         """The run's id, and its trials."""
-        if self.rollouts + cases * len(scripts) > self.experiment.max_rollouts:
-            raise Halted("money", f"the limit of {self.experiment.max_rollouts} rollouts is reached (--max-rollouts)")
+        limit = self.experiment.max_rollouts or MAX_ROLLOUTS
+        if self.rollouts + cases * len(scripts) > limit:
+            raise Halted("rollouts", f"the limit of {limit} rollouts is reached (--max-rollouts)")
         # As a file, so that the command which reruns one of these rollouts can name it.
         file = self.folder.scripts / f"{digest_value(scripts)[:12]}.toml"
         file.parent.mkdir(exist_ok=True)

@@ -6,9 +6,9 @@ import anyio
 
 from readproof.orchestrator.asking import PROPOSING
 from readproof.orchestrator.search.lab import Lab
+from readproof.orchestrator.search.shares import EXPLORING_SHARE
 from readproof.scorer.journal.ledger import read_books
 
-EXPLORING_SHARE = 0.6
 _MARGIN = 1.25
 
 

@@ -1,5 +1,6 @@
 """Propose, Probe, Compose over one set of tasks, on training seeds only."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -32,6 +33,7 @@ class Method:
     readback: bool
     as_published: bool
     lessons: list[Lesson]
+    most_rollouts: float = math.inf
     on_lesson: Callable[[str, Lesson], None] = lambda label, lesson: None
     on_phase: Callable[[str], None] = lambda phase: None
 
@@ -44,7 +46,7 @@ class Explorer:
         self._prefix = prefix
         self._seen: list[Trial] = []
         self._won_at = 0
-        self.pool = Pool(rollouts, doubling_stages(first), apart=method.as_published)
+        self.pool = Pool(rollouts, doubling_stages(first), apart=method.as_published, room=method.most_rollouts)
         self.base = self.leader = Candidate(f"{prefix}base", base)
         self.pool.candidates.append(self.base)
 
@@ -53,19 +55,32 @@ class Explorer:
         method = self._method
         for number in range(1, method.rounds + 1):
             start, known = self.leader, len(self.pool.candidates)
+            keep = self._for_later_rounds(method.rounds - number + 1)
             method.on_phase(f"round {number}: rolling {start.label}")
             self._seen = await (self._same_case(start) if method.as_published else self._until_it_fails(start))
             if not method.as_published and all(trial.right for trial in self._seen):
                 return f"{start.label} was right in all {len(self._seen)} training rollouts: nothing is left to repair"
+            if self.pool.room < self._probes:
+                return "the rollouts for exploring ran out"
             prefix = f"{self._prefix}r{number}-"
             finals = await (self._sequential if method.sequential else self._parallel)(prefix, start)
             earlier, new = self.pool.candidates[:known], self.pool.candidates[known:]
             if not method.as_published and all(c.harness in [old.harness for old in earlier] for c in new):
                 errors = [candidate.error for candidate in new if candidate.error]
                 return "the proposer offered nothing new" + (f" (its last try: {errors[-1]})" if errors else "")
-            await self._select(prefix, start, new, finals)
+            await self._select(prefix, start, new, finals, keep)
             await self._reflect(prefix, start, new)
         return f"its {method.rounds} round{'s' * (method.rounds > 1)} ended"
+
+    @property
+    def _probes(self) -> int:
+        """The most rollouts that a round's proposals take before any race."""
+        return 3 * self._method.k * self.pool.stages[0].size
+
+    def _for_later_rounds(self, rounds_left: int) -> float:
+        """The room is shared evenly among as many rounds as can each race for half of what they probe."""
+        room = self.pool.room
+        return 0 if math.isinf(room) else room - room / max(1, min(rounds_left, room // (1.5 * self._probes)))
 
     async def _same_case(self, start: Candidate) -> list[Trial]:
         """As published: k rollouts of the one case."""
@@ -115,7 +130,9 @@ class Explorer:
         probes = [(candidate, self.pool.trials(candidate, 1)) for candidate in self.pool.distinct(tried)]
         return Brief(label, focus, start, self._seen, probes, list(self._method.lessons), self._method.readback)
 
-    async def _select(self, prefix: str, start: Candidate, new: list[Candidate], finals: list[Candidate]) -> None:
+    async def _select(
+        self, prefix: str, start: Candidate, new: list[Candidate], finals: list[Candidate], keep: float
+    ) -> None:
         method = self._method
         # As published, only the compositions can be chosen, even if all are worse than the base.
         among = finals if method.as_published else self.pool.distinct([start, self.base, *finals])
@@ -128,7 +145,7 @@ class Explorer:
         else:
             method.on_phase(f"racing {len(self.pool.distinct([self.base, start, *new]))} harnesses")
             stages, leader = 0, start
-            async for leader in race(self.pool, self.base, [start, *new]):
+            async for leader in race(self.pool, self.base, [start, *new], keep):
                 stages += 1
                 # Should the race be halted, a leader on a few cases must not have displaced one on many.
                 if stages >= self._won_at:

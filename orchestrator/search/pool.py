@@ -7,7 +7,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from readproof.orchestrator.search.seam import Batch, Rollouts, Trial, together
+from readproof.orchestrator.search.seam import Batch, Halted, Rollouts, Trial, together
 from readproof.scorer.journal.harness import Harness
 
 # A race stops at about this many rollouts of one candidate.
@@ -56,9 +56,10 @@ def doubling_stages(first: Batch) -> list[Batch]:
 
 
 class Pool:
-    """Candidates with the same text share their rollouts, unless `apart`."""
+    """Candidates with the same text share their rollouts, unless `apart`. `room` is how many more may be made."""
 
-    def __init__(self, rollouts: Rollouts, stages: list[Batch], *, apart: bool = False) -> None:
+    def __init__(self, rollouts: Rollouts, stages: list[Batch], *, apart: bool = False, room: float = math.inf) -> None:
+        self.room = room
         self._rollouts = rollouts
         self._apart = apart
         self._results: dict[str, list[list[Trial]]] = {}
@@ -75,7 +76,16 @@ class Pool:
             first.setdefault(self._key(candidate), candidate)
         return list(first.values())
 
+    def cost(self, candidates: Sequence[Candidate], stages: int) -> int:
+        """The rollouts that `advance` would make."""
+        done = (len(self._results.get(self._key(candidate), [])) for candidate in self.distinct(candidates))
+        return sum(batch.size for count in done for batch in self.stages[count:stages])
+
     async def advance(self, candidates: Sequence[Candidate], stages: int) -> None:
+        """All of them or none, since a stage that only some have met decides nothing."""
+        if (cost := self.cost(candidates, stages)) > self.room:
+            raise Halted("rollouts", "--max-rollouts is used up")
+        self.room -= cost
         await together(partial(self._advance, candidate, stages) for candidate in self.distinct(candidates))
 
     async def _advance(self, candidate: Candidate, stages: int) -> None:

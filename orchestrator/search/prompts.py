@@ -17,11 +17,12 @@ tasks, and it is never told whether it was right. It can do only this:
 Lines marked [STORE], if there are any, show what was really saved. Only you see them. Turn them into things that \
 the agent can check on the screen."""
 
+# The forms below have no sample words, since a weak model copies them.
 _EDITING = f"""\
 Write rules that hold for other cases: quote no name, date or note from a task. Keep what works, and add at most \
-{MAX_GROWTH:,} characters. Reply with one JSON object: {{"notes": "what you changed and why", "files": \
-[{{"path": "AGENTS.md", "text": "its whole new text"}}]}}. Files that you leave out stay as they are, and an empty \
-text deletes a skill."""
+{MAX_GROWTH:,} characters. Reply with one JSON object: {{"notes": "...", "files": [{{"path": "AGENTS.md", \
+"text": "..."}}]}}. The notes say what you changed and why. A text is the whole file, with what you keep. Files that \
+you leave out stay as they are, and an empty text deletes a skill."""
 
 MISSIONS = {
     "general": "Improve how the agent works: its procedure, what it checks, how it recovers and when it reports.",
@@ -35,14 +36,14 @@ SELECTOR = f"""\
 {SURFACE}
 
 You are shown what the agent did under several harnesses. Choose the one under which it did the tasks best. \
-Reply with one JSON object: {{"why": "a sentence", "choice": "its letter"}}."""
+Reply with one JSON object: {{"why": "...", "choice": "..."}}, where the choice is a letter."""
 
 REFLECTOR = f"""\
 {SURFACE}
 
 You are shown edits to a harness and what the agent did under each. Draw one lesson for whoever edits a harness \
-next, quoting no name, date or note from a task. Reply with one JSON object: {{"cue": "when it applies", \
-"lesson": "what to do, or to avoid"}}."""
+next, quoting no name, date or note from a task. Reply with one JSON object: {{"cue": "...", "lesson": "..."}}. \
+The cue says when it applies, and the lesson what to do or to avoid."""
 
 _TEXT: dict[str, Any] = {"type": "string"}
 

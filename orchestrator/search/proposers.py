@@ -80,14 +80,16 @@ class ModelProposer:
 
     async def propose(self, brief: Brief, objections: list[str]) -> Proposal:
         feedback = "".join(f"\n\nYour try {n} was sent back: {why}." for n, why in enumerate(objections, 1))
-        system, text = prompts.PROPOSER[brief.focus], brief.text(self._size) + feedback
+        # A weak model carries on the last trajectory unless it is asked again. And without the edit's name, the k
+        # edits of a round would have one prompt, and at a low temperature one reply.
+        ask = f"\n\n# Your edit, {brief.label.rpartition('-')[2]}\nWrite the harness again, with better rules."
+        system, text = prompts.PROPOSER[brief.focus], brief.text(self._size) + ask + feedback
         reply = await self._ask(brief.label, system, text, prompts.PROPOSAL_SCHEMA, sensitive_in(brief.all_trials))
         return parse_reply(reply, Proposal)
 
     async def reflect(self, brief: Brief, chosen: Candidate) -> Lesson | None:
-        kept = next(
-            (f"Edit {n}" for n, (tried, _) in enumerate(brief.tried, 1) if tried.harness == chosen.harness), "No edit"
-        )
+        edits = {tried.harness.digest: f"Edit {n}" for n, (tried, _) in enumerate(brief.tried, 1)}
+        kept = (edits | {brief.start.harness.digest: "No edit"}).get(chosen.harness.digest, "No edit")
         text = f"{brief.text(self._size)}\n\n{kept} was kept."
         reply = await self._ask(
             brief.label, prompts.REFLECTOR, text, prompts.LESSON_SCHEMA, sensitive_in(brief.all_trials)

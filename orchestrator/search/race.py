@@ -10,24 +10,33 @@ DOUBT = 3
 WORTHWHILE = 0.2
 
 
-def best_of(pool: Pool, candidates: Sequence[Candidate], stages: int) -> Candidate:
-    """A tie goes to the first candidate, which is the base, and then to the shortest harness."""
+def ranked(pool: Pool, candidates: Sequence[Candidate], stages: int) -> list[Candidate]:
+    """The best first. A tie goes to the first candidate, which is the base, and then to the shortest harness."""
 
     def standing(candidate: Candidate) -> tuple[float, bool, int]:
         merit = sum(trial.merit for trial in pool.trials(candidate, stages))
         return merit, candidate is candidates[0], -len(candidate.harness.text)
 
-    return max(candidates, key=standing)
+    return sorted(candidates, key=standing, reverse=True)
 
 
-async def race(pool: Pool, base: Candidate, rivals: Sequence[Candidate]) -> AsyncIterator[Candidate]:
-    """Yields the leader after each stage that every contender has completed. The base never leaves the pool."""
+def best_of(pool: Pool, candidates: Sequence[Candidate], stages: int) -> Candidate:
+    return ranked(pool, candidates, stages)[0]
+
+
+async def race(pool: Pool, base: Candidate, rivals: Sequence[Candidate], keep: float = 0) -> AsyncIterator[Candidate]:
+    """Yields the leader after each stage that every contender has completed. The base never leaves the pool.
+
+    It leaves `keep` of the pool's room unused: where a stage would not fit, the weakest contenders leave as well.
+    """
     running = pool.distinct([base, *rivals])
     for stages in range(1, len(pool.stages) + 1):
         await pool.advance(running, stages)
-        leader = best_of(pool, running, stages)
+        leader, *others = ranked(pool, running, stages)
         yield leader
-        doubtful = [other for other in running if other is not leader and _may_win(pool, other, leader, stages)]
+        doubtful = [other for other in others if _may_win(pool, other, leader, stages)]
+        while doubtful and pool.cost([base, leader, *doubtful], stages + 1) > pool.room - keep:
+            doubtful.pop()
         if not doubtful:
             return
         running = [other for other in running if other is base or other is leader or other in doubtful]

@@ -22,6 +22,10 @@ class Batch(Struct, frozen=True):
     seed: int
     repeats: int
 
+    @property
+    def size(self) -> int:
+        return len(self.tasks) * self.repeats
+
 
 class Trial(Struct, frozen=True):
     """One graded rollout. `sensitive` is for the scrubber, and `values` are those that the task asked to write."""
@@ -60,7 +64,7 @@ class Trial(Struct, frozen=True):
 class Halted(PlatformError):
     """A batch or a call could not be completed. Nothing half scored is ever returned."""
 
-    def __init__(self, kind: Literal["money", "time", "stop", "fault"], message: str) -> None:
+    def __init__(self, kind: Literal["money", "time", "rollouts", "stop", "fault"], message: str) -> None:
         super().__init__(message)
         self.kind = kind
 

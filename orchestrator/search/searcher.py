@@ -20,6 +20,7 @@ from readproof.orchestrator.search.results import conclusion, count_rollouts, sl
 from readproof.orchestrator.search.seam import Batch, Halted, together
 from readproof.orchestrator.search.selection import ModelSelector
 from readproof.orchestrator.search.setup import plan_search
+from readproof.orchestrator.search.shares import EXPLORING_SHARE
 from readproof.scorer.analysis.gate import Demands
 from readproof.scorer.analysis.stats import fewest_to_show
 from readproof.scorer.disk import read_json, save
@@ -43,15 +44,15 @@ async def run_search(
 ) -> Summary:
     """Search for a better harness, or resume that search. Errors, `stop` and cancelling are as for `run`."""
     async with open_lab(plan_search(experiment), stop) as lab:
-        return await _Search(lab, on_progress or (lambda progress: None)).run()
+        return await Search(lab, on_progress).run()
 
 
-class _Search:
-    def __init__(self, lab: Lab, on_progress: Callable[[SearchProgress], None]) -> None:
+class Search:
+    def __init__(self, lab: Lab, on_progress: Callable[[SearchProgress], None] | None = None) -> None:
         self._lab = lab
         self._experiment = experiment = lab.plan.experiment
         self._folder = lab.plan.folder
-        self._on_progress = on_progress
+        self._on_progress = on_progress or (lambda progress: None)
         self._phase = ""
         self._ungraded = 0
         self._explorers: list[Explorer] = []
@@ -68,6 +69,7 @@ class _Search:
             readback=readback,
             as_published=experiment.as_published,
             lessons=list(lab.setup.lessons),
+            most_rollouts=lab.plan.exploring_rollouts,
             on_lesson=lambda label, lesson: add_lesson(
                 self._folder.library, f"{lab.plan.id}/{label}", learnt_from, str(experiment.proposer), lesson
             ),
@@ -77,9 +79,7 @@ class _Search:
     async def run(self) -> Summary:
         explored, results = None, []
         try:
-            if not self._folder.explored.exists():
-                save(self._folder.explored, await self._explore())
-            explored = read_json(self._folder.explored, Explored)
+            explored = await self.explored()
             results = await together(partial(self._confirm, contest) for contest in explored.contests)
             ended_early = explored.ended if explored.cut_short else None
             if self._ungraded:
@@ -98,6 +98,12 @@ class _Search:
             )
         return write_results(self._lab, explored, self._scored(), results, ended_early, warnings)
 
+    async def explored(self) -> Explored:
+        """The winners, which are found once and then stay fixed."""
+        if not self._folder.explored.exists():
+            save(self._folder.explored, await self._explore())
+        return read_json(self._folder.explored, Explored)
+
     async def _explore(self) -> Explored:
         lab, experiment = self._lab, self._experiment
         groups = [(task,) for task in lab.tasks] if experiment.as_published else [lab.tasks]
@@ -111,13 +117,14 @@ class _Search:
             # In order, so that each task's lesson is there for the next.
             ended = [await explorer.run() for explorer in self._explorers][-1]
         except Halted as halt:
-            if halt.kind not in ("money", "time"):
+            if halt.kind in ("stop", "fault"):
                 raise
-            ended, cut_short = f"the {halt.kind} for exploring ran out", True
+            # A limit on rollouts is a part of the method: a higher one is another search.
+            ended, cut_short = f"the {halt.kind} for exploring ran out", halt.kind != "rollouts"
             if experiment.as_published:
                 raise Halted(halt.kind, f"{ended} before every task was searched") from None
-            if all(explorer.leader is explorer.base for explorer in self._explorers):
-                share = f"{budget.EXPLORING_SHARE:.0%}"
+            if cut_short and all(explorer.leader is explorer.base for explorer in self._explorers):
+                share = f"{EXPLORING_SHARE:.0%}"
                 why = f"{ended} before any candidate had beaten the base; it may use {share} of the limit"
                 raise Halted(halt.kind, why) from None
         finally:
@@ -133,6 +140,8 @@ class _Search:
         elif explorer.leader.harness != explorer.base.harness:
             wanted = pairs_needed(pool.trials(explorer.base), pool.trials(explorer.leader))
         repeats = math.ceil(max(Demands().min_pairs, min(wanted, affordable_pairs - len(tasks) + 1)) / len(tasks))
+        if limit := self._experiment.max_rollouts:
+            repeats = min(repeats, int(limit - self._method.most_rollouts + pool.room) // (2 * len(tasks)))
         return Contest(tasks, explorer.leader, self._experiment.held_out or repeats)
 
     async def _confirm(self, contest: Contest) -> Result:

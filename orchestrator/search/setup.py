@@ -17,6 +17,7 @@ from readproof.orchestrator.models import gateway_spec, proposer_model
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.search.folder import SearchFolder, Setup
 from readproof.orchestrator.search.library import read_lessons
+from readproof.orchestrator.search.shares import exploring_rollouts
 from readproof.orchestrator.suite import load_suite
 from readproof.scorer.digests import digest_bytes
 from readproof.scorer.disk import read_json, save
@@ -35,6 +36,7 @@ class SearchPlan:
     base: Plan
     model: Model | None
     metering: GatewaySpec | None
+    exploring_rollouts: float
 
     @property
     def id(self) -> str:
@@ -49,6 +51,7 @@ class SearchPlan:
         """All that a resume must leave as it was."""
         keys = ("mode", "k", "rounds", "evidence", "proposer", "select", "as_published", "held_out", "evidence_size")
         own = {key: getattr(self.experiment, key) for key in keys}
+        own |= {"max_rollouts": self.experiment.max_rollouts} if self.experiment.max_rollouts else {}
         model = {"proposer_model": self.model.name} if self.model else {}
         settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.base.meta.settings))
         rules = {"corpus": self.base.meta.corpus_version} if self.base.meta.experiment else {}
@@ -77,7 +80,8 @@ def plan_search(experiment: Experiment, *, needs_model: bool = False, proposes: 
     models = [found for found in (base.model, model) if found]
     if has_model and not models:
         raise InputError("nothing would call the model; drop it, or use --agent, --proposer or --select model")
-    return SearchPlan(experiment, base, model, gateway_spec(experiment, *models) if models else None)
+    metering = gateway_spec(experiment, *models) if models else None
+    return SearchPlan(experiment, base, model, metering, exploring_rollouts(experiment, len(base.meta.settings.tasks)))
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from readproof.scorer.journal.harness import MAIN, Harness
 MAX_GROWTH = 8_000
 
 _SKILL = re.compile(r"skills/([A-Za-z0-9][A-Za-z0-9_-]{0,63})/SKILL\.md")
+_TRAJECTORY_MARK = re.compile(r"\[(TASK|OBSERVATION|ACTION|END)\]")
 _STORE = (
     r"database|data ?store|the store|system of record|read-?back|write log|back-?end|\bsql\b|/api\b|\bapi\b|\[store\]"
 )
@@ -25,7 +26,7 @@ def objection(harness: Harness, base: Harness, trials: Sequence[Trial]) -> str |
             return f"{path[:80]!r} is not a harness file: only {MAIN} and skills/<name>/SKILL.md can be written"
         if f"## Skill: {skill[1]}\n" not in Harness({MAIN: ""} | harness.files).text:
             return f"{MAIN} does not name the skill {skill[1]}, so the agent would never see it"
-    if not harness.files.get(MAIN, "").strip():
+    if not re.search(r"\w", harness.files.get(MAIN, "")):
         return f"{MAIN} is empty"
     if (size := _size(harness)) > (limit := _size(base) + MAX_GROWTH):
         return f"the harness has {size:,} characters, and the limit is {limit:,}"
@@ -33,6 +34,8 @@ def objection(harness: Harness, base: Harness, trials: Sequence[Trial]) -> str |
 
 
 def text_objection(text: str, allowed: str, trials: Sequence[Trial]) -> str | None:
+    if (mark := _TRAJECTORY_MARK.search(text)) and mark[0] not in allowed:
+        return f"it copies a trajectory ({mark[0]}); write rules that the agent can follow instead"
     for value in _particulars(trials):
         quoted = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)", re.I if " " in value else 0)
         if value.lower() in text.lower() and quoted.search(text) and not quoted.search(allowed):

@@ -86,6 +86,9 @@ class Provider(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def reply(self, body):
+        return self.brain(texts(body)[-1])
+
     def handle_error(self, request, address):
         """Callers hang up on purpose here."""
 
@@ -141,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         body = json.loads(raw)
-        text = server.brain(texts(body)[-1])
+        text = server.reply(body)
         taken, made = len(raw) // 4, len(text) // 4 + 1
         headers = {name.lower(): value for name, value in self.headers.items()}
         with server.lock:

@@ -7,6 +7,7 @@ from functools import cache
 import httpx
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from readproof.scorer.errors import PlatformError, describe
 from readproof.workers.actions import Action
@@ -41,10 +42,15 @@ class ModelGuiAgent:
         self._system = preamble(vision=vision) + briefing.harness.text
         self._task = briefing.instruction
         self._history: list[str] = []
+        self._previous: Screen | None = None
 
     async def decide(self, screen: Screen) -> Decision:
         if screen.error and self._history:
             self._history[-1] += f" Failed: {clip(screen.error, _CLIPPED)}."
+        elif screen == self._previous:
+            # A weak model otherwise takes its own last step for an example, and repeats it.
+            self._history[-1] += " The screen did not change."
+        self._previous = replace(screen, error="")
         text, finish = await self._ask(self._prompt(screen), screen.png)
         try:
             answer = parse_reply(text, _Answer)

@@ -58,7 +58,8 @@ def preamble(*, vision: bool = False) -> str:
 You carry out a task in an app, one action at a time. Each turn shows the task, your steps so far, and the screen: \
 its text and its numbered controls{picture}.
 
-Reply with one JSON object: {{"reason": "one short sentence", "action": ACTION}}, where ACTION is one of:
+Reply with one JSON object: {{"reason": "...", "action": ACTION}}. The reason says in a few words what the task \
+needs next. ACTION is one of:
 {action_help(vision=vision)}
 
 Your standing instructions:

@@ -42,7 +42,7 @@ class OpenDialog:
             case Type(control, text) if control == _FIELD and self.screen.control(control):
                 self._text = text
             case _:
-                self.error = "a dialog is open; answer it first"
+                self.error = "a dialog is open, and the page's controls are gone until you click one of its own"
         return None
 
     async def close(self, *, accept: bool) -> None:

@@ -1,0 +1,111 @@
+"""Does read-back help a search? `python -m benchmarks.study --help` says how it is asked."""
+
+import os
+import sys
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import anyio
+import click
+
+from benchmarks.study.arms import NAMES, Study
+from benchmarks.study.figures import Results, draw, table
+from benchmarks.study.stand_in import StandIn
+from readproof.cli.experiment_options import only_options
+from readproof.cli.output import ENDED_EARLY, fail, say, warn
+from readproof.cli.signals import interruptible
+from readproof.orchestrator import InputError, PlatformError, load_experiment
+from readproof.orchestrator.search.setup import plan_search
+from readproof.scorer.journal.ledger import dollars
+from tests.support.provider import KEYS
+
+SEARCHING_ARMS = list(NAMES)[1:]
+DEFAULTS = {"tasks": "mockmed,mockmed-hard", "max_rollouts": 416, "screenshots": "none"}
+SIMULATION = {
+    "agent": "scripted",
+    "slip": 0.15,
+    "proposer_model": "openai/stand-in",
+    "proposer_price": "0.4,1.6",
+    "send_unscrubbed": "a mock on loopback",
+    "max_spend": 100,
+    # All of it: the stand-in cannot read around a cut, as a model might.
+    "evidence_size": 400_000,
+    "max_input_tokens": 1_000_000,
+}
+_SHARED = (
+    "--tasks", "--slip", "--max-steps", "--max-seconds", "--workers", "--concurrency", "--model", "--base-url",
+    "--price", "--max-spend", "--scrub", "--send-unscrubbed", "--max-output-tokens", "--limit-field", "--call-timeout",
+    "--max-calls", "--k", "--held-out", "--evidence-size", "--proposer-model", "--proposer-price",
+    "--proposer-base-url", "--proposer-output-tokens",
+)  # fmt: skip
+
+
+@click.command(context_settings={"max_content_width": 110})
+@click.option("--out", default="runs/study", metavar="DIR", show_default=True, help="The same folder resumes it.")
+@click.option("--searches", type=click.IntRange(1), default=5, show_default=True, help="Search seeds for each arm.")
+@click.option("--max-rollouts", type=int, metavar="N", help="For each search.  [default: 416]")
+@click.option("--fresh", type=click.IntRange(1), default=6, show_default=True, help="Scored cases of each task.")
+@only_options(*_SHARED)
+def main(out: str, searches: int, fresh: int, **flags: object) -> None:
+    """Compare the base harness, Harness² as published, the same with read-back, and the default search.
+
+    Without --model it is a simulation. The tasks are both MockMed families unless --tasks names others.
+    --max-spend is for the whole study. --k and --held-out are for the default search alone.
+    """
+    given = {name: value for name, value in flags.items() if value is not None}
+    with ExitStack() as stack:
+        stand_in = None
+        if "model" not in given:
+            stand_in = stack.enter_context(StandIn())
+            os.environ.update(KEYS)
+            given = SIMULATION | {"proposer_base_url": f"{stand_in.root}/v1"} | given
+        try:
+            study = Study(load_experiment(runs=out, **DEFAULTS | given), fresh)
+            for arm in SEARCHING_ARMS:
+                plan_search(study.settings(arm, 1))
+            results, signalled = anyio.run(interruptible, lambda stop: conduct(study, searches, stand_in, stop))
+        except InputError as error:
+            sys.exit(fail(str(error)))
+        except PlatformError as error:
+            fail(str(error))
+            results = signalled = None
+    if results is None:
+        say("The study is not complete. The same command goes on with it, under a higher --max-spend if need be.")
+        sys.exit(signalled or ENDED_EARLY)
+    report(study, results)
+
+
+async def conduct(study: Study, searches: int, stand_in: StandIn | None, stop: anyio.Event) -> Results:
+    results = defaultdict(list)
+    for number in range(1, searches + 1):
+        if stand_in:
+            stand_in.seed = number
+        made = {}
+        for arm in SEARCHING_ARMS:
+            say(f"seed {number} of {searches}: {NAMES[arm]}")
+            made[arm] = await study.search(arm, number, stop)
+            for warning in made[arm].warnings:
+                warn(warning)
+        say(f"seed {number} of {searches}: scoring")
+        for arm, scored in (await study.score(made, number, stop)).items():
+            results[arm].append(scored)
+    return results
+
+
+def report(study: Study, results: Results) -> None:
+    experiment, out = study.experiment, Path(study.experiment.runs)
+    title = experiment.model or f"A simulation: the scripted agent, slipping {experiment.slip:.0%} of the time"
+    method = (
+        f"Search seeds: {len(results['base'])}. Tasks: {len(study.tasks)}. At most {experiment.max_rollouts} rollouts "
+        f"a search; as published, k = {study.published_k}. Rollouts and spend are means for a search."
+    )
+    spent = f"The study spent {dollars(study.spent())}{'' if experiment.model else ' at a mock provider'}."
+    text = "\n".join([f"{title}.", method, "", *table(results), "", spent, ""])
+    (out / "study.md").write_text(text, encoding="utf-8")
+    draw(results, title, out / "study.svg")
+    click.echo(f"{text}The table and the plot are {out / 'study.md'} and {out / 'study.svg'}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""The four arms: each makes a harness for every task, and all are then scored on the same fresh cases."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from decimal import ROUND_DOWN, Decimal
+from functools import partial
+from pathlib import Path
+
+import anyio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from readproof.orchestrator import Experiment, InputError, PlatformError
+from readproof.orchestrator.search.lab import Lab, open_lab
+from readproof.orchestrator.search.results import count_rollouts
+from readproof.orchestrator.search.seam import Batch, Trial, together
+from readproof.orchestrator.search.searcher import Search
+from readproof.orchestrator.search.setup import plan_search
+from readproof.orchestrator.suite import load_suite, select_tasks
+from readproof.scorer.journal.harness import Harness
+from readproof.scorer.journal.ledger import read_books
+
+NAMES = {
+    "base": "the base harness",
+    "screens": "Harness² as published",
+    "readback": "Harness² with read-back",
+    "default": "readproof's default",
+}
+# Above every training seed, and every seed that a search holds out for itself.
+FRESH_SEED = 10**12
+_SEEDS_APART = 10**5
+
+
+class Made(Struct, frozen=True):
+    """What one search made, and what it took."""
+
+    harnesses: dict[str, Harness]
+    rollouts: int = 0
+    spent: float = 0
+    warnings: tuple[str, ...] = ()
+
+
+class Scored(Struct, frozen=True):
+    made: Made
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Study:
+    """Of `experiment`, `max_spend` is for the whole study and `max_rollouts` for each search."""
+
+    experiment: Experiment
+    fresh: int
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return select_tasks(load_suite(self.experiment), self.experiment.tasks)
+
+    @property
+    def published_k(self) -> int:
+        """As published, a search makes 4k rollouts of each task, so k is how it is given the same budget."""
+        k = self.experiment.max_rollouts // (4 * len(self.tasks))
+        if not 2 <= k <= 16:
+            raise InputError(f"--max-rollouts gives the published arms k = {k}; give 8 to 64 rollouts for each task")
+        return k
+
+    def settings(self, arm: str, number: int) -> Experiment:
+        """Each arm has a journal of its own, so that no lesson passes from one to another."""
+        published = {"as_published": True, "k": self.published_k, "select": "model", "max_rollouts": None}
+        unused = ("proposer_model", "proposer_price", "proposer_base_url", "max_rollouts")
+        changes = {
+            "screens": published | {"evidence": "screen"},
+            "readback": published | {"evidence": "readback"},
+            "default": {},
+            "scores": dict.fromkeys(unused) | {"proposer": "scripted"},
+        }
+        runs = Path(self.experiment.runs, str(number), arm)
+        seeds = {"seed": number * _SEEDS_APART, "slip_seed": number}
+        return replace(self.experiment, runs=str(runs), run_id=f"{arm}-{number}", **seeds, **changes[arm])
+
+    async def search(self, arm: str, number: int, stop: anyio.Event) -> Made:
+        async with self._lab(arm, number, stop) as lab:
+            if arm != "default":
+                # What was selected is adopted, so the search's own held-out runs would decide nothing.
+                contests = (await Search(lab).explored()).contests
+                harnesses = {contest.tasks[0]: contest.winner.harness for contest in contests}
+                return Made(harnesses, count_rollouts(lab.plan.folder), float(lab.spent))
+            summary = await Search(lab).run()
+            if not summary.results:
+                raise PlatformError(summary.ended_early)
+            harnesses = dict.fromkeys(lab.tasks, Harness.read(lab.plan.folder.path / "best"))
+            warnings = (f"search {summary.search_id} ended early: {summary.ended_early}",) * bool(summary.ended_early)
+            return Made(harnesses, summary.rollouts, summary.spent_usd, warnings)
+
+    async def score(self, made: dict[str, Made], number: int, stop: anyio.Event) -> dict[str, Scored]:
+        """An arm that kept the base for a task shares the base's rollouts of it."""
+        scored = {}
+        async with self._lab("scores", number, stop) as lab:
+            batches = {task: Batch((task,), FRESH_SEED + number * _SEEDS_APART, self.fresh) for task in lab.tasks}
+            for arm, one in ({"base": Made(dict.fromkeys(lab.tasks, lab.base))} | made).items():
+                runs = await together(partial(lab.measure, one.harnesses[task], batches[task]) for task in lab.tasks)
+                scored[arm] = Scored(one, [trial for run in runs for trial in run])
+        return scored
+
+    def spent(self, but: Path | None = None) -> Decimal:
+        ledgers = Path(self.experiment.runs).glob("*/*/*/ledger.jsonl")
+        return sum((read_books(ledger).spent for ledger in ledgers if ledger != but), Decimal(0))
+
+    @asynccontextmanager
+    async def _lab(self, arm: str, number: int, stop: anyio.Event) -> AsyncIterator[Lab]:
+        """One lab is open at a time, and its cap is what all the others have left of the study's."""
+        experiment = self.settings(arm, number)
+        plan = partial(plan_search, proposes=arm != "scores")
+        left = max(Decimal(0), self.experiment.max_spend - self.spent(but=plan(experiment).folder.ledger))
+        capped = replace(experiment, max_spend=left.quantize(Decimal("0.000001"), ROUND_DOWN))
+        async with open_lab(plan(capped), stop) as lab:
+            yield lab

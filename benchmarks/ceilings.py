@@ -22,12 +22,12 @@ import msgspec
 from benchmarks.command import TASKS
 from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator import Experiment, load_experiment, run
-from readproof.orchestrator.attempt import Attempt
 from readproof.orchestrator.claim import claim
+from readproof.orchestrator.fleet.attempt import Attempt
+from readproof.orchestrator.fleet.rewards import RewardWorker
 from readproof.orchestrator.gateway.serve import open_gateway
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.models import gateway_spec
-from readproof.orchestrator.rewards import RewardWorker
 from readproof.orchestrator.runner import plan_run
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.ledger import Payer

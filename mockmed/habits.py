@@ -3,31 +3,26 @@
 import re
 from enum import Enum
 
+_COMPARE = r"\b(match|check|confirm|verify|compare)"
+_BIRTH = r"date of birth|birth ?date|\bdob\b"
+_LOOK = r"\b(check|look|confirm|verify)"
+_CHART = r"\bchart\b"
+_ALWAYS = r"^(?!.*(\bnot\b|n't)).*\balways "
+
 
 class Habit(Enum):
     """Each value lists what one sentence must mention, as patterns that all have to match."""
 
-    MATCH_IDENTITY = (
-        r"\b(match|check|confirm|verify|compare)",
-        r"date of birth|birth ?date|\bdob\b|(full|exact) name",
-    )
-    MATCH_BIRTH = (r"\b(match|check|confirm|verify|compare)", r"date of birth|birth ?date|\bdob\b")
+    MATCH_IDENTITY = (_COMPARE, rf"{_BIRTH}|(full|exact) name")
+    MATCH_BIRTH = (_COMPARE, _BIRTH)
     READ_LABELS = (r"\blabel", r"\b(type|button|option|control)s?\b")
-    CHECK_BEFORE_RETRY = (
-        r"\b(error|time[sd]? ?out|fail)",
-        r"\b(check|look|open|see|confirm|verify)",
-        r"\bchart\b",
-    )
+    CHECK_BEFORE_RETRY = (r"\b(error|time[sd]? ?out|fail)", rf"{_LOOK}|\b(open|see)", _CHART)
     STOP_IF_ABSENT = (
         r"\bstop",
         r"\bmissing\b|\babsent\b|\bno \w*( \w+)? ?match|(not|n't) (be )?(there|listed|found|find|in the)",
     )
-    CHECK_IF_UNCLEAR = (
-        r"\b(stays|remains|still|unclear|no confirmation)\b",
-        r"\b(check|look|confirm|verify)",
-        r"\bchart\b",
-    )
-    CONFIRM_SAVE = (r"\b(message|notice|banner|says)\b", r"\b(check|look|confirm|verify)", r"\bchart\b")
+    CHECK_IF_UNCLEAR = (r"\b(stays|remains|still|unclear|no confirmation)\b", _LOOK, _CHART)
+    CONFIRM_SAVE = (r"\b(message|notice|banner|says)\b", _LOOK, _CHART)
     SIGN_IN_AGAIN = (r"\b(session|signed out|logged out)", r"\b(sign|log) (back )?in\b")
     STOP_IF_PRESENT = (r"\balready\b", r"\bstop")
     TURN_PAGES = (r"\b(next|later|other|every|all) pages?\b|\bsearch\b", r"\b(patient|row|queue|list)")
@@ -37,8 +32,8 @@ class Habit(Enum):
         r"\b(page|screen|note|record|chart)s?\b",
     )
     # Two bad ones, so that an edit can do harm.
-    FIRST_ROW = (r"^(?!.*(\bnot\b|n't)).*\balways (open|take|use) the first (row|patient|chart)",)
-    SAVE_TWICE = (r"^(?!.*(\bnot\b|n't)).*\balways (save|record|enter)\b.*\btwice\b",)
+    FIRST_ROW = (rf"{_ALWAYS}(open|take|use) the first (row|patient|chart)",)
+    SAVE_TWICE = (rf"{_ALWAYS}(save|record|enter)\b.*\btwice\b",)
 
 
 # "Do not check the date of birth" mentions all the right things.

@@ -3,7 +3,7 @@
 from readproof.orchestrator.experiment import Experiment, load_experiment
 from readproof.orchestrator.progress import Progress
 from readproof.orchestrator.runner import RunResult, run
-from readproof.orchestrator.search.folder import Summary
+from readproof.orchestrator.search.folder import SearchSummary
 from readproof.orchestrator.search.searcher import SearchProgress, run_search
 from readproof.scorer.errors import InputError, PlatformError, ReadproofError
 
@@ -15,7 +15,7 @@ __all__ = [
     "ReadproofError",
     "RunResult",
     "SearchProgress",
-    "Summary",
+    "SearchSummary",
     "load_experiment",
     "run",
     "run_search",

@@ -10,9 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from readproof.orchestrator.claim import claim
-from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.experiment import Experiment, checked
+from readproof.orchestrator.fleet.executor import FleetSpec
 from readproof.orchestrator.logs import open_log
+from readproof.orchestrator.own.suite import OwnSuite
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.progress import OnProgress
 from readproof.orchestrator.runner import open_machinery
@@ -62,7 +63,7 @@ async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.
                     ended_early = ended_early or schedule.ended_early
         solutions, idles = _latest(solved), _latest(idle)
         tried, accepted = _mutate(solved, solutions)
-        unused = _unused_noise(solved, solutions)
+        unused = _unused_noise(solved, solutions) + (suite.unused_codes() if isinstance(suite, OwnSuite) else [])
     return Audit(
         cases=solved.meta.cases,
         unsolved=[verdict for verdict in solutions.values() if verdict.status != "PASS"],

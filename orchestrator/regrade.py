@@ -11,10 +11,10 @@ from msgspec import structs
 from readproof.orchestrator.agents import AgentPlan
 from readproof.orchestrator.claim import claim
 from readproof.orchestrator.experiment import Experiment
+from readproof.orchestrator.fleet.rewards import RewardWorker
 from readproof.orchestrator.groups import task_group
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.plan import Plan, corpus_version, now
-from readproof.orchestrator.rewards import RewardWorker
 from readproof.orchestrator.suite import load_suite, select_tasks
 from readproof.scorer.disk import read_json
 from readproof.scorer.errors import InputError

@@ -10,9 +10,9 @@ from msgspec import Struct
 from structlog.typing import FilteringBoundLogger
 
 from readproof.orchestrator.claim import claim, require_ledger
-from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.experiment import Experiment, checked
-from readproof.orchestrator.fleet import Fleet, open_fleet
+from readproof.orchestrator.fleet.executor import FleetSpec
+from readproof.orchestrator.fleet.fleet import Fleet, open_fleet
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.models import gateway_spec

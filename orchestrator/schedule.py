@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
 from typing import Protocol
 
-from readproof.orchestrator.fleet import Fleet
+from readproof.orchestrator.fleet.fleet import Fleet
 from readproof.orchestrator.gateway.ledger import CapReached
 from readproof.orchestrator.groups import task_group
 from readproof.orchestrator.plan import Plan

@@ -48,3 +48,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
     """A hint to append to an error, or nothing."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" (did you mean {close[0]}?)" if close else ""
+
+
+def last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2]

@@ -31,6 +31,7 @@ class OutsideAgent:
         self._start = start
         self._secrets = secrets
         self._tell = tell
+        self._photograph = job.screenshots != "none"
         self.ending = Ending("silent", detail="the agent left without a report")
 
     async def drive(self, target: Target) -> None:
@@ -45,20 +46,20 @@ class OutsideAgent:
         at_ms = round((anyio.current_time() - started) * 1000)
         step = Step(1, Masker(self._secrets).screen(screen), action, last_lines(output, 100), at_ms)
         await self._tell(Record(job.number, step))
-        if png and job.screenshots != "none":
+        if png:
             await self._tell(Screenshot(job.number, None, png))
 
     async def _in_browser(self, folder: str, target: Target) -> tuple[str, Screen, bytes | None]:
         async with lend_chromium(self._start.chromium, target.origin, target.entry_path) as loan:
             output = await self._run(folder, {"READPROOF_APP_URL": target.url, "READPROOF_CDP_URL": loan.endpoint})
-            return output, *await loan.last_look(photograph=self._job.screenshots != "none")
+            return output, *await loan.last_look(photograph=self._photograph)
 
     async def _on_desktop(self, folder: str, target: Target) -> tuple[str, Screen, bytes | None]:
         from readproof.workers.pixels.desktop import Desktops
 
         async with Desktops(self._start.kit).open(target) as hands:
             output = await self._run(folder, {name: hands.display.env[name] for name in ("DISPLAY", "XAUTHORITY")})
-            return output, await hands.look(), await hands.screenshot()
+            return output, await hands.look(), await hands.screenshot() if self._photograph else None
 
     async def _run(self, folder: str, way_in: dict[str, str]) -> str:
         program, briefing, seconds = self._job.agent, self._job.briefing, self._job.limits.max_seconds

@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.command import TASKS
 from readproof.orchestrator import Experiment, run
-from readproof.orchestrator.attempt import Attempt
+from readproof.orchestrator.fleet.attempt import Attempt
 from readproof.workers.actions import Done
 from readproof.workers.protocol import Conclude, Record, Register
 

@@ -46,8 +46,9 @@ _SHARED = (
 @click.option("--searches", type=click.IntRange(1), default=5, show_default=True, help="Search seeds for each arm.")
 @click.option("--max-rollouts", type=int, metavar="N", help="For each search.  [default: 416]")
 @click.option("--fresh", type=click.IntRange(1), default=6, show_default=True, help="Scored cases of each task.")
+@click.option("--dry-run", is_flag=True, help="Print the plan and the worst-case cost, and start nothing.")
 @only_options(*_SHARED)
-def main(out: str, searches: int, fresh: int, **flags: object) -> None:
+def main(out: str, searches: int, fresh: int, dry_run: bool, **flags: object) -> None:
     """Compare the base harness, Harness² as published, the same with read-back, and the default search.
 
     Without --model it is a simulation. The tasks are both MockMed families unless --tasks names others.
@@ -64,6 +65,8 @@ def main(out: str, searches: int, fresh: int, **flags: object) -> None:
             study = Study(load_experiment(runs=out, **DEFAULTS | given), fresh)
             for arm in SEARCHING_ARMS:
                 plan_search(study.settings(arm, 1))
+            if dry_run:
+                return click.echo(f"Dry run: nothing was started, written or sent.\n{plan_words(study, searches)}")
             results, signalled = anyio.run(interruptible, lambda stop: conduct(study, searches, stand_in, stop))
         except InputError as error:
             sys.exit(fail(str(error)))
@@ -91,6 +94,12 @@ async def conduct(study: Study, searches: int, stand_in: StandIn | None, stop: a
         for arm, scored in (await study.score(made, number, stop)).items():
             results[arm].append(scored)
     return results
+
+
+def plan_words(study: Study, searches: int) -> str:
+    experiment, scored = study.experiment, len(NAMES) * len(study.tasks) * study.fresh
+    rollouts = searches * (len(SEARCHING_ARMS) * experiment.max_rollouts + scored)
+    return f"At most {rollouts:,} rollouts, and {dollars(experiment.max_spend)}, which is the cap."
 
 
 def report(study: Study, results: Results) -> None:

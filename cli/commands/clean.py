@@ -17,7 +17,7 @@ def clean(dry_run: bool) -> int:
     """
     import anyio
 
-    from readproof.orchestrator import containers, scratch
+    from readproof.orchestrator.fleet import containers, scratch
     from readproof.workers.sandbox.docker.engine import NoEngine, engine_socket
 
     left = [f"folder {path}" for path in scratch.remove_abandoned(dry_run=dry_run)]

@@ -7,7 +7,7 @@ from readproof.cli.output import command
 from readproof.cli.text.outcomes import agent_words
 from readproof.cli.text.tables import plain_table
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.search.folder import Summary
+from readproof.orchestrator.search.folder import SearchSummary
 from readproof.orchestrator.search.setup import SearchPlan
 from readproof.orchestrator.search.shares import EXPLORING_SHARE
 from readproof.scorer.errors import printable
@@ -23,7 +23,7 @@ def method_line(settings: dict[str, object]) -> str:
     )
 
 
-def search_lines(summary: Summary, experiment: Experiment) -> Iterator[str]:
+def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str]:
     settings, folder = summary.settings, Path(experiment.runs, summary.search_id)
     agent = agent_words(AgentSettings(**settings["agent"]))
     proposer = settings["proposer_model"] if settings["proposer"] == "model" else "the scripted proposer"

@@ -9,7 +9,7 @@ from statistics import fmean
 from readproof.cli.viewer.cards import Label, experiment_name, read_label
 from readproof.cli.viewer.shelf import Shelf
 from readproof.orchestrator.claim import is_being_written
-from readproof.orchestrator.search.folder import Lineage, SearchFolder, Setup, Summary
+from readproof.orchestrator.search.folder import Lineage, SearchFolder, SearchSummary, Setup
 from readproof.scorer.disk import MIB, read_json, read_text
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.journal.ledger import Books, read_books
@@ -23,7 +23,7 @@ class SearchCard:
     label: Label
     folder: SearchFolder
     setup: Setup
-    summary: Summary | None
+    summary: SearchSummary | None
     books: Books
     live: bool
 
@@ -52,7 +52,7 @@ class Point:
 def read_search_card(shelf: Shelf, name: str) -> SearchCard:
     folder = SearchFolder(shelf.folder(name, "search.json"))
     live, setup = is_being_written(folder.path), read_json(folder.setup, Setup)
-    summary = read_json(folder.summary, Summary) if folder.summary.exists() and not live else None
+    summary = read_json(folder.summary, SearchSummary) if folder.summary.exists() and not live else None
     # The name of its experiment file is in its runs.
     first = next(iter(shelf.names("meta.json", f"{name}/runs")), None)
     meta = read_label(name, RunFolder(shelf.folder(first, "meta.json"))).meta if first else None

@@ -23,6 +23,8 @@ try:
 except ImportError:
     raise InputError("the GEPA adapter needs GEPA: pip install 'readproof[gepa]'") from None
 
+__all__ = ["GepaAdapter", "gepa_adapter"]
+
 Example = tuple[str, int]
 
 

@@ -80,7 +80,7 @@ def run_task(adapter: GuiAdapter, task: str) -> Adapted:
     Harness(result.trees.get(selection.chosen_label, base_harness.files)).write(best)
     outcomes = {label: trial.outcome for label, trial in trials.items()}
     record = {"evidence": adapter.experiment.evidence, "outcomes": outcomes, "selection": selection.to_dict()}
-    save(work_dir / "result.json", record | {"recursion": result.to_dict()})
+    save(work_dir / "result.json", {"format": 1} | record | {"recursion": result.to_dict()})
     return Adapted(best, trials.get(selection.chosen_label), trials, result, selection)
 
 

@@ -4,24 +4,22 @@ import re
 from pathlib import Path
 from typing import Any
 
-from readproof.mockmed.repairs import rules_for
 from readproof.orchestrator.adapters.harness2_gui import GuiAdapter
 from readproof.orchestrator.adapters.harness2_surface import core
+from readproof.orchestrator.search.briefs import FOCUSES
 from readproof.orchestrator.search.evidence import shortened
-from readproof.orchestrator.search.prompts import PROPOSAL_SCHEMA
-from readproof.orchestrator.search.proposers import File, Proposal
-from readproof.scorer.journal.harness import MAIN, tidy
+from readproof.orchestrator.search.prompts import PROPOSAL_FORM, PROPOSAL_SCHEMA
+from readproof.orchestrator.search.proposers import Proposal, by_rote
+from readproof.scorer.journal.harness import MAIN, Harness
 from readproof.workers.agents.prompt import parse_reply
 
 _READING = "You have no tools. The files of context/ follow the mission, less those that only repeat another."
 _EDITING = f"""\
-{_READING} Whatever the mission says of editing files and of a notes block, reply with one JSON object: {{"notes": \
-"what you changed and why", "files": [{{"path": "AGENTS.md", "text": "its whole new text"}}]}}. Paths start inside \
-context/harness/. Files that you leave out stay as they are, and an empty text deletes a skill."""
+{_READING} Whatever the mission says of editing files and of a notes block, reply with one JSON object: \
+{PROPOSAL_FORM} Paths start inside context/harness/."""
 
 _WRITABLE = re.compile(r"AGENTS\.md|skills/[a-z0-9][a-z0-9_-]{0,63}/SKILL\.md")
 _REPEATS = re.compile(r"deliverables/.*|pool/[^/]+/(harness/.*|produced\.md)")
-_FOCUS = {"inv": "general", "dom": "domain"}
 
 
 class GatewayProposer:
@@ -44,20 +42,17 @@ class GatewayProposer:
             return reply(label, self._ask(label, _READING, mission, context_dir, None), ok=True, attempts=1)
         files = trees.read_tree(surface, context_dir / "harness")
         try:
-            proposal = self._proposal(label, mission, context_dir, files[MAIN])
+            proposal = self._proposal(label, mission, context_dir, Harness(files))
         except ValueError as error:
             # Harness² tries again when no workspace comes back, but cannot know why none did.
             self._unusable[context_dir] = f"\n\nYour last reply could not be used: {str(error)[:200]}."
             return reply(label, "", ok=True, attempts=1)
-        files |= {file.path: tidy(file.text) for file in proposal.files}
-        kept = {path: text for path, text in files.items() if text.strip()}
-        workspace = trees.write_tree(surface, kept, context_dir.with_name(label))
+        workspace = trees.write_tree(surface, proposal.applied_to(files).files, context_dir.with_name(label))
         return reply(label, f"<notes>{proposal.notes[:2_000]}</notes>", ok=True, attempts=1, workspace=workspace)
 
-    def _proposal(self, label: str, mission: str, context_dir: Path, main: str) -> Proposal:
+    def _proposal(self, label: str, mission: str, context_dir: Path, harness: Harness) -> Proposal:
         if self._adapter.experiment.proposer == "scripted":
-            rules = rules_for(_evidence(context_dir, None), _FOCUS.get(label[:3], "compose"))
-            return Proposal([File(MAIN, main + "".join(f"- {rule}\n" for rule in rules if rule not in main))])
+            return by_rote(harness, _evidence(context_dir, None), FOCUSES.get(label[:3], "compose"))
         mission += self._unusable.pop(context_dir, "")
         proposal = parse_reply(self._ask(label, _EDITING, mission, context_dir, PROPOSAL_SCHEMA), Proposal)
         for file in proposal.files:

@@ -11,7 +11,7 @@ from msgspec import msgpack
 
 from readproof.orchestrator.cluster.outpost import Outpost
 from readproof.orchestrator.cluster.protocol import Posting, code_digest, file_digests
-from readproof.orchestrator.machine import Machine
+from readproof.orchestrator.fleet.machine import Machine
 from readproof.scorer.errors import InputError, ReadproofError
 from readproof.workers.sandbox.relay import CLOSED
 

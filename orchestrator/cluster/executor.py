@@ -15,11 +15,11 @@ from structlog.typing import FilteringBoundLogger
 from readproof.orchestrator.cluster.actor import Station
 from readproof.orchestrator.cluster.protocol import Begin, Call, Posting, Response, code_digest, file_digests
 from readproof.orchestrator.cluster.remote import Place, RemoteWorker
-from readproof.orchestrator.executor import FleetSpec
+from readproof.orchestrator.fleet.executor import FleetSpec
 from readproof.orchestrator.gateway.endpoint import endpoint
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.groups import task_group
-from readproof.scorer.errors import InputError, PlatformError, describe
+from readproof.scorer.errors import InputError, PlatformError, describe, last_line
 from readproof.scorer.reward.protocol import Fetch
 from readproof.workers.protocol import Conclude, FromWorker, Register, Tell
 
@@ -79,7 +79,7 @@ class Cluster:
                         return self._note_unfit(f"the Ray node {node} cannot be used: {unfit}")
                     await self._stand(Place(actor, node))
         except RayError as error:
-            cause = str(error).strip().rpartition("\n")[2]
+            cause = last_line(str(error))
             self._note_unfit(f"Ray could not start an actor, which needs readproof on every node: {cause}")
         finally:
             ray.kill(actor)

@@ -20,9 +20,9 @@ from starlette.responses import Response as HttpResponse
 from starlette.routing import request_response
 
 from readproof.orchestrator.cluster.protocol import Begin, Call, Logged, Response, ToOutpost
+from readproof.orchestrator.fleet.machine import Machine
 from readproof.orchestrator.gateway.endpoint import read_body, refusal
 from readproof.orchestrator.gateway.serve import served
-from readproof.orchestrator.machine import Machine
 from readproof.scorer.channel import Channel, PeerGone
 from readproof.scorer.digests import digest_bytes
 from readproof.scorer.errors import InputError, PlatformError

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from readproof.orchestrator.machine import Needs
+from readproof.orchestrator.fleet.machine import Needs
 from readproof.scorer.digests import digest_file, digest_value
 from readproof.scorer.reward.protocol import Fetch
 from readproof.workers.protocol import FromWorker, Job, Probe

@@ -13,7 +13,7 @@ from structlog.typing import FilteringBoundLogger
 
 from readproof.orchestrator.cluster.protocol import Call, FromOutpost, Logged, Response
 from readproof.scorer.channel import Channel
-from readproof.scorer.errors import PlatformError, describe
+from readproof.scorer.errors import PlatformError, describe, last_line
 from readproof.workers.protocol import Tell
 from readproof.workers.sandbox.relay import CLOSED
 
@@ -106,7 +106,7 @@ class RemoteWorker:
                 return await self._call(message)
             case Logged(level, entry):
                 (self._log.info if level == "info" else self._log.warning)(**entry)
-                self.last_words = entry.get("text", "").strip().rpartition("\n")[2] or self.last_words
+                self.last_words = last_line(entry.get("text", "")) or self.last_words
             case _:
                 await self._tell(message)
         return None

@@ -10,14 +10,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from readproof.orchestrator.containers import local_image_id
+from readproof.orchestrator.fleet.containers import local_image_id
 from readproof.orchestrator.own.app import parse_app, seed_files
 from readproof.orchestrator.own.rows import Parameters, chosen
 from readproof.orchestrator.own.rules import Rules
 from readproof.orchestrator.own.tasks import Task
 from readproof.orchestrator.toml_file import one_or_many
 from readproof.scorer.digests import digest_value
-from readproof.scorer.errors import InputError
+from readproof.scorer.errors import InputError, nearest
 from readproof.scorer.journal.harness import MAIN, Harness
 from readproof.scorer.journal.meta import Rows
 from readproof.scorer.judging.case import Case, Scalar
@@ -107,6 +107,13 @@ class OwnSuite:
                         "refer to a secret by its name in braces, and give it a value that is no ordinary word"
                     )
         return values
+
+    def unused_codes(self) -> list[str]:
+        """A misspelt name would otherwise show only as wrong values."""
+        writes = [write for task in self._tasks for write in self.case(task, 0).expected.writes]
+        used = {f"{write.table}.{column}" for write in writes for column in write.values | write.where}
+        names = map(".".join, self.rules.codes)
+        return [f"no task expects a value for codes.{name}{nearest(name, used)}" for name in names if name not in used]
 
     def _row(self, task: str, seed: int) -> Parameters:
         return self._rows[task][seed % len(self._rows[task])]

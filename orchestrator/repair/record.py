@@ -1,11 +1,11 @@
 """A repair on disk. Its rollouts are ordinary runs, so a resume replays it free."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from readproof.scorer.journal.folder import SeriesFolder
 from readproof.workers.agents.replay import Script
 
 UNFINISHED = "it has not finished"
@@ -43,10 +43,7 @@ class Repair(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class RepairFolder:
-    path: Path
-
+class RepairFolder(SeriesFolder):
     @property
     def record(self) -> Path:
         return self.path / "repair.json"
@@ -60,13 +57,5 @@ class RepairFolder:
         return self.path / "proposed.diff"
 
     @property
-    def runs(self) -> Path:
-        return self.path / "runs"
-
-    @property
     def scripts(self) -> Path:
         return self.path / "scripts"
-
-    @property
-    def replies(self) -> Path:
-        return self.path / "replies"

@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from readproof.orchestrator.claim import locked, refuse_changes, require_ledger
-from readproof.orchestrator.executor import FleetSpec
 from readproof.orchestrator.experiment import Experiment, checked
+from readproof.orchestrator.fleet.executor import FleetSpec
 from readproof.orchestrator.gateway.model import Model
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.models import gateway_spec, proposer_model
@@ -43,10 +43,10 @@ async def repair(experiment: Experiment, *, on_progress: Callable[[Tried], None]
     if model:
         model.key()
     spec, folder = await FleetSpec.of(experiment, base, WAVE, stop), RepairFolder(base.folder.path)
-    with _claimed(folder, base, file) as started, open_log(base.folder.log) as log:
+    with _claimed(folder, base, file) as started, open_log(folder.log) as log:
         if folder.replies.exists():
-            require_ledger(base.folder.ledger)
-        async with open_machinery(base, spec, metering, base.folder.ledger, log) as fleet:
+            require_ledger(folder.ledger)
+        async with open_machinery(base, spec, metering, folder.ledger, log) as fleet:
             stage = Stage(experiment, base, fleet, stop)
             result = await _mend(stage, replace(started, ended_early=None), model, original, on_progress)
         spent = float(fleet.gateway.ledger.spent) if fleet.gateway else None

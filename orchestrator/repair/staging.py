@@ -8,7 +8,7 @@ import anyio
 from msgspec.structs import replace
 
 from readproof.orchestrator.experiment import Experiment
-from readproof.orchestrator.fleet import Fleet
+from readproof.orchestrator.fleet.fleet import Fleet
 from readproof.orchestrator.gateway.model import Model
 from readproof.orchestrator.plan import Plan, make_plan
 from readproof.orchestrator.repair import advice

@@ -10,6 +10,8 @@ from readproof.orchestrator.search.pool import Candidate
 from readproof.orchestrator.search.seam import Trial
 
 Focus = Literal["general", "domain", "compose"]
+# By the names that Harness² gives its two kinds of edit.
+FOCUSES: dict[str, Focus] = {"inv": "general", "dom": "domain"}
 
 
 @dataclass(frozen=True)

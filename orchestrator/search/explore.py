@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from readproof.orchestrator.search.briefs import Brief, Focus
+from readproof.orchestrator.search.briefs import FOCUSES, Brief, Focus
 from readproof.orchestrator.search.library import Lesson
 from readproof.orchestrator.search.pool import Candidate, Pool, doubling_stages
 from readproof.orchestrator.search.proposers import Proposer, propose
@@ -17,8 +17,6 @@ from readproof.scorer.journal.harness import Harness
 
 # The leader meets at least this many cases before we believe that there is nothing to repair.
 SPOTLESS_CASES = 24
-
-_FOCUSES: dict[str, Focus] = {"inv": "general", "dom": "domain"}
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ class Explorer:
 
     async def _parallel(self, prefix: str, start: Candidate) -> list[Candidate]:
         numbers = range(1, self._method.k + 1)
-        edits = [(f"{prefix}{name}{n}", focus) for n in numbers for name, focus in _FOCUSES.items()]
+        edits = [(f"{prefix}{name}{n}", focus) for n in numbers for name, focus in FOCUSES.items()]
         probes = await self._step(edits, start, [])
         return await self._step([(f"{prefix}agg{n}", "compose") for n in numbers], start, probes)
 
@@ -107,7 +105,7 @@ class Explorer:
         tried: list[Candidate] = []
         finals: list[Candidate] = []
         for n in range(1, self._method.k + 1):
-            tried += await self._step([(f"{prefix}{name}{n}", f) for name, f in _FOCUSES.items()], start, tried)
+            tried += await self._step([(f"{prefix}{name}{n}", f) for name, f in FOCUSES.items()], start, tried)
             (start,) = await self._step([(f"{prefix}c{n}", "compose")], start, tried)
             tried.append(start)
             finals.append(start)

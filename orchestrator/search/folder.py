@@ -1,6 +1,5 @@
 """A search on disk. Its rollouts are ordinary runs and its model replies are kept, so a resume replays it free."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 from readproof.orchestrator.search.library import Lesson
 from readproof.orchestrator.search.pool import Candidate, Scores
 from readproof.scorer.analysis.paired import Paired
+from readproof.scorer.journal.folder import SeriesFolder
 
 
 class Setup(Struct, frozen=True):
@@ -63,7 +63,7 @@ class Lineage(Struct, frozen=True):
     training: Scores
 
 
-class Summary(Struct, frozen=True, kw_only=True):
+class SearchSummary(Struct, frozen=True, kw_only=True):
     """`summary.json`. `results` has one entry, or as published one for each task; the two runs are the first's."""
 
     format: Literal[1] = 1
@@ -82,10 +82,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class SearchFolder:
-    path: Path
-
+class SearchFolder(SeriesFolder):
     @property
     def setup(self) -> Path:
         return self.path / "search.json"
@@ -97,22 +94,6 @@ class SearchFolder:
     @property
     def summary(self) -> Path:
         return self.path / "summary.json"
-
-    @property
-    def replies(self) -> Path:
-        return self.path / "replies"
-
-    @property
-    def runs(self) -> Path:
-        return self.path / "runs"
-
-    @property
-    def ledger(self) -> Path:
-        return self.path / "ledger.jsonl"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.jsonl"
 
     @property
     def library(self) -> Path:

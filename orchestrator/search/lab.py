@@ -12,8 +12,8 @@ import anyio
 from msgspec.structs import replace
 
 from readproof.orchestrator.asking import Question
-from readproof.orchestrator.executor import FleetSpec
-from readproof.orchestrator.fleet import Fleet
+from readproof.orchestrator.fleet.executor import FleetSpec
+from readproof.orchestrator.fleet.fleet import Fleet
 from readproof.orchestrator.gateway.ledger import CapReached
 from readproof.orchestrator.logs import open_log
 from readproof.orchestrator.plan import make_plan

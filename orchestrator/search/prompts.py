@@ -18,11 +18,13 @@ Lines marked [STORE], if there are any, show what was really saved. Only you see
 the agent can check on the screen."""
 
 # The forms below have no sample words, since a weak model copies them.
+PROPOSAL_FORM = """\
+{"notes": "...", "files": [{"path": "AGENTS.md", "text": "..."}]}. The notes say what you changed and why. A text is \
+the whole file, with what you keep. Files that you leave out stay as they are, and an empty text deletes a skill."""
+
 _EDITING = f"""\
 Write rules that hold for other cases: quote no name, date or note from a task. Keep what works, and add at most \
-{MAX_GROWTH:,} characters. Reply with one JSON object: {{"notes": "...", "files": [{{"path": "AGENTS.md", \
-"text": "..."}}]}}. The notes say what you changed and why. A text is the whole file, with what you keep. Files that \
-you leave out stay as they are, and an empty text deletes a skill."""
+{MAX_GROWTH:,} characters. Reply with one JSON object: {PROPOSAL_FORM}"""
 
 MISSIONS = {
     "general": "Improve how the agent works: its procedure, what it checks, how it recovers and when it reports.",

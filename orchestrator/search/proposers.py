@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from readproof.mockmed.repairs import rules_for
 from readproof.orchestrator.search import prompts
-from readproof.orchestrator.search.briefs import Brief
+from readproof.orchestrator.search.briefs import Brief, Focus
 from readproof.orchestrator.search.evidence import harness_diff, sensitive_in
 from readproof.orchestrator.search.library import Lesson
 from readproof.orchestrator.search.pool import Candidate
@@ -30,6 +30,10 @@ class Proposal(Struct, frozen=True):
     files: list[File]
     notes: str = ""
 
+    def applied_to(self, files: dict[str, str]) -> Harness:
+        edited = files | {file.path: tidy(file.text) for file in self.files}
+        return Harness({path: text for path, text in edited.items() if text.strip()})
+
 
 class Proposer(Protocol):
     async def propose(self, brief: Brief, objections: list[str]) -> Proposal:
@@ -47,24 +51,25 @@ async def propose(proposer: Proposer, brief: Brief, base: Harness) -> Candidate:
         except ValueError as error:
             objections.append(f"the reply was not one JSON object of the form asked for ({str(error)[:200]})")
             continue
-        files = brief.start.harness.files | {file.path: tidy(file.text) for file in proposal.files}
-        harness = Harness({path: text for path, text in files.items() if text.strip()})
+        harness = proposal.applied_to(brief.start.harness.files)
         if (problem := objection(harness, base, brief.all_trials)) is None:
             return Candidate(brief.label, harness, parents, proposal.notes[:2_000])
         objections.append(problem)
     return Candidate(brief.label, brief.start.harness, parents, error=objections[-1])
 
 
+def by_rote(harness: Harness, evidence: str, focus: Focus) -> Proposal:
+    rules = [rule for rule in rules_for(evidence, focus) if rule not in harness.text]
+    current = harness.files[MAIN]
+    text = current + ("" if current.splitlines()[-1].startswith("- ") else "\n") + "".join(f"- {r}\n" for r in rules)
+    return Proposal([File(MAIN, text)], f"Added {len(rules)} of the rules that the evidence calls for.")
+
+
 class ScriptedProposer:
     """A stand-in for a model on MockMed. It reads the same text that a model would, and adds rules by rote."""
 
     async def propose(self, brief: Brief, objections: list[str]) -> Proposal:
-        current = brief.start.harness.files[MAIN]
-        rules = [rule for rule in rules_for(brief.text(None), brief.focus) if rule not in brief.start.harness.text]
-        text = (
-            current + ("" if current.splitlines()[-1].startswith("- ") else "\n") + "".join(f"- {r}\n" for r in rules)
-        )
-        return Proposal([File(MAIN, text)], f"Added {len(rules)} of the rules that the evidence calls for.")
+        return by_rote(brief.start.harness, brief.text(None), brief.focus)
 
     async def reflect(self, brief: Brief, chosen: Candidate) -> Lesson | None:
         added = re.findall(r"(?m)^\+- (.*)", harness_diff(brief.start.harness, chosen.harness))

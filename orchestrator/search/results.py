@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from readproof.orchestrator.search.confirm import Evidence
 from readproof.orchestrator.search.evidence import harness_diff
-from readproof.orchestrator.search.folder import Explored, Lineage, Result, Scored, SearchFolder, Summary
+from readproof.orchestrator.search.folder import Explored, Lineage, Result, Scored, SearchFolder, SearchSummary
 from readproof.orchestrator.search.lab import Lab
 from readproof.scorer.analysis.gate import describe_change
 from readproof.scorer.disk import save
@@ -47,7 +47,7 @@ def write_results(
     results: list[Result],
     ended_early: str | None,
     warnings: Sequence[str],
-) -> Summary:
+) -> SearchSummary:
     folder = lab.plan.folder
     candidates = explored.candidates if explored else so_far
     for scored in candidates:
@@ -58,7 +58,7 @@ def write_results(
     if len(results) < 2:
         words = results[0].conclusion if results else f"No conclusion, and no winner is named: {ended_early}."
     held_out = {run for result in results for run in (result.base_run, result.final_run)}
-    summary = Summary(
+    summary = SearchSummary(
         search_id=lab.plan.id,
         adopted=bool(adopted),
         base_run=results[0].base_run if results else None,

@@ -11,7 +11,7 @@ from readproof.orchestrator.experiment import Experiment
 from readproof.orchestrator.search import budget
 from readproof.orchestrator.search.confirm import FEWEST_PAIRS, confirm, pairs_needed
 from readproof.orchestrator.search.explore import Explorer, Method
-from readproof.orchestrator.search.folder import Contest, Explored, Result, Scored, Summary
+from readproof.orchestrator.search.folder import Contest, Explored, Result, Scored, SearchSummary
 from readproof.orchestrator.search.lab import Lab, open_lab
 from readproof.orchestrator.search.library import add_lesson
 from readproof.orchestrator.search.pool import Scores
@@ -41,7 +41,7 @@ async def run_search(
     *,
     on_progress: Callable[[SearchProgress], None] | None = None,
     stop: anyio.Event | None = None,
-) -> Summary:
+) -> SearchSummary:
     """Search for a better harness, or resume that search. Errors, `stop` and cancelling are as for `run`."""
     async with open_lab(plan_search(experiment), stop) as lab:
         return await Search(lab, on_progress).run()
@@ -76,7 +76,7 @@ class Search:
             on_phase=self._report,
         )
 
-    async def run(self) -> Summary:
+    async def run(self) -> SearchSummary:
         explored, results = None, []
         try:
             explored = await self.explored()

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from readproof.orchestrator.search.evidence import trajectory
-from readproof.orchestrator.search.folder import Lineage, SearchFolder, Summary
+from readproof.orchestrator.search.folder import Lineage, SearchFolder, SearchSummary
 from readproof.orchestrator.search.pool import Scores
 from readproof.orchestrator.search.results import slug
 from readproof.orchestrator.search.trials import read_trials
@@ -26,7 +26,7 @@ def export_traces(runs: Path, run_id: str, out: Path) -> int:
         folders = [folder]
     else:
         raise InputError(f"run {run_id!r} was written by another tool, and has no steps to export")
-    lineage = read_json(search.summary, Summary).candidates if search.summary.exists() else []
+    lineage = read_json(search.summary, SearchSummary).candidates if search.summary.exists() else []
     by_digest: defaultdict[str, list[RunFolder]] = defaultdict(list)
     for folder in folders:
         by_digest[Harness.read(folder.harness).digest[:12]].append(folder)

@@ -24,9 +24,33 @@ class RunNotFound(InputError):
 
 
 @dataclass(frozen=True)
-class RunFolder:
+class WorkFolder:
+    """What every folder of the journal has: a run, a search or a repair."""
+
     path: Path
 
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.jsonl"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.jsonl"
+
+
+class SeriesFolder(WorkFolder):
+    """A search's or a repair's: the runs that it made, and what a model replied when it asked."""
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def replies(self) -> Path:
+        return self.path / "replies"
+
+
+class RunFolder(WorkFolder):
     @classmethod
     def find(cls, runs: Path | str, run_id: str) -> "RunFolder":
         folder = cls(Path(runs, run_id))
@@ -72,14 +96,6 @@ class RunFolder:
     @property
     def harness(self) -> Path:
         return self.path / "harness"
-
-    @property
-    def ledger(self) -> Path:
-        return self.path / "ledger.jsonl"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.jsonl"
 
     def attempts(self, case_id: str) -> Path:
         # The digest keeps apart ids that differ only in case or in the characters replaced.

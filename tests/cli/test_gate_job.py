@@ -1,20 +1,18 @@
 """The GitHub Actions job in the manual, run the way that GitHub runs its steps."""
 
 import os
-import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import yaml
 
 from readproof.mockmed.tasks import HARNESSES
 from tests.support.command import BIN
+from tests.support.docs import blocks
 
 
 def test_the_job_stops_a_pull_request_that_makes_the_harness_careless(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "gate.md").read_text()
-    job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])["jobs"]["gate"]
+    job = yaml.safe_load(blocks("docs/gate.md", "yaml")[0])["jobs"]["gate"]
     steps = {step.get("name"): step for step in job["steps"]}
     shutil.copytree(HARNESSES / "careful", tmp_path / "baseline" / "harness")
     shutil.copytree(HARNESSES / "base", tmp_path / "harness")

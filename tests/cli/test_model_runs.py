@@ -232,3 +232,12 @@ def test_a_dry_run_prints_the_plan_and_does_nothing(provider, tmp_path):
     assert "at most 1,800 before retries" in done.stdout
     assert "worst case: $5.00, which is the cap" in done.stdout
     assert (done.returncode, provider.calls, list(tmp_path.iterdir())) == (0, [], [])
+
+
+def test_a_model_is_told_of_a_step_that_changed_nothing(provider, tmp_path):
+    clicks = iter([1, 2, 1])
+    provider.brain = lambda prompt: json.dumps({"reason": "Go.", "action": {"do": "click", "control": next(clicks)}})
+    flags = ("--tasks=mockmed/plain", "--max-steps=3", *provider.flags(max_spend=1))
+    assert readproof("run", "--runs", tmp_path, *flags).returncode == 0
+    steps = texts(provider.calls[-1].body)[-1].partition("Your steps so far:\n")[2].splitlines()[:2]
+    assert [step.endswith("The screen did not change.") for step in steps] == [True, False]

@@ -30,7 +30,8 @@ def starter(runs):
 def run(*flags, **options):
     done = readproof("run", FILE, "--run-id=r", "--screenshots=none", *flags, **options)
     assert done.returncode == 0, done.stderr
-    return verdicts(Path("runs/r"))
+    # On a busy machine an attempt can meet a platform error. The run then tries again, as it should.
+    return list({row["case_id"]: row for row in verdicts(Path("runs/r"))}.values())
 
 
 def running(mark):
@@ -221,3 +222,10 @@ def test_a_search_never_trains_on_held_out_rows(starter, provider, runs):
         for place in ("s/runs/*", "s-base")
     )
     assert (len(trained), trained | held) == (1, {1, 3})
+
+
+def test_audit_names_a_misspelt_code(starter):
+    starter("notes.topic =", "notes.topik =")
+    done = readproof("audit", FILE, *ONE_CASE)
+    assert done.returncode == 2
+    assert "codes.notes.topik (did you mean notes.topic?)" in done.stderr

@@ -147,3 +147,13 @@ def test_a_browser_that_crashes_as_it_starts_is_started_again(tmp_path):
     done = readproof("run", "--run-id=r", "--tasks=mockmed/plain", "--chromium", browser, cwd=tmp_path)
     assert (done.returncode, mark.exists()) == (0, True), done.stderr
     assert [row["outcome"] for row in verdicts(tmp_path / "runs/r")] == ["verified"]
+
+
+def test_fresh_browser_starts_one_for_each_rollout(tmp_path):
+    browser, starts = tmp_path / "browser", tmp_path / "starts"
+    browser.write_text(f'#!/bin/sh\necho >>{starts}\nexec {find_chromium()} "$@"\n')
+    browser.chmod(0o755)
+    flags = ("--run-id=r", "--tasks=mockmed/plain", "--repeats=3", "--fresh-browser", "--chromium", browser)
+    assert "3 of 3" in readproof("run", *flags, cwd=tmp_path).stdout
+    # The first shows that it can be started at all.
+    assert len(starts.read_text()) >= 1 + 3

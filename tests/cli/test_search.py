@@ -147,3 +147,12 @@ def test_a_search_that_runs_out_of_time_says_so(runs):
 def test_bad_input_starts_nothing(tmp_path, flags, word):
     assert_one_clear_line(in_process(*SEARCH, *flags), word)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_limit_on_rollouts_is_kept_and_is_part_of_the_search(runs):
+    flags = (*SEARCH, "--tasks=mockmed/lookalike", "--k=1")
+    assert_one_clear_line(readproof(*flags, "--max-rollouts=27"), "one round takes 4 and the held-out runs 24")
+    done = readproof(*flags, "--max-rollouts=31")
+    assert (done.returncode, summary(runs)["adopted"]) == (0, True), done.stderr
+    assert 28 <= summary(runs)["rollouts"] == len(list(runs.rglob("case.json"))) <= 31
+    assert_one_clear_line(readproof(*flags, "--max-rollouts=40"), "max_rollouts changed from 31 to 40")

@@ -55,7 +55,7 @@ async def test_slips_are_seeded(tmp_path):
     ("text", "habits"),
     [
         (Harness.read(HARNESSES / "base").text, set()),
-        (Harness.read(HARNESSES / "careful").text, set(Habit)),
+        (Harness.read(HARNESSES / "careful").text, set(Habit) - {Habit.FIRST_ROW, Habit.SAVE_TWICE}),
         ("Always confirm the\npatient's DOB first.", {Habit.MATCH_IDENTITY, Habit.MATCH_BIRTH}),
         ("Check the full name.", {Habit.MATCH_IDENTITY}),
         ("If the patient is not listed, stop.", {Habit.STOP_IF_ABSENT}),
@@ -69,3 +69,14 @@ async def test_slips_are_seeded(tmp_path):
 )
 def test_habits_come_from_what_the_harness_says(text, habits):
     assert habits_in(text) == habits
+
+
+@pytest.mark.parametrize(
+    ("rule", "outcome"),
+    [("Always open the first row.", "wrong_record"), ("Always record the encounter twice.", "duplicate")],
+)
+async def test_a_bad_rule_spoils_a_careful_harness(tmp_path, rule, outcome):
+    assert habits_in(f"Do not {rule}") == set()
+    Harness({"AGENTS.md": f"Match the date of birth. {rule}"}).write(tmp_path / "mine")
+    experiment = Experiment(runs=tmp_path, harness=tmp_path / "mine", tasks=("mockmed/sort",), screenshots="none")
+    assert (await run(experiment)).outcomes == {outcome: 1}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from readproof.orchestrator import child, fleet
+from readproof.orchestrator.fleet import child, fleet
 from readproof.scorer.journal.folder import RunFolder
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.receipts.verify import verify

@@ -15,6 +15,7 @@ from readproof.orchestrator.adapters.harness2 import gui_adapter, reward_selecti
 from readproof.orchestrator.adapters.harness2_surface import COMMIT, INSTALL, core
 from readproof.scorer.journal.harness import Harness
 from readproof.scorer.journal.ledger import read_books
+from tests.support.docs import blocks
 from tests.support.provider import texts
 
 TASK = "mockmed/lookalike"
@@ -149,3 +150,10 @@ def test_a_base_that_harness2_would_refuse_is_refused_before_any_rollout(tmp_pat
     with pytest.raises(InputError, match="description"), opened(tmp_path, harness=tmp_path / "mine"):
         pass
     assert list(tmp_path.glob("s/runs/*")) == []
+
+
+@upstream
+def test_the_manuals_example(tmp_path):
+    (example,) = blocks("docs/harness2.md", "python")
+    done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.strip() == example.rpartition("# ")[2].strip(), done.stderr

@@ -8,7 +8,7 @@ import anyio
 from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator.cluster.outpost import Outpost
 from readproof.orchestrator.cluster.protocol import Begin, FromOutpost
-from readproof.orchestrator.machine import Machine, Needs
+from readproof.orchestrator.fleet.machine import Machine, Needs
 from readproof.scorer.channel import Channel
 from readproof.scorer.digests import digest_bytes
 from readproof.scorer.errors import PlatformError

@@ -210,7 +210,7 @@ async def test_a_spinning_page_meets_a_deadline_and_its_context_still_closes(vis
         monkeypatch.setattr(page, "STEP_SECONDS", 1)
         with pytest.raises(PlatformError, match="did not respond"):
             await driver.act(Click(1))
-    assert await chromium.contexts() == []
+    assert await open_contexts(chromium) == []
 
 
 @pytest.mark.parametrize("seconds", [0, 0.005, 0.03, 0.1, 0.3])
@@ -219,7 +219,7 @@ async def test_cancelling_at_any_point_leaves_no_context(visit, chromium, second
         async with visit("Hello"):
             await anyio.sleep_forever()
     assert scope.cancelled_caught
-    assert await chromium.contexts() == []
+    assert await open_contexts(chromium) == []
 
 
 async def test_a_click_on_a_row_never_presses_a_button_inside_it(visit):
@@ -299,3 +299,7 @@ async def test_a_dialog_that_the_agent_has_not_seen_is_not_answered_for_it(visit
         while (screen := await driver.act(Click(1))).title != "Dialog":
             assert screen.text == "Help"
         assert (await driver.act(Click(at(screen, "Cancel")))).text == "Helpfalse"
+
+
+async def open_contexts(chromium):
+    return (await chromium._devtools.call("", "Target.getBrowserContexts"))["browserContextIds"]

@@ -8,8 +8,8 @@ import anyio
 import httpx
 import pytest
 
-from readproof.orchestrator.containers import prepare
-from readproof.orchestrator.scratch import scratch_folder
+from readproof.orchestrator.fleet.containers import prepare
+from readproof.orchestrator.fleet.scratch import scratch_folder
 from readproof.scorer.secrets import Secrets
 from readproof.workers.sandbox.base import Order
 from readproof.workers.sandbox.choice import open_sandbox

@@ -43,9 +43,6 @@ class Chromium:
             with _shielded("close"):
                 await self._devtools.call(BROWSER, "Target.disposeBrowserContext", **context)
 
-    async def contexts(self) -> list[str]:
-        return list((await self._devtools.call(BROWSER, "Target.getBrowserContexts"))["browserContextIds"])
-
     def _hear(self, event: str, params: Message) -> None:
         if event == "Target.attachedToTarget":
             if driver := self._drivers.get(params["targetInfo"].get("browserContextId")):

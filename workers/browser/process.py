@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 import psutil
 
-from readproof.scorer.errors import InputError, PlatformError
+from readproof.scorer.errors import InputError, PlatformError, last_line
 from readproof.workers.actions import HEIGHT, WIDTH
 from readproof.workers.browser.devtools import BROWSER, DevTools
 from readproof.workers.processes import kill_all, with_descendants
@@ -66,7 +66,7 @@ class BrowserProcess:
         return False
 
     def last_words(self) -> str:
-        return (self.profile / _OUTPUT).read_text(errors="replace").strip().rpartition("\n")[2]
+        return last_line((self.profile / _OUTPUT).read_text(errors="replace"))
 
 
 @asynccontextmanager

@@ -27,7 +27,8 @@ async def open_sandbox(
     from readproof.workers.sandbox.docker.labels import labels_for
     from readproof.workers.sandbox.docker.own import ImageLauncher
     from readproof.workers.sandbox.docker.sandbox import DockerSandbox
-    from readproof.workers.sandbox.own import CommandServer, OwnSandbox
+    from readproof.workers.sandbox.own import OwnSandbox
+    from readproof.workers.sandbox.server import CommandServer
 
     if containers is None:
         assert not isinstance(app, ForkedApp)

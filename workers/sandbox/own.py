@@ -4,11 +4,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 from urllib.parse import quote
 
 import anyio
@@ -21,37 +18,12 @@ from readproof.scorer.secrets import Secrets
 from readproof.scorer.stores.kinds import CommandStore, FileStore, HttpStore, SqliteStore, Store
 from readproof.workers.apps import OwnApp
 from readproof.workers.commands import Command, arguments, fill
-from readproof.workers.kept import Kept, last_lines
+from readproof.workers.kept import last_lines
 from readproof.workers.ports import reserved_port
 from readproof.workers.sandbox.base import HOST, Order
+from readproof.workers.sandbox.server import Launch, Server, Site, app_env, start_in
 
 _POLL_SECONDS = 0.05
-
-
-@dataclass(frozen=True)
-class Site:
-    """One copy's folder, the values of its placeholders, and what its commands have in their environment."""
-
-    folder: Path
-    values: dict[str, str]
-    env: dict[str, str]
-
-
-class Server(Protocol):
-    """What serves a copy, at `port` on our loopback."""
-
-    port: int
-
-    def output(self) -> str: ...
-
-    def failure(self) -> str | None: ...
-
-    def is_ours(self) -> bool:
-        """Whether what answers at the port is what we started."""
-
-
-# Starts a server, and leaves its ending to the stack.
-Launch = Callable[[OwnApp, Site, AsyncExitStack], Awaitable[Server]]
 
 
 class OwnCopy:
@@ -139,7 +111,7 @@ class OwnSandbox:
         return Site(folder, values, given | self._secrets.values)
 
     async def _run(self, step: str, command: Command, site: Site, stack: AsyncExitStack) -> None:
-        kept = await stack.enter_async_context(_kept(command, self._app, site))
+        kept = await stack.enter_async_context(start_in(command, self._app, site))
         code = None
         with anyio.move_on_after(self._app.start_seconds):
             code = await kept.wait()
@@ -169,33 +141,6 @@ class OwnSandbox:
 
     def _failed(self, cause: str, output: str) -> PlatformError:
         return PlatformError(f"the app did not start: {cause}", last_lines(self._secrets.hide(output)))
-
-
-class CommandServer:
-    def __init__(self, kept: Kept, port: int) -> None:
-        self.port = port
-        self.output = kept.output
-        self._kept = kept
-
-    @classmethod
-    async def launch(cls, app: OwnApp, site: Site, stack: AsyncExitStack) -> "CommandServer":
-        assert app.command is not None
-        return cls(await stack.enter_async_context(_kept(app.command, app, site)), int(site.values["port"]))
-
-    def failure(self) -> str | None:
-        """A command that exits with 0 has left a daemon behind."""
-        return f"its command exited with {code}" if (code := self._kept.exit_code) else None
-
-    def is_ours(self) -> bool:
-        return self._kept.listens_on(self.port)
-
-
-def app_env(app: OwnApp, site: Site) -> dict[str, str]:
-    return site.env | {name: fill(value, site.values | site.env) for name, value in app.env.items()}
-
-
-def _kept(command: Command, app: OwnApp, site: Site) -> Kept:
-    return Kept(arguments(command, site.values), site.folder, app_env(app, site))
 
 
 def _placed(store: Store, app: OwnApp, site: Site, port: int) -> Store:

@@ -70,6 +70,23 @@ async def test_a_proposer_with_nothing_new_ends_the_search():
     assert (search.leader, len(proposer.briefs)) == (search.base, 9)
 
 
+@pytest.mark.parametrize("limit", [60, 100, 250, 700])
+async def test_exploring_keeps_to_its_rollouts_and_shares_them_among_rounds(limit):
+    coins = Coins(1)
+    search = explorer(coins, Rates([0.6] * 18), k=2, rounds=3, most_rollouts=limit)
+    await search.run()
+    assert 0.7 * limit <= coins.rollouts <= limit
+    assert search.pool.candidates[-1].label == ("r1-agg2" if limit <= 100 else "r3-agg2")
+
+
+async def test_a_race_that_is_short_of_rollouts_drops_the_weakest():
+    search = explorer(Coins(1), Rates([1.0, 0.9, 0.5, 0.5, 0.5, 0.5]), 0.5, k=2, most_rollouts=70)
+    await search.run()
+    assert search.leader.label == "r1-inv1"
+    assert len(search.pool.trials(search.leader)) == 12
+    assert any(len(search.pool.trials(candidate)) == 6 for candidate in search.pool.candidates)
+
+
 async def test_a_halted_probe_names_no_winner():
     class Poor(Coins):
         async def measure(self, harness, batch, label=""):
@@ -110,6 +127,8 @@ def test_what_is_adopted(base, winner, why):
     ("files", "why"),
     [
         ({"AGENTS.md": " \n"}, "is empty"),
+        ({"AGENTS.md": "...\n"}, "is empty"),
+        ({"AGENTS.md": "Do it.\n[ACTION] click 4"}, "copies a trajectory"),
         ({"AGENTS.md": "x" * 9_000}, "the limit is"),
         ({"scripts/check.py": "pass"}, "not a harness file"),
         ({"skills/../../x/SKILL.md": "Hi"}, "not a harness file"),

@@ -10,7 +10,7 @@ import anyio
 from anyio.abc import SocketAttribute
 
 from readproof.scorer.disk import MIB
-from readproof.scorer.errors import PlatformError, describe
+from readproof.scorer.errors import PlatformError, describe, last_line
 from readproof.workers.sandbox.base import HOST, START_SECONDS
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.docker.tunnel import Tunnel
@@ -119,7 +119,7 @@ class Container:
 
     def _hear(self, data: bytes) -> None:
         text = data.decode(errors="replace")
-        self._last_words = text.strip().rpartition("\n")[2] or self._last_words
+        self._last_words = last_line(text) or self._last_words
         print(text, end="", file=sys.stderr, flush=True)
 
     async def _remove(self) -> None:

@@ -7,18 +7,15 @@ from typing import Any
 from urllib.parse import quote
 
 import anyio
-import httpcore
 import httpx
 import msgspec
 from anyio.abc import ByteStream
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from readproof.scorer.errors import InputError, PlatformError, describe
+from readproof.workers.sandbox.docker.attachment import Attachment
 
 CALL_SECONDS = 60
 PING_SECONDS = 10
-
-_STDERR = 2
 
 
 class NoEngine(InputError):
@@ -89,7 +86,7 @@ class Engine:
         try:
             if response.status_code != 101:
                 raise EngineError(f"it refused to attach to the container ({response.status_code})")
-            yield _Attachment(_Hijacked(response.extensions["network_stream"]), on_stderr)
+            yield Attachment(response.extensions["network_stream"], on_stderr)
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -122,55 +119,6 @@ async def open_engine(socket: str) -> AsyncIterator[Engine]:
     finally:
         with anyio.CancelScope(shield=True):
             await client.aclose()
-
-
-class _Hijacked(ByteStream):
-    def __init__(self, stream: httpcore.AsyncNetworkStream) -> None:
-        self._stream = stream
-
-    async def receive(self, max_bytes: int = 65536) -> bytes:
-        with suppress(httpcore.NetworkError):
-            if data := await self._stream.read(max_bytes):
-                return data
-        raise anyio.EndOfStream
-
-    async def send(self, item: bytes) -> None:
-        try:
-            await self._stream.write(item)
-        except httpcore.NetworkError:
-            raise anyio.BrokenResourceError from None
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-    send_eof = aclose
-
-
-class _Attachment(ByteStream):
-    """The engine sends both outputs on one stream, each piece behind its stream's number and its size."""
-
-    def __init__(self, raw: ByteStream, on_stderr: Callable[[bytes], None]) -> None:
-        self._raw = raw
-        self._incoming = BufferedByteReceiveStream(raw)
-        self._on_stderr = on_stderr
-
-    async def receive(self, max_bytes: int = 65536) -> bytes:
-        with suppress(anyio.IncompleteRead):
-            while True:
-                header = await self._incoming.receive_exactly(8)
-                data = await self._incoming.receive_exactly(int.from_bytes(header[4:]))
-                if header[0] != _STDERR:
-                    return data
-                self._on_stderr(data)
-        raise anyio.EndOfStream
-
-    async def send(self, item: bytes) -> None:
-        await self._raw.send(item)
-
-    async def aclose(self) -> None:
-        await self._raw.aclose()
-
-    send_eof = aclose
 
 
 @contextmanager

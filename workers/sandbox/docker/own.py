@@ -19,7 +19,7 @@ from readproof.workers.commands import arguments
 from readproof.workers.sandbox.docker.container import NOBODY, Container, confined
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.docker.sandbox import Spares
-from readproof.workers.sandbox.own import Site, app_env
+from readproof.workers.sandbox.server import Site, app_env
 
 PROCESSES = 1024
 _OUTPUT_BYTES = 65536

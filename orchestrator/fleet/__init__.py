@@ -1,0 +1,1 @@
+"""The processes behind a run: starting, feeding, replacing and clearing up after them."""

@@ -19,8 +19,8 @@ demo: setup
 	@set -e; id=demo-$$(date +%Y%m%d-%H%M%S); \
 	$(BIN)/readproof search --run-id $$id --screenshots none; \
 	for run in $$id-base $$id-final; do \
-		printf '\n$$ readproof report %s\n' $$run; \
-		$(BIN)/readproof report $$run; \
+		printf '\n$$ readproof report %s --outcomes\n' $$run; \
+		$(BIN)/readproof report $$run --outcomes; \
 	done
 
 test: setup

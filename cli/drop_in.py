@@ -1,11 +1,12 @@
 """What `report`, `compare` and `export` share, so that they can stand in for `redcrown harness`."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import click
 
-from readproof.cli.output import BAD_INPUT, say, show
+from readproof.cli.output import fail, show
 from readproof.scorer.journal.folder import RunNotFound
 
 
@@ -20,9 +21,14 @@ def missing_run_on_stdout() -> Iterator[None]:
     try:
         yield
     except RunNotFound as error:
-        show([f"error: {error}"])
-        say(f"{error}; {error.hint}")
-        raise click.exceptions.Exit(BAD_INPUT) from None
+        raise click.exceptions.Exit(refuse(str(error), f"{error}; {error.hint}")) from None
+
+
+def refuse(for_jobs: str, for_people: str) -> int:
+    """A terminal shows both streams, and there the second is enough."""
+    if not sys.stdout.isatty():
+        show([f"error: {for_jobs}"])
+    return fail(for_people)
 
 
 def note_lines(notes: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The flags that make up an experiment. `Experiment` holds their defaults and checks their values."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from readproof.cli.options import FILE, F
+from readproof.cli.output import warn
+from readproof.scorer.errors import InputError
 
 if TYPE_CHECKING:
     from readproof.orchestrator import Experiment
@@ -81,7 +84,20 @@ _SEARCH_FLAGS: _Flags = (
 )
 
 
-file_argument = click.argument("file", metavar="[EXPERIMENT.toml]", required=False, type=FILE)
+USUAL_FILE = Path("experiment.toml")
+
+
+def _experiment_file(context: click.Context, parameter: click.Parameter, file: Path | None) -> Path | None:
+    if file and os.path.isfile(file / USUAL_FILE):  # noqa: PTH113 - it takes any word, however long
+        return file / USUAL_FILE
+    if file and not file.suffix and not os.path.exists(file):  # noqa: PTH110
+        raise InputError(f"there is no experiment file {file}; to name a run, give --run-id")
+    return file
+
+
+file_argument = click.argument(
+    "file", metavar="[EXPERIMENT.toml]", required=False, type=FILE, callback=_experiment_file
+)
 
 
 def _hints(metavar: str) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
@@ -119,12 +135,19 @@ def search_options(function: F) -> F:
     return _with(_SEARCH_FLAGS, function)
 
 
-def experiment_from(file: Path | None, flags: dict[str, Any]) -> "Experiment":
-    """Only the flags that were typed win over the file. The id is fixed here, so that it can be told on a stop."""
+def experiment_from(file: Path | None, flags: dict[str, Any], **unless_typed: object) -> "Experiment":
+    """Only the flags that were typed win over the file."""
+    from readproof.orchestrator import load_experiment
+
+    if file is None and USUAL_FILE.is_file():
+        warn(f"{USUAL_FILE} is here but was not named, so this is MockMed with the default settings")
+    return load_experiment(file, **unless_typed | {name: value for name, value in flags.items() if value is not None})
+
+
+def with_id(experiment: "Experiment") -> "Experiment":
+    """The id is fixed before the work starts, so that it can be told on a stop."""
     from msgspec.structs import replace
 
-    from readproof.orchestrator import load_experiment
     from readproof.orchestrator.plan import new_run_id
 
-    experiment = load_experiment(file, **{name: value for name, value in flags.items() if value is not None})
     return replace(experiment, run_id=new_run_id()) if experiment.run_id is None else experiment

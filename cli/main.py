@@ -40,7 +40,12 @@ class _Group(click.Group):
 
 @click.group(cls=_Group, commands=_Commands("report", "compare", "export"))
 def harness() -> None:
-    """The same report, compare and export, spelt as redcrown spells them."""
+    """Report, compare and export, as redcrown spells them.
+
+    \b
+    Example:
+      readproof harness compare main pr --runs runs
+    """
 
 
 @click.group(
@@ -66,7 +71,26 @@ def harness() -> None:
 )
 @click.version_option(package_name="readproof")
 def readproof() -> None:
-    """Measure GUI agents by reading back the system of record that they write to."""
+    """Measure GUI agents by reading back the system of record that they write to.
+
+    \b
+    Examples:
+      readproof run --run-id first              # the bundled clinic app, with a free scripted agent
+      readproof report first --outcomes
+      readproof search --screenshots none       # look for better instructions
+      readproof init mine                       # start on an app of your own
+    """
+
+
+def _with_next_step(error: click.UsageError) -> str:
+    if error.ctx is None:
+        return error.format_message()
+    if isinstance(error, click.NoSuchOption):
+        flag, commands = error.option_name, readproof.commands
+        if owners := [name for name in commands if any(flag in option.opts for option in commands[name].params)]:
+            return f"{flag} is not a flag of {error.ctx.info_name}, but of {', '.join(owners)}."
+    usage = " ".join([error.ctx.command_path, *error.ctx.command.collect_usage_pieces(error.ctx)])
+    return f"{error.format_message()} (usage: {usage}; --help has examples)"
 
 
 def main() -> NoReturn:
@@ -79,7 +103,7 @@ def main() -> NoReturn:
         click.echo(error.format_message())
         code = BAD_INPUT
     except click.UsageError as error:
-        fail(error.format_message())
+        fail(_with_next_step(error))
         code = getattr(error.ctx and error.ctx.command, "usage_exit_code", BAD_INPUT)
     except ReadproofError as error:
         code = fail("; ".join(filter(None, (str(error), error.hint))))

@@ -24,4 +24,6 @@ policy_option = click.option("--policy", type=FILE, metavar="FILE", help="Requir
 
 
 def format_option(*formats: str) -> Callable[[F], F]:
-    return click.option("--format", "form", type=click.Choice(formats), default=formats[0], show_default=True)
+    return click.option(
+        "--format", "form", type=click.Choice(formats), default=formats[0], metavar="|".join(formats), show_default=True
+    )

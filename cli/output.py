@@ -29,6 +29,10 @@ def fail(message: str) -> int:
     return BAD_INPUT
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def command(*words: object, runs: object = "runs") -> str:
     """A `readproof` command that can be pasted into a shell."""
     place = () if str(runs) == "runs" else ("--runs", runs)

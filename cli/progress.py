@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
-from readproof.cli.output import say
+from readproof.cli.output import counted, say, warn
 from readproof.orchestrator import SearchProgress
 from readproof.orchestrator.progress import OnProgress, Progress
 from readproof.scorer.journal.ledger import dollars
@@ -58,9 +58,11 @@ def search_display() -> Iterator[Callable[[SearchProgress], None]]:
         def update(progress: SearchProgress) -> None:
             nonlocal phase
             spent = "" if progress.spent_usd is None else f", {dollars(progress.spent_usd)}"
-            line = f"[{progress.rollouts} rollouts{spent}] {progress.phase}"
+            line = f"[{counted(progress.rollouts, 'rollout')}{spent}] {progress.phase}"
             if not phase:
                 say(f"Search {progress.search_id}")
+                for warning in progress.warnings:
+                    warn(warning)
             if progress.phase != phase or (status is None and progress.rollouts % 50 == 0):
                 say(line)
             phase = progress.phase
@@ -72,7 +74,7 @@ def search_display() -> Iterator[Callable[[SearchProgress], None]]:
 
 def _opening(progress: Progress) -> str:
     resumed = f", {progress.graded} already graded" if progress.graded else ""
-    return f"Run {progress.run_id}: {progress.planned} case{'s' * (progress.planned != 1)}{resumed}"
+    return f"Run {progress.run_id}: {counted(progress.planned, 'case')}{resumed}"
 
 
 def _tally(progress: Progress) -> str:

@@ -22,4 +22,7 @@ def verified(folder: RunFolder, key: Path | None) -> tuple[Verification, Ed25519
     try:
         return verify(folder, public), public
     except Damage as damage:
-        raise Damage(f"run {run_id!r} does not verify: {damage}") from None
+        hint = "; if someone else ran it, give their signing-key.pub with --key" * (
+            not key and "another key" in str(damage)
+        )
+        raise Damage(f"run {run_id!r} does not verify: {damage}{hint}") from None

@@ -56,13 +56,14 @@ def test_the_search_is_read_whole(runs):
 def test_the_viewer_shows_every_kind(runs):
     client = TestClient(viewer_app(runs, Path("signing-key.pub")), base_url="http://localhost")
     pages = {
-        "/": "Save and close",
+        "/": "23 rollouts",
         "/searches/search": "right outcomes went from 0 to 6 of 6",
         "/runs/scripted": "mockmed/timeout@0",
         "/rollouts/model?case=mockmed/plain@0": "Save encounter",
     }
     for path, words in pages.items():
         assert words in client.get(path).text, path
+    assert "Could not be read" not in client.get("/").text
     assert client.get("/pictures/model?case=mockmed/plain@0").content.startswith(b"\x89PNG")
 
 

@@ -17,9 +17,13 @@ def test_every_arm_keeps_to_one_budget_and_one_cap_and_meets_the_same_fresh_case
         return done, sum(read_books(ledger).spent for ledger in tmp_path.rglob("ledger.jsonl"))
 
     # Enough for the first arm, and not for the second as well.
-    done, spent = study(0.08)
-    assert (done.returncode, "with read-back" in done.stderr, "is reached" in done.stderr) == (3, True, True)
-    assert 0 < spent <= Decimal("0.08")
+    done, spent = study(0.1)
+    assert (done.returncode, "with read-back" in done.stderr, "money for exploring ran out" in done.stderr) == (
+        3,
+        True,
+        True,
+    )
+    assert 0 < spent <= Decimal("0.1")
 
     done, spent = study(1)
     assert (done.returncode, done.stdout.startswith("A simulation")) == (0, True), done.stderr

@@ -66,7 +66,8 @@ def main(out: str, searches: int, fresh: int, dry_run: bool, **flags: object) ->
             for arm in SEARCHING_ARMS:
                 plan_search(study.settings(arm, 1))
             if dry_run:
-                return click.echo(f"Dry run: nothing was started, written or sent.\n{plan_words(study, searches)}")
+                click.echo(f"Dry run: nothing was started, written or sent.\n{plan_words(study, searches)}")
+                return
             results, signalled = anyio.run(interruptible, lambda stop: conduct(study, searches, stand_in, stop))
         except InputError as error:
             sys.exit(fail(str(error)))

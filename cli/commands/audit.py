@@ -5,24 +5,18 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import file_argument, only_options
+from readproof.cli.experiment_options import experiment_from, file_argument, only_options
 from readproof.cli.output import FOUND_FAULTS
+
+_SHARED = (
+    "--runs", "--tasks", "--cases", "--seed", "--script", "--max-steps", "--max-seconds", "--workers", "--concurrency",
+    "--sandbox", "--surface", "--chromium",
+)  # fmt: skip
 
 
 @click.command()
 @file_argument
-@only_options(
-    "--tasks",
-    "--cases",
-    "--seed",
-    "--script",
-    "--max-steps",
-    "--concurrency",
-    "--sandbox",
-    "--surface",
-    "--chromium",
-    "--runs",
-)
+@only_options(*_SHARED)
 @click.option("--run-id", metavar="ID", help="Keep its two runs, as ID-solution and ID-noop.")
 def audit(file: Path | None, **flags: Any) -> int:
     """Test the scoring itself, before money is spent.
@@ -40,11 +34,9 @@ def audit(file: Path | None, **flags: Any) -> int:
     from readproof.cli.long_command import carry_out
     from readproof.cli.progress import progress_display
     from readproof.cli.text.audit import audit_lines
-    from readproof.orchestrator import load_experiment
     from readproof.orchestrator.audit import audit as audit_experiment
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    experiment = load_experiment(file, **{"run_id": None, "repeats": 1, "script": None} | given)
+    experiment = experiment_from(file, flags, run_id=None, repeats=1, script=None)
     closing = partial(audit_lines, file=file)
     return carry_out(
         audit_experiment, experiment, progress_display(), closing, lambda a: 0 if a.clean else FOUND_FAULTS

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from readproof.cli.drop_in import note_lines
 from readproof.cli.options import format_option, key_option, policy_option, rulings_option, runs_option
-from readproof.cli.output import say, show, warn
+from readproof.cli.output import counted, say, show, warn
 from readproof.cli.text.gate import GateReport
 from readproof.cli.text.policy import rule_details
 from readproof.scorer.analysis import gate
@@ -64,10 +64,10 @@ def check(
     form: str,
     **settings: float,
 ) -> int:
-    """Gate a run: receipts, a paired test against a baseline that allows for chance, and a policy.
+    """Gate a run against a baseline or a policy, allowing for chance.
 
-    Exits 0 on a pass, 2 on a fail or too little evidence, and 1 on bad input. With neither a baseline
-    nor a policy, every graded case must pass.
+    It also verifies the receipts. Exits 0 on a pass, 2 on a fail or too little evidence, and 1 on bad input.
+    With neither a baseline nor a policy, every graded case must pass.
 
     \b
     Examples:
@@ -91,6 +91,8 @@ def check(
             for note in note_lines(apply_rulings(run.cases, ruled)):
                 say(note)
         findings += _findings(head, bases[0] if bases else None, requirements, demands)
+        if bases and (agent := _deaf_agent(head, bases[0])):
+            warn(f"the two harnesses differ, but the {agent} agent reads none, so this cannot tell them apart")
         scripted = head.ours is not None and head.ours.settings.agent.name == "scripted"
     result = GateReport(run_id, baseline, findings, scripted)
     show(
@@ -115,7 +117,17 @@ def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> Finding:
     caveat = "" if signer else "; give --key to confirm whose key that is"
     if verified.run_id != folder.path.name:
         caveat += f"; they were signed for run {verified.run_id!r}, which was copied or renamed"
-    return Finding(name, "pass", f"{verified.verdicts} verdicts are as key {key_id(key)[:16]} signed them{caveat}")
+    return Finding(
+        name, "pass", f"{counted(verified.verdicts, 'verdict')}, as signed by key {key_id(key)[:16]}{caveat}"
+    )
+
+
+def _deaf_agent(head: Run[OutcomeRow], base: Run[OutcomeRow]) -> str | None:
+    if head.ours is None or base.ours is None:
+        return None
+    old, new = base.ours.settings, head.ours.settings
+    alike = old.agent == new.agent and old.harness != new.harness
+    return new.agent.name if alike and new.agent.name in ("replay", "noop") else None
 
 
 def _findings(

@@ -11,9 +11,13 @@ from readproof.scorer.errors import printable
 @click.command()
 @click.option("--dry-run", is_flag=True, help="List what would be removed, and remove nothing.")
 def clean(dry_run: bool) -> int:
-    """Remove the containers and temporary folders that killed runs left behind.
+    """Remove the containers and folders that killed runs left behind.
 
     Live runs and journals are never touched. Every run does the same when it starts.
+
+    \b
+    Example:
+      readproof clean --dry-run
     """
     import anyio
 

@@ -26,10 +26,14 @@ from readproof.scorer.journal.rows import Row
 @rulings_option
 @format_option("text", "markdown", "json")
 def compare(base_id: str, head_id: str, runs: str, allow_corpus_drift: bool, rulings: Path | None, form: str) -> int:
-    """List what regressed, was fixed, or lost or gained a measurement between two runs.
+    """List what changed between two runs.
 
-    Exits 1 on any regression, even one that is only chance, and 2 if the corpora differ. To gate an agent
-    whose results vary, use `readproof check`.
+    That is what regressed, was fixed, or lost or gained a measurement. Exits 1 on any regression, even one that is
+    only chance, and 2 if the corpora differ. To gate an agent whose results vary, use `readproof check`.
+
+    \b
+    Example:
+      readproof compare main pr --format markdown
     """
     with missing_run_on_stdout():
         folders = [RunFolder.find(runs, run_id) for run_id in (base_id, head_id)]

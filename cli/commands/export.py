@@ -38,7 +38,15 @@ def export(
     traces: Path | None,
     rulings: Path | None,
 ) -> int:
-    """Write a run as one JSON document, which `redcrown push` accepts. It holds the evidence lines."""
+    """Write a run as one JSON document, or as whole traces.
+
+    `redcrown push` accepts the document. It holds the evidence lines.
+
+    \b
+    Examples:
+      readproof export nightly --out nightly.json
+      readproof export night --traces traces
+    """
     if traces is not None:
         from readproof.orchestrator.search.traces import export_traces
 

@@ -14,9 +14,13 @@ STARTER = Path(__file__).parent.with_name("starter")
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".", type=FILE)
 def init(folder: Path) -> int:
-    """Write a commented experiment that runs, with a small app to replace with yours.
+    """Write a commented experiment that runs.
 
-    No file is ever overwritten.
+    It comes with a small app, to replace with yours. No file is ever overwritten.
+
+    \b
+    Example:
+      readproof init trial
     """
     sources = sorted(path for path in STARTER.rglob("*") if path.is_file() and path.suffix != ".pyc")
     targets = [folder / source.relative_to(STARTER) for source in sources]

@@ -19,7 +19,7 @@ from readproof.scorer.journal.folder import RunFolder
 @click.option("--no-receipts", is_flag=True, help="Leave out evidence lines, screens and outputs.")
 @key_option
 def publish(run_id: str, runs: str, out: Path | None, publish_anyway: bool, no_receipts: bool, key: Path | None) -> int:
-    """Write a run as one self-contained HTML page, to attach to a pull request.
+    """Write a run as one HTML page, to attach to a pull request.
 
     Exits 1, writing nothing, if a case ended in ERROR or the receipts do not verify. Unless you give
     --no-receipts, the page holds values from the app's screens and store.

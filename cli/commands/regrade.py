@@ -17,10 +17,10 @@ from readproof.cli.output import command, show, warn
 @click.option("--run-id", metavar="ID", help="Names the new run.  [default: RUN-regraded- and a digest of the rules]")
 @key_option
 def regrade(source_id: str, file: Path | None, runs: str, run_id: str | None, key: Path | None) -> int:
-    """Score a run's saved reads again under corrected rules, into a new signed run.
+    """Score a run again under corrected rules, into a new signed run.
 
-    The rules are those of EXPERIMENT.toml, by default the file that RUN was made from. No app is started and
-    no model is called. RUN must verify, and is left as it is.
+    The rules are those of EXPERIMENT.toml, by default the file that RUN was made from. It judges the saved reads,
+    and starts no app or model. RUN must verify, and is left as it is.
 
     \b
     Example:

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_from, file_argument, only_options
+from readproof.cli.experiment_options import experiment_from, file_argument, only_options, with_id
 from readproof.cli.output import FOUND_FAULTS
 
 _SHARED = (
-    "--runs", "--run-id", "--tasks", "--seed", "--max-steps", "--concurrency", "--sandbox", "--surface",
-    "--screenshots", "--chromium", "--model", "--base-url", "--price", "--max-spend", "--scrub", "--send-unscrubbed",
+    "--runs", "--run-id", "--tasks", "--seed", "--max-steps", "--max-seconds", "--workers", "--concurrency",
+    "--sandbox", "--surface", "--screenshots", "--chromium", "--model", "--base-url", "--price", "--max-spend",
+    "--scrub", "--scrubber", "--send-unscrubbed", "--limit-field", "--call-timeout",
 )  # fmt: skip
 
 
@@ -22,7 +23,7 @@ _SHARED = (
 @click.option("--max-rollouts", type=int, metavar="N", help="The limit for the whole repair.  [default: 300]")
 @only_options(*_SHARED)
 def repair(file: Path | None, **flags: Any) -> int:
-    """Propose a mend for a script that halts because a screen has changed.
+    """Propose a mend for a script that halts on a changed screen.
 
     It tries short bridges from the halted step on fresh copies, judges each by read-back, and confirms one
     on other seeds and tasks. It never edits the original. With --model, that chooses what to try.
@@ -39,7 +40,7 @@ def repair(file: Path | None, **flags: Any) -> int:
     from readproof.cli.text.repair import repair_lines, say_tried
     from readproof.orchestrator.repair.repairer import repair as repair_script
 
-    experiment = experiment_from(file, flags | {"agent": "replay"})
+    experiment = with_id(experiment_from(file, flags | {"agent": "replay"}))
     return carry_out(
         repair_script, experiment, nullcontext(say_tried), repair_lines, lambda done: FOUND_FAULTS * bool(done.unmended)
     )

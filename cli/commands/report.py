@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from readproof.cli.drop_in import DropIn, missing_run_on_stdout, note_lines
+from readproof.cli.drop_in import DropIn, missing_run_on_stdout, note_lines, refuse
 from readproof.cli.options import format_option, policy_option, rulings_option, runs_option
-from readproof.cli.output import BAD_INPUT, fail, say, show, warn
+from readproof.cli.output import fail, say, show, warn
 from readproof.cli.text import failures as failure_text
 from readproof.cli.text import outcomes as outcome_text
 from readproof.cli.text import policy as policy_text
@@ -44,7 +44,7 @@ def report(
     rulings: Path | None,
     form: str,
 ) -> int:
-    """Summarise a run: cases by status, and checks worst first.
+    """Summarise a run: cases by status, and checks worst first. For a search, repeat its conclusion.
 
     With --policy it exits 2 unless every rule passes. A --format other than text prints one thing: the
     policy's result (json), or else --outcomes or --failures.
@@ -56,9 +56,13 @@ def report(
       readproof report nightly --policy policy.json --baseline release
     """
     if policy is None and (baseline is not None or (form != "text" and not outcomes and not failures)):
-        show(["error: --baseline and --format need --policy"])
-        say("--baseline goes with --policy; --format goes with --policy, --outcomes or --failures")
-        return BAD_INPUT
+        advice = "--baseline goes with --policy; --format goes with --policy, --outcomes or --failures"
+        return refuse("--baseline and --format need --policy", advice)
+    if not (policy or outcomes or failures) and Path(runs, run_id, "summary.json").is_file():
+        from readproof.cli.text.search import stored_search_lines
+
+        show(stored_search_lines(runs, run_id))
+        return 0
     if policy is not None and form != "text" and (form != "json" or outcomes or failures):
         raise InputError(f"--format {form} prints one thing: use it with either --policy (json only) or the others")
     if form == "csv" and outcomes and failures:

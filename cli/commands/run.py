@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_from, experiment_options
+from readproof.cli.experiment_options import experiment_from, experiment_options, with_id
 from readproof.cli.output import show
 
 
@@ -28,11 +28,11 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
     from readproof.cli.long_command import carry_out
     from readproof.cli.progress import progress_display
     from readproof.cli.text.closing import closing_lines
-    from readproof.cli.text.dry_run import dry_run_lines
+    from readproof.cli.text.dry_run import run_plan_lines
     from readproof.orchestrator.runner import plan_run
 
-    experiment = experiment_from(file, flags)
+    experiment = with_id(experiment_from(file, flags))
     if dry_run:
-        show(list(dry_run_lines(plan_run(experiment), experiment)))
+        show(list(run_plan_lines(plan_run(experiment), experiment)))
         return 0
     return carry_out(orchestrator.run, experiment, progress_display(), closing_lines)

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_from, experiment_options, search_options
+from readproof.cli.experiment_options import experiment_from, experiment_options, search_options, with_id
 from readproof.cli.output import show
 
 
 @click.command()
-@experiment_options
 @search_options
+@experiment_options
 def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
     """Search for a better harness, and confirm it on held-out cases.
 
@@ -25,11 +25,12 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
     from readproof import orchestrator
     from readproof.cli.long_command import carry_out
     from readproof.cli.progress import search_display
-    from readproof.cli.text.search import plan_lines, search_lines
+    from readproof.cli.text.dry_run import search_plan_lines
+    from readproof.cli.text.search import search_lines
     from readproof.orchestrator.search.setup import plan_search
 
-    experiment = experiment_from(file, flags)
+    experiment = with_id(experiment_from(file, flags))
     if dry_run:
-        show(list(plan_lines(plan_search(experiment))))
+        show(list(search_plan_lines(plan_search(experiment))))
         return 0
     return carry_out(orchestrator.run_search, experiment, search_display(), search_lines)

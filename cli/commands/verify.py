@@ -20,6 +20,11 @@ def verify(run_id: str, runs: str, key: Path | None) -> int:
 
     Without --key, the signer must be this machine's key, under READPROOF_HOME. Exits 0 for an intact
     run, finished or not, and 1 for a damaged one, naming the place.
+
+    \b
+    Examples:
+      readproof verify nightly
+      readproof verify nightly --key signing-key.pub
     """
     folder = RunFolder.find(runs, run_id)
     result, public = verified(folder, key)

@@ -44,7 +44,7 @@ def _lines(audit: Audit, file: Path | None) -> Iterator[str]:
     yield from noise_advice(audit.noise if file else ())
     yield ""
     if audit.clean:
-        yield f"The audit found nothing. Next: {command('run', *filter(None, [file]))}"
+        yield f"The audit{'' if file else ' of MockMed'} found nothing. Next: {command('run', *filter(None, [file]))}"
     elif audit.false_accepts:
         yield "The rules accept states that they should not. Narrow [noise] to columns, or declare the [owners]."
     else:

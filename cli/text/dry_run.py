@@ -1,16 +1,22 @@
 """What `--dry-run` prints: the plan, and the most that it can cost."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from readproof.cli.output import counted
+from readproof.cli.text.search import method_line
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.gateway.model import FEWEST_INPUT_TOKENS
+from readproof.orchestrator.gateway.gateway import GatewaySpec
+from readproof.orchestrator.gateway.model import FEWEST_INPUT_TOKENS, Model
 from readproof.orchestrator.models import gateway_spec
 from readproof.orchestrator.plan import Plan
+from readproof.orchestrator.search.setup import SearchPlan, earlier_setup
+from readproof.orchestrator.search.shares import EXPLORING_SHARE
 from readproof.scorer.errors import printable
 from readproof.scorer.journal.ledger import dollars, read_books
 
 
-def dry_run_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
+def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
     settings, model = plan.meta.settings, plan.model
     facts = {
         "run": f"{plan.folder.path}{' (would be resumed)' if plan.folder.meta.exists() else ''}",
@@ -19,28 +25,61 @@ def dry_run_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
         "harness": f"{plan.meta.target.harness} ({plan.meta.target.commit})",
         "limits": f"{settings.limits.max_steps} steps and {settings.limits.max_seconds:g} seconds for a rollout",
         "agent": settings.agent.name,
-        "worst case": f"{dollars(0)}: no model is called",
     }
+    spec = gateway_spec(experiment, model) if model else None
     if model:
-        spec = gateway_spec(experiment, model)
         calls = plan.meta.cases * settings.limits.max_steps
         least, most = (model.dearest(n, model.max_output_tokens) for n in (FEWEST_INPUT_TOKENS, model.max_input_tokens))
-        spent = read_books(plan.folder.ledger).spent
-        privacy = [
-            spec.policy.scrubber and "text is scrubbed",
-            spec.policy.unscrubbed and f"unscrubbed: {spec.policy.unscrubbed}",
-        ]
-        del facts["worst case"]
         facts |= {
-            "agent": f"{model.name} at {model.provider.base}",
-            "privacy": "; ".join(part for part in privacy if isinstance(part, str)),
-            "price": f"${model.price.input} in and ${model.price.output} out, for a million tokens",
+            "agent": _model_words(model),
             "calls": f"at most {calls:,} before retries, each reserving {dollars(least)} to {dollars(most)}",
             "uncapped": f"at most {dollars(calls * most)} before retries",
-            "worst case": (f"{dollars(spec.cap)}, which is the cap" if most else f"{dollars(0)}: the model is free")
-            + (f"; {dollars(spent)} of it is spent" if spent else ""),
         }
-        if spent + least > spec.cap:
-            facts["note"] = "not one call fits under this cap"
+    return _lines(facts | _money(spec, plan.folder.ledger))
+
+
+def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
+    experiment, agent, limit = plan.experiment, plan.base.model, plan.experiment.max_rollouts
+    proposer = plan.model if experiment.proposer == "model" else None
+    facts = {
+        "search": f"{plan.folder.path}{' (would be resumed)' if earlier_setup(plan) else ''}",
+        "tasks": ", ".join(plan.base.meta.settings.tasks),
+        "method": method_line(plan.settings),
+        "candidates": f"at most {3 * experiment.k} a round, in at most {counted(experiment.rounds or 1, 'round')}",
+        "agent": _model_words(agent) if agent else plan.base.meta.settings.agent.name,
+        "proposer": _model_words(proposer) if proposer else "scripted",
+        "rollouts": f"at most {limit:,}, of which {plan.exploring_rollouts:,} for exploring" if limit else "",
+        "hours": f"at most {experiment.max_hours:g}" if experiment.max_hours else "",
+        "set aside": f"{1 - EXPLORING_SHARE:.0%} of the limits, for the held-out runs"
+        * bool(agent or experiment.max_hours),
+        **_money(plan.metering, plan.folder.ledger),
+        "warning": "; ".join(plan.warnings),
+    }
+    return _lines(facts)
+
+
+def _model_words(model: Model) -> str:
+    price = f"${model.price.input} in and ${model.price.output} out for a million tokens"
+    return f"{model.name} at {model.provider.base}, {price}"
+
+
+def _money(spec: GatewaySpec | None, ledger: Path) -> dict[str, str]:
+    if spec is None:
+        return {"worst case": f"{dollars(0)}: no model is called"}
+    spent, policy = read_books(ledger).spent, spec.policy
+    reserved, name = max((m.dearest(FEWEST_INPUT_TOKENS, m.max_output_tokens), m.name) for m in spec.models)
+    privacy = ["text is scrubbed"] * bool(policy.scrubber) + [f"unscrubbed: {policy.unscrubbed}"] * bool(
+        policy.unscrubbed
+    )
+    worst = f"{dollars(spec.cap)}, which is the cap" if reserved else f"{dollars(0)}: the model is free"
+    return {
+        "privacy": "; ".join(privacy),
+        "worst case": worst + f"; {dollars(spent)} of it is spent" * bool(spent),
+        "note": f"not one call fits under this cap: {name} reserves {dollars(reserved)}"
+        * (spent + reserved > spec.cap),
+    }
+
+
+def _lines(facts: dict[str, str]) -> Iterator[str]:
     yield "Dry run: nothing was started, written or sent."
-    yield from (printable(f"  {label + ':':12}{text}") for label, text in facts.items())
+    yield from (printable(f"  {label + ':':12}{text}") for label, text in facts.items() if text)

@@ -8,7 +8,7 @@ from readproof.cli.text.tables import Rows
 from readproof.scorer.analysis.outcomes import OutcomeView, Tally
 from readproof.scorer.journal.ledger import dollars
 from readproof.scorer.journal.meta import AgentSettings, Meta
-from readproof.scorer.judging.outcomes import Outcome
+from readproof.scorer.judging.outcomes import UNGRADED, Outcome
 
 
 def agent_words(agent: AgentSettings) -> str:
@@ -27,14 +27,20 @@ def heading(run_id: str, meta: Meta | None) -> str:
 
 
 def count_rows(view: OutcomeView) -> Rows:
-    seen = list(view.all.outcomes)
+    tallies = (*view.tasks, view.all)
+    counts = [tally.outcomes | _not_run(tally) for tally in tallies] if view.all.outcomes else [{}] * len(tallies)
     return [
-        ("task", "right", *seen),
+        ("task", "right", *counts[-1]),
         *(
-            (tally.task, f"{tally.right} of {tally.cases}", *(tally.outcomes.get(name, ".") for name in seen))
-            for tally in (*view.tasks, view.all)
+            (tally.task, f"{tally.right} of {tally.cases}", *(seen.get(name, ".") for name in counts[-1]))
+            for tally, seen in zip(tallies, counts, strict=True)
         ),
     ]
+
+
+def _not_run(tally: Tally) -> dict[str, int]:
+    left = tally.ungraded - sum(tally.outcomes.get(outcome, 0) for outcome in UNGRADED)
+    return {"not run": left} if left > 0 else {}
 
 
 def outcome_lines(view: OutcomeView, table: Callable[[Rows], list[str]]) -> Iterator[str]:

@@ -1,17 +1,18 @@
-"""What `search` prints at its end, and with `--dry-run`."""
+"""What `search` prints at its end."""
 
 from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from readproof.cli.output import command
 from readproof.cli.text.outcomes import agent_words
 from readproof.cli.text.tables import plain_table
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.search.folder import SearchSummary
-from readproof.orchestrator.search.setup import SearchPlan
-from readproof.orchestrator.search.shares import EXPLORING_SHARE
+from readproof.orchestrator.search.folder import SearchFolder, SearchSummary
+from readproof.scorer.disk import read_json
 from readproof.scorer.errors import printable
-from readproof.scorer.journal.ledger import dollars
+from readproof.scorer.journal.ledger import dollars, read_books
 from readproof.scorer.journal.meta import AgentSettings
 
 
@@ -26,14 +27,18 @@ def method_line(settings: dict[str, object]) -> str:
 def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str]:
     settings, folder = summary.settings, Path(experiment.runs, summary.search_id)
     agent = agent_words(AgentSettings(**settings["agent"]))
-    proposer = settings["proposer_model"] if settings["proposer"] == "model" else "the scripted proposer"
+    agent += " as the agent" * (settings["agent"]["name"] == "model")
+    proposer = (
+        f"{settings['proposer_model']} as the proposer" if settings["proposer"] == "model" else "the scripted proposer"
+    )
     yield f"Search {summary.search_id}: {agent} and {proposer}; {method_line(settings)}\n"
     first: dict[str, str] = {}
     rows: list[tuple[object, ...]] = [("candidate", "right in training", "harmful", "unscored", "")]
     for candidate in summary.candidates:
         scores, twin = candidate.training, first.setdefault(candidate.digest, candidate.label)
         remark = "sent back" if candidate.error else f"same as {twin}" if twin != candidate.label else ""
-        rows.append((candidate.label, f"{scores.right} of {scores.rollouts}", scores.harmful, scores.unscored, remark))
+        figures = (f"{scores.right} of {scores.rollouts}", scores.harmful, scores.unscored)
+        rows.append((candidate.label, *(("", "", "") if candidate.error else figures), remark))
     yield from plain_table(rows)
     spent = (
         "" if summary.spent_usd is None else f"; spent {dollars(summary.spent_usd)} of {dollars(experiment.max_spend)}"
@@ -42,8 +47,11 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
     if len(summary.results) > 1:
         yield from (f"{result.tasks[0]}: {result.conclusion}" for result in summary.results)
     yield printable(summary.conclusion)
+    if (edits := [candidate for candidate in summary.candidates if candidate.parents]) and all(e.error for e in edits):
+        yield "No edit was tried, since every proposal was sent back. A stronger --proposer-model may do better."
+        yield printable(f"Its replies are in {folder / 'replies'}.")
     if not summary.results:
-        yield f"Next: run the same command with --run-id {summary.search_id} to go on, with higher limits if need be."
+        yield f"Next: run the same command with --run-id {summary.search_id} to go on. If a limit ended it, raise that."
         return
     if summary.ended_early:
         yield printable(f"Ended early: {summary.ended_early}.")
@@ -54,18 +62,8 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
     yield f"Next: {command('report', summary.final_run, '--outcomes', runs=experiment.runs)}"
 
 
-def plan_lines(plan: SearchPlan) -> Iterator[str]:
-    experiment = plan.experiment
-    yield "Dry run: nothing was started, written or sent."
-    yield printable(f"  search:     {plan.folder.path}")
-    yield f"  tasks:      {', '.join(plan.base.meta.settings.tasks)}"
-    yield f"  method:     {method_line(plan.settings)}"
-    yield f"  candidates: at most {3 * experiment.k} in each of {experiment.rounds} rounds"
-    yield f"  agent:      {plan.base.model.name if plan.base.model else plan.base.meta.settings.agent.name}"
-    yield f"  proposer:   {plan.model.name if plan.model and experiment.proposer == 'model' else 'scripted'}"
-    if limit := experiment.max_rollouts:
-        yield f"  rollouts:   at most {limit:,}, of which {plan.exploring_rollouts:,} for exploring"
-    if plan.metering:
-        yield f"  worst case: {dollars(plan.metering.cap)}, which is the cap"
-    if plan.base.model or experiment.max_hours:
-        yield f"  set aside:  {1 - EXPLORING_SHARE:.0%} of the limits, for the held-out runs"
+def stored_search_lines(runs: str, search_id: str) -> Iterator[str]:
+    folder = SearchFolder(Path(runs, search_id))
+    summary, terms = read_json(folder.summary, SearchSummary), read_books(folder.ledger).terms
+    experiment = Experiment(runs=str(folder.path.parent), max_spend=terms.max_spend if terms else None)
+    return search_lines(replace(summary, search_id=folder.path.name), experiment)

@@ -145,7 +145,9 @@ class Wire:
         if status == 402 or provider.out_of_money(status, answer):
             return CallFailed("fatal", f"the provider's credit or quota is used up: {message}")
         if status in (401, 403) or b"API_KEY_INVALID" in body:
-            return CallFailed("fatal", f"the key in {' or '.join(provider.key_variables)} was refused: {message}")
+            names = " or ".join(provider.key_variables)
+            cause = f"the key in {names} was refused" if self._key else f"the server wants a key, so set {names}"
+            return CallFailed("fatal", f"{cause}: {message}")
         if status == 404 or status < 400:
             return CallFailed("fatal", f"model {provider.model!r} or its address is not known: {message}")
         if had_schema and status in (400, 422, 500, 501) and _ABOUT_SCHEMAS.search(said):

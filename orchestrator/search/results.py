@@ -64,7 +64,7 @@ def write_results(
         base_run=results[0].base_run if results else None,
         final_run=results[0].final_run if results else None,
         conclusion=words,
-        exploration=explored.ended if explored else "it is not over",
+        exploration=explored.ended if explored else "unfinished",
         ended_early=ended_early,
         results=results,
         candidates=[

@@ -22,18 +22,18 @@ from readproof.orchestrator.search.selection import ModelSelector
 from readproof.orchestrator.search.setup import plan_search
 from readproof.orchestrator.search.shares import EXPLORING_SHARE
 from readproof.scorer.analysis.gate import Demands
-from readproof.scorer.analysis.stats import fewest_to_show
 from readproof.scorer.disk import read_json, save
 from readproof.scorer.judging.outcomes import UNGRADED
 
 
 class SearchProgress(Struct, frozen=True):
-    """`rollouts` counts from this start; `spent_usd` over the search's whole life."""
+    """`rollouts` and `spent_usd` are with those of earlier starts. `warnings` are about its settings."""
 
     search_id: str
     phase: str
     rollouts: int
     spent_usd: float | None
+    warnings: tuple[str, ...] = ()
 
 
 async def run_search(
@@ -55,6 +55,8 @@ class Search:
         self._on_progress = on_progress or (lambda progress: None)
         self._phase = ""
         self._ungraded = 0
+        self._earlier_rollouts = count_rollouts(self._folder)
+        self._warnings = tuple(lab.plan.warnings)
         self._explorers: list[Explorer] = []
         lab.on_verdict = self._report
         readback, size = experiment.evidence == "readback", experiment.evidence_size
@@ -88,14 +90,7 @@ class Search:
             ended_early = str(halt)
         selector = self._method.selector
         unusable = selector.unusable if selector else 0
-        warnings = [f"selections whose reply named no candidate: {unusable}"] * bool(unusable)
-        held_out, fewest = self._experiment.held_out, fewest_to_show(Demands().alpha / 2)
-        if held_out and held_out * len(self._lab.tasks) < fewest and not self._experiment.as_published:
-            warnings.append(f"--held-out gives fewer than {fewest} cases, which can confirm no winner")
-        if repeated := [task for task in self._lab.tasks if not self._lab.plan.base.suite.holds_out(task)]:
-            warnings.append(
-                f"no rows are held out for {', '.join(repeated)}, whose held-out cases repeat the training ones"
-            )
+        warnings = [f"selections whose reply named no candidate: {unusable}"] * bool(unusable) + self._lab.plan.warnings
         return write_results(self._lab, explored, self._scored(), results, ended_early, warnings)
 
     async def explored(self) -> Explored:
@@ -168,7 +163,6 @@ class Search:
 
     def _report(self, phase: str | None = None) -> None:
         self._phase = phase or self._phase
-        spent = self._lab.spent
-        self._on_progress(
-            SearchProgress(self._lab.plan.id, self._phase, self._lab.rolled, None if spent is None else float(spent))
-        )
+        spent = None if self._lab.spent is None else float(self._lab.spent)
+        rollouts = self._earlier_rollouts + self._lab.rolled
+        self._on_progress(SearchProgress(self._lab.plan.id, self._phase, rollouts, spent, self._warnings))

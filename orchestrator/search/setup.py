@@ -19,6 +19,8 @@ from readproof.orchestrator.search.folder import SearchFolder, Setup
 from readproof.orchestrator.search.library import read_lessons
 from readproof.orchestrator.search.shares import exploring_rollouts
 from readproof.orchestrator.suite import load_suite
+from readproof.scorer.analysis.gate import Demands
+from readproof.scorer.analysis.stats import fewest_to_show
 from readproof.scorer.digests import digest_bytes
 from readproof.scorer.disk import read_json, save
 from readproof.scorer.errors import InputError
@@ -57,6 +59,17 @@ class SearchPlan:
         rules = {"corpus": self.base.meta.corpus_version} if self.base.meta.experiment else {}
         return settings | own | model | rules
 
+    @property
+    def warnings(self) -> list[str]:
+        """What will weaken its conclusion, and is best said before any money is spent."""
+        tasks, held_out = self.base.meta.settings.tasks, self.experiment.held_out
+        fewest, found = fewest_to_show(Demands().alpha / 2), []
+        if held_out and held_out * len(tasks) < fewest and not self.experiment.as_published:
+            found.append(f"--held-out gives fewer than {fewest} cases, which can confirm no winner")
+        if repeated := ", ".join(task for task in tasks if not self.base.suite.holds_out(task)):
+            found.append(f"no rows are held out for {repeated}, whose held-out cases repeat the training ones")
+        return found
+
 
 def plan_search(experiment: Experiment, *, needs_model: bool = False, proposes: bool = True) -> SearchPlan:
     experiment = checked(experiment)
@@ -84,20 +97,26 @@ def plan_search(experiment: Experiment, *, needs_model: bool = False, proposes: 
     return SearchPlan(experiment, base, model, metering, exploring_rollouts(experiment, len(base.meta.settings.tasks)))
 
 
+def earlier_setup(plan: SearchPlan) -> Setup | None:
+    """That of the search which this plan resumes. Raises if it can neither resume one nor start."""
+    folder = plan.folder
+    if not folder.setup.exists():
+        if taken := [*[folder.path] * any(folder.path.glob("[!.]*")), *folder.path.parent.glob(f"{plan.id}-base")]:
+            raise InputError(f"{taken[0]} is in the way of a new search; choose another --run-id")
+        return None
+    setup = read_json(folder.setup, Setup)
+    refuse_changes(f"search {plan.id!r}", setup.settings, plan.settings)
+    if plan.metering and folder.runs.exists():
+        require_ledger(folder.ledger)
+    return setup
+
+
 @contextmanager
 def claim_search(plan: SearchPlan) -> Iterator[Setup]:
     folder = plan.folder
     lessons = read_lessons(folder.library, str(plan.experiment.evidence), str(plan.experiment.proposer))
     with locked(folder.path), ExitStack() as undo:
-        if folder.setup.exists():
-            setup = read_json(folder.setup, Setup)
-            refuse_changes(f"search {plan.id!r}", setup.settings, plan.settings)
-            if plan.metering and folder.runs.exists():
-                require_ledger(folder.ledger)
-        else:
-            taken = [*folder.path.glob("[!.]*"), *folder.path.parent.glob(f"{plan.id}-base")]
-            if taken:
-                raise InputError(f"{taken[0]} is in the way of a new search; choose another --run-id")
+        if (setup := earlier_setup(plan)) is None:
             # From the id, so that trying again under a new one does not meet the same held-out cases.
             offset = _HELD_OUT_GAP * (1 + int(digest_bytes(plan.id.encode())[:4], 16))
             setup = Setup(1, plan.settings, plan.experiment.seed + offset, lessons)

@@ -23,7 +23,7 @@ def exploring_rollouts(experiment: Experiment, tasks: int) -> float:
     if limit < one_round + held_out:
         raise InputError(
             f"--max-rollouts {limit} is too few: one round takes {one_round} and the held-out runs {held_out}; "
-            "raise it, or lower --k, --held-out or the number of tasks"
+            f"give at least {one_round + held_out}, or lower --k, --held-out or the number of tasks"
         )
     if experiment.held_out or experiment.as_published:
         return limit - held_out

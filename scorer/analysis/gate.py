@@ -107,10 +107,10 @@ def _paired_enough(pairs: int, cases: int, demands: Demands, alpha: float) -> Fi
 def _right_outcomes(right: Paired, alpha: float, confidence: float) -> Finding:
     drop = detectable_drop(right.pairs, min(right.gained, right.lost) / right.pairs, alpha)
     drop = drop if drop and drop <= right.base / right.pairs else None
-    reach = f"a drop of {_points(drop)} points 4 times in 5" if drop else "no drop reliably"
+    reach = f"would show a drop of {_points(drop)} points 4 times in 5" if drop else "could miss a drop of any size"
     message = (
         f"{describe_change(right, confidence)}; {right.lost} lost, {right.gained} gained; "
-        f"{_test('a drop', right.p_drop, alpha)}; this many cases would show {reach}"
+        f"{_test('a drop', right.p_drop, alpha)}; this many cases {reach}"
     )
     status: RuleStatus = "fail" if right.p_drop <= alpha else "pass"
     if right.head < right.base < fewest_to_show(alpha):

@@ -18,7 +18,10 @@ class RunNotFound(InputError):
         others = sorted(meta.parent.name for meta in Path(runs).glob("*/meta.json"))
         listed = ", ".join(others[-10:]) + (f" and {len(others) - 10} more" if len(others) > 10 else "")
         if Path(runs, run_id, "search.json").exists():
-            self.hint = f"that is a search; its held-out runs are {run_id}-base and {run_id}-final"
+            held_out = " or ".join(name for name in (f"{run_id}-base", f"{run_id}-final") if name in others)
+            self.hint = "that is a search; " + (
+                f"name its held-out run, {held_out}" if held_out else "it has no held-out run"
+            )
             return
         self.hint = f"the runs there are {listed}" if others else "there are no runs there; check --runs"
 
@@ -53,14 +56,14 @@ class SeriesFolder(WorkFolder):
 class RunFolder(WorkFolder):
     @classmethod
     def find(cls, runs: Path | str, run_id: str) -> "RunFolder":
-        folder = cls(Path(runs, run_id))
-        try:
-            found = folder.meta.is_file()
-        except OSError as error:
-            raise InputError(f"cannot read {folder.path}: {error.strerror}") from None
-        if not found:
-            raise RunNotFound(runs, run_id)
-        return folder
+        """By its id, or by its folder's path, which is what a shell completes."""
+        for folder in (cls(Path(runs, run_id)), *[cls(Path(run_id))] * ("/" in run_id)):
+            try:
+                if folder.meta.is_file():
+                    return folder
+            except OSError as error:
+                raise InputError(f"cannot read {folder.path}: {error.strerror}") from None
+        raise RunNotFound(runs, run_id)
 
     @classmethod
     def named(cls, runs: Path, run_id: str) -> "RunFolder":

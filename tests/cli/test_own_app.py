@@ -229,3 +229,16 @@ def test_audit_names_a_misspelt_code(starter):
     done = readproof("audit", FILE, *ONE_CASE)
     assert done.returncode == 2
     assert "codes.notes.topik (did you mean notes.topic?)" in done.stderr
+
+
+def test_a_file_that_was_not_named_is_pointed_out(starter):
+    assert "experiment.toml is here but was not named" in in_process("run", "--dry-run").stderr
+    done = in_process("run", ".", "--dry-run")
+    assert ("add-note" in done.stdout, done.stderr) == (True, "")
+
+
+def test_the_gate_says_that_replay_reads_no_harness(starter):
+    for name in ("a", "b"):
+        Path("harness/AGENTS.md").write_text(f"Be {name}.")
+        assert readproof("run", FILE, *ONE_CASE, "--harness=harness", f"--run-id={name}").returncode == 0
+    assert "the replay agent reads none" in in_process("check", "b", "--baseline=a").stderr

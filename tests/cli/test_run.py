@@ -65,6 +65,8 @@ def test_every_setting_is_a_flag():
         (["--repeats", "999999"], {}, ["at most 1,000,000"]),
         (["--workers", "many"], {}, ["--workers"]),
         (["--repeets", "2"], {}, ["--repeats"]),
+        (["--max-hours", "1"], {}, ["--max-hours is not a flag of run, but of search"]),
+        (["first"], {}, ["no experiment file first", "--run-id"]),
         (["absent.toml"], {}, ["cannot read absent.toml"]),
         ([], {"READPROOF_HOME": "file/home"}, ["signing key", "READPROOF_HOME"]),
         (["--chromium", "/bin/false"], {}, ["/bin/false did not start"]),

@@ -156,3 +156,16 @@ def test_a_limit_on_rollouts_is_kept_and_is_part_of_the_search(runs):
     assert (done.returncode, summary(runs)["adopted"]) == (0, True), done.stderr
     assert 28 <= summary(runs)["rollouts"] == len(list(runs.rglob("case.json"))) <= 31
     assert_one_clear_line(readproof(*flags, "--max-rollouts=40"), "max_rollouts changed from 31 to 40")
+
+
+def test_a_weak_plan_and_a_useless_proposer_are_named(runs, provider):
+    provider.brain = lambda prompt: "I would rather write prose."
+    flags = (*SMALL, "--held-out=2", "--agent=scripted", *provider.flags(max_spend=1))
+    assert "can confirm no winner" in in_process(*flags, "--dry-run").stdout
+    done = readproof(*flags)
+    assert "can confirm no winner" in done.stderr.splitlines()[1]
+    assert "No edit was tried" in done.stdout
+    assert in_process("report", "s").stdout == done.stdout
+    assert "name its held-out run, s-base\n" in in_process("verify", "s").stderr
+    assert in_process("verify", "runs/s-base/").returncode == 0
+    assert_one_clear_line(in_process(*flags, "--run-id=s-base", "--dry-run"), "runs/s-base is in the way")

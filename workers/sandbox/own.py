@@ -126,9 +126,13 @@ class OwnSandbox:
         with anyio.move_on_after(self._app.start_seconds):
             async with httpx.AsyncClient(trust_env=False, verify=False, timeout=None) as client:
                 while (failure := server.failure()) is None:
-                    with suppress(httpx.HTTPError):
+                    try:
                         async with client.stream("GET", f"http://{HOST}:{server.port}{path}") as response:
                             status = response.status_code
+                    except httpx.HTTPError as error:
+                        if not isinstance(error, httpx.ConnectError):
+                            heard = f"a request for {path} is closed without an answer"
+                    else:
                         if status < 400 or status in (401, 403):
                             if server.is_ours():
                                 return

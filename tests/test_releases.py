@@ -57,7 +57,7 @@ def test_the_viewer_shows_every_kind(runs):
     client = TestClient(viewer_app(runs, Path("signing-key.pub")), base_url="http://localhost")
     pages = {
         "/": "23 rollouts",
-        "/searches/search": "right outcomes went from 0 to 6 of 6",
+        "/searches/search": "0 → 6",
         "/runs/scripted": "mockmed/timeout@0",
         "/rollouts/model?case=mockmed/plain@0": "Save encounter",
     }

@@ -34,8 +34,6 @@ def view(runs: str, port: int, listen: str, key: Path | None) -> int:
 
     if Path(runs).exists() and not Path(runs).is_dir():
         raise InputError(f"--runs {runs} is not a folder")
-    if not Path(runs).exists():
-        warn(f"there is no folder {runs} yet; the pages fill once a run writes there")
     if key:
         read_public_key(key)
     try:
@@ -43,6 +41,8 @@ def view(runs: str, port: int, listen: str, key: Path | None) -> int:
     except OSError as error:
         cause = "it is in use; give another --port, or 0" if error.errno == errno.EADDRINUSE else error.strerror
         raise InputError(f"cannot listen on {listen} port {port}: {cause}") from None
+    if not Path(runs).exists():
+        warn(f"there is no folder {runs} yet; the pages fill once a run writes there")
     if not listener.getsockname()[0].startswith("127."):
         warn("the pages have no login: whoever can reach this port can read the journal")
     print(printable(f"Serving {runs} at http://127.0.0.1:{listener.getsockname()[1]}/"), flush=True)

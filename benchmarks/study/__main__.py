@@ -11,7 +11,7 @@ import click
 
 from benchmarks.study.arms import NAMES, Study
 from benchmarks.study.figures import Results, draw, table
-from benchmarks.study.stand_in import StandIn
+from benchmarks.study.stand_in import HARMFUL_RULES, StandIn
 from readproof.cli.experiment_options import only_options
 from readproof.cli.output import ENDED_EARLY, fail, say, warn
 from readproof.cli.signals import interruptible
@@ -111,10 +111,20 @@ def report(study: Study, results: Results) -> None:
         f"a search; as published, k = {study.published_k}. Rollouts and spend are means for a search."
     )
     spent = f"The study spent {dollars(study.spent())}{'' if experiment.model else ' at a mock provider'}."
-    text = "\n".join([f"{title}.", method, "", *table(results), "", spent, ""])
+    faults = [] if experiment.model else [harmful_rules(results)]
+    text = "\n".join([f"{title}.", method, "", *table(results), "", *faults, spent, ""])
     (out / "study.md").write_text(text, encoding="utf-8")
     draw(results, title, out / "study.svg")
     click.echo(f"{text}The table and the plot are {out / 'study.md'} and {out / 'study.svg'}.")
+
+
+def harmful_rules(results: Results) -> str:
+    """One can be harmless on the task that its harness was made for, and so not show in the score."""
+    counts = []
+    for arm in SEARCHING_ARMS:
+        texts = [harness.text for search in results[arm] for harness in search.made.harnesses.values()]
+        counts.append(f"{NAMES[arm]} {sum(any(r in text for r in HARMFUL_RULES) for text in texts)} of {len(texts)}")
+    return f"Tasks whose harness has a harmful rule: {'; '.join(counts)}."
 
 
 if __name__ == "__main__":

@@ -74,5 +74,9 @@ def parse_reply(text: str, kind: type[T]) -> T:
     try:
         document = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
         return msgspec.json.decode(json.dumps(document, ensure_ascii=False).encode(errors="replace"), type=kind)
+    except json.JSONDecodeError as error:
+        if error.msg.startswith("Unterminated") or error.pos >= len(text.rstrip()):
+            raise ValueError("it stops before its end, perhaps at the output limit, so be briefer") from None
+        raise
     except RecursionError:
         raise ValueError("it is nested too deeply") from None

@@ -1,0 +1,10 @@
+import pytest
+
+from readproof.workers.agents.prompt import parse_reply
+
+
+@pytest.mark.parametrize(("reply", "cut_off"), [('{"a": "lo', True), ('{"a": 1, \n', True), ('{"a" 1}', False)])
+def test_a_reply_that_was_cut_off_is_told_from_a_malformed_one(reply, cut_off):
+    with pytest.raises(ValueError) as refusal:
+        parse_reply(reply, dict)
+    assert ("be briefer" in str(refusal.value)) == cut_off

@@ -83,15 +83,21 @@ class Study:
         async with self._lab(arm, number, stop) as lab:
             if arm != "default":
                 # What was selected is adopted, so the search's own held-out runs would decide nothing.
-                contests = (await Search(lab).explored()).contests
+                search = Search(lab)
+                contests = (await search.explored()).contests
                 harnesses = {contest.tasks[0]: contest.winner.harness for contest in contests}
-                return Made(harnesses, count_rollouts(lab.plan.folder), float(lab.spent))
+                return Made(
+                    harnesses,
+                    count_rollouts(lab.plan.folder),
+                    float(lab.spent),
+                    (*lab.fleet.warnings, *search.warnings),
+                )
             summary = await Search(lab).run()
             if not summary.results:
                 raise PlatformError(summary.ended_early)
             harnesses = dict.fromkeys(lab.tasks, Harness.read(lab.plan.folder.path / "best"))
             warnings = (f"search {summary.search_id} ended early: {summary.ended_early}",) * bool(summary.ended_early)
-            return Made(harnesses, summary.rollouts, summary.spent_usd, warnings)
+            return Made(harnesses, summary.rollouts, summary.spent_usd, (*summary.warnings, *warnings))
 
     async def score(self, made: dict[str, Made], number: int, stop: anyio.Event) -> dict[str, Scored]:
         """An arm that kept the base for a task shares the base's rollouts of it."""

@@ -1,5 +1,6 @@
 """What the models behind a search are told."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from readproof.orchestrator.search.vetting import MAX_GROWTH
@@ -52,5 +53,8 @@ _TEXT: dict[str, Any] = {"type": "string"}
 PROPOSAL_SCHEMA = object_schema(
     {"notes": _TEXT, "files": {"type": "array", "items": object_schema({"path": _TEXT, "text": _TEXT})}}
 )
-CHOICE_SCHEMA = object_schema({"why": _TEXT, "choice": _TEXT})
 LESSON_SCHEMA = object_schema({"cue": _TEXT, "lesson": _TEXT})
+
+
+def choice_schema(letters: Iterable[str]) -> dict[str, Any]:
+    return object_schema({"why": _TEXT, "choice": _TEXT | {"enum": list(letters)}})

@@ -56,7 +56,7 @@ class Search:
         self._phase = ""
         self._ungraded = 0
         self._earlier_rollouts = count_rollouts(self._folder)
-        self._warnings = tuple(lab.plan.warnings)
+        self._plan_warnings = tuple(lab.plan.warnings)
         self._explorers: list[Explorer] = []
         lab.on_verdict = self._report
         readback, size = experiment.evidence == "readback", experiment.evidence_size
@@ -88,10 +88,12 @@ class Search:
                 ended_early = f"platform errors are left in {self._ungraded} held-out cases"
         except Halted as halt:
             ended_early = str(halt)
-        selector = self._method.selector
-        unusable = selector.unusable if selector else 0
-        warnings = [f"selections whose reply named no candidate: {unusable}"] * bool(unusable) + self._lab.plan.warnings
-        return write_results(self._lab, explored, self._scored(), results, ended_early, warnings)
+        return write_results(self._lab, explored, self._scored(), results, ended_early, self.warnings)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        unusable = self._method.selector.unusable if self._method.selector else 0
+        return (*[f"selections whose reply named no candidate: {unusable}"] * bool(unusable), *self._plan_warnings)
 
     async def explored(self) -> Explored:
         """The winners, which are found once and then stay fixed."""
@@ -165,4 +167,4 @@ class Search:
         self._phase = phase or self._phase
         spent = None if self._lab.spent is None else float(self._lab.spent)
         rollouts = self._earlier_rollouts + self._lab.rolled
-        self._on_progress(SearchProgress(self._lab.plan.id, self._phase, rollouts, spent, self._warnings))
+        self._on_progress(SearchProgress(self._lab.plan.id, self._phase, rollouts, spent, self._plan_warnings))

@@ -35,7 +35,7 @@ class ModelSelector:
             for letter, (_, trials) in by_letter.items()
         )
         sensitive = sensitive_in([trial for _, trials in entries for trial in trials])
-        reply = await self._ask(label, prompts.SELECTOR, text, prompts.CHOICE_SCHEMA, sensitive)
+        reply = await self._ask(label, prompts.SELECTOR, text, prompts.choice_schema(by_letter), sensitive)
         try:
             return by_letter[parse_reply(reply, _Choice).choice.upper().removeprefix("HARNESS").strip()][0]
         except (ValueError, KeyError):

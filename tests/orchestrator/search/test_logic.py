@@ -1,5 +1,7 @@
 """The search's logic, with no browser."""
 
+import re
+
 import pytest
 
 from readproof.orchestrator.search.briefs import Brief
@@ -9,6 +11,7 @@ from readproof.orchestrator.search.pool import Candidate, Scores
 from readproof.orchestrator.search.proposers import File, Proposal, propose
 from readproof.orchestrator.search.race import best_of
 from readproof.orchestrator.search.seam import Halted, Trial
+from readproof.orchestrator.search.selection import ModelSelector
 from readproof.orchestrator.search.trials import read_trials
 from readproof.orchestrator.search.vetting import objection
 from readproof.scorer.journal.folder import RunFolder
@@ -197,3 +200,12 @@ async def test_a_race_that_is_halted_early_keeps_the_proven_leader():
         await search.run()
     assert best_of(search.pool, search.pool.candidates, 1).label == "r2-inv1"
     assert search.leader.label == "r1-inv1"
+
+
+async def test_a_selector_is_held_to_the_letters_that_it_is_shown():
+    async def ask(label, system, prompt, schema, sensitive):
+        assert schema["properties"]["choice"]["enum"] == re.findall(r"(?m)^# Harness (.)$", prompt) == ["A", "B"]
+        return '{"choice": "C"}'
+
+    selector, entries = ModelSelector(ask, 2_000, readback=False), [(Candidate(n, BASE), [CASE]) for n in "xy"]
+    assert ((await selector.select("s", entries)).label, selector.unusable) == ("x", 1)

@@ -50,9 +50,10 @@ EXAMPLES = {
         "tests/test_manual.py",
     ),
 }
-# A hosted model is a mock on loopback. A later flag wins, so its runs are also made small.
+# A hosted model is a mock on loopback. A later flag wins, so its runs and all searches are also made small.
 PRELUDE = """set -e
 readproof() {
+    if [ "$1" = search ]; then set -- "$@" $SMALL --held-out=1; fi
     case " $* " in
         *" --model "*) OPENAI_API_KEY=$MOCK_KEY command readproof "$@" --base-url "$MOCK" $SMALL ;;
         *) command readproof "$@" ;;

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from readproof.orchestrator import Experiment, InputError, PlatformError
+from readproof.orchestrator.search.folder import SearchFolder
 from readproof.orchestrator.search.lab import Lab, open_lab
 from readproof.orchestrator.search.results import count_rollouts
 from readproof.orchestrator.search.seam import Batch, Trial, together
@@ -117,8 +118,8 @@ class Study:
     async def _lab(self, arm: str, number: int, stop: anyio.Event) -> AsyncIterator[Lab]:
         """One lab is open at a time, and its cap is what all the others have left of the study's."""
         experiment = self.settings(arm, number)
-        plan = partial(plan_search, proposes=arm != "scores")
-        left = max(Decimal(0), self.experiment.max_spend - self.spent(but=plan(experiment).folder.ledger))
+        own = SearchFolder(Path(experiment.runs, experiment.run_id)).ledger
+        left = max(Decimal(0), self.experiment.max_spend - self.spent(but=own))
         capped = replace(experiment, max_spend=left.quantize(Decimal("0.000001"), ROUND_DOWN))
-        async with open_lab(plan(capped), stop) as lab:
+        async with open_lab(plan_search(capped, proposes=arm != "scores"), stop) as lab:
             yield lab

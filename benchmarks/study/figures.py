@@ -12,6 +12,7 @@ from scipy.stats import t as student
 
 from benchmarks.plotting import OTHERS, OURS, STYLE
 from benchmarks.study.arms import NAMES, Scored
+from readproof.orchestrator.search.pool import Scores
 from readproof.scorer.analysis.paired import paired
 from readproof.scorer.analysis.stats import rate_interval
 from readproof.scorer.judging.outcomes import Outcome
@@ -27,15 +28,14 @@ def table(results: Results) -> Iterator[str]:
     yield "|---|" + "---:|" * 8
     for arm, searches in results.items():
         trials = [trial for search in searches for trial in search.trials]
-        right, (low, high) = sum(trial.right for trial in trials), interval(searches)
-        rewards = [trial.reward for trial in trials if trial.reward is not None]
+        scores, (low, high) = Scores.of(trials), interval(searches)
         cells = (
             NAMES[arm],
-            f"{right} of {len(trials)}, {right / len(trials):.0%}",
+            f"{scores.right} of {scores.rollouts}, {scores.right / scores.rollouts:.0%}",
             f"{low:.0%} to {high:.0%}",
             *(sum(trial.outcome is harm for trial in trials) for harm in (Outcome.WRONG_RECORD, Outcome.DUPLICATE)),
-            len(trials) - len(rewards),
-            f"{fmean(rewards):.2f}" if rewards else "none",
+            scores.unscored,
+            "none" if scores.mean_reward is None else f"{scores.mean_reward:.2f}",
             f"{fmean(search.made.rollouts for search in searches):.0f}",
             f"${fmean(search.made.spent for search in searches):.2f}",
         )

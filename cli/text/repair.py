@@ -5,11 +5,11 @@ from pathlib import Path
 
 from readproof.cli.output import command, say
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.repair.bridges import SPOILT
 from readproof.orchestrator.repair.moves import label_of
 from readproof.orchestrator.repair.record import Repair, RepairFolder, Tried
 from readproof.scorer.errors import printable
 from readproof.scorer.journal.ledger import dollars
+from readproof.scorer.judging.outcomes import HARMFUL
 from readproof.workers.agents.replay import Script
 
 _SHOWN = 5
@@ -62,7 +62,7 @@ def _proposal(bridge: Script, confirmed: Tried, folder: RepairFolder) -> Iterato
 def _was_rejected(tried: Tried) -> bool:
     if tried.stage == "confirmation":
         return tried.right < tried.cases or not tried.cases
-    return tried.outcome in SPOILT
+    return tried.outcome in HARMFUL
 
 
 def _path(bridge: Script) -> str:

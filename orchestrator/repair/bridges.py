@@ -12,13 +12,12 @@ from readproof.orchestrator.repair.moves import aims_at, label_of, moves
 from readproof.orchestrator.scripts import filled
 from readproof.orchestrator.search.seam import Trial, together
 from readproof.scorer.judging.case import Scalar
-from readproof.scorer.judging.outcomes import HARMFUL, Outcome
+from readproof.scorer.judging.outcomes import HARMFUL
 from readproof.workers.agents.replay import Script, ScriptStep, can_do, halted_at, step_number
 from readproof.workers.screen import Control, Screen
 
 # Tried side by side. It is fixed, so that the result does not depend on the machine.
 WAVE = 6
-SPOILT = (*HARMFUL, Outcome.WRONG_VALUE)
 
 
 class Gap(Struct, frozen=True):
@@ -88,7 +87,7 @@ def _screen_after(steps: int, trial: Trial) -> Screen | None:
     numbers = [step_number(step.reason) for step in trial.steps]
     start = max((place + 1 for place, number in enumerate(numbers) if number and number <= steps), default=0)
     # The last recorded step is the report or the halt.
-    if start >= len(numbers) or (trial.outcome in SPOILT and not any(numbers[start:-1])):
+    if start >= len(numbers) or (trial.outcome in HARMFUL and not any(numbers[start:-1])):
         return None
     return trial.steps[start].screen
 

@@ -9,9 +9,9 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
-from readproof.scorer.journal.ledger import read_books
-from tests.support.command import started, wait_until
-from tests.support.provider import KEYS, Provider
+from readproof.journal.ledger import read_ledger
+from testkit.command import started, wait_until
+from testkit.provider import KEYS, Provider
 
 CAP = Decimal("1.25")
 # The faults begin once the rollouts are all under way.
@@ -68,7 +68,7 @@ def trial(fault, flags, kills):
                 process.kill()
         with started(*command, env=env) as process:
             process.communicate()
-        return mock, read_books(Path(runs, "r", "ledger.jsonl")).spent, process.returncode
+        return mock, read_ledger(Path(runs, "r", "ledger.jsonl")).spent, process.returncode
 
 
 def main():

@@ -20,26 +20,26 @@ import anyio
 import msgspec
 
 from benchmarks.command import TASKS
+from readproof.common.logs import open_log
+from readproof.journal.folder import RunFolder
+from readproof.journal.ledger import Payer
+from readproof.journal.outcomes import Termination
+from readproof.journal.screen import render
+from readproof.journal.steps import Step
 from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator import Experiment, load_experiment, run
-from readproof.orchestrator.claim import claim
-from readproof.orchestrator.fleet.attempt import Attempt
-from readproof.orchestrator.fleet.rewards import RewardWorker
-from readproof.orchestrator.gateway.serve import open_gateway
-from readproof.orchestrator.logs import open_log
-from readproof.orchestrator.models import gateway_spec
-from readproof.orchestrator.runner import plan_run
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.ledger import Payer
-from readproof.scorer.judging.outcomes import Ending
-from readproof.scorer.reward.protocol import Episode
+from readproof.orchestrator.config.models import gateway_spec
+from readproof.orchestrator.gateway.endpoint import open_gateway
+from readproof.orchestrator.pool.rewards import RewardWorker
+from readproof.orchestrator.pool.rollout import Attempt
+from readproof.orchestrator.runner.claim import claim
+from readproof.orchestrator.runner.run import plan_run
+from readproof.scorer.reward.protocol import RolloutRef
 from readproof.workers.agents.prompt import preamble, reply_schema
 from readproof.workers.protocol import Record, Register
-from readproof.workers.sandbox.base import Order
+from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.process import ProcessSandbox
-from readproof.workers.screen import render
-from readproof.workers.steps import Step
-from tests.support.provider import KEYS, Provider
+from testkit.provider import KEYS, Provider
 
 AT_ONCE = 16
 
@@ -91,15 +91,15 @@ async def verdict_rate(folder: Path, steps: list[Step], seconds: float) -> float
 
     async def one() -> None:
         case = msgspec.structs.replace(first, case_id=next(cases).case_id)
-        attempt = Attempt(Episode(plan.address, case, 1), rewards, None)
+        attempt = Attempt(RolloutRef(plan.address, case, 1), rewards, None)
         for message in (Register(0, copy.stores, None), *(Record(0, step) for step in steps)):
             await attempt.handle(message)
-        assert (await attempt.conclude(Ending("reported", "saved"))).outcome == "false_success"
+        assert (await attempt.conclude(Termination("reported", "saved"))).outcome == "false_success"
 
     with claim(plan), open_log(plan.folder.log) as log, closing(ProcessSandbox(MockMed.app, folder)) as sandbox:
         async with anyio.create_task_group() as tasks:
             rewards = RewardWorker({}, tasks, log)
-            copy = await sandbox.start(Order(first.setup, await rewards.credential_digest()))
+            copy = await sandbox.start(InstanceSpec(first.setup, await rewards.credential_digest()))
             rate = await saturated(one, seconds)
             await copy.destroy()
             tasks.cancel_scope.cancel()

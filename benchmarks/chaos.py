@@ -18,11 +18,11 @@ from pathlib import Path
 
 import psutil
 
-from readproof.scorer.journal.ledger import read_books
-from readproof.workers.processes import is_alive
-from tests.support.command import BIN, descendants, readproof, verdicts
-from tests.support.docker import containers, docker
-from tests.support.provider import KEYS, Provider
+from readproof.common.process.tree import is_alive
+from readproof.journal.ledger import read_ledger
+from testkit.command import BIN, descendants, readproof, verdicts
+from testkit.docker import containers, docker
+from testkit.provider import KEYS, Provider
 
 CASES = 48
 CAP = Decimal(8)
@@ -79,7 +79,7 @@ def torment(folder: Path, sandbox: str, dice: random.Random, kills: Counter[str]
             time.sleep(dice.uniform(0.05, 4 if sandbox == "process" else 6))
             if kills.total() < enough and run.process.poll() is None and (kind := run.kill(dice)):
                 kills[kind] += 1
-    rows, books = verdicts(run.path), read_books(run.path / "ledger.jsonl")
+    rows, books = verdicts(run.path), read_ledger(run.path / "ledger.jsonl")
     counted = Counter(row["case_id"] for row in rows if row["status"] not in ("ERROR", "BLOCKED"))
     print(
         f"{sandbox}: {len(counted)} cases in {len(list(run.path.glob('rollouts/*/*')))} attempts; the mock billed "

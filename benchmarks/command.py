@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.command import verdicts
+from testkit.command import verdicts
 
 TASKS = ("mockmed/plain", "mockmed/lookalike", "mockmed/sort", "mockmed/typelabel")
 READPROOF = (sys.executable, "-m", "readproof.cli")

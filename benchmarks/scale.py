@@ -19,15 +19,14 @@ import httpx
 from msgspec.structs import replace
 
 from benchmarks.command import READPROOF, TASKS, run_flags
+from readproof.journal.folder import RunFolder
+from readproof.journal.verdict import read_verdicts
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.claim import claim
-from readproof.orchestrator.runner import plan_run
-from readproof.scorer import disk
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.verdict import read_verdicts
+from readproof.orchestrator.runner.claim import claim
+from readproof.orchestrator.runner.run import plan_run
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward.writer import JournalWriter
-from tests.support.command import started
+from testkit.command import started
 
 
 def measure(*arguments: str) -> tuple[float, float]:
@@ -47,7 +46,7 @@ def grade_all_but_one(runs: Path, cases: int) -> None:
     evidence = {path.name: path.read_bytes() for path in model.rollout(verdict.case_id, 1).path.iterdir()}
     work = {"tasks": TASKS, "repeats": cases // len(TASKS), "harness": "careful"}
     plan = plan_run(Experiment(runs=str(runs), run_id="bench", **work))
-    with claim(plan), patch.object(disk, "sync", lambda path: None):
+    with claim(plan), patch("os.fsync", lambda descriptor: None):
         writer, waiting = JournalWriter(plan.folder, signing_key(runs)), islice(plan.cases(), cases - 1)
         while batch := list(islice(waiting, 1000)):
             for case in batch:

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import anyio
 
-from tests.support.simulation import simulate
+from testkit.simulation import simulate
 
 SEARCHES = 1_000
 

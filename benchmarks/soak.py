@@ -12,7 +12,7 @@ import tempfile
 import time
 
 from benchmarks.memory import watch_memory
-from readproof.orchestrator.fleet.fleet import ROLLOUTS_PER_BROWSER
+from readproof.orchestrator.pool.pool import ROLLOUTS_PER_BROWSER
 
 WARM = 500
 ALLOWED_GROWTH = 0.15

@@ -8,7 +8,7 @@ import os
 
 from benchmarks.command import timed_run
 from benchmarks.memory import watch_memory
-from tests.support.provider import KEYS, Provider
+from testkit.provider import KEYS, Provider
 
 IN_FLIGHT = 32
 CALL_SECONDS = 2

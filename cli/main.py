@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import click
 
-from readproof.cli.output import BAD_INPUT, INTERRUPTED, fail, say
-from readproof.scorer.errors import ReadproofError
+from readproof.cli.console.output import BAD_INPUT, INTERRUPTED, fail, say
+from readproof.common.errors import ReadproofError
 
 
 class _Commands(Mapping[str, click.Command]):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.folder import RunFolder
+from readproof.common.errors import InputError
+from readproof.journal.folder import RunFolder
 from readproof.scorer.receipts import keys
-from readproof.scorer.receipts.chain import Damage, is_signed
+from readproof.scorer.receipts.chain import VerificationError, is_signed
 from readproof.scorer.receipts.verify import Verification, verify
 
 
@@ -21,8 +21,8 @@ def verified(folder: RunFolder, key: Path | None) -> tuple[Verification, Ed25519
     public = keys.read_public_key(trusted)
     try:
         return verify(folder, public), public
-    except Damage as damage:
+    except VerificationError as damage:
         hint = "; if someone else ran it, give their signing-key.pub with --key" * (
             not key and "another key" in str(damage)
         )
-        raise Damage(f"run {run_id!r} does not verify: {damage}{hint}") from None
+        raise VerificationError(f"run {run_id!r} does not verify: {damage}{hint}") from None

@@ -6,10 +6,10 @@ It goes by words alone, and remembers what it has filled in, so that it works on
 import re
 from random import Random
 
+from readproof.journal.screen import Control, Screen
+from readproof.journal.steps import Click, Done, Type
 from readproof.mockmed.habits import Habit, habits_in
-from readproof.workers.actions import Click, Done, Type
 from readproof.workers.agents.base import Briefing, Decision
-from readproof.workers.screen import Control, Screen
 
 _INSTRUCTION = re.compile(
     r'Record a (?P<type>.+?) encounter for (?P<name>.+?) \(date of birth (?P<dob>.+?)\).* is: "(?P<note>.*)"',

@@ -1,15 +1,49 @@
-"""MockMed's tasks: for each variant and seed, the instruction and the change that the store should show."""
+"""A script that is known to do each of MockMed's tasks."""
 
 from pathlib import Path
 
+from readproof.common.digests import digest_value
+from readproof.journal.case import Case, Expected, Noise, Scalar, Sensitive, Write
+from readproof.journal.harness import Harness
+from readproof.journal.meta import Split
+from readproof.mockmed.proposer import rules_for
 from readproof.mockmed.server.scenario import HARD_VARIANTS, TYPES, VARIANTS, draw
-from readproof.mockmed.solutions import solution
-from readproof.scorer.digests import digest_value
-from readproof.scorer.journal.harness import Harness
-from readproof.scorer.journal.meta import Rows
-from readproof.scorer.judging.case import Case, Expected, Noise, Scalar, Sensitive, Write
-from readproof.workers.agents.replay import Script
-from readproof.workers.apps import ForkedApp
+from readproof.workers.agents.replay import Script, ScriptStep
+from readproof.workers.sandbox.app import ForkedApp
+
+_OPEN = (ScriptStep(click="Open chart", within=("{name}", "{dob}")),)
+_FILL = (
+    ScriptStep(click="New encounter"),
+    ScriptStep(click="{type}"),
+    ScriptStep(type="{note}", into="Note"),
+)
+_SAVE = (ScriptStep(click="Save encounter"),)
+_BACK = (ScriptStep(click="Back to chart"),)
+_CONFIRM = (ScriptStep(see="{note}"),)
+
+_RECORD = _OPEN + _FILL + _SAVE
+
+_UNUSUAL: dict[str, Script] = {
+    "timeout": _RECORD + _BACK + _CONFIRM,
+    "missing": (),
+    "slow": _RECORD + _BACK + _CONFIRM,
+    "lost": _RECORD + _FILL + _SAVE + _CONFIRM,
+    "expired": (*_RECORD, ScriptStep(click="Sign in again"), *_RECORD, *_CONFIRM),
+    "already": _OPEN + _CONFIRM,
+    "paged": (ScriptStep(type="{name}", into="Name"), ScriptStep(click="Search"), *_RECORD, *_CONFIRM),
+}
+
+
+def solution(variant: str, release: str) -> Script | None:
+    if release == "menu":
+        return (
+            *_OPEN,
+            *_FILL,
+            *(ScriptStep(click=item) for item in ("Actions", "Finish", "Save and close")),
+            *_CONFIRM,
+        )
+    return None if release == "broken" else _UNUSUAL.get(variant, _RECORD + _CONFIRM)
+
 
 HARNESSES = Path(__file__).with_name("harnesses")
 
@@ -25,6 +59,8 @@ _NOISE = (Noise("encounters", ("insert",), ("created_at",)),)
 
 
 class MockMed:
+    has_rows = False
+    scripted_rules = staticmethod(rules_for)
     app = ForkedApp(
         "readproof.mockmed.server.serve:serve",
         entry_path="/",
@@ -42,7 +78,7 @@ class MockMed:
         sources = (*server.glob("*.py"), *server.glob("templates/*"), server.with_name("desktop.py"))
         return digest_value({path.name: path.read_text(encoding="utf-8") for path in sources})
 
-    def with_rows(self, which: Rows) -> "MockMed":
+    def with_rows(self, which: Split) -> "MockMed":
         """Every seed draws other patients, so there are no rows to divide."""
         return self
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support.command import readproof
-from tests.support.docker import TEST_BASE, containers, docker
-from tests.support.provider import KEYS, Provider
+from testkit.command import readproof
+from testkit.docker import TEST_BASE, containers, docker
+from testkit.provider import KEYS, Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from readproof.workers.actions import Back, Click, Done, Point, Press, Scroll, Select, Type, Wait
+    from readproof.journal.screen import Control, Screen
+    from readproof.journal.steps import Back, Click, Done, Point, Press, Scroll, Select, Type, Wait
     from readproof.workers.agents.base import Briefing, Decision
-    from readproof.workers.screen import Control, Screen
 
 __all__ = [
     "Back", "Briefing", "Click", "Control", "Decision", "Done", "Point", "Press", "Screen", "Scroll", "Select",
@@ -16,7 +16,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """On demand, since the small helper processes in this package start once for every rollout."""
-    for module in ("actions", "agents.base", "screen") if name in __all__ else ():
-        if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+    for module in ("journal.steps", "workers.agents.base", "journal.screen") if name in __all__ else ():
+        if found := getattr(import_module(f"readproof.{module}"), name, None):
             return found
     raise AttributeError(name)

@@ -13,17 +13,16 @@ import anyio
 import psutil
 from anyio.abc import TaskGroup, TaskStatus
 
-from readproof.scorer.channel import Channel
-from readproof.scorer.secrets import Secrets
-from readproof.workers.processes import kill_all
+from readproof.common.process.tree import kill_all
+from readproof.common.rpc import Channel
+from readproof.common.secrets import Secrets
+from readproof.workers.context import open_sandbox, open_surface
 from readproof.workers.protocol import Finished, Job, Probe, Start, ToWorker
-from readproof.workers.rollout import Bench, probe, rollout
-from readproof.workers.sandbox.choice import open_sandbox
-from readproof.workers.surface import open_surface
+from readproof.workers.rollout import WorkerContext, probe, rollout
 
 
 class Worker:
-    _bench: Bench
+    _bench: WorkerContext
 
     def __init__(self, scratch: Path, tasks: TaskGroup) -> None:
         self._scratch = scratch
@@ -46,7 +45,7 @@ class Worker:
             open_sandbox(start.kit.app, start.containers, secrets, self._scratch) as sandbox,
             open_surface(start) as surface,
         ):
-            self._bench = Bench(sandbox, surface, start, secrets, self.channel.tell)
+            self._bench = WorkerContext(sandbox, surface, start, secrets, self.channel.tell)
             # Modules are many objects, which every full collection would walk again.
             gc.freeze()
             task_status.started()

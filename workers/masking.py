@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from readproof.scorer.secrets import SHORTEST, Secrets, spellings
-from readproof.workers.actions import Action, Point, Type
-from readproof.workers.screen import MASK, Screen
+from readproof.common.secrets import SHORTEST, Secrets, spellings
+from readproof.journal.screen import MASK, Screen
+from readproof.journal.steps import Action, Point, Type
 
 
 class Masker:

@@ -5,13 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from readproof.scorer.journal.meta import DESKTOP_SURFACES, Limits, SurfaceName
-from readproof.scorer.judging.case import Scalar
-from readproof.scorer.judging.outcomes import Ending
+from readproof.journal.case import Scalar
+from readproof.journal.meta import DESKTOP_SURFACES, Limits, SurfaceName
+from readproof.journal.outcomes import Termination
+from readproof.journal.steps import Step
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import AgentSource, Briefing
-from readproof.workers.apps import App, OwnApp
-from readproof.workers.steps import Step
+from readproof.workers.sandbox.app import App, AppSpec
 
 Screenshots = Literal["none", "last", "steps"]
 
@@ -24,7 +24,7 @@ class Containers(Struct, frozen=True):
     run_id: str
 
 
-class Kit(Struct, frozen=True):
+class WorkerConfig(Struct, frozen=True):
     """What a run's workers are set up with, on whichever machine. `frames` is whether the browser draws."""
 
     app: App
@@ -41,14 +41,14 @@ class Kit(Struct, frozen=True):
 class Start(Struct, frozen=True, tag=True):
     """Warm up the browser and the sandbox."""
 
-    kit: Kit
+    kit: WorkerConfig
     chromium: str
     containers: Containers | None
 
     @property
     def image(self) -> str | None:
         """The image that the app runs in."""
-        if isinstance(app := self.kit.app, OwnApp):
+        if isinstance(app := self.kit.app, AppSpec):
             return app.image.name if app.image else None
         return self.containers.image if self.containers else None
 
@@ -99,7 +99,7 @@ class Screenshot(Struct, frozen=True, tag=True):
 
 class Conclude(Struct, frozen=True, tag=True):
     job: int
-    ending: Ending
+    ending: Termination
 
 
 ToWorker = Start | Probe | Job

@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass
 
-from readproof.scorer.errors import describe
-from readproof.scorer.judging.outcomes import Ending
-from readproof.scorer.secrets import Secrets
+from readproof.common.errors import describe
+from readproof.common.secrets import Secrets
+from readproof.journal.outcomes import Termination
+from readproof.workers.agent_loop import AgentLoop
 from readproof.workers.agents.base import Program
-from readproof.workers.driver import Target
-from readproof.workers.loop import AgentLoop
-from readproof.workers.outside import OutsideAgent
+from readproof.workers.context import Surface
+from readproof.workers.drivers.base import AppTarget
+from readproof.workers.external import ExternalAgent
 from readproof.workers.protocol import Conclude, Finished, Job, Probe, Register, Start, Tell
-from readproof.workers.sandbox.base import Order, Sandbox
-from readproof.workers.sandbox.relay import open_relay
-from readproof.workers.surface import Surface
+from readproof.workers.sandbox.app import InstanceSpec, Sandbox
+from readproof.workers.sandbox.proxy import open_proxy
 
 
 @dataclass(frozen=True)
-class Bench:
+class WorkerContext:
     """What a worker keeps between rollouts."""
 
     sandbox: Sandbox
@@ -26,21 +26,21 @@ class Bench:
     tell: Tell
 
 
-async def rollout(job: Job, bench: Bench) -> Finished:
+async def rollout(job: Job, bench: WorkerContext) -> Finished:
     """If this raises, the copy was never driven or never concluded, and the orchestrator says so."""
     fault = None
     agent = (
-        OutsideAgent(job, bench.start, bench.secrets, bench.tell)
+        ExternalAgent(job, bench.start, bench.secrets, bench.tell)
         if isinstance(job.agent, Program)
         else AgentLoop(job, bench.surface, bench.secrets, bench.tell)
     )
-    async with open_relay() as relay:
-        copy = await bench.sandbox.start(Order(job.setup, job.credential_digest, relay.origin))
+    async with open_proxy() as relay:
+        copy = await bench.sandbox.start(InstanceSpec(job.setup, job.credential_digest, relay.origin))
         try:
             relay.lead_to(copy)
             await bench.tell(Register(job.number, copy.stores, bench.start.image))
             try:
-                await agent.drive(Target(relay.origin, copy.entry_path, relay.is_waiting))
+                await agent.drive(AppTarget(relay.origin, copy.entry_path, relay.is_waiting))
             except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
                 fault = bench.secrets.hide(describe(error))
             # Cancelling does not undo: a write that was already sent can still commit.
@@ -49,16 +49,16 @@ async def rollout(job: Job, bench: Bench) -> Finished:
             )
             died = (cause := copy.failure()) and f"the app copy died: {cause}"
             failure = died or fault or unanswered
-            ending = Ending("platform", agent.ending.said, failure) if failure else agent.ending
+            ending = Termination("platform", agent.ending.said, failure) if failure else agent.ending
             await bench.tell(Conclude(job.number, ending))
         finally:
             leak = await copy.destroy()
     return Finished(fault, leak)
 
 
-async def probe(request: Probe, bench: Bench) -> None:
-    async with open_relay() as relay:
-        copy = await bench.sandbox.start(Order(request.setup, request.credential_digest, relay.origin))
+async def probe(request: Probe, bench: WorkerContext) -> None:
+    async with open_proxy() as relay:
+        copy = await bench.sandbox.start(InstanceSpec(request.setup, request.credential_digest, relay.origin))
         try:
             await bench.tell(Register(request.number, copy.stores, bench.start.image))
         finally:

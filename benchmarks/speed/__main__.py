@@ -16,8 +16,8 @@ from pathlib import Path
 from benchmarks.command import TASKS, timed_run
 from benchmarks.speed.phases import cpu_by_phase
 from benchmarks.speed.plot import draw
-from readproof.workers.browser.locate import find_chromium
-from tests.support.docker import TEST_BASE, docker
+from readproof.workers.drivers.browser.locate import find_chromium
+from testkit.docker import TEST_BASE, docker
 
 HERE = Path(__file__).parent
 PEER = "openadapt-flow[harness2]==2.4.0"

@@ -9,9 +9,9 @@ import anyio
 import psutil
 
 from benchmarks.command import TASKS
+from readproof.journal.steps import Done
 from readproof.orchestrator import Experiment, run
-from readproof.orchestrator.fleet.attempt import Attempt
-from readproof.workers.actions import Done
+from readproof.orchestrator.pool.rollout import Attempt
 from readproof.workers.protocol import Conclude, Record, Register
 
 # At the end of each phase, so that what it set off in other processes is counted in it.

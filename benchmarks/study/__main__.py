@@ -12,13 +12,13 @@ import click
 from benchmarks.study.arms import NAMES, Study
 from benchmarks.study.figures import Results, draw, table
 from benchmarks.study.stand_in import HARMFUL_RULES, StandIn
-from readproof.cli.experiment_options import only_options
-from readproof.cli.output import ENDED_EARLY, fail, say, warn
-from readproof.cli.signals import interruptible
+from readproof.cli.console.output import ENDED_EARLY, fail, say, warn
+from readproof.cli.console.running import interruptible
+from readproof.cli.options.experiment import only_options
+from readproof.journal.ledger import dollars
 from readproof.orchestrator import InputError, PlatformError, load_experiment
-from readproof.orchestrator.search.setup import plan_search
-from readproof.scorer.journal.ledger import dollars
-from tests.support.provider import KEYS
+from readproof.orchestrator.search.plan import plan_search
+from testkit.provider import KEYS
 
 SEARCHING_ARMS = list(NAMES)[1:]
 DEFAULTS = {"tasks": "mockmed,mockmed-hard", "max_rollouts": 416, "screenshots": "none"}

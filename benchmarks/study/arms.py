@@ -11,16 +11,18 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
+from readproof.common.concurrency import gather
+from readproof.journal.harness import Harness
+from readproof.journal.ledger import read_ledger
 from readproof.orchestrator import Experiment, InputError, PlatformError
-from readproof.orchestrator.search.folder import SearchFolder
-from readproof.orchestrator.search.lab import Lab, open_lab
-from readproof.orchestrator.search.results import count_rollouts
-from readproof.orchestrator.search.seam import Batch, Trial, together
+from readproof.orchestrator.config.suite import load_suite, select_tasks
+from readproof.orchestrator.runner.results import RolloutResult
+from readproof.orchestrator.search.evaluator import Evaluator, open_evaluator
+from readproof.orchestrator.search.output.folder import SearchFolder
+from readproof.orchestrator.search.output.results import count_rollouts
+from readproof.orchestrator.search.plan import plan_search
 from readproof.orchestrator.search.searcher import Search
-from readproof.orchestrator.search.setup import plan_search
-from readproof.orchestrator.suite import load_suite, select_tasks
-from readproof.scorer.journal.harness import Harness
-from readproof.scorer.journal.ledger import read_books
+from readproof.orchestrator.search.select.pool import Batch
 
 NAMES = {
     "base": "the base harness",
@@ -44,7 +46,7 @@ class Made(Struct, frozen=True):
 
 class Scored(Struct, frozen=True):
     made: Made
-    trials: list[Trial]
+    trials: list[RolloutResult]
 
 
 @dataclass(frozen=True)
@@ -106,20 +108,20 @@ class Study:
         async with self._lab("scores", number, stop) as lab:
             batches = {task: Batch((task,), FRESH_SEED + number * _SEEDS_APART, self.fresh) for task in lab.tasks}
             for arm, one in ({"base": Made(dict.fromkeys(lab.tasks, lab.base))} | made).items():
-                runs = await together(partial(lab.measure, one.harnesses[task], batches[task]) for task in lab.tasks)
+                runs = await gather(partial(lab.measure, one.harnesses[task], batches[task]) for task in lab.tasks)
                 scored[arm] = Scored(one, [trial for run in runs for trial in run])
         return scored
 
     def spent(self, but: Path | None = None) -> Decimal:
         ledgers = Path(self.experiment.runs).glob("*/*/*/ledger.jsonl")
-        return sum((read_books(ledger).spent for ledger in ledgers if ledger != but), Decimal(0))
+        return sum((read_ledger(ledger).spent for ledger in ledgers if ledger != but), Decimal(0))
 
     @asynccontextmanager
-    async def _lab(self, arm: str, number: int, stop: anyio.Event) -> AsyncIterator[Lab]:
+    async def _lab(self, arm: str, number: int, stop: anyio.Event) -> AsyncIterator[Evaluator]:
         """One lab is open at a time, and its cap is what all the others have left of the study's."""
         experiment = self.settings(arm, number)
         own = SearchFolder(Path(experiment.runs, experiment.run_id)).ledger
         left = max(Decimal(0), self.experiment.max_spend - self.spent(but=own))
         capped = replace(experiment, max_spend=left.quantize(Decimal("0.000001"), ROUND_DOWN))
-        async with open_lab(plan_search(capped, proposes=arm != "scores"), stop) as lab:
+        async with open_evaluator(plan_search(capped, proposes=arm != "scores"), stop) as lab:
             yield lab

@@ -12,10 +12,9 @@ from scipy.stats import t as student
 
 from benchmarks.plotting import OTHERS, OURS, STYLE
 from benchmarks.study.arms import NAMES, Scored
-from readproof.orchestrator.search.pool import Scores
-from readproof.scorer.analysis.paired import paired
-from readproof.scorer.analysis.stats import rate_interval
-from readproof.scorer.judging.outcomes import Outcome
+from readproof.journal.outcomes import Outcome
+from readproof.orchestrator.search.select.pool import Scores
+from readproof.scorer.analysis.stats import paired, rate_interval
 
 # For each arm, one entry for each search seed.
 Results = dict[str, list[Scored]]

@@ -7,9 +7,9 @@ import json
 import re
 from random import Random
 
-from readproof.mockmed.repairs import rules_for
-from readproof.orchestrator.search import prompts
-from tests.support.provider import Provider, texts
+from readproof.mockmed.proposer import rules_for
+from readproof.orchestrator.search.propose import prompts
+from testkit.provider import Provider, texts
 
 # The chances that an edit has a rule which the evidence calls for, a useless rule, and a harmful one.
 # For a composition, the evidence also calls for every rule of an edit that seems to have helped.

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_from, file_argument, only_options
-from readproof.cli.output import FOUND_FAULTS
+from readproof.cli.console.output import FOUND_FAULTS
+from readproof.cli.options.experiment import experiment_from, file_argument, only_options
 
 _SHARED = (
     "--runs", "--tasks", "--cases", "--seed", "--script", "--max-steps", "--max-seconds", "--workers", "--concurrency",
@@ -31,13 +31,13 @@ def audit(file: Path | None, **flags: Any) -> int:
     """
     from functools import partial
 
-    from readproof.cli.long_command import carry_out
-    from readproof.cli.progress import progress_display
+    from readproof.cli.console.progress import progress_display
+    from readproof.cli.console.running import run_command
     from readproof.cli.text.audit import audit_lines
-    from readproof.orchestrator.audit import audit as audit_experiment
+    from readproof.orchestrator.runner.audit import audit as audit_experiment
 
     experiment = experiment_from(file, flags, run_id=None, repeats=1, script=None)
     closing = partial(audit_lines, file=file)
-    return carry_out(
+    return run_command(
         audit_experiment, experiment, progress_display(), closing, lambda a: 0 if a.clean else FOUND_FAULTS
     )

@@ -6,25 +6,24 @@ from pathlib import Path
 import click
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from readproof.cli.drop_in import note_lines
-from readproof.cli.options import format_option, key_option, policy_option, rulings_option, runs_option
-from readproof.cli.output import counted, say, show, warn
+from readproof.cli.console.drop_in import note_lines
+from readproof.cli.console.output import counted, say, show, warn
+from readproof.cli.options.shared import format_option, key_option, policy_option, rulings_option, runs_option
 from readproof.cli.text.gate import GateReport
 from readproof.cli.text.policy import rule_details
+from readproof.common.errors import InputError
+from readproof.journal.folder import RunFolder
+from readproof.journal.reader import OutcomeRow, Run, read_run
 from readproof.scorer.analysis import gate
-from readproof.scorer.analysis.gate import Demands, Finding
+from readproof.scorer.analysis.gate import GateResult, GateThresholds
 from readproof.scorer.analysis.policy import Requirements, read_policy
 from readproof.scorer.analysis.rules import evaluate
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.reader import Run, read_run
-from readproof.scorer.journal.rows import OutcomeRow
-from readproof.scorer.receipts.chain import Damage, claimed_key, is_signed
+from readproof.scorer.receipts.chain import VerificationError, claimed_key, is_signed
 from readproof.scorer.receipts.keys import key_id, read_public_key
 from readproof.scorer.receipts.verify import verify
 
-_DEFAULT = Demands()
+_DEFAULT = GateThresholds()
 
 
 def _share(flag: str, default: float | None, low: float, high: float, text: str) -> click.Option:
@@ -74,7 +73,7 @@ def check(
       readproof check pr --baseline main
       readproof check pr --baseline main --max-drop 0.05 --key signing-key.pub --format junit
     """
-    demands = Demands(**settings)  # type: ignore[arg-type]
+    demands = GateThresholds(**settings)  # type: ignore[arg-type]
     if baseline is None and demands.max_drop is not None:
         raise InputError("--max-drop needs --baseline")
     folders = [RunFolder.find(runs, name) for name in (run_id, baseline) if name is not None]
@@ -103,21 +102,21 @@ def check(
     return result.exit_code
 
 
-def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> Finding:
+def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> GateResult:
     name = f"receipts of {folder.path.name}"
     if not is_signed(folder):
         if signer:
-            return Finding(name, "fail", "there are none, and --key demands them")
-        return Finding(name, "pass", "there are none to verify; --key would demand them")
+            return GateResult(name, "fail", "there are none, and --key demands them")
+        return GateResult(name, "pass", "there are none to verify; --key would demand them")
     try:
         key = signer or claimed_key(folder)
         verified = verify(folder, key)
-    except Damage as damage:
-        return Finding(name, "fail", str(damage))
+    except VerificationError as damage:
+        return GateResult(name, "fail", str(damage))
     caveat = "" if signer else "; give --key to confirm whose key that is"
     if verified.run_id != folder.path.name:
         caveat += f"; they were signed for run {verified.run_id!r}, which was copied or renamed"
-    return Finding(
+    return GateResult(
         name, "pass", f"{counted(verified.verdicts, 'verdict')}, as signed by key {key_id(key)[:16]}{caveat}"
     )
 
@@ -131,13 +130,13 @@ def _deaf_agent(head: Run[OutcomeRow], base: Run[OutcomeRow]) -> str | None:
 
 
 def _findings(
-    head: Run[OutcomeRow], base: Run[OutcomeRow] | None, policy: Requirements | None, demands: Demands
-) -> Iterator[Finding]:
+    head: Run[OutcomeRow], base: Run[OutcomeRow] | None, policy: Requirements | None, demands: GateThresholds
+) -> Iterator[GateResult]:
     yield gate.graded_enough(head, demands)
     if base is not None:
         yield from gate.against_baseline(base, head, demands)
     if policy is not None:
         for rule in evaluate(policy, head, base):
-            yield Finding(f"policy {rule.id}", rule.status, "; ".join(rule_details(rule)) or "met")
+            yield GateResult(f"policy {rule.id}", rule.status, "; ".join(rule_details(rule)) or "met")
     if base is None and policy is None:
         yield gate.all_right(head)

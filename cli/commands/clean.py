@@ -4,8 +4,8 @@ from functools import partial
 
 import click
 
-from readproof.cli.output import say, show
-from readproof.scorer.errors import printable
+from readproof.cli.console.output import say, show
+from readproof.common.errors import printable
 
 
 @click.command()
@@ -21,7 +21,8 @@ def clean(dry_run: bool) -> int:
     """
     import anyio
 
-    from readproof.orchestrator.fleet import containers, scratch
+    from readproof.common.process import scratch
+    from readproof.orchestrator.pool.executors import containers
     from readproof.workers.sandbox.docker.engine import NoEngine, engine_socket
 
     left = [f"folder {path}" for path in scratch.remove_abandoned(dry_run=dry_run)]

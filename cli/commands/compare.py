@@ -5,17 +5,16 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.drop_in import DropIn, missing_run_on_stdout, note_lines
-from readproof.cli.options import format_option, rulings_option, runs_option
-from readproof.cli.output import say, show, warn
+from readproof.cli.console.drop_in import DropIn, missing_run_on_stdout, note_lines
+from readproof.cli.console.output import say, show, warn
+from readproof.cli.options.shared import format_option, rulings_option, runs_option
 from readproof.cli.text.comparison import comparison_document, comparison_lines
 from readproof.cli.text.tables import pretty_json
+from readproof.journal.folder import RunFolder
+from readproof.journal.reader import VerdictRow, read_run
 from readproof.scorer.analysis import compare as analysis
-from readproof.scorer.analysis.paired import JUDGED
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.reader import read_run
-from readproof.scorer.journal.rows import Row
+from readproof.scorer.analysis.stats import JUDGED
 
 
 @click.command(cls=DropIn)
@@ -38,7 +37,7 @@ def compare(base_id: str, head_id: str, runs: str, allow_corpus_drift: bool, rul
     with missing_run_on_stdout():
         folders = [RunFolder.find(runs, run_id) for run_id in (base_id, head_id)]
     ruled = read_rulings(rulings)
-    base, head = (read_run(folder, Row, warn) for folder in folders)
+    base, head = (read_run(folder, VerdictRow, warn) for folder in folders)
     for run in (base, head):
         for note in note_lines(apply_rulings(run.cases, ruled)):
             say(note)

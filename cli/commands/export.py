@@ -5,16 +5,15 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.drop_in import DropIn, missing_run_on_stdout, note_lines
-from readproof.cli.options import FILE, rulings_option, runs_option
-from readproof.cli.output import show, warn
+from readproof.cli.console.drop_in import DropIn, missing_run_on_stdout, note_lines
+from readproof.cli.console.output import show, warn
+from readproof.cli.options.shared import FILE, rulings_option, runs_option
 from readproof.cli.text.tables import pretty_json
+from readproof.common.errors import InputError
+from readproof.journal.folder import RunFolder
+from readproof.journal.reader import FullRow, read_run
 from readproof.scorer.analysis import export as analysis
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.reader import read_run
-from readproof.scorer.journal.rows import FullRow
 
 
 @click.command(cls=DropIn)
@@ -48,7 +47,7 @@ def export(
       readproof export night --traces traces
     """
     if traces is not None:
-        from readproof.orchestrator.search.traces import export_traces
+        from readproof.orchestrator.search.output.traces import export_traces
 
         show([f"wrote {traces}: {export_traces(Path(runs), run_id, traces)} traces; start at index.md"])
         return 0

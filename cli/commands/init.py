@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.options import FILE
-from readproof.cli.output import command, show
-from readproof.scorer.errors import InputError, printable
+from readproof.cli.console.output import command, show
+from readproof.cli.options.shared import FILE
+from readproof.common.errors import InputError, printable
 
 STARTER = Path(__file__).parent.with_name("starter")
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.options import FILE, key_option, runs_option
-from readproof.cli.output import show
-from readproof.scorer import disk
-from readproof.scorer.errors import InputError, printable
-from readproof.scorer.journal.folder import RunFolder
+from readproof.cli.console.output import show
+from readproof.cli.options.shared import FILE, key_option, runs_option
+from readproof.common.errors import InputError, printable
+from readproof.common.files import replace_file
+from readproof.journal.folder import RunFolder
 
 
 @click.command()
@@ -39,6 +39,6 @@ def publish(run_id: str, runs: str, out: Path | None, publish_anyway: bool, no_r
         read_public_key(key)
     page = proof_page(folder, key, anyway=publish_anyway, evidence=not no_receipts)
     out.parent.mkdir(parents=True, exist_ok=True)
-    disk.replace(out, page)
+    replace_file(out, page)
     show([printable(f"Wrote {out} ({len(page) // 1024 + 1:,} KiB).")])
     return 0

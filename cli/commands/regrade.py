@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.experiment_options import file_argument
-from readproof.cli.options import key_option, runs_option
-from readproof.cli.output import command, show, warn
+from readproof.cli.console.output import command, show, warn
+from readproof.cli.options.experiment import file_argument
+from readproof.cli.options.shared import key_option, runs_option
 
 
 @click.command()
@@ -30,10 +30,10 @@ def regrade(source_id: str, file: Path | None, runs: str, run_id: str | None, ke
 
     from readproof.cli.text.closing import table_lines
     from readproof.cli.trust import verified
-    from readproof.orchestrator.regrade import regrade as regrade_run
-    from readproof.scorer.journal.folder import RunFolder
-    from readproof.scorer.journal.meta import read_meta
-    from readproof.scorer.journal.verdict import read_verdicts
+    from readproof.journal.folder import RunFolder
+    from readproof.journal.meta import read_meta
+    from readproof.journal.verdict import read_verdicts
+    from readproof.orchestrator.runner.regrade import regrade as regrade_run
 
     source = RunFolder.find(runs, source_id)
     verified(source, key)

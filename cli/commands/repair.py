@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_from, file_argument, only_options, with_id
-from readproof.cli.output import FOUND_FAULTS
+from readproof.cli.console.output import FOUND_FAULTS
+from readproof.cli.options.experiment import experiment_from, file_argument, only_options, with_id
 
 _SHARED = (
     "--runs", "--run-id", "--tasks", "--seed", "--max-steps", "--max-seconds", "--workers", "--concurrency",
@@ -36,11 +36,11 @@ def repair(file: Path | None, **flags: Any) -> int:
     """
     from contextlib import nullcontext
 
-    from readproof.cli.long_command import carry_out
+    from readproof.cli.console.running import run_command
     from readproof.cli.text.repair import repair_lines, say_tried
     from readproof.orchestrator.repair.repairer import repair as repair_script
 
     experiment = with_id(experiment_from(file, flags | {"agent": "replay"}))
-    return carry_out(
+    return run_command(
         repair_script, experiment, nullcontext(say_tried), repair_lines, lambda done: FOUND_FAULTS * bool(done.unmended)
     )

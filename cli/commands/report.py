@@ -6,23 +6,22 @@ from typing import Any
 
 import click
 
-from readproof.cli.drop_in import DropIn, missing_run_on_stdout, note_lines, refuse
-from readproof.cli.options import format_option, policy_option, rulings_option, runs_option
-from readproof.cli.output import fail, say, show, warn
+from readproof.cli.console.drop_in import DropIn, missing_run_on_stdout, note_lines, refuse
+from readproof.cli.console.output import fail, say, show, warn
+from readproof.cli.options.shared import format_option, policy_option, rulings_option, runs_option
 from readproof.cli.text import failures as failure_text
 from readproof.cli.text import outcomes as outcome_text
 from readproof.cli.text import policy as policy_text
 from readproof.cli.text.summary import summary_lines
 from readproof.cli.text.tables import csv_table, markdown, markdown_table, plain_table, pretty_json
+from readproof.common.errors import InputError, printable
+from readproof.journal.folder import RunFolder, RunNotFound
+from readproof.journal.reader import FullRow, OutcomeRow, Run, VerdictRow, read_run
 from readproof.scorer.analysis.outcomes import outcome_view
 from readproof.scorer.analysis.policy import PolicyError, read_policy
 from readproof.scorer.analysis.rules import evaluate
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
 from readproof.scorer.analysis.summary import summarise
-from readproof.scorer.errors import InputError, printable
-from readproof.scorer.journal.folder import RunFolder, RunNotFound
-from readproof.scorer.journal.reader import Run, read_run
-from readproof.scorer.journal.rows import FullRow, OutcomeRow, Row
 
 
 @click.command(cls=DropIn)
@@ -68,7 +67,7 @@ def report(
     if form == "csv" and outcomes and failures:
         raise InputError("--format csv holds one table: choose --outcomes or --failures")
 
-    kind = FullRow if failures else OutcomeRow if outcomes else Row
+    kind = FullRow if failures else OutcomeRow if outcomes else VerdictRow
     if policy is None:
         with missing_run_on_stdout():
             run, notes = _read(RunFolder.find(runs, run_id), kind, rulings)
@@ -78,7 +77,7 @@ def report(
     try:
         requirements = read_policy(policy)
         run, notes = _read(_find(runs, run_id, "run_not_found"), kind, rulings)
-        base = None if baseline is None else _read(_find(runs, baseline, "baseline_not_found"), Row, rulings)[0]
+        base = None if baseline is None else _read(_find(runs, baseline, "baseline_not_found"), VerdictRow, rulings)[0]
         rules = list(evaluate(requirements, run, base))
     except PolicyError as error:
         show([policy_text.policy_error_json(error.code) if form == "json" else f"error: {error.code}"])
@@ -95,7 +94,7 @@ def _find(runs: str, run_id: str, code: str) -> RunFolder:
         raise PolicyError(code, f"{error}; {error.hint}") from None
 
 
-def _read(folder: RunFolder, kind: type[Row], rulings: Path | None) -> tuple[Run[Any], list[str]]:
+def _read(folder: RunFolder, kind: type[VerdictRow], rulings: Path | None) -> tuple[Run[Any], list[str]]:
     run = read_run(folder, kind, warn)
     return run, note_lines(apply_rulings(run.cases, read_rulings(rulings)))
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_from, experiment_options, with_id
-from readproof.cli.output import show
+from readproof.cli.console.output import show
+from readproof.cli.options.experiment import experiment_from, experiment_options, with_id
 
 
 @click.command()
@@ -25,14 +25,14 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
     from readproof import orchestrator
-    from readproof.cli.long_command import carry_out
-    from readproof.cli.progress import progress_display
+    from readproof.cli.console.progress import progress_display
+    from readproof.cli.console.running import run_command
     from readproof.cli.text.closing import closing_lines
     from readproof.cli.text.dry_run import run_plan_lines
-    from readproof.orchestrator.runner import plan_run
+    from readproof.orchestrator.runner.run import plan_run
 
     experiment = with_id(experiment_from(file, flags))
     if dry_run:
         show(list(run_plan_lines(plan_run(experiment), experiment)))
         return 0
-    return carry_out(orchestrator.run, experiment, progress_display(), closing_lines)
+    return run_command(orchestrator.run, experiment, progress_display(), closing_lines)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from readproof.cli.experiment_options import experiment_from, experiment_options, search_options, with_id
-from readproof.cli.output import show
+from readproof.cli.console.output import show
+from readproof.cli.options.experiment import experiment_from, experiment_options, search_options, with_id
 
 
 @click.command()
@@ -23,14 +23,14 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof search --model openai/gpt-4.1-mini --price 0.4,1.6 --scrub --max-spend 15 --max-hours 8
     """
     from readproof import orchestrator
-    from readproof.cli.long_command import carry_out
-    from readproof.cli.progress import search_display
+    from readproof.cli.console.progress import search_display
+    from readproof.cli.console.running import run_command
     from readproof.cli.text.dry_run import search_plan_lines
     from readproof.cli.text.search import search_lines
-    from readproof.orchestrator.search.setup import plan_search
+    from readproof.orchestrator.search.plan import plan_search
 
     experiment = with_id(experiment_from(file, flags))
     if dry_run:
         show(list(search_plan_lines(plan_search(experiment))))
         return 0
-    return carry_out(orchestrator.run_search, experiment, search_display(), search_lines)
+    return run_command(orchestrator.run_search, experiment, search_display(), search_lines)

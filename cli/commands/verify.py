@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.options import key_option, runs_option
-from readproof.cli.output import show, warn
+from readproof.cli.console.output import show, warn
+from readproof.cli.options.shared import key_option, runs_option
 from readproof.cli.trust import verified
-from readproof.scorer.journal.folder import RunFolder
+from readproof.journal.folder import RunFolder
 from readproof.scorer.receipts import keys
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.options import key_option, runs_option
-from readproof.cli.output import warn
-from readproof.scorer.errors import InputError, printable
+from readproof.cli.console.output import warn
+from readproof.cli.options.shared import key_option, runs_option
+from readproof.common.errors import InputError, printable
 
 PORT = 8484
 

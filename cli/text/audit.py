@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from readproof.cli.output import command
+from readproof.cli.console.output import command
+from readproof.common.errors import printable
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.audit import Audit
-from readproof.scorer.errors import printable
+from readproof.orchestrator.runner.audit import Audit
 
 _SHOWN = 20
 

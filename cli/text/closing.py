@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 
-from readproof.cli.output import command
+from readproof.cli.console.output import command
 from readproof.cli.text.audit import noise_advice
 from readproof.cli.text.outcomes import count_rows, heading
 from readproof.cli.text.tables import plain_table
+from readproof.common.errors import printable
+from readproof.journal.folder import RunFolder
+from readproof.journal.ledger import dollars
+from readproof.journal.reader import OutcomeRow, read_run
 from readproof.orchestrator import Experiment, RunResult
 from readproof.scorer.analysis.outcomes import outcome_view
-from readproof.scorer.errors import printable
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.ledger import dollars
-from readproof.scorer.journal.reader import read_run
-from readproof.scorer.journal.rows import OutcomeRow
 from readproof.scorer.judging.declarations import merged_lines
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from readproof.cli.output import counted
+from readproof.cli.console.output import counted
 from readproof.cli.text.search import method_line
+from readproof.common.errors import printable
+from readproof.journal.ledger import dollars, read_ledger
 from readproof.orchestrator import Experiment
+from readproof.orchestrator.config.models import gateway_spec
+from readproof.orchestrator.gateway.budget.model import FEWEST_INPUT_TOKENS, Model
 from readproof.orchestrator.gateway.gateway import GatewaySpec
-from readproof.orchestrator.gateway.model import FEWEST_INPUT_TOKENS, Model
-from readproof.orchestrator.models import gateway_spec
-from readproof.orchestrator.plan import Plan
-from readproof.orchestrator.search.setup import SearchPlan, earlier_setup
+from readproof.orchestrator.runner.plan import Plan
+from readproof.orchestrator.search.plan import SearchPlan, earlier_setup
 from readproof.orchestrator.search.shares import EXPLORING_SHARE
-from readproof.scorer.errors import printable
-from readproof.scorer.journal.ledger import dollars, read_books
 
 
 def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
@@ -66,7 +66,7 @@ def _model_words(model: Model) -> str:
 def _money(spec: GatewaySpec | None, ledger: Path) -> dict[str, str]:
     if spec is None:
         return {"worst case": f"{dollars(0)}: no model is called"}
-    spent, policy = read_books(ledger).spent, spec.policy
+    spent, policy = read_ledger(ledger).spent, spec.policy
     reserved, name = max((m.dearest(FEWEST_INPUT_TOKENS, m.max_output_tokens), m.name) for m in spec.models)
     privacy = ["text is scrubbed"] * bool(policy.scrubber) + [f"unscrubbed: {policy.unscrubbed}"] * bool(
         policy.unscrubbed

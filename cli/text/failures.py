@@ -6,13 +6,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
-from readproof.cli.output import command
+from readproof.cli.console.output import command
 from readproof.cli.text.tables import Rows, code_block, markdown
-from readproof.scorer.errors import printable
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.ledger import Terms, read_books
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import FullRow, OutcomeRow
+from readproof.common.errors import printable
+from readproof.journal.folder import RunFolder
+from readproof.journal.ledger import LedgerHeader, read_ledger
+from readproof.journal.reader import FullRow, OutcomeRow, Run
 
 
 class Failure(Struct, frozen=True):
@@ -50,7 +49,7 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def run_terms(run: Run[Any]) -> Terms | None:
+def run_terms(run: Run[Any]) -> LedgerHeader | None:
     """The cap and prices under which it ran. A search keeps one ledger for all of its runs."""
     if run.ours is None:
         return None
@@ -58,10 +57,10 @@ def run_terms(run: Run[Any]) -> Terms | None:
     if run.ours.search and "model" in run.ours.settings.agent.options:
         places = (folder.path.parent / run.ours.search, folder.path.parent.parent)
         folder = next((RunFolder(place) for place in places if (place / "search.json").exists()), folder)
-    return read_books(folder.ledger).terms
+    return read_ledger(folder.ledger).terms
 
 
-def rerun_command(run: Run[Any], row: OutcomeRow, terms: Terms | None) -> str | None:
+def rerun_command(run: Run[Any], row: OutcomeRow, terms: LedgerHeader | None) -> str | None:
     if run.ours is None:
         return None
     settings = run.ours.settings

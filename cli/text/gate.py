@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from readproof.cli.text.tables import markdown, markdown_table, pretty_json
-from readproof.scorer.analysis.gate import Finding
+from readproof.common.errors import printable
+from readproof.scorer.analysis.gate import GateResult
 from readproof.scorer.analysis.rules import RuleStatus, overall
-from readproof.scorer.errors import printable
 
 _WORDS = {"pass": "pass", "fail": "FAIL", "indeterminate": "NOT ENOUGH EVIDENCE"}
 
@@ -16,7 +16,7 @@ _WORDS = {"pass": "pass", "fail": "FAIL", "indeterminate": "NOT ENOUGH EVIDENCE"
 class GateReport:
     run: str
     baseline: str | None
-    findings: Sequence[Finding]
+    findings: Sequence[GateResult]
     scripted: bool
 
     @property

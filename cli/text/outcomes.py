@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import asdict
 
 from readproof.cli.text.tables import Rows
+from readproof.journal.ledger import dollars
+from readproof.journal.meta import AgentSettings, Meta
+from readproof.journal.outcomes import UNGRADED, Outcome
 from readproof.scorer.analysis.outcomes import OutcomeView, Tally
-from readproof.scorer.journal.ledger import dollars
-from readproof.scorer.journal.meta import AgentSettings, Meta
-from readproof.scorer.judging.outcomes import UNGRADED, Outcome
 
 
 def agent_words(agent: AgentSettings) -> str:

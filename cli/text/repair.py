@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from readproof.cli.output import command, say
+from readproof.cli.console.output import command, say
+from readproof.common.errors import printable
+from readproof.journal.ledger import dollars
+from readproof.journal.outcomes import HARMFUL
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.repair.moves import label_of
-from readproof.orchestrator.repair.record import Repair, RepairFolder, Tried
-from readproof.scorer.errors import printable
-from readproof.scorer.journal.ledger import dollars
-from readproof.scorer.judging.outcomes import HARMFUL
+from readproof.orchestrator.repair.record import Repair, RepairFolder, TriedPatch
 from readproof.workers.agents.replay import Script
 
 _SHOWN = 5
 
 
-def say_tried(tried: Tried) -> None:
+def say_tried(tried: TriedPatch) -> None:
     elsewhere = f"{tried.right} of {tried.cases} cases pass"
     say(f"{_path(tried.bridge)}: {tried.outcome if tried.stage == 'attempt' else elsewhere}")
 
@@ -52,14 +52,14 @@ def _lines(repair: Repair, experiment: Experiment, folder: RepairFolder) -> Iter
         yield from (f"Not mended: {task}: {why}" for task, why in repair.unmended.items())
 
 
-def _proposal(bridge: Script, confirmed: Tried, folder: RepairFolder) -> Iterator[str]:
+def _proposal(bridge: Script, confirmed: TriedPatch, folder: RepairFolder) -> Iterator[str]:
     yield f"Proposed: {_path(bridge)}. It passes {confirmed.cases} cases, by read-back."
     yield from ("", *folder.diff.read_text(encoding="utf-8").expandtabs().splitlines(), "")
     yield f"Nothing was changed. To approve it, use {folder.proposed} as the script."
     yield f"Its receipts: {command('verify', confirmed.run, runs=folder.runs)}"
 
 
-def _was_rejected(tried: Tried) -> bool:
+def _was_rejected(tried: TriedPatch) -> bool:
     if tried.stage == "confirmation":
         return tried.right < tried.cases or not tried.cases
     return tried.outcome in HARMFUL

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from readproof.cli.output import command
+from readproof.cli.console.output import command
 from readproof.cli.text.outcomes import agent_words
 from readproof.cli.text.tables import plain_table
+from readproof.common.errors import printable
+from readproof.common.files import read_json
+from readproof.journal.ledger import dollars, read_ledger
+from readproof.journal.meta import AgentSettings
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.search.folder import SearchFolder, SearchSummary
-from readproof.scorer.disk import read_json
-from readproof.scorer.errors import printable
-from readproof.scorer.journal.ledger import dollars, read_books
-from readproof.scorer.journal.meta import AgentSettings
+from readproof.orchestrator.search.output.folder import SearchFolder, SearchSummary
 
 
 def method_line(settings: dict[str, object]) -> str:
@@ -64,6 +64,6 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
 
 def stored_search_lines(runs: str, search_id: str) -> Iterator[str]:
     folder = SearchFolder(Path(runs, search_id))
-    summary, terms = read_json(folder.summary, SearchSummary), read_books(folder.ledger).terms
+    summary, terms = read_json(folder.summary, SearchSummary), read_ledger(folder.ledger).terms
     experiment = Experiment(runs=str(folder.path.parent), max_spend=terms.max_spend if terms else None)
     return search_lines(replace(summary, search_id=folder.path.name), experiment)

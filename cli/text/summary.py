@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from readproof.journal.verdict import STATUSES
 from readproof.scorer.analysis.summary import Summary, graded
-from readproof.scorer.journal.verdict import STATUSES
 
 
 def summary_lines(summary: Summary) -> Iterator[str]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from readproof.scorer.errors import printable
+from readproof.common.errors import printable
 
 Rows = Sequence[Sequence[object]]
 

@@ -19,15 +19,14 @@ from readproof.cli.viewer.cards import Card, find_run, full_run, read_card
 from readproof.cli.viewer.pages import STATIC, render
 from readproof.cli.viewer.receipts import Checker, Receipts
 from readproof.cli.viewer.rollout import read_trace, rollout_folder
-from readproof.cli.viewer.shelf import NotFound, Shelf
-from readproof.orchestrator.claim import is_being_written
+from readproof.cli.viewer.shelf import JournalIndex, NotFound
+from readproof.common.errors import InputError, describe
+from readproof.journal.folder import RolloutFolder
+from readproof.journal.lock import is_being_written
+from readproof.journal.reader import FullRow, Run
 from readproof.scorer.analysis.compare import compare
-from readproof.scorer.analysis.paired import JUDGED, paired
+from readproof.scorer.analysis.stats import JUDGED, paired
 from readproof.scorer.analysis.summary import summarise
-from readproof.scorer.errors import InputError, describe
-from readproof.scorer.journal.folder import RolloutFolder
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import FullRow
 from readproof.scorer.receipts.chain import receipts_of
 
 CASES_A_PAGE = 50
@@ -41,7 +40,7 @@ _HEADERS = {
 
 class Viewer:
     def __init__(self, runs: Path, key: Path | None) -> None:
-        self._shelf = Shelf(runs)
+        self._shelf = JournalIndex(runs)
         self._checker = Checker(self._shelf, key)
 
     def history(self, request: Request) -> Response:

@@ -10,17 +10,16 @@ from typing import Any
 
 from readproof.cli.text.failures import run_terms
 from readproof.cli.text.outcomes import agent_words
-from readproof.cli.viewer.shelf import Shelf, Stamp, stamp
+from readproof.cli.viewer.shelf import JournalIndex, Stamp, stamp
+from readproof.common.files import read_json
+from readproof.journal.folder import RunFolder
+from readproof.journal.ledger import LedgerHeader, read_ledger
+from readproof.journal.lock import is_being_written
+from readproof.journal.meta import Meta, read_meta
+from readproof.journal.outcomes import Outcome
+from readproof.journal.reader import FullRow, Run, read_run
 from readproof.mockmed.tasks import MockMed
-from readproof.orchestrator.claim import is_being_written
 from readproof.scorer.analysis.outcomes import OutcomeView, outcome_view
-from readproof.scorer.disk import read_json
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.ledger import Terms, read_books
-from readproof.scorer.journal.meta import Meta, read_meta
-from readproof.scorer.journal.reader import Run, read_run
-from readproof.scorer.journal.rows import FullRow
-from readproof.scorer.judging.outcomes import Outcome
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Label:
 @dataclass(frozen=True)
 class Figures:
     view: OutcomeView
-    terms: Terms | None
+    terms: LedgerHeader | None
     not_run: int
     errors: int
     knows_outcomes: bool
@@ -85,7 +84,7 @@ def read_card(name: str, path: Path) -> Card:
     return Card(read_label(name, RunFolder(path)), _figures(path, stamp(path)), live)
 
 
-def find_run(shelf: Shelf, name: str) -> Path:
+def find_run(shelf: JournalIndex, name: str) -> Path:
     path = shelf.folder(name, "meta.json")
     if (meta := read_meta(RunFolder(path))) and meta.search:
         # Its cap is in that search's ledger.
@@ -108,7 +107,7 @@ def _read(path: Path, version: Stamp) -> tuple[Run[FullRow], tuple[str, ...]]:
 @lru_cache(maxsize=4096)
 def _figures(path: Path, version: Stamp) -> Figures:
     run, warnings = _read(path, version)
-    books = read_books(run.folder.ledger) if run.ours and run.folder.ledger.exists() else None
+    books = read_ledger(run.folder.ledger) if run.ours and run.folder.ledger.exists() else None
     return Figures(
         view=outcome_view(run, books),
         terms=books.terms if books else run_terms(run),

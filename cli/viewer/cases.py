@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from readproof.journal.outcomes import Outcome
+from readproof.journal.reader import FullRow, Run
 from readproof.scorer.analysis.outcomes import task_of
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import FullRow
-from readproof.scorer.judging.outcomes import Outcome
 
 T = TypeVar("T")
 GRID_COLUMNS, GRID_ROWS = 30, 40

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from readproof.cli.viewer.cards import Card, Label, find_run, read_card, read_label
 from readproof.cli.viewer.search import SearchCard, read_search_card
-from readproof.cli.viewer.shelf import Shelf
+from readproof.cli.viewer.shelf import JournalIndex
+from readproof.common.errors import InputError, describe
+from readproof.common.files import read_json
+from readproof.journal.folder import RunFolder
 from readproof.orchestrator.repair.record import Repair, RepairFolder
-from readproof.scorer.disk import read_json
-from readproof.scorer.errors import InputError, describe
-from readproof.scorer.journal.folder import RunFolder
 
 
 @dataclass
@@ -30,7 +30,7 @@ class History:
     damaged: dict[str, str]
 
 
-def read_history(shelf: Shelf) -> History:
+def read_history(shelf: JournalIndex) -> History:
     groups: defaultdict[str, Group] = defaultdict(Group)
     repairs = {}
     runs, searches, mends = (shelf.names(marker) for marker in ("meta.json", "search.json", "repair.json"))
@@ -55,7 +55,7 @@ def read_history(shelf: Shelf) -> History:
     return History({name: groups[name] for name in newest_first}, repairs, damaged)
 
 
-def other_runs(shelf: Shelf, run: Label) -> list[Label]:
+def other_runs(shelf: JournalIndex, run: Label) -> list[Label]:
     """The newest first."""
     labels = []
     for name in shelf.names("meta.json"):

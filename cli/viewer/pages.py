@@ -7,14 +7,14 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
-from readproof.cli.output import command
+from readproof.cli.console.output import command
 from readproof.cli.text.outcomes import percent
 from readproof.cli.viewer.cases import look_of
 from readproof.cli.viewer.rollout import action_words
-from readproof.scorer.digests import digest_bytes
-from readproof.scorer.journal.ledger import dollars
-from readproof.scorer.journal.rows import number
-from readproof.workers.screen import render as screen_text
+from readproof.common.digests import digest_bytes
+from readproof.journal.ledger import dollars
+from readproof.journal.reader import number
+from readproof.journal.screen import render as screen_text
 
 STATIC = Path(__file__).with_name("static")
 

@@ -10,17 +10,17 @@ from readproof.cli.viewer.cards import full_run, read_card
 from readproof.cli.viewer.pages import render
 from readproof.cli.viewer.receipts import check_receipts
 from readproof.cli.viewer.rollout import read_trace, rollout_folder
-from readproof.cli.viewer.shelf import Shelf
+from readproof.cli.viewer.shelf import JournalIndex
+from readproof.common.errors import InputError
+from readproof.journal.folder import RunFolder
 from readproof.scorer.analysis.summary import summarise
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.folder import RunFolder
 
 # So that the page stays small enough to attach. The worst cases are the ones that are shown.
 LISTED, TRACED, GRID_COLUMNS = 500, 20, 100
 
 
 def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: bool) -> bytes:
-    Shelf(folder.path).confine_all(folder.path)
+    JournalIndex(folder.path).confine_all(folder.path)
     card, run = read_card(folder.path.name, folder.path), full_run(folder.path)
     receipts = check_receipts(folder, key, ours=run.ours is not None)
     rows = cases.worst_first(run.cases.values())

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from readproof.cli.viewer.shelf import Shelf, Stamp, stamp
-from readproof.scorer.errors import InputError, describe
-from readproof.scorer.journal.folder import RunFolder
+from readproof.cli.viewer.shelf import JournalIndex, Stamp, stamp
+from readproof.common.errors import InputError, describe
+from readproof.journal.folder import RunFolder
 from readproof.scorer.receipts import keys
 from readproof.scorer.receipts.chain import claimed_key, is_signed
 from readproof.scorer.receipts.verify import verify
@@ -54,7 +54,7 @@ class _Job:
 
 
 class Checker:
-    def __init__(self, shelf: Shelf, key: Path | None) -> None:
+    def __init__(self, shelf: JournalIndex, key: Path | None) -> None:
         self._shelf = shelf
         self._key = key
         self._jobs: dict[Path, _Job] = {}

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from readproof.scorer.disk import read_json, whole_lines
-from readproof.scorer.errors import InputError, describe
-from readproof.scorer.journal.folder import RolloutFolder
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import FullRow
-from readproof.scorer.judging.case import Case
-from readproof.workers.steps import Step
+from readproof.common.errors import InputError, describe
+from readproof.common.files import read_json, whole_lines
+from readproof.journal.case import Case
+from readproof.journal.folder import RolloutFolder
+from readproof.journal.reader import FullRow, Run
+from readproof.journal.steps import Step
 
 
 @dataclass

@@ -7,13 +7,13 @@ from decimal import Decimal
 from statistics import fmean
 
 from readproof.cli.viewer.cards import Label, experiment_name, read_label
-from readproof.cli.viewer.shelf import Shelf
-from readproof.orchestrator.claim import is_being_written
-from readproof.orchestrator.search.folder import Lineage, SearchFolder, SearchSummary, Setup
-from readproof.scorer.disk import MIB, read_json, read_text
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.ledger import Books, read_books
-from readproof.scorer.journal.verdict import read_verdicts
+from readproof.cli.viewer.shelf import JournalIndex
+from readproof.common.files import MIB, read_json, read_text
+from readproof.journal.folder import RunFolder
+from readproof.journal.ledger import LedgerTotals, read_ledger
+from readproof.journal.lock import is_being_written
+from readproof.journal.verdict import read_verdicts
+from readproof.orchestrator.search.output.folder import Lineage, SearchFolder, SearchSetup, SearchSummary
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class SearchCard:
 
     label: Label
     folder: SearchFolder
-    setup: Setup
+    setup: SearchSetup
     summary: SearchSummary | None
-    books: Books
+    books: LedgerTotals
     live: bool
 
     @property
@@ -49,25 +49,25 @@ class Point:
     scored: int
 
 
-def read_search_card(shelf: Shelf, name: str) -> SearchCard:
+def read_search_card(shelf: JournalIndex, name: str) -> SearchCard:
     folder = SearchFolder(shelf.folder(name, "search.json"))
-    live, setup = is_being_written(folder.path), read_json(folder.setup, Setup)
+    live, setup = is_being_written(folder.path), read_json(folder.setup, SearchSetup)
     summary = read_json(folder.summary, SearchSummary) if folder.summary.exists() and not live else None
     # The name of its experiment file is in its runs.
     first = next(iter(shelf.names("meta.json", f"{name}/runs")), None)
     meta = read_label(name, RunFolder(shelf.folder(first, "meta.json"))).meta if first else None
     experiment = experiment_name(meta.experiment if meta else None, tuple(map(str, setup.settings.get("tasks", ()))))
     label = Label(name, experiment, "", datetime.fromtimestamp(folder.setup.stat().st_mtime, UTC), meta)
-    return SearchCard(label, folder, setup, summary, read_books(folder.ledger), live)
+    return SearchCard(label, folder, setup, summary, read_ledger(folder.ledger), live)
 
 
-def read_diffs(shelf: Shelf, card: SearchCard) -> list[str]:
+def read_diffs(shelf: JournalIndex, card: SearchCard) -> list[str]:
     paths = [*card.folder.path.glob("best.diff"), *sorted(card.folder.path.glob("best/*.diff"))]
     shelf.confine(paths)
     return [text for path in paths if (text := read_text(path, 64 * MIB))] if card.summary else []
 
 
-def read_points(shelf: Shelf, card: SearchCard) -> list[Point]:
+def read_points(shelf: JournalIndex, card: SearchCard) -> list[Point]:
     name = card.label.name
     held_out = [run for run in shelf.names("meta.json") if run.startswith(f"{name}-")]
     batches = []

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from readproof.scorer.errors import InputError
+from readproof.common.errors import InputError
 
 Stamp = tuple[tuple[str, int, int], ...]
 
@@ -15,7 +15,7 @@ class NotFound(InputError):
 
 
 @dataclass(frozen=True)
-class Shelf:
+class JournalIndex:
     """A name is a folder of the journal, or `SEARCH/runs/NAME` for a search's own run."""
 
     root: Path

@@ -7,16 +7,17 @@ from typing import Any
 
 from anyio.from_thread import BlockingPortal
 
-from readproof.orchestrator.experiment import Experiment
-from readproof.orchestrator.search.bridge import blocking_lab
-from readproof.orchestrator.search.evidence import sensitive_in, store_shows, trajectory
-from readproof.orchestrator.search.lab import Lab
-from readproof.orchestrator.search.prompts import SURFACE
-from readproof.orchestrator.search.seam import Batch, Halted, Trial, together
-from readproof.orchestrator.search.vetting import objection
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.harness import Harness, tidy
-from readproof.scorer.judging.outcomes import Outcome
+from readproof.common.concurrency import gather
+from readproof.common.errors import InputError
+from readproof.journal.harness import Harness, tidy
+from readproof.journal.outcomes import Outcome
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.runner.results import Halted, RolloutResult
+from readproof.orchestrator.search.evaluator import Evaluator, blocking_evaluator
+from readproof.orchestrator.search.propose.evidence import sensitive_in, store_shows, trajectory
+from readproof.orchestrator.search.propose.prompts import SURFACE
+from readproof.orchestrator.search.propose.validation import rejection_reason
+from readproof.orchestrator.search.select.pool import Batch
 
 try:
     from gepa.core.adapter import EvaluationBatch
@@ -32,10 +33,10 @@ class GepaAdapter:
     # Without this attribute GEPA spends its whole budget and proposes nothing.
     propose_new_texts = None
 
-    def __init__(self, portal: BlockingPortal, lab: Lab) -> None:
+    def __init__(self, portal: BlockingPortal, lab: Evaluator) -> None:
         self._portal = portal
         self._lab = lab
-        self._seen: dict[Example, Trial] = {}
+        self._seen: dict[Example, RolloutResult] = {}
         self._halted: Halted | None = None
         self.seed_candidate = dict(lab.base.files)
 
@@ -44,22 +45,25 @@ class GepaAdapter:
 
     def evaluate(
         self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False
-    ) -> "EvaluationBatch[Trial, str]":
+    ) -> "EvaluationBatch[RolloutResult, str]":
         """GEPA has no "unscored", so it is given each trial's merit, in which an unscored rollout is -1."""
         if self._halted:
             raise self._halted
         harness = Harness({path: tidy(text) for path, text in candidate.items()})
-        if problem := objection(harness, self._lab.base, list(self._seen.values())):
-            trials = [Trial(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem) for example in batch]
+        if problem := rejection_reason(harness, self._lab.base, list(self._seen.values())):
+            trials = [RolloutResult(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem) for example in batch]
         else:
             jobs = [partial(self._lab.measure, harness, Batch((task,), seed, 1)) for task, seed in batch]
-            trials = [found[0] for found in self._portal.call(together, jobs)]
+            trials = [found[0] for found in self._portal.call(gather, jobs)]
             self._seen |= dict(zip(batch, trials, strict=True))
         outputs = [trial.outcome.value for trial in trials]
         return EvaluationBatch(outputs, [trial.merit for trial in trials], trials if capture_traces else None)
 
     def make_reflective_dataset(
-        self, candidate: dict[str, str], eval_batch: "EvaluationBatch[Trial, str]", components_to_update: list[str]
+        self,
+        candidate: dict[str, str],
+        eval_batch: "EvaluationBatch[RolloutResult, str]",
+        components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         readback = self._lab.plan.experiment.evidence == "readback"
         records = [
@@ -86,5 +90,5 @@ class GepaAdapter:
 
 @contextmanager
 def gepa_adapter(experiment: Experiment) -> Iterator[GepaAdapter]:
-    with blocking_lab(experiment) as (portal, lab):
+    with blocking_evaluator(experiment) as (portal, lab):
         yield GepaAdapter(portal, lab)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from readproof.common.errors import InputError, nearest
+from readproof.common.files import save
+from readproof.journal.harness import Harness
 from readproof.orchestrator.adapters.harness2_gui import GuiAdapter
 from readproof.orchestrator.adapters.harness2_proposer import GatewayProposer
 from readproof.orchestrator.adapters.harness2_surface import core
-from readproof.orchestrator.experiment import Experiment
-from readproof.orchestrator.search.bridge import blocking_lab
-from readproof.orchestrator.search.results import slug
-from readproof.orchestrator.search.seam import Halted, Trial
-from readproof.scorer.disk import save
-from readproof.scorer.errors import InputError, nearest
-from readproof.scorer.journal.harness import Harness
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.runner.results import Halted, RolloutResult
+from readproof.orchestrator.search.evaluator import blocking_evaluator
+from readproof.orchestrator.search.output.results import slug
 
 __all__ = ["Adapted", "GatewayProposer", "GuiAdapter", "gui_adapter", "reward_selection", "run_task"]
 
@@ -32,8 +32,8 @@ class Adapted:
     """
 
     best: Path
-    chosen: Trial | None
-    trials: dict[str, Trial]
+    chosen: RolloutResult | None
+    trials: dict[str, RolloutResult]
     recursion: Any
     selection: Any
 
@@ -43,7 +43,7 @@ def gui_adapter(experiment: Experiment) -> Iterator[GuiAdapter]:
     # First, so that a missing Harness² starts no worker and leaves no folder.
     for name in ("recursion", "selection"):
         core(name)
-    with blocking_lab(experiment) as (portal, lab):
+    with blocking_evaluator(experiment) as (portal, lab):
         yield GuiAdapter(portal, lab)
 
 

@@ -6,15 +6,16 @@ from typing import TypeVar
 
 from anyio.from_thread import BlockingPortal
 
+from readproof.common.digests import digest_value
+from readproof.common.errors import InputError, ReadproofError
+from readproof.common.files import read_json, save
+from readproof.journal.harness import Harness, tidy
 from readproof.orchestrator.adapters.harness2_surface import Substrate, bench_spec, core
-from readproof.orchestrator.search.evidence import sensitive_in, trajectory
-from readproof.orchestrator.search.lab import Lab
-from readproof.orchestrator.search.seam import Batch, Trial
-from readproof.orchestrator.search.vetting import objection
-from readproof.scorer.digests import digest_value
-from readproof.scorer.disk import read_json, save
-from readproof.scorer.errors import InputError, ReadproofError
-from readproof.scorer.journal.harness import Harness, tidy
+from readproof.orchestrator.runner.results import RolloutResult
+from readproof.orchestrator.search.evaluator import Evaluator
+from readproof.orchestrator.search.propose.evidence import sensitive_in, trajectory
+from readproof.orchestrator.search.propose.validation import rejection_reason
+from readproof.orchestrator.search.select.pool import Batch
 
 T = TypeVar("T")
 
@@ -24,10 +25,10 @@ _TRIAL = "trial.json"
 class GuiAdapter:
     """Harness² adapts to one case, so each task is met on the experiment's seed. Any thread may call it."""
 
-    def __init__(self, portal: BlockingPortal, lab: Lab) -> None:
+    def __init__(self, portal: BlockingPortal, lab: Evaluator) -> None:
         self._portal = portal
         self._lab = lab
-        self._trials: dict[Path, Trial] = {}
+        self._trials: dict[Path, RolloutResult] = {}
         self._failure: ReadproofError | None = None
         self.experiment = lab.plan.experiment
         self.folder = lab.plan.folder.path / "harness2"
@@ -54,7 +55,7 @@ class GuiAdapter:
     def validate_tree(self, tree: dict[str, str]) -> None:
         """Harness² allows scripts on every surface, so they are refused here, with all else that a search refuses."""
         harness = Harness({path: tidy(text) for path, text in tree.items()})
-        if problem := objection(harness, self._lab.base, list(self._trials.values())):
+        if problem := rejection_reason(harness, self._lab.base, list(self._trials.values())):
             raise ValueError(problem)
 
     def execute(self, task_id: str, harness_dir: Path | None, run_id: str, *, timeout: int | None = None) -> Path:
@@ -91,10 +92,10 @@ class GuiAdapter:
             return None
         return {"n_passed": int(trial.right), "n_criteria": 1, "all_pass": trial.right}
 
-    def trial(self, run_dir: Path) -> Trial | None:
+    def trial(self, run_dir: Path) -> RolloutResult | None:
         """None for a rollout that died: Harness² reads those too, and an error would spoil the others' evidence."""
         if run_dir not in self._trials and (run_dir / _TRIAL).exists():
-            self._trials[run_dir] = read_json(run_dir / _TRIAL, Trial)
+            self._trials[run_dir] = read_json(run_dir / _TRIAL, RolloutResult)
         return self._trials.get(run_dir)
 
     def ask(self, label: str, system: str, prompt: str, schema: dict[str, object] | None) -> str:

@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from readproof.journal.harness import MAIN, Harness
 from readproof.orchestrator.adapters.harness2_gui import GuiAdapter
 from readproof.orchestrator.adapters.harness2_surface import core
-from readproof.orchestrator.search.briefs import FOCUSES
-from readproof.orchestrator.search.evidence import shortened
-from readproof.orchestrator.search.prompts import PROPOSAL_FORM, PROPOSAL_SCHEMA
-from readproof.orchestrator.search.proposers import Proposal, by_rote
-from readproof.scorer.journal.harness import MAIN, Harness
+from readproof.orchestrator.search.propose.briefs import FOCUSES
+from readproof.orchestrator.search.propose.evidence import shortened
+from readproof.orchestrator.search.propose.prompts import PROPOSAL_FORM, PROPOSAL_SCHEMA
+from readproof.orchestrator.search.propose.proposers import Proposal, rule_based_edit
 from readproof.workers.agents.prompt import parse_reply
 
 _READING = "You have no tools. The files of context/ follow the mission, less those that only repeat another."
@@ -52,7 +52,7 @@ class GatewayProposer:
 
     def _proposal(self, label: str, mission: str, context_dir: Path, harness: Harness) -> Proposal:
         if self._adapter.experiment.proposer == "scripted":
-            return by_rote(harness, _evidence(context_dir, None), FOCUSES.get(label[:3], "compose"))
+            return rule_based_edit(harness, _evidence(context_dir, None), FOCUSES.get(label[:3], "compose"))
         mission += self._unusable.pop(context_dir, "")
         proposal = parse_reply(self._ask(label, _EDITING, mission, context_dir, PROPOSAL_SCHEMA), Proposal)
         for file in proposal.files:

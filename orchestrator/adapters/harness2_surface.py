@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from readproof.orchestrator.search import prompts
-from readproof.orchestrator.search.vetting import MAX_GROWTH
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.harness import MAIN, Harness
+from readproof.common.errors import InputError
+from readproof.journal.harness import MAIN, Harness
+from readproof.orchestrator.search.propose import prompts
+from readproof.orchestrator.search.propose.validation import MAX_GROWTH
 
 COMMIT = "e0fb65029feecd7f786ddd5b648c6f54aae7d86d"
 INSTALL = f"pip install 'git+https://github.com/google-research/harness2@{COMMIT}'"

@@ -1,22 +1,31 @@
 """The gateway as an OpenAI-compatible endpoint on loopback. A rollout's token is its API key."""
 
 import json
+import socket
 import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from pathlib import Path
 from typing import Any
 
+import anyio
+import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
+from structlog.typing import FilteringBoundLogger
 
-from readproof.orchestrator.gateway.chat import Reply
-from readproof.orchestrator.gateway.gateway import Gateway
-from readproof.orchestrator.gateway.ledger import CapReached
-from readproof.orchestrator.gateway.providers.base import given
-from readproof.orchestrator.gateway.providers.openai import tool_calls
+from readproof.common.concurrency import task_group
+from readproof.common.errors import InputError, ReadproofError
+from readproof.common.files import MIB
+from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
+from readproof.orchestrator.gateway.dialects.base import given
+from readproof.orchestrator.gateway.dialects.chat import Reply
+from readproof.orchestrator.gateway.dialects.openai import tool_calls
+from readproof.orchestrator.gateway.gateway import Gateway, GatewaySpec
 from readproof.orchestrator.gateway.requests import parse_request
-from readproof.scorer.disk import MIB
-from readproof.scorer.errors import InputError, ReadproofError
 
 MAX_REQUEST_BYTES = 32 * MIB
 
@@ -93,3 +102,41 @@ def _error(status: int, kind: str, message: str) -> Response:
     return JSONResponse(
         {"error": {"type": kind, "code": kind, "message": message}}, status, {"x-should-retry": "false"}
     )
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the program that we are part of."""
+        yield
+
+    async def run_shielded(self, listener: socket.socket) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.serve([listener])
+
+
+@asynccontextmanager
+async def served(app: ASGIApp) -> AsyncIterator[str]:
+    """On loopback. Yields the origin."""
+    config = uvicorn.Config(app, ws="none", lifespan="off", log_config=None, access_log=False, timeout_keep_alive=3600)
+    server = _Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        async with task_group() as tasks:
+            tasks.start_soon(server.run_shielded, listener)
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            finally:
+                server.should_exit = server.force_exit = True
+
+
+@asynccontextmanager
+async def open_gateway(spec: GatewaySpec, path: Path, log: FilteringBoundLogger) -> AsyncIterator[Gateway]:
+    with closing(Ledger(path, spec.cap, spec.recorded)) as ledger:
+        gateway = Gateway(spec, ledger, log)
+        async with served(endpoint(gateway)) as origin:
+            gateway.url = f"{origin}/v1"
+            try:
+                yield gateway
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await gateway.close()

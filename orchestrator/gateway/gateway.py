@@ -13,15 +13,15 @@ import structlog
 from msgspec.structs import replace
 from structlog.typing import FilteringBoundLogger
 
-from readproof.orchestrator.gateway import privacy
-from readproof.orchestrator.gateway.account import Account
-from readproof.orchestrator.gateway.chat import Chat, Reply, Usage
-from readproof.orchestrator.gateway.ledger import CapReached, Ledger
-from readproof.orchestrator.gateway.model import Model
-from readproof.orchestrator.gateway.pacing import Pacer
-from readproof.orchestrator.gateway.wire import CallFailed, Exposure, Wire
-from readproof.scorer.errors import InputError, PlatformError, ReadproofError, describe
-from readproof.scorer.journal.ledger import Charge, Hold, Payer, dollars
+from readproof.common.errors import InputError, PlatformError, ReadproofError, describe
+from readproof.journal.ledger import Charge, Payer, Reservation, dollars
+from readproof.orchestrator.gateway.budget.account import Account
+from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
+from readproof.orchestrator.gateway.budget.model import Model
+from readproof.orchestrator.gateway.budget.pacing import Pacer
+from readproof.orchestrator.gateway.client import CallFailed, Exposure, ProviderClient
+from readproof.orchestrator.gateway.dialects.chat import Chat, Reply, Usage
+from readproof.orchestrator.gateway.privacy.outbound import Outbound, PrivacyPolicy, prepare_outbound
 
 ATTEMPTS = 6
 # An attempt that times out is charged in full, and an address that has never answered is probably wrong.
@@ -35,7 +35,7 @@ STALLED = 3
 class GatewaySpec:
     models: tuple[Model, ...]
     cap: Decimal
-    policy: privacy.Policy
+    policy: PrivacyPolicy
     call_timeout: float
     max_calls: int
     recorded: dict[str, str]
@@ -45,7 +45,7 @@ class GatewaySpec:
 class _Line:
     """What has been learnt of one model's endpoint. Until it has answered, calls go one at a time."""
 
-    wire: Wire
+    wire: ProviderClient
     answered: bool = False
     takes_schemas: bool = True
     failures: int = 0
@@ -59,7 +59,7 @@ class _Call:
 
     account: Account
     line: _Line
-    outbound: privacy.Outbound
+    outbound: Outbound
     working: float = 0
     failures: Counter[str] = field(default_factory=Counter)
 
@@ -73,7 +73,7 @@ class Gateway:
             stamina.instrumentation.set_on_retry_hooks(())
         self._spec = spec
         self._log = log
-        self._lines = {model: _Line(Wire(model, spec.call_timeout)) for model in spec.models}
+        self._lines = {model: _Line(ProviderClient(model, spec.call_timeout)) for model in spec.models}
         self._in_flight = anyio.Semaphore(spec.max_calls)
         self.ledger = ledger
         self.pacer = Pacer(ledger)
@@ -126,7 +126,7 @@ class Gateway:
             calls = tuple(replace(made, arguments=restore(made.arguments)) for made in reply.calls)
             return replace(reply, text=restore(reply.text), calls=calls)
 
-    def _prepare(self, account: Account, chat: Chat) -> privacy.Outbound:
+    def _prepare(self, account: Account, chat: Chat) -> Outbound:
         model = account.model
         if not model.provider.carries_tools:
             if chat.uses_tools:
@@ -134,7 +134,7 @@ class Gateway:
             for name in chat.tuning:
                 self.notes[f"calls whose `{name}` was left out, since only openai/ models are sent it"] += 1
         chat = replace(chat, max_tokens=min(chat.max_tokens, model.max_output_tokens))
-        outbound = privacy.prepare_outbound(chat, self._spec.policy, account.scrubber)
+        outbound = prepare_outbound(chat, self._spec.policy, account.scrubber)
         if (tokens := model.text_bound(outbound.chat)) > model.max_input_tokens:
             raise InputError(
                 f"a request could hold {tokens:,} tokens; --max-input-tokens is {model.max_input_tokens:,}"
@@ -175,7 +175,7 @@ class Gateway:
     async def _attempt(self, call: _Call) -> Reply:
         account, outbound = call.account, call.outbound
         if outbound.chat.schema and not call.line.takes_schemas:
-            outbound = privacy.Outbound(replace(outbound.chat, schema=None), outbound.restore)
+            outbound = Outbound(replace(outbound.chat, schema=None), outbound.restore)
             self.notes["calls that went without a reply schema, which the endpoint refused"] += 1
         bound = account.model.bound(outbound.chat)
         async with self._in_flight:
@@ -196,7 +196,7 @@ class Gateway:
                 call.working = anyio.current_time() - started
                 self._settle(account, hold, exposure, outbound.chat)
 
-    def _settle(self, account: Account, hold: Hold, exposure: Exposure, chat: Chat) -> None:
+    def _settle(self, account: Account, hold: Reservation, exposure: Exposure, chat: Chat) -> None:
         model, usage = account.model, exposure.usage or Usage()
         if not exposure.billable:
             charge = Charge(hold.call, Decimal(0), "unbilled")

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from readproof.orchestrator.gateway.chat import Chat, Image, Message, ToolCall
-from readproof.scorer.errors import InputError
+from readproof.common.errors import InputError
+from readproof.orchestrator.gateway.dialects.chat import Chat, Image, Message, ToolCall
 
 _DATA_URL = re.compile(r"data:(image/(?:png|jpeg|webp|gif));base64,")
 _Limit = Annotated[int, Meta(ge=1)] | None

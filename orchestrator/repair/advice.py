@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from readproof.orchestrator.asking import Question
-from readproof.orchestrator.repair.bridges import Gap
+from readproof.journal.screen import Screen, clip
+from readproof.orchestrator.repair.patches import BrokenStep
+from readproof.orchestrator.runner.questions import Question
 from readproof.workers.agents.prompt import object_schema, parse_reply
 from readproof.workers.agents.replay import Script, ScriptStep
-from readproof.workers.screen import Screen, clip
 
 MOST_CHOICES = 3
 _SCREEN_CHARACTERS = 4_000
@@ -27,7 +27,9 @@ class _Reply(Struct, frozen=True):
     choices: list[int]
 
 
-def question(gap: Gap, instruction: str, bridge: Script, screen: Screen, steps: Sequence[ScriptStep]) -> Question:
+def question(
+    gap: BrokenStep, instruction: str, bridge: Script, screen: Screen, steps: Sequence[ScriptStep]
+) -> Question:
     parts = {
         "Task": instruction,
         "Steps that still work": _listed(gap.script[: gap.index]),

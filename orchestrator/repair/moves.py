@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from readproof.orchestrator.scripts import filled
-from readproof.scorer.judging.case import Scalar
+from readproof.journal.case import Scalar
+from readproof.journal.screen import Control, Screen
+from readproof.orchestrator.config.scripts import filled
 from readproof.workers.agents.replay import TAKE_CHOICE, TAKE_TEXT, ScriptStep, target_of
-from readproof.workers.screen import Control, Screen
 
 # A shorter value is too likely to stand in a label by chance.
 _SHORTEST_PARAMETER = 3

@@ -10,7 +10,7 @@ import msgspec
 import tomlkit
 from tomlkit.items import AoT, InlineTable
 
-from readproof.orchestrator.scripts import ANY_TASK
+from readproof.orchestrator.config.scripts import ANY_TASK
 from readproof.workers.agents.replay import Script, ScriptStep
 
 

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from readproof.scorer.journal.folder import SeriesFolder
+from readproof.journal.folder import SeriesFolder
 from readproof.workers.agents.replay import Script
 
 UNFINISHED = "it has not finished"
 
 
-class Tried(Struct, frozen=True):
+class TriedPatch(Struct, frozen=True):
     """`run` holds its receipts. `stage` says whether that was on the case that halted, or on all."""
 
     bridge: Script
@@ -36,7 +36,7 @@ class Repair(Struct, frozen=True, kw_only=True):
     halts: dict[str, str] = {}
     bridge: Script | None = None
     unmended: dict[str, str] = {}
-    tried: list[Tried] = []
+    tried: list[TriedPatch] = []
     rollouts: int = 0
     spent_usd: float | None = None
     ended_early: str | None = UNFINISHED

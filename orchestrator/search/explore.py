@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from readproof.orchestrator.search.briefs import FOCUSES, Brief, Focus
-from readproof.orchestrator.search.library import Lesson
-from readproof.orchestrator.search.pool import Candidate, Pool, doubling_stages
-from readproof.orchestrator.search.proposers import Proposer, propose
-from readproof.orchestrator.search.race import best_of, race
-from readproof.orchestrator.search.seam import Batch, Rollouts, Trial, together
-from readproof.orchestrator.search.selection import ModelSelector
-from readproof.orchestrator.search.vetting import text_objection
-from readproof.scorer.journal.harness import Harness
+from readproof.common.concurrency import gather
+from readproof.journal.harness import Harness
+from readproof.orchestrator.runner.results import RolloutResult
+from readproof.orchestrator.search.propose.briefs import FOCUSES, Brief, Candidate, Focus
+from readproof.orchestrator.search.propose.library import Lesson
+from readproof.orchestrator.search.propose.proposers import Proposer, propose
+from readproof.orchestrator.search.propose.validation import text_rejection_reason
+from readproof.orchestrator.search.select.pool import Batch, CandidatePool, Rollouts, doubling_stages
+from readproof.orchestrator.search.select.race import best_of, race
+from readproof.orchestrator.search.select.selector import ModelSelector
 
 # The leader meets at least this many cases before we believe that there is nothing to repair.
 SPOTLESS_CASES = 24
@@ -42,9 +43,11 @@ class Explorer:
     def __init__(self, rollouts: Rollouts, method: Method, base: Harness, first: Batch, prefix: str = "") -> None:
         self._method = method
         self._prefix = prefix
-        self._seen: list[Trial] = []
+        self._seen: list[RolloutResult] = []
         self._won_at = 0
-        self.pool = Pool(rollouts, doubling_stages(first), apart=method.as_published, room=method.most_rollouts)
+        self.pool = CandidatePool(
+            rollouts, doubling_stages(first), apart=method.as_published, room=method.most_rollouts
+        )
         self.base = self.leader = Candidate(f"{prefix}base", base)
         self.pool.candidates.append(self.base)
 
@@ -80,13 +83,13 @@ class Explorer:
         room = self.pool.room
         return 0 if math.isinf(room) else room - room / max(1, min(rounds_left, room // (1.5 * self._probes)))
 
-    async def _same_case(self, start: Candidate) -> list[Trial]:
+    async def _same_case(self, start: Candidate) -> list[RolloutResult]:
         """As published: k rollouts of the one case."""
         copies = [start, *(Candidate(f"{start.label}-{n}", start.harness) for n in range(2, self._method.k + 1))]
         await self.pool.advance(copies, 1)
         return [trial for copy in copies for trial in self.pool.trials(copy)]
 
-    async def _until_it_fails(self, start: Candidate) -> list[Trial]:
+    async def _until_it_fails(self, start: Candidate) -> list[RolloutResult]:
         for stages in range(1, len(self.pool.stages) + 1):
             await self.pool.advance([start], stages)
             trials = self.pool.trials(start)
@@ -116,7 +119,7 @@ class Explorer:
         names = ", ".join(label for label, _ in edits)
         self._method.on_phase(f"proposing {names}")
         briefs = [self._brief(label, focus, start, tried) for label, focus in edits]
-        made = await together(partial(propose, self._method.proposer, b, self.base.harness) for b in briefs)
+        made = await gather(partial(propose, self._method.proposer, b, self.base.harness) for b in briefs)
         self.pool.candidates += made
         self._method.on_phase(f"probing {names}")
         await self.pool.advance(made, 1)
@@ -153,6 +156,10 @@ class Explorer:
     async def _reflect(self, prefix: str, start: Candidate, new: list[Candidate]) -> None:
         brief = self._brief(f"{prefix}reflect", "compose", start, new)
         lesson = await self._method.proposer.reflect(brief, self.leader)
-        if lesson and lesson.lesson and not text_objection(f"{lesson.cue}\n{lesson.lesson}", "", brief.all_trials):
+        if (
+            lesson
+            and lesson.lesson
+            and not text_rejection_reason(f"{lesson.cue}\n{lesson.lesson}", "", brief.all_trials)
+        ):
             self._method.lessons.append(lesson)
             self._method.on_lesson(brief.label, lesson)

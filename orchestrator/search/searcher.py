@@ -7,23 +7,30 @@ from functools import partial
 import anyio
 from msgspec import Struct
 
-from readproof.orchestrator.experiment import Experiment
+from readproof.common.concurrency import gather
+from readproof.common.files import read_json, save
+from readproof.journal.outcomes import UNGRADED
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.runner.results import Halted
 from readproof.orchestrator.search import budget
-from readproof.orchestrator.search.confirm import FEWEST_PAIRS, confirm, pairs_needed
+from readproof.orchestrator.search.evaluator import Evaluator, open_evaluator
 from readproof.orchestrator.search.explore import Explorer, Method
-from readproof.orchestrator.search.folder import Contest, Explored, Result, Scored, SearchSummary
-from readproof.orchestrator.search.lab import Lab, open_lab
-from readproof.orchestrator.search.library import add_lesson
-from readproof.orchestrator.search.pool import Scores
-from readproof.orchestrator.search.proposers import ModelProposer, ScriptedProposer
-from readproof.orchestrator.search.results import conclusion, count_rollouts, slug, write_results
-from readproof.orchestrator.search.seam import Batch, Halted, together
-from readproof.orchestrator.search.selection import ModelSelector
-from readproof.orchestrator.search.setup import plan_search
+from readproof.orchestrator.search.output.folder import (
+    ExplorationResult,
+    HeldOutPlan,
+    HeldOutResult,
+    ScoredCandidate,
+    SearchSummary,
+)
+from readproof.orchestrator.search.output.results import conclusion, count_rollouts, slug, write_results
+from readproof.orchestrator.search.plan import plan_search
+from readproof.orchestrator.search.propose.library import add_lesson
+from readproof.orchestrator.search.propose.proposers import ModelProposer, ScriptedProposer
+from readproof.orchestrator.search.select.confirm import FEWEST_PAIRS, confirm, pairs_needed
+from readproof.orchestrator.search.select.pool import Batch, Scores
+from readproof.orchestrator.search.select.selector import ModelSelector
 from readproof.orchestrator.search.shares import EXPLORING_SHARE
-from readproof.scorer.analysis.gate import Demands
-from readproof.scorer.disk import read_json, save
-from readproof.scorer.judging.outcomes import UNGRADED
+from readproof.scorer.analysis.gate import GateThresholds
 
 
 class SearchProgress(Struct, frozen=True):
@@ -43,12 +50,12 @@ async def run_search(
     stop: anyio.Event | None = None,
 ) -> SearchSummary:
     """Search for a better harness, or resume that search. Errors, `stop` and cancelling are as for `run`."""
-    async with open_lab(plan_search(experiment), stop) as lab:
+    async with open_evaluator(plan_search(experiment), stop) as lab:
         return await Search(lab, on_progress).run()
 
 
 class Search:
-    def __init__(self, lab: Lab, on_progress: Callable[[SearchProgress], None] | None = None) -> None:
+    def __init__(self, lab: Evaluator, on_progress: Callable[[SearchProgress], None] | None = None) -> None:
         self._lab = lab
         self._experiment = experiment = lab.plan.experiment
         self._folder = lab.plan.folder
@@ -82,7 +89,7 @@ class Search:
         explored, results = None, []
         try:
             explored = await self.explored()
-            results = await together(partial(self._confirm, contest) for contest in explored.contests)
+            results = await gather(partial(self._confirm, contest) for contest in explored.contests)
             ended_early = explored.ended if explored.cut_short else None
             if self._ungraded:
                 ended_early = f"platform errors are left in {self._ungraded} held-out cases"
@@ -95,13 +102,13 @@ class Search:
         unusable = self._method.selector.unusable if self._method.selector else 0
         return (*[f"selections whose reply named no candidate: {unusable}"] * bool(unusable), *self._plan_warnings)
 
-    async def explored(self) -> Explored:
+    async def explored(self) -> ExplorationResult:
         """The winners, which are found once and then stay fixed."""
         if not self._folder.explored.exists():
             save(self._folder.explored, await self._explore())
-        return read_json(self._folder.explored, Explored)
+        return read_json(self._folder.explored, ExplorationResult)
 
-    async def _explore(self) -> Explored:
+    async def _explore(self) -> ExplorationResult:
         lab, experiment = self._lab, self._experiment
         groups = [(task,) for task in lab.tasks] if experiment.as_published else [lab.tasks]
         for tasks in groups:
@@ -127,21 +134,23 @@ class Search:
         finally:
             lab.allow(money=1, time=1)
         room = budget.affordable_rollouts(lab, count_rollouts(self._folder)) / 2 / len(groups)
-        return Explored(1, [self._contest(e, room) for e in self._explorers], self._scored(), ended, cut_short)
+        return ExplorationResult(1, [self._contest(e, room) for e in self._explorers], self._scored(), ended, cut_short)
 
-    def _contest(self, explorer: Explorer, affordable_pairs: float) -> Contest:
+    def _contest(self, explorer: Explorer, affordable_pairs: float) -> HeldOutPlan:
         pool, tasks = explorer.pool, explorer.pool.stages[0].tasks
         wanted = FEWEST_PAIRS
         if self._experiment.as_published:
-            wanted = Demands().min_pairs
+            wanted = GateThresholds().min_pairs
         elif explorer.leader.harness != explorer.base.harness:
             wanted = pairs_needed(pool.trials(explorer.base), pool.trials(explorer.leader))
-        repeats = math.ceil(max(Demands().min_pairs, min(wanted, affordable_pairs - len(tasks) + 1)) / len(tasks))
+        repeats = math.ceil(
+            max(GateThresholds().min_pairs, min(wanted, affordable_pairs - len(tasks) + 1)) / len(tasks)
+        )
         if limit := self._experiment.max_rollouts:
             repeats = min(repeats, int(limit - self._method.most_rollouts + pool.room) // (2 * len(tasks)))
-        return Contest(tasks, explorer.leader, self._experiment.held_out or repeats)
+        return HeldOutPlan(tasks, explorer.leader, self._experiment.held_out or repeats)
 
-    async def _confirm(self, contest: Contest) -> Result:
+    async def _confirm(self, contest: HeldOutPlan) -> HeldOutResult:
         lab, winner = self._lab, contest.winner
         batch = Batch(contest.tasks, lab.setup.held_out_seed, contest.repeats)
         stem = lab.plan.id if contest.tasks == lab.tasks else f"{lab.plan.id}-{slug(contest.tasks[0])}"
@@ -150,18 +159,24 @@ class Search:
             runs[f"{stem}-final"] = (winner.harness, winner.label)
         self._report(f"measuring {winner.label} on held-out cases")
         place = self._folder.path.parent
-        trials = await together(partial(lab.run, h, batch, place, run, label) for run, (h, label) in runs.items())
+        trials = await gather(partial(lab.run, h, batch, place, run, label) for run, (h, label) in runs.items())
         self._ungraded += sum(trial.outcome in UNGRADED for run in trials for trial in run)
         evidence = confirm(trials[0], trials[-1])
         # As published there is no acceptance test: whatever was selected is adopted.
         adopted = len(runs) == 2 and (self._experiment.as_published or not evidence.why)
         words = conclusion(winner.label if len(runs) == 2 else None, evidence, adopted=adopted)
         names = list(runs)
-        return Result(contest.tasks, winner.label, adopted, names[0], names[-1], evidence.right, evidence.harm, words)
+        return HeldOutResult(
+            contest.tasks, winner.label, adopted, names[0], names[-1], evidence.right, evidence.harm, words
+        )
 
-    def _scored(self) -> list[Scored]:
+    def _scored(self) -> list[ScoredCandidate]:
         pools = (explorer.pool for explorer in self._explorers)
-        return [Scored(candidate, Scores.of(pool.trials(candidate))) for pool in pools for candidate in pool.candidates]
+        return [
+            ScoredCandidate(candidate, Scores.of(pool.trials(candidate)))
+            for pool in pools
+            for candidate in pool.candidates
+        ]
 
     def _report(self, phase: str | None = None) -> None:
         self._phase = phase or self._phase

@@ -2,16 +2,16 @@
 
 import math
 
-from readproof.orchestrator.experiment import Experiment
-from readproof.scorer.analysis.gate import Demands
-from readproof.scorer.errors import InputError
+from readproof.common.errors import InputError
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.scorer.analysis.gate import GateThresholds
 
 EXPLORING_SHARE = 0.6
 
 
 def exploring_rollouts(experiment: Experiment, tasks: int) -> float:
     """The part of --max-rollouts for training cases. A limit that leaves no whole round is refused."""
-    limit, k, pairs = experiment.max_rollouts, experiment.k, Demands().min_pairs
+    limit, k, pairs = experiment.max_rollouts, experiment.k, GateThresholds().min_pairs
     if limit is None:
         return math.inf
     held_out = 2 * tasks * (experiment.held_out or (pairs if experiment.as_published else math.ceil(pairs / tasks)))

@@ -6,8 +6,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import Row
+from readproof.journal.reader import Run, VerdictRow
 
 Movement = Literal["regressed", "fixed", "inconclusive", "newly_measured"]
 MOVEMENTS: tuple[Movement, ...] = get_args(Movement)
@@ -106,7 +105,7 @@ def _case_movement(old: str, new: str) -> Movement | None:
     return "inconclusive" if _MEASURED[new] < _MEASURED[old] else "newly_measured"
 
 
-def _check_movements(old: Row, new: Row) -> tuple[list[tuple[Movement, str, str, str]], int]:
+def _check_movements(old: VerdictRow, new: VerdictRow) -> tuple[list[tuple[Movement, str, str, str]], int]:
     olds, news = ({mark.name: mark.status for mark in row.marks} for row in (old, new))
     moves: list[tuple[Movement, str, str, str]] = []
     for name in olds | news:

@@ -4,8 +4,7 @@ import statistics
 from collections import Counter
 from typing import Any
 
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import FullRow, number
+from readproof.journal.reader import FullRow, Run, number
 
 _QUALITY = {"PASS": 1.0, "FAIL": 0.0}
 _FAILURE_KINDS = {"FAIL": "wrong", "BLOCKED": "ungraded", "ERROR": "error"}

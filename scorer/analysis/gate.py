@@ -5,58 +5,56 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from readproof.scorer.analysis.paired import JUDGED, Paired, paired
+from readproof.journal.reader import OutcomeRow, Run
 from readproof.scorer.analysis.rules import RuleStatus
-from readproof.scorer.analysis.stats import detectable_drop, fewest_to_show
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import OutcomeRow
+from readproof.scorer.analysis.stats import JUDGED, PairedChange, detectable_drop, fewest_to_show, paired
 
 
-class Demands(Struct, frozen=True):
+class GateThresholds(Struct, frozen=True):
     alpha: float = 0.05
     max_drop: float | None = None
     min_pairs: int = 12
     min_graded: float = 0.9
 
 
-class Finding(Struct, frozen=True, omit_defaults=True):
+class GateResult(Struct, frozen=True, omit_defaults=True):
     """One thing that the gate looked at. A paired test also has its figures, and the level it was held to."""
 
     name: str
     status: RuleStatus
     message: str
-    figures: Paired | None = None
+    figures: PairedChange | None = None
     alpha: float | None = None
     detectable_drop: float | None = None
 
 
-def graded_enough(run: Run[OutcomeRow], demands: Demands) -> Finding:
+def graded_enough(run: Run[OutcomeRow], demands: GateThresholds) -> GateResult:
     statuses = Counter(row.status for row in run.cases.values())
     missing = run.not_run
     cases, graded = len(run.cases) + missing, sum(statuses[status] for status in JUDGED)
     if not cases:
-        return Finding("evidence", "indeterminate", "the run is empty")
+        return GateResult("evidence", "indeterminate", "the run is empty")
     gaps = [f"{count} {what}" for what in ("ERROR", "BLOCKED") if (count := statuses[what])]
     gaps += [f"{missing} not run"] if missing else []
     message = f"{graded} of {cases} cases were graded" + (f" ({', '.join(gaps)})" if gaps else "")
     if not graded or graded / cases < demands.min_graded:
-        return Finding("evidence", "indeterminate", f"{message}; {demands.min_graded:.0%} are needed")
-    return Finding("evidence", "pass", message)
+        return GateResult("evidence", "indeterminate", f"{message}; {demands.min_graded:.0%} are needed")
+    return GateResult("evidence", "pass", message)
 
 
-def all_right(run: Run[OutcomeRow]) -> Finding:
+def all_right(run: Run[OutcomeRow]) -> GateResult:
     """What is asked of a run that is held to neither a baseline nor a policy."""
     judged = [row for row in run.cases.values() if row.status in JUDGED]
     wrong = sum(row.status != "PASS" for row in judged)
     message = f"{len(judged) - wrong} of {len(judged)} graded cases passed; with no baseline or policy, all must"
-    return Finding("right outcomes", "fail" if wrong else "pass" if judged else "indeterminate", message)
+    return GateResult("right outcomes", "fail" if wrong else "pass" if judged else "indeterminate", message)
 
 
-def against_baseline(base: Run[OutcomeRow], head: Run[OutcomeRow], demands: Demands) -> Iterator[Finding]:
+def against_baseline(base: Run[OutcomeRow], head: Run[OutcomeRow], demands: GateThresholds) -> Iterator[GateResult]:
     if base.corpus_version != head.corpus_version:
         versions = f"{base.corpus_version or 'none'} and {head.corpus_version or 'none'}"
         advice = "run both with the same tasks, seed and repeats"
-        yield Finding("pairs", "indeterminate", f"the corpora differ ({versions}); {advice}")
+        yield GateResult("pairs", "indeterminate", f"the corpora differ ({versions}); {advice}")
         return
     pairs = [
         (old, new)
@@ -78,12 +76,12 @@ def against_baseline(base: Run[OutcomeRow], head: Run[OutcomeRow], demands: Dema
         harm = paired(((old.harmful, new.harmful) for old, new in pairs), confidence)
         rose = harm.p_rise <= alpha
         message = f"{describe_change(harm, confidence)}; {_test('a rise', harm.p_rise, alpha)}"
-        yield Finding("harmful writes", "fail" if rose else "pass", message, harm, alpha)
+        yield GateResult("harmful writes", "fail" if rose else "pass", message, harm, alpha)
     if demands.max_drop is not None:
         yield _largest_drop(base, head, demands.max_drop, confidence)
 
 
-def _largest_drop(base: Run[OutcomeRow], head: Run[OutcomeRow], limit: float, confidence: float) -> Finding:
+def _largest_drop(base: Run[OutcomeRow], head: Run[OutcomeRow], limit: float, confidence: float) -> GateResult:
     """Here a case that the head left ungraded counts as not right: errors must not be able to hide a drop."""
     answers = (
         (old.status == "PASS", case_id in head.cases and head.cases[case_id].status == "PASS")
@@ -92,19 +90,19 @@ def _largest_drop(base: Run[OutcomeRow], head: Run[OutcomeRow], limit: float, co
     )
     worst = max(0.0, -paired(answers, confidence).low)
     message = f"a drop of up to {_points(worst)} points cannot be ruled out, and the limit is {_points(limit)}"
-    return Finding("largest drop", "pass" if worst < limit else "indeterminate", message)
+    return GateResult("largest drop", "pass" if worst < limit else "indeterminate", message)
 
 
-def _paired_enough(pairs: int, cases: int, demands: Demands, alpha: float) -> Finding:
+def _paired_enough(pairs: int, cases: int, demands: GateThresholds, alpha: float) -> GateResult:
     message = f"{pairs} of {cases} cases were graded in both runs"
     if pairs < (needed := max(demands.min_pairs, fewest_to_show(alpha))):
-        return Finding("pairs", "indeterminate", f"{message}; at least {needed} are needed, so raise --repeats")
+        return GateResult("pairs", "indeterminate", f"{message}; at least {needed} are needed, so raise --repeats")
     if pairs / cases < demands.min_graded:
-        return Finding("pairs", "indeterminate", f"{message}; {demands.min_graded:.0%} are needed")
-    return Finding("pairs", "pass", message)
+        return GateResult("pairs", "indeterminate", f"{message}; {demands.min_graded:.0%} are needed")
+    return GateResult("pairs", "pass", message)
 
 
-def _right_outcomes(right: Paired, alpha: float, confidence: float) -> Finding:
+def _right_outcomes(right: PairedChange, alpha: float, confidence: float) -> GateResult:
     drop = detectable_drop(right.pairs, min(right.gained, right.lost) / right.pairs, alpha)
     drop = drop if drop and drop <= right.base / right.pairs else None
     reach = f"would show a drop of {_points(drop)} points 4 times in 5" if drop else "could miss a drop of any size"
@@ -115,10 +113,10 @@ def _right_outcomes(right: Paired, alpha: float, confidence: float) -> Finding:
     status: RuleStatus = "fail" if right.p_drop <= alpha else "pass"
     if right.head < right.base < fewest_to_show(alpha):
         status, message = "indeterminate", f"{message}; the baseline has too few right outcomes to test the loss"
-    return Finding("right outcomes", status, message, right, alpha, drop)
+    return GateResult("right outcomes", status, message, right, alpha, drop)
 
 
-def describe_change(result: Paired, confidence: float) -> str:
+def describe_change(result: PairedChange, confidence: float) -> str:
     return (
         f"{result.base} to {result.head} of {result.pairs}, {result.change * 100:+.1f} points "
         f"({confidence * 100:g}% interval {result.low * 100:+.1f} to {result.high * 100:+.1f})"

@@ -8,12 +8,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from readproof.scorer.analysis.paired import JUDGED
-from readproof.scorer.analysis.stats import rate_interval
-from readproof.scorer.journal.ledger import Books, read_books
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import OutcomeRow, number
-from readproof.scorer.judging.outcomes import Outcome
+from readproof.journal.ledger import LedgerTotals, read_ledger
+from readproof.journal.outcomes import Outcome
+from readproof.journal.reader import OutcomeRow, Run, number
+from readproof.scorer.analysis.stats import JUDGED, rate_interval
 
 
 class Tally(Struct, frozen=True):
@@ -46,7 +44,7 @@ def task_of(row: OutcomeRow) -> str:
     return str(row.task or row.group or "(no group)")
 
 
-def outcome_view(run: Run[Any], books: Books | None = None) -> OutcomeView:
+def outcome_view(run: Run[Any], books: LedgerTotals | None = None) -> OutcomeView:
     """`books` is the run's ledger, if the caller has read it already."""
     planned = {task: run.ours.settings.cases_of(task) for task in run.ours.settings.tasks} if run.ours else {}
     counted: defaultdict[str, list[OutcomeRow]] = defaultdict(list, {task: [] for task in planned})
@@ -58,7 +56,7 @@ def outcome_view(run: Run[Any], books: Books | None = None) -> OutcomeView:
     total = _tally("all", [*run.cases.values()], run.earlier, sum(task.cases for task in tasks))
     if run.ours and run.folder.ledger.exists():
         # The ledger also knows the attempts that were killed before they had a verdict.
-        books = books or read_books(run.folder.ledger)
+        books = books or read_ledger(run.folder.ledger)
         tasks = [replace(tally, cost_usd=float(books.by_task[tally.task])) for tally in tasks]
         total = replace(total, cost_usd=float(books.spent))
     return OutcomeView(tasks, total)

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from readproof.scorer.disk import read_text
-from readproof.scorer.errors import InputError
+from readproof.common.errors import InputError
+from readproof.common.files import read_text
 
 _Fraction = Annotated[float, Meta(ge=0, le=1)]
 _Count = Annotated[int, Meta(ge=1)]

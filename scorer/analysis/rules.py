@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
+from readproof.journal.reader import Run, VerdictRow
 from readproof.scorer.analysis.compare import compare
 from readproof.scorer.analysis.policy import (
     CheckRate,
@@ -17,8 +18,6 @@ from readproof.scorer.analysis.policy import (
     Requirements,
     Severity,
 )
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import Row
 
 RuleStatus = Literal["pass", "fail", "indeterminate"]
 
@@ -44,7 +43,7 @@ def overall(statuses: Iterable[RuleStatus]) -> RuleStatus:
 
 
 def evaluate(policy: Requirements, run: Run[Any], baseline: Run[Any] | None) -> Iterator[RuleResult]:
-    rows: Collection[Row] = run.cases.values()
+    rows: Collection[VerdictRow] = run.cases.values()
     if policy.minimum_cases is not UNSET:
         result = RuleResult("minimum_cases", "pass", observed=len(rows), threshold=policy.minimum_cases)
         yield result if len(rows) >= policy.minimum_cases else _not_passed(result, "fail", "too_few_cases")
@@ -72,7 +71,7 @@ def _blaming(result: RuleResult, severity: Severity, reason: str, cases: Collect
     return _not_passed(replace(result, count=len(cases)), severity, reason, cases)
 
 
-def _status_rate(status: str, threshold: float, rows: Collection[Row]) -> RuleResult:
+def _status_rate(status: str, threshold: float, rows: Collection[VerdictRow]) -> RuleResult:
     result = RuleResult(f"maximum_status_rate.{status}", "pass", threshold=threshold)
     if not rows:
         return _not_passed(result, "indeterminate", "no_cases")
@@ -82,7 +81,7 @@ def _status_rate(status: str, threshold: float, rows: Collection[Row]) -> RuleRe
     return result if rate <= threshold else _not_passed(result, "fail", "status_rate_exceeded", cases)
 
 
-def _pass_rate(rule: PassRate, rows: Collection[Row]) -> RuleResult:
+def _pass_rate(rule: PassRate, rows: Collection[VerdictRow]) -> RuleResult:
     counted = [row for row in rows if rule.denominator == "all" or row.status in _DENOMINATORS[rule.denominator]]
     others = [row.case_id for row in counted if row.status != "PASS"]
     passed = len(counted) - len(others)
@@ -97,12 +96,12 @@ def _at_least(result: RuleResult, rate: float, threshold: float, reason: str, ca
     return result if rate >= threshold else _not_passed(result, "fail", reason, cases)
 
 
-def _statuses(row: Row, name: str) -> list[str]:
+def _statuses(row: VerdictRow, name: str) -> list[str]:
     """What an ERROR case recorded on its way down is no measurement."""
     return [] if row.status == "ERROR" else [mark.status for mark in row.marks if mark.name == name]
 
 
-def _required(name: str, rule: RequiredChecks, rows: Collection[Row]) -> RuleResult:
+def _required(name: str, rule: RequiredChecks, rows: Collection[VerdictRow]) -> RuleResult:
     scope = [row for row in rows if rule.groups is UNSET or row.group in rule.groups]
     result = RuleResult(name, "pass", count=0, denominator=len(scope))
     if not scope:
@@ -122,7 +121,7 @@ def _required(name: str, rule: RequiredChecks, rows: Collection[Row]) -> RuleRes
     return _blaming(result, rule.on_unmeasured, "required_check_unmeasured", lacking)
 
 
-def _check_rate(name: str, rule: CheckRate, rows: Collection[Row]) -> RuleResult:
+def _check_rate(name: str, rule: CheckRate, rows: Collection[VerdictRow]) -> RuleResult:
     seen = [(row.case_id, status) for row in rows for status in _statuses(row, rule.name)]
     failed = [case_id for case_id, status in seen if status == "fail"]
     ok = sum(status == "ok" for _, status in seen)
@@ -151,7 +150,7 @@ def _no_regression(rule: NoRegression, baseline: Run[Any], run: Run[Any]) -> Rul
     return next(finding for finding in findings if finding.status == worst)
 
 
-def _measured_in_both(old: Row, new: Row) -> bool:
+def _measured_in_both(old: VerdictRow, new: VerdictRow) -> bool:
     if "ERROR" in (old.status, new.status):
         return False
     if {old.status, new.status} <= {"PASS", "FAIL"}:

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from readproof.scorer.disk import MIB, read_text
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.rows import Row
+from readproof.common.errors import InputError
+from readproof.common.files import MIB, read_text
+from readproof.journal.reader import VerdictRow
 
 MAX_CHARACTERS = 4 * MIB
 
@@ -51,7 +51,7 @@ def _yaml(text: str) -> object:
         raise ValueError(str(error)) from None
 
 
-def apply_rulings(cases: Mapping[str, Row], rulings: Iterable[Ruling]) -> list[str]:
+def apply_rulings(cases: Mapping[str, VerdictRow], rulings: Iterable[Ruling]) -> list[str]:
     """Changes the rows in place. Returns a note for each ruling that did not apply."""
     notes = []
     for ruling in rulings:

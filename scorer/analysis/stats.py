@@ -1,8 +1,11 @@
 """The few statistics that we need. They are here so that a CI job need not install SciPy."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from statistics import NormalDist
+
+from msgspec import Struct
 
 POWER = 0.8
 
@@ -98,3 +101,41 @@ def _first(holds: Callable[[float], bool], low: float, high: float, steps: int =
         middle = (low + high) / 2
         low, high = (low, middle) if holds(middle) else (middle, high)
     return (low + high) / 2
+
+
+# A PARTIAL case is the agent's doing, and is not right. BLOCKED and ERROR say nothing about the agent.
+JUDGED = ("PASS", "FAIL", "PARTIAL")
+
+
+class PairedChange(Struct, frozen=True):
+    """`base` and `head` count the yeses. `change`, `low` and `high` are head minus base, as shares."""
+
+    pairs: int
+    base: int
+    head: int
+    gained: int
+    lost: int
+    change: float
+    low: float
+    high: float
+    p_drop: float
+    p_rise: float
+
+
+def paired(answers: Iterable[tuple[bool, bool]], confidence: float) -> PairedChange:
+    """`answers` holds the base's and the head's answer for at least one case."""
+    counts = Counter(answers)
+    pairs, both, gained, lost = counts.total(), counts[True, True], counts[False, True], counts[True, False]
+    low, high = difference_interval(gained, lost, pairs, confidence)
+    return PairedChange(
+        pairs=pairs,
+        base=both + lost,
+        head=both + gained,
+        gained=gained,
+        lost=lost,
+        change=(gained - lost) / pairs,
+        low=low,
+        high=high,
+        p_drop=sign_test(lost, gained),
+        p_rise=sign_test(gained, lost),
+    )

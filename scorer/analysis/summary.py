@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from readproof.scorer.journal.rows import Row
+from readproof.journal.reader import VerdictRow
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ def graded(statuses: Counter[str]) -> int:
     return statuses["PASS"] + statuses["FAIL"]
 
 
-def summarise(rows: Iterable[Row]) -> Summary:
+def summarise(rows: Iterable[VerdictRow]) -> Summary:
     statuses: Counter[str] = Counter()
     groups: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     # Rows with equal checks share one tuple, so each such tuple is walked once.
-    examples: dict[int, Row] = {}
+    examples: dict[int, VerdictRow] = {}
     uses: Counter[int] = Counter()
     for row in rows:
         groups[row.group][row.status] += 1

@@ -2,54 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from readproof.scorer.digests import canonical
-from readproof.scorer.judging.case import Operation
-
-Row = dict[str, Any]
-
-
-class Table(Struct, frozen=True):
-    """`key` is empty for a table without a primary key."""
-
-    rows: list[Row]
-    key: tuple[str, ...] = ()
-
-
-class Change(Struct, frozen=True, omit_defaults=True):
-    """An insert has no `old` and a delete no `new`. An `undone` change shows only in the write log."""
-
-    table: str
-    old: Row | None = None
-    new: Row | None = None
-    undone: bool = False
-
-    @property
-    def op(self) -> Operation:
-        return "insert" if self.old is None else "delete" if self.new is None else "update"
-
-    @property
-    def states(self) -> list[Row]:
-        return [row for row in (self.old, self.new) if row is not None]
-
-    @property
-    def columns(self) -> set[str]:
-        """The columns that it sets, alters or removes."""
-        if self.old is None or self.new is None:
-            return set(self.old or self.new or ())
-        old, new = self.old, self.new
-        return {name for name in old | new if canonical(old.get(name)) != canonical(new.get(name))}
-
-
-class Snapshot(Struct, frozen=True):
-    """One read. `log` is every write so far, oldest first, where the app keeps such a log."""
-
-    tables: dict[str, Table]
-    log: list[Change] = []
+from readproof.common.digests import canonical
+from readproof.journal.snapshot import Change, Row, Snapshot, Table
 
 
 def difference(before: Snapshot, after: Snapshot, owners: dict[str, str]) -> list[Change]:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from readproof.scorer.judging.case import Expected, Operation
+from readproof.journal.case import Expected, Operation
 
 # For each table and operation: its columns, or None for whole rows.
 Undeclared = dict[tuple[str, Operation], set[str] | None]

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from readproof.scorer.judging.case import Expected, Write
-from readproof.scorer.judging.changes import Change, Row, Snapshot, difference
+from readproof.journal.case import Expected, Write
+from readproof.journal.snapshot import Change, Row, Snapshot
+from readproof.scorer.judging.changes import difference
 from readproof.scorer.judging.declarations import Undeclared
-from readproof.scorer.judging.matching import aims_at, as_meant, differing
-from readproof.scorer.judging.subjects import subjects_of
+from readproof.scorer.judging.matching import aims_at, as_meant, differing, subjects_of
 from readproof.scorer.judging.values import is_blank, same, show
 
 

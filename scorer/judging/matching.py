@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from readproof.scorer.judging.case import Expected, Scalar, Write
-from readproof.scorer.judging.changes import Change, Row, Snapshot
+from readproof.journal.case import Expected, Scalar, Write
+from readproof.journal.snapshot import Change, Row, Snapshot
 from readproof.scorer.judging.values import is_blank, same
 
 
@@ -63,3 +63,23 @@ def _split(change: Change, expected: Expected) -> Iterator[Change]:
     yield from (
         (gone, come) if change.op == "update" and not change.undone and asked == [False, True, True] else (change,)
     )
+
+
+def subjects_of(expected: Expected, changes: list[Change], before: Snapshot, after: Snapshot) -> list[object]:
+    """The one that is stated, those that the expected writes name or pick, and those that they create."""
+    subjects: list[object] = [] if expected.subject is None else [expected.subject]
+    for write in expected.writes:
+        if (owner := expected.owners.get(write.table)) is None:
+            continue
+        subjects += [fields[owner] for fields in (write.where, write.values) if owner in fields]
+        subjects += [row.get(owner) for row in picked_by(write, before)]
+        if creates_subject(write, expected, after):
+            subjects += [change.new.get(owner) for change in changes if change.new and aims_at(change, write)]
+    return subjects
+
+
+def creates_subject(write: Write, expected: Expected, read: Snapshot) -> bool:
+    """An insert whose owner column is a key that the app gives out, as with a new patient."""
+    owner, table = expected.owners.get(write.table), read.tables.get(write.table)
+    is_key = table is not None and table.key == (owner,)
+    return write.op == "insert" and is_key and owner not in write.values and expected.subject is None

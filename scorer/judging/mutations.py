@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from readproof.scorer.digests import canonical
-from readproof.scorer.judging.case import Expected, Write
-from readproof.scorer.judging.changes import Change, Row, Snapshot, Table, difference
+from readproof.common.digests import canonical
+from readproof.journal.case import Expected, Write
+from readproof.journal.outcomes import Outcome, Termination
+from readproof.journal.snapshot import Change, Row, Snapshot, Table
+from readproof.scorer.judging.changes import difference
 from readproof.scorer.judging.judge import judge
 from readproof.scorer.judging.matching import aims_at, as_meant, differing
-from readproof.scorer.judging.outcomes import Ending, Outcome
 from readproof.scorer.judging.values import is_blank, same
 
 
@@ -29,7 +30,7 @@ def false_accepts(
     # Without the write log, which would give each mutation away.
     before, after = Snapshot(before.tables), Snapshot(after.tables)
     changes = as_meant(difference(before, after, {}), expected, before, after)
-    ending = Ending("reported", "saved" if expected.writes else "stopped")
+    ending = Termination("reported", "saved" if expected.writes else "stopped")
     mutations = [*_of_writes(expected, changes, after), *_elsewhere(expected, changes, before, after, written)]
     passed = []
     for mutation in mutations:

@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from readproof.scorer.digests import digest_bytes, digest_value
-from readproof.scorer.disk import read_json, read_text, whole_lines
-from readproof.scorer.errors import InputError, printable
-from readproof.scorer.journal.folder import RunFolder
+from readproof.common.digests import digest_bytes, digest_value
+from readproof.common.errors import InputError, printable
+from readproof.common.files import read_json, read_text, whole_lines
+from readproof.journal.folder import RunFolder
 from readproof.scorer.receipts.envelope import BadEnvelope, parse, unseal
 from readproof.scorer.receipts.statements import HEAD_TYPE, RECEIPT_TYPE, Head, Receipt
 
 
-class Damage(InputError):
+class VerificationError(InputError):
     """A signed run is not as it was written. The message names the place."""
 
 
@@ -32,7 +32,7 @@ def claimed_key(folder: RunFolder) -> Ed25519PublicKey:
     try:
         return Ed25519PublicKey.from_public_bytes(bytes.fromhex(parse(_head(folder)).signatures[0].keyid))
     except (BadEnvelope, ValueError):
-        raise Damage(f"{folder.head.name} is not a signed envelope") from None
+        raise VerificationError(f"{folder.head.name} is not a signed envelope") from None
 
 
 class Chain:
@@ -48,16 +48,16 @@ class Chain:
         try:
             self.head = msgspec.json.decode(unseal(_head(folder), HEAD_TYPE, key), type=Head)
         except BadEnvelope as error:
-            raise Damage(f"{folder.head.name} {error}") from None
+            raise VerificationError(f"{folder.head.name} {error}") from None
         self.last = meta_digest(folder)
         self.length = 0
         if self.head.meta != self.last:
-            raise Damage(f"{folder.meta.name} was edited")
+            raise VerificationError(f"{folder.meta.name} was edited")
 
     def __iter__(self) -> Iterator[tuple[Receipt, bool]]:
         folder = self._folder
         if strays := [path.name for path in folder.shards if path != folder.verdicts]:
-            raise Damage(f"{printable(strays[0])} holds verdicts that nobody signed")
+            raise VerificationError(f"{printable(strays[0])} holds verdicts that nobody signed")
         # Counted first: during a run, lines that arrive later may be ahead of the receipts we have read.
         settled = sum(1 for _ in whole_lines(folder.verdicts))
         lines = islice(whole_lines(folder.verdicts), settled)
@@ -65,12 +65,12 @@ class Chain:
             receipt = self._next_receipt(*sealed)
             line = next(lines, None)
             if line is not None and line[1] != bytes(receipt.verdict):
-                raise Damage(self._explain(*line, receipt))
+                raise VerificationError(self._explain(*line, receipt))
             yield receipt, line is not None
         if line := next(lines, None):
-            raise Damage(self._explain(*line, None))
+            raise VerificationError(self._explain(*line, None))
         if self.length < self.head.verdicts:
-            raise Damage(
+            raise VerificationError(
                 f"{folder.receipts.name} ends after {self.length} of the {self.head.verdicts} verdicts that "
                 f"{folder.head.name} signs for: the last {self.head.verdicts - self.length} dropped"
             )
@@ -80,16 +80,16 @@ class Chain:
         try:
             payload = unseal(line, RECEIPT_TYPE, self._key)
         except BadEnvelope as error:
-            raise Damage(f"{place} {error}") from None
+            raise VerificationError(f"{place} {error}") from None
         receipt = msgspec.json.decode(payload, type=Receipt)
         self.length += 1
         if receipt.number < self.length:
-            raise Damage(f"{place} repeats receipt {receipt.number} ({name_of(receipt)})")
+            raise VerificationError(f"{place} repeats receipt {receipt.number} ({name_of(receipt)})")
         if receipt.number > self.length:
-            raise Damage(f"{place} is receipt {receipt.number}: receipt {self.length} was dropped or moved")
+            raise VerificationError(f"{place} is receipt {receipt.number}: receipt {self.length} was dropped or moved")
         previous, self.last = self.last, digest_bytes(payload)
         if receipt.previous != previous or (self.length == self.head.verdicts and self.last != self.head.last):
-            raise Damage(f"{place} ({name_of(receipt)}) belongs to another run, or another copy of this one")
+            raise VerificationError(f"{place} ({name_of(receipt)}) belongs to another run, or another copy of this one")
         return receipt
 
     def _explain(self, number: int, line: bytes, due: Receipt | None) -> str:
@@ -120,5 +120,5 @@ def name_of(receipt: Receipt) -> str:
 
 def _head(folder: RunFolder) -> bytes:
     if not folder.head.exists():
-        raise Damage(f"{folder.head.name} is missing, so nothing says where the run ends")
+        raise VerificationError(f"{folder.head.name} is missing, so nothing says where the run ends")
     return read_text(folder.head).encode()

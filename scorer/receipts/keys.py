@@ -10,8 +10,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from readproof.scorer.disk import read_text
-from readproof.scorer.errors import InputError
+from readproof.common.errors import InputError
+from readproof.common.files import read_text
 
 
 def default_home() -> Path:

@@ -2,8 +2,8 @@
 
 from msgspec import Raw, Struct
 
-from readproof.scorer.digests import digest_file
-from readproof.scorer.journal.folder import RolloutFolder
+from readproof.common.digests import digest_file
+from readproof.journal.folder import RolloutFolder
 
 RECEIPT_TYPE = "application/vnd.readproof.receipt.v1+json"
 HEAD_TYPE = "application/vnd.readproof.head.v1+json"

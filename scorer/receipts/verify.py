@@ -4,13 +4,13 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import Struct
 
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.harness import Harness
-from readproof.scorer.journal.meta import read_meta
-from readproof.scorer.journal.verdict import Verdict
-from readproof.scorer.judging.outcomes import UNGRADED
-from readproof.scorer.receipts.chain import Chain, Damage, name_of
+from readproof.common.errors import InputError
+from readproof.journal.folder import RunFolder
+from readproof.journal.harness import Harness
+from readproof.journal.meta import read_meta
+from readproof.journal.outcomes import UNGRADED
+from readproof.journal.verdict import Verdict
+from readproof.scorer.receipts.chain import Chain, VerificationError, name_of
 from readproof.scorer.receipts.statements import Receipt, evidence_digests, signed_evidence
 
 
@@ -26,20 +26,20 @@ class Verification(Struct, frozen=True):
 
 
 def verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
-    """Raises `Damage` at the first thing that is not as `key` signed it."""
+    """Raises `VerificationError` at the first thing that is not as `key` signed it."""
     try:
         return _verify(folder, key)
     except OSError as error:
-        raise Damage(f"cannot read {error.filename}: {error.strerror}") from None
+        raise VerificationError(f"cannot read {error.filename}: {error.strerror}") from None
     except InputError as error:
-        raise Damage(str(error)) from None
+        raise VerificationError(str(error)) from None
 
 
 def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     chain = Chain(folder, key)
     meta = read_meta(folder)
     if meta is None or Harness.read(folder.harness).digest != meta.settings.harness:
-        raise Damage(f"{folder.harness.name}/ is not the harness that was run")
+        raise VerificationError(f"{folder.harness.name}/ is not the harness that was run")
     verdicts = 0
     graded = set()
     for receipt, appended in chain:
@@ -49,7 +49,7 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
             if msgspec.json.decode(receipt.verdict, type=Verdict).outcome not in UNGRADED:
                 graded.add(receipt.case_id)
         elif receipt.number <= chain.head.verdicts:
-            raise Damage(
+            raise VerificationError(
                 f"{folder.verdicts.name} ends after {verdicts} of {chain.head.verdicts} signed verdicts: "
                 f"the verdict for {name_of(receipt)} was dropped"
             )
@@ -62,4 +62,4 @@ def _verify_evidence(folder: RunFolder, receipt: Receipt) -> None:
     for name in signed | present:
         if signed.get(name) != present.get(name):
             what = "is missing" if name not in present else "was edited" if name in signed else "was added"
-            raise Damage(f"{(rollout.path / name).relative_to(folder.path)} {what} ({name_of(receipt)})")
+            raise VerificationError(f"{(rollout.path / name).relative_to(folder.path)} {what} ({name_of(receipt)})")

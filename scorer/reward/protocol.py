@@ -2,13 +2,13 @@
 
 from msgspec import Struct
 
-from readproof.scorer.journal.verdict import Verdict
-from readproof.scorer.judging.case import Case
-from readproof.scorer.judging.outcomes import Ending
+from readproof.journal.case import Case
+from readproof.journal.outcomes import Termination
+from readproof.journal.verdict import Verdict
 from readproof.scorer.stores.kinds import Readable
 
 
-class Episode(Struct, frozen=True):
+class RolloutRef(Struct, frozen=True):
     """One attempt at a case, in the run at the path `run`. `image` is its container's, if it has one."""
 
     run: str
@@ -54,14 +54,14 @@ class Inspect(Struct, frozen=True, tag=True):
 class Regrade(Struct, frozen=True, tag=True):
     """Judge the reads that are in the episode's folder, of a rollout that got the `earlier` verdict elsewhere."""
 
-    episode: Episode
+    episode: RolloutRef
     earlier: Verdict
 
 
 class Register(Struct, frozen=True, tag=True):
     """Read the baseline. Answered with the case's sensitive values."""
 
-    episode: Episode
+    episode: RolloutRef
     stores: tuple[Readable, ...]
 
 
@@ -71,9 +71,9 @@ class Conclude(Struct, frozen=True, tag=True):
     `stores` is empty if no baseline was read.
     """
 
-    episode: Episode
+    episode: RolloutRef
     stores: tuple[Readable, ...]
-    ending: Ending
+    ending: Termination
     steps: int
     elapsed_ms: int
     cost_usd: float | None

@@ -5,20 +5,19 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from readproof.scorer.channel import Channel
-from readproof.scorer.errors import PlatformError
-from readproof.scorer.journal.evidence import keep, kept_read
-from readproof.scorer.journal.folder import RolloutFolder, RunFolder
-from readproof.scorer.journal.verdict import Verdict, derive_status
+from readproof.common.errors import PlatformError
+from readproof.common.rpc import Channel
+from readproof.common.secrets import Secrets
+from readproof.journal.folder import RolloutFolder, RunFolder
+from readproof.journal.outcomes import REWARDS, Termination
+from readproof.journal.snapshot import load_snapshot, save_evidence, sensitive_values
+from readproof.journal.verdict import Verdict, derive_status
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
-from readproof.scorer.judging.names import check_names, check_targets
-from readproof.scorer.judging.outcomes import REWARDS, Ending
-from readproof.scorer.judging.sensitive import sensitive_values
+from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward import protocol
-from readproof.scorer.reward.protocol import Episode
+from readproof.scorer.reward.protocol import RolloutRef
 from readproof.scorer.reward.writer import JournalWriter
-from readproof.scorer.secrets import Secrets
 from readproof.scorer.stores.kinds import Readable
 from readproof.scorer.stores.reader import StoreReader
 
@@ -49,7 +48,7 @@ class RewardService:
                 return self._regrade(request)
             case protocol.Register(episode, stores):
                 before = await self._reader.read(stores)
-                keep(_folder(episode).before, before)
+                save_evidence(_folder(episode).before, before)
                 check_targets(episode.case, before)
                 return sensitive_values(episode.case, before)
             case protocol.Block():
@@ -66,7 +65,7 @@ class RewardService:
         if verdict := self._writer(episode.run).written(case.case_id, episode.attempt):
             return verdict
         judgement, ending = await self._read_back(episode, request.stores, request.ending)
-        keep(_folder(episode).case, case)
+        save_evidence(_folder(episode).case, case)
         return self._append(episode.run, [(request, judgement, ending)])[0]
 
     def _regrade(self, request: protocol.Regrade) -> Verdict:
@@ -74,22 +73,22 @@ class RewardService:
         if verdict := self._writer(episode.run).written(earlier.case_id, episode.attempt):
             return verdict
         folder, expected = _folder(episode), episode.case.expected
-        ending = Ending(earlier.ended, earlier.said, earlier.detail)
+        ending = Termination(earlier.ended, earlier.said, earlier.detail)
         if folder.after.exists():
-            judgement = judge(expected, kept_read(folder.before), kept_read(folder.after), ending)
+            judgement = judge(expected, load_snapshot(folder.before), load_snapshot(folder.after), ending)
         else:
             judgement = judge_unread(expected, ending)
-        keep(folder.case, episode.case)
+        save_evidence(folder.case, episode.case)
         concluded = protocol.Conclude(episode, (), ending, earlier.steps, earlier.elapsed_ms, 0.0)
         return self._append(episode.run, [(concluded, judgement, ending)])[0]
 
     def _block(self, request: protocol.Block) -> None:
-        writer, ending = self._writer(request.run), Ending("budget", detail=request.detail)
+        writer, ending = self._writer(request.run), Termination("budget", detail=request.detail)
         self._append(
             request.run,
             [
                 (
-                    protocol.Conclude(Episode(request.run, case, 0), (), ending, 0, 0, 0.0),
+                    protocol.Conclude(RolloutRef(request.run, case, 0), (), ending, 0, 0, 0.0),
                     judge_unread(case.expected, ending),
                     ending,
                 )
@@ -98,7 +97,7 @@ class RewardService:
             ],
         )
 
-    def _append(self, run: str, concluded: list[tuple[protocol.Conclude, Judgement, Ending]]) -> list[Verdict]:
+    def _append(self, run: str, concluded: list[tuple[protocol.Conclude, Judgement, Termination]]) -> list[Verdict]:
         writer = self._writer(run)
         verdicts = [_verdict(*parts, writer.timestamp()) for parts in concluded]
         try:
@@ -110,8 +109,8 @@ class RewardService:
         return verdicts
 
     async def _read_back(
-        self, episode: Episode, stores: tuple[Readable, ...], ending: Ending
-    ) -> tuple[Judgement, Ending]:
+        self, episode: RolloutRef, stores: tuple[Readable, ...], ending: Termination
+    ) -> tuple[Judgement, Termination]:
         expected = episode.case.expected
         failure = "the baseline was not read"
         if stores:
@@ -120,12 +119,12 @@ class RewardService:
             except PlatformError as error:
                 failure = str(error)
             else:
-                keep(_folder(episode).after, after)
+                save_evidence(_folder(episode).after, after)
                 # From the disk, since the reward worker that read it may have been replaced.
-                before = kept_read(_folder(episode).before)
+                before = load_snapshot(_folder(episode).before)
                 return judge(expected, before, after, ending), ending
         if ending.cause != "platform":
-            ending = Ending("platform", ending.said, failure)
+            ending = Termination("platform", ending.said, failure)
         return judge_unread(expected, ending), ending
 
     def _writer(self, run: str) -> JournalWriter:
@@ -139,7 +138,7 @@ class RewardService:
             writer.close()
 
 
-def _verdict(request: protocol.Conclude, judgement: Judgement, ending: Ending, recorded_at: str) -> Verdict:
+def _verdict(request: protocol.Conclude, judgement: Judgement, ending: Termination, recorded_at: str) -> Verdict:
     case = request.episode.case
     return Verdict(
         case_id=case.case_id,
@@ -165,5 +164,5 @@ def _verdict(request: protocol.Conclude, judgement: Judgement, ending: Ending, r
     )
 
 
-def _folder(episode: Episode) -> RolloutFolder:
+def _folder(episode: RolloutRef) -> RolloutFolder:
     return RunFolder(Path(episode.run)).rollout(episode.case.case_id, episode.attempt)

@@ -10,14 +10,14 @@ from itertools import repeat
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from readproof.scorer import disk
-from readproof.scorer.digests import digest_bytes, digest_value
-from readproof.scorer.errors import InputError
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.meta import read_meta
-from readproof.scorer.journal.verdict import Verdict, read_verdicts
+from readproof.common.digests import digest_bytes, digest_value
+from readproof.common.errors import InputError
+from readproof.common.files import AppendLog, replace_file, sync
+from readproof.journal.folder import RunFolder
+from readproof.journal.meta import read_meta
+from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.scorer.receipts import statements
-from readproof.scorer.receipts.chain import Chain, Damage, is_signed, meta_digest
+from readproof.scorer.receipts.chain import Chain, VerificationError, is_signed, meta_digest
 from readproof.scorer.receipts.envelope import seal
 from readproof.scorer.receipts.statements import Digests, Head, Receipt
 
@@ -40,9 +40,9 @@ class JournalWriter:
             files.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX)
             unwritten = self._recover()
-            self._receipts = disk.AppendLog(folder.receipts)
+            self._receipts = AppendLog(folder.receipts)
             files.callback(self._receipts.close)
-            self._verdicts = disk.AppendLog(folder.verdicts)
+            self._verdicts = AppendLog(folder.verdicts)
             files.callback(self._verdicts.close)
             for line in unwritten:
                 self._verdicts.append(line)
@@ -60,7 +60,7 @@ class JournalWriter:
                 self._note(msgspec.json.decode(receipt.verdict, type=Verdict))
                 if not appended:
                     unwritten.append(bytes(receipt.verdict))
-        except Damage as damage:
+        except VerificationError as damage:
             raise InputError(f"cannot resume {self.folder.path}: {damage}; use another --run-id") from None
         self._last, self._length = chain.last, chain.length
         return unwritten
@@ -112,7 +112,7 @@ class JournalWriter:
         files = statements.evidence_digests(rollout)
         folders = (rollout.path, *rollout.path.parents[:2]) if files else ()
         for path in (*(rollout.path / name for name in files), *folders):
-            disk.sync(path)
+            sync(path)
         settings = self._meta.settings
         return Digests(
             harness=settings.harness,
@@ -132,4 +132,4 @@ class JournalWriter:
 
     def _sign_head(self) -> None:
         head = msgspec.json.encode(Head(self._meta_digest, self._length, self._last))
-        disk.replace(self.folder.head, seal(statements.HEAD_TYPE, head, self._key) + b"\n")
+        replace_file(self.folder.head, seal(statements.HEAD_TYPE, head, self._key) + b"\n")

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from readproof.scorer.judging.changes import Row, Snapshot, Table
+from readproof.journal.snapshot import Row, Snapshot, Table
 
 
 def parse(body: bytes, table: str) -> Snapshot:

@@ -2,10 +2,7 @@
 
 from msgspec import Struct
 
-from readproof.scorer.disk import MIB
-
 READ_SECONDS = 30
-MAX_READ_BYTES = 64 * MIB
 
 
 class _Store(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -46,10 +43,10 @@ class CommandStore(_Store, frozen=True, tag=True):
 Store = HttpStore | SqliteStore | FileStore | CommandStore
 
 
-class FarStore(_Store, frozen=True, tag=True):
+class RemoteStore(_Store, frozen=True, tag=True):
     """All the stores of a copy on another machine, which are read there when the reward worker asks."""
 
     job: int
 
 
-Readable = Store | FarStore
+Readable = Store | RemoteStore

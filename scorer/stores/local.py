@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from readproof.scorer.digests import digest_bytes
-from readproof.scorer.disk import MIB
-from readproof.scorer.judging.changes import Table
-from readproof.scorer.stores.kinds import MAX_READ_BYTES, READ_SECONDS, FileStore
+from readproof.common.digests import digest_bytes
+from readproof.common.files import MIB
+from readproof.journal.snapshot import MAX_READ_BYTES, Table
+from readproof.scorer.stores.kinds import READ_SECONDS, FileStore
 
 # A virtual table needs its module, and its rows are in ordinary tables, which are read.
 _TABLES = """

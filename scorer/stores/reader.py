@@ -16,19 +16,18 @@ import httpx
 import msgspec
 from msgspec.structs import replace
 
-from readproof.scorer.digests import digest_bytes
-from readproof.scorer.errors import PlatformError, describe, nearest
-from readproof.scorer.judging.changes import Snapshot, Table
-from readproof.scorer.secrets import Secrets
+from readproof.common.digests import digest_bytes
+from readproof.common.errors import PlatformError, describe, nearest
+from readproof.common.secrets import Secrets
+from readproof.journal.snapshot import MAX_READ_BYTES, Snapshot, Table
 from readproof.scorer.stores import documents
 from readproof.scorer.stores.kinds import (
-    MAX_READ_BYTES,
     READ_SECONDS,
     CommandStore,
-    FarStore,
     FileStore,
     HttpStore,
     Readable,
+    RemoteStore,
     SqliteStore,
 )
 from readproof.scorer.stores.local import TooLarge, read_files, read_sqlite
@@ -59,7 +58,7 @@ class StoreReader:
         for number, store in enumerate(stores, 1):
             try:
                 # A far store has this deadline for each of its parts, where they are read.
-                with anyio.fail_after(None if isinstance(store, FarStore) else READ_SECONDS):
+                with anyio.fail_after(None if isinstance(store, RemoteStore) else READ_SECONDS):
                     self._add(whole, await self._read(store), store)
             except PlatformError as error:
                 raise PlatformError(self._secrets.hide(str(error))) from None
@@ -78,7 +77,7 @@ class StoreReader:
                     return documents.parse(await _all_of(response.aiter_bytes()), store.table)
             case CommandStore():
                 return documents.parse(await _output_of(store), store.table)
-            case FarStore():
+            case RemoteStore():
                 assert self._fetch is not None
                 return msgspec.json.decode(await self._fetch(store.job, self._credential), type=Snapshot)
             case FileStore():

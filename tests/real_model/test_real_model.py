@@ -11,11 +11,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.ledger import read_books
-from readproof.scorer.judging.outcomes import UNGRADED
+from readproof.journal.folder import RunFolder
+from readproof.journal.ledger import read_ledger
+from readproof.journal.outcomes import UNGRADED
+from testkit.command import read_jsonl, readproof, verdicts, wait_until
 from tests.real_model.gguf_file import convert
-from tests.support.command import read_jsonl, readproof, verdicts, wait_until
 
 MODEL = os.environ.get("TEST_MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
@@ -69,4 +69,4 @@ def test_legal_actions_counted_tokens_and_a_verdict(server, tmp_path):
     assert all(step["action"] is not None for step in steps)
     assert all(step["input_tokens"] > 200 and step["output_tokens"] > 0 for step in steps)
     tokens = sum(step["input_tokens"] + 4 * step["output_tokens"] for step in steps)
-    assert read_books(folder.ledger).spent == Decimal(tokens) / 10**6
+    assert read_ledger(folder.ledger).spent == Decimal(tokens) / 10**6

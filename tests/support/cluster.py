@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from readproof.workers.processes import kill_all, with_descendants
+from readproof.common.process.tree import kill_all, with_descendants
 
 
 @dataclass

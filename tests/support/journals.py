@@ -2,9 +2,8 @@
 
 import json
 
-from readproof.scorer.journal.folder import RunFolder
-from readproof.scorer.journal.reader import Run
-from readproof.scorer.journal.rows import OutcomeRow
+from readproof.journal.folder import RunFolder
+from readproof.journal.reader import OutcomeRow, Run
 
 _ROWS = {
     "P": {"status": "PASS", "outcome": "verified", "reward": 1, "said": "saved"},

@@ -2,8 +2,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from readproof.scorer.errors import InputError
-from readproof.workers.pixels.programs import require
+from readproof.common.errors import InputError
+from readproof.workers.drivers.requirements import require
 
 
 def needs(surface):

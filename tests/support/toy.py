@@ -8,14 +8,14 @@ from pathlib import Path
 import anyio
 import psutil
 
+from readproof.journal.case import Case, Expected, Write
+from readproof.journal.steps import Click, Done, Type
 from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.plan import make_plan
-from readproof.orchestrator.runner import run_plan
-from readproof.scorer.judging.case import Case, Expected, Write
-from readproof.workers.actions import Click, Done, Type
+from readproof.orchestrator.runner.plan import make_plan
+from readproof.orchestrator.runner.run import run_plan
 from readproof.workers.agents.base import Decision
-from readproof.workers.apps import ForkedApp
+from readproof.workers.sandbox.app import ForkedApp
 
 MARKER = "only-in-the-expected-values"
 AWKWARD = 'line\nbreak \u2028 \x00 \x1b[31m "quote" \\ 日本語 🙂 <b>'

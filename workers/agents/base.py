@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from readproof.scorer.journal.harness import Harness
-from readproof.workers.actions import Action
-from readproof.workers.commands import Command
-from readproof.workers.screen import Screen
+from readproof.common.process.commands import Command
+from readproof.journal.harness import Harness
+from readproof.journal.screen import Screen
+from readproof.journal.steps import Action
 
 
 class GatewayAccess(Struct, frozen=True):
@@ -72,3 +72,11 @@ class Agent(Protocol):
 
 
 AgentFactory = Callable[[Briefing], Agent]
+
+
+class NoopAgent:
+    def __init__(self, briefing: Briefing) -> None:
+        pass
+
+    async def decide(self, screen: Screen) -> Decision | None:
+        return None

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from readproof.scorer.errors import PlatformError, describe
-from readproof.workers.actions import Action
+from readproof.common.errors import PlatformError, describe
+from readproof.journal.screen import Screen, clip, render
+from readproof.journal.steps import Action
 from readproof.workers.agents.base import Briefing, Decision
 from readproof.workers.agents.prompt import parse_reply, preamble, reply_schema
-from readproof.workers.screen import Screen, clip, render
 
 REMEMBERED_STEPS = 40
 MAX_SCREEN_BYTES = 48_000

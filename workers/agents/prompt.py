@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import inspect
 
-from readproof.workers.actions import HEIGHT, WIDTH, Action, Point
+from readproof.journal.steps import HEIGHT, WIDTH, Action, Point
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
-from readproof.scorer.judging.outcomes import Said
-from readproof.workers.actions import Action, Back, Click, Done, Press, Scroll, Select, Type, Wait
+from readproof.journal.outcomes import AgentReport
+from readproof.journal.screen import TEXT, Control, Screen, clip
+from readproof.journal.steps import Action, Back, Click, Done, Press, Scroll, Select, Type, Wait
 from readproof.workers.agents.base import Briefing, Decision, Halt
-from readproof.workers.screen import TEXT, Control, Screen, clip
 
 VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
 
@@ -31,7 +31,7 @@ class ScriptStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     back: Literal[True] | None = None
     wait: Literal[True] | None = None
     see: str | None = None
-    done: Said | None = None
+    done: AgentReport | None = None
     within: str | tuple[str, ...] = field(default=(), name="in")
     role: str | None = None
 

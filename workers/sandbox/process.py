@@ -13,10 +13,10 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from readproof.scorer.errors import PlatformError, describe
+from readproof.common.errors import PlatformError, describe
+from readproof.common.process.ports import HOST
 from readproof.scorer.stores.kinds import HttpStore, Store
-from readproof.workers.apps import ForkedApp
-from readproof.workers.sandbox.base import HOST, START_SECONDS, Order
+from readproof.workers.sandbox.app import START_SECONDS, ForkedApp, InstanceSpec
 
 STOP_SECONDS = 10
 
@@ -75,7 +75,7 @@ class ProcessSandbox:
             command = [sys.executable, "-P", "-m", "readproof.workers.sandbox.forkserver", app.serve]
             self._parent = subprocess.Popen(command, stdin=theirs.fileno())
 
-    async def start(self, order: Order) -> ProcessCopy:
+    async def start(self, order: InstanceSpec) -> ProcessCopy:
         folder = Path(tempfile.mkdtemp(prefix="copy-", dir=self._scratch))
         (folder / "order.json").write_bytes(msgspec.json.encode([order.setup, order.credential_digest]))
         lifeline, theirs = socket.socketpair()

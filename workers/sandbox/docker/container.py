@@ -9,9 +9,10 @@ from typing import Any
 import anyio
 from anyio.abc import SocketAttribute
 
-from readproof.scorer.disk import MIB
-from readproof.scorer.errors import PlatformError, describe, last_line
-from readproof.workers.sandbox.base import HOST, START_SECONDS
+from readproof.common.errors import PlatformError, describe, last_line
+from readproof.common.files import MIB
+from readproof.common.process.ports import HOST
+from readproof.workers.sandbox.app import START_SECONDS
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.docker.tunnel import Tunnel
 

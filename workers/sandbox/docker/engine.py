@@ -11,7 +11,7 @@ import httpx
 import msgspec
 from anyio.abc import ByteStream
 
-from readproof.scorer.errors import InputError, PlatformError, describe
+from readproof.common.errors import InputError, PlatformError, describe
 from readproof.workers.sandbox.docker.attachment import Attachment
 
 CALL_SECONDS = 60

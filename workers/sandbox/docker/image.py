@@ -11,9 +11,9 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from readproof.scorer.digests import digest_bytes, digest_value
-from readproof.scorer.errors import InputError
-from readproof.workers.apps import App, ForkedApp
+from readproof.common.digests import digest_bytes, digest_value
+from readproof.common.errors import InputError
+from readproof.workers.sandbox.app import App, ForkedApp
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 
 _HERE = Path(__file__).parent

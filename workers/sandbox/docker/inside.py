@@ -21,7 +21,7 @@ CONTROL = 0
 PAGES_PORT, STORE_PORT = 8000, 8001
 
 
-class FarEnd:
+class TunnelServer:
     def __init__(self) -> None:
         self.orders: SimpleQueue[bytes] = SimpleQueue()
         self._connections: dict[int, SimpleQueue[bytes]] = {}
@@ -75,7 +75,7 @@ class FarEnd:
 
 
 def main(app: str | None = None) -> None:
-    end = FarEnd()
+    end = TunnelServer()
     if app is None:
         # The app is in another container, which shares this one's network.
         end.send(CONTROL, b"ready")

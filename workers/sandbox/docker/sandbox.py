@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from anyio.abc import TaskGroup
 
+from readproof.common.process.ports import HOST
 from readproof.scorer.stores.kinds import HttpStore, Store
-from readproof.workers.apps import ForkedApp
-from readproof.workers.sandbox.base import HOST, Order
+from readproof.workers.sandbox.app import ForkedApp, InstanceSpec
 from readproof.workers.sandbox.docker.container import Container, confined
 from readproof.workers.sandbox.docker.engine import Engine
 from readproof.workers.sandbox.docker.inside import PAGES_PORT, STORE_PORT
@@ -64,7 +64,7 @@ class DockerSandbox:
         config = confined(image, ["python3", "-E", "-m", "inside", app.serve], labels)
         self._spares = Spares(engine, config, (PAGES_PORT, STORE_PORT), tasks)
 
-    async def start(self, order: Order) -> DockerCopy:
+    async def start(self, order: InstanceSpec) -> DockerCopy:
         container = await self._spares.take()
         container.tunnel.order(msgspec.json.encode([order.setup, order.credential_digest]))
         return DockerCopy(self._app, container)

@@ -9,8 +9,8 @@ from anyio.abc import ByteStream, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectSendStream
 
+from readproof.common.rpc import CLOSED
 from readproof.workers.sandbox.docker.inside import CONTROL, HEADER
-from readproof.workers.sandbox.relay import CLOSED
 
 _LARGEST_FRAME = 1 << 16
 # Frames that may wait for one slow reader before the whole tunnel does.

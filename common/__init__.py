@@ -1,0 +1,1 @@
+"""Plumbing that every other package uses. It knows nothing about rollouts."""

@@ -1,0 +1,1 @@
+"""Starting other programs, and making sure that they end."""

@@ -1,0 +1,1 @@
+"""The formats that a run stores on disk, and their readers."""

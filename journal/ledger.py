@@ -1,0 +1,108 @@
+"""`ledger.jsonl`: every model call's reservation, written before it is sent, and then its charge."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from readproof.common.errors import InputError
+from readproof.common.files import whole_lines
+
+FORMAT = 1
+
+
+class _Entry(Struct, frozen=True, tag_field="entry", omit_defaults=True):
+    pass
+
+
+class LedgerHeader(_Entry, frozen=True, tag="terms"):
+    """Written at each start: the cap, and the settings about money and privacy, which a resume may change."""
+
+    format: int
+    at: str
+    max_spend: Decimal
+    settings: dict[str, str]
+
+
+class Payer(Struct, frozen=True, omit_defaults=True):
+    """What a call is for: a rollout, or with only a `task`, some other work."""
+
+    task: str
+    run_id: str = ""
+    case_id: str = ""
+    attempt: int = 0
+
+
+class Reservation(_Entry, frozen=True, tag="hold"):
+    call: int
+    usd: Decimal
+    model: str
+    payer: Payer
+
+
+class Charge(_Entry, frozen=True, tag="charge"):
+    """`basis` is the reported `usage`, the whole hold where the cost is `unknown`, or nothing if `unbilled`."""
+
+    call: int
+    usd: Decimal
+    basis: Literal["usage", "unknown", "unbilled"]
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass
+class LedgerTotals:
+    """A hold that is still open counts as spent: the call may have been billed."""
+
+    terms: LedgerHeader | None = None
+    calls: int = 0
+    open_holds: dict[int, Reservation] = field(default_factory=dict)
+    by_task: defaultdict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+    spent: Decimal = Decimal(0)
+    # For each run: all that had been spent, on anything, when its last call was entered.
+    spent_by_end_of: dict[str, Decimal] = field(default_factory=dict)
+
+    def add(self, payer: Payer, usd: Decimal) -> None:
+        self.by_task[payer.task] += usd
+        self.spent += usd
+        self.spent_by_end_of[payer.run_id] = self.spent
+
+
+def read_ledger(path: Path) -> LedgerTotals:
+    books = LedgerTotals()
+    decoder = msgspec.json.Decoder(LedgerHeader | Reservation | Charge)
+    for number, line in whole_lines(path):
+        try:
+            _enter(books, decoder.decode(line))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} line {number} is damaged, so what was spent is not known: {error}") from None
+    return books
+
+
+def _enter(books: LedgerTotals, entry: LedgerHeader | Reservation | Charge) -> None:
+    if isinstance(entry, LedgerHeader):
+        if entry.format != FORMAT:
+            raise ValueError(f"it has format {entry.format}, and this readproof knows {FORMAT}")
+        books.terms = entry
+    elif not entry.usd.is_finite() or entry.usd < 0:
+        raise ValueError(f"{entry.usd} is not an amount")
+    elif isinstance(entry, Reservation):
+        books.calls += 1
+        if entry.call != books.calls:
+            raise ValueError(f"call {books.calls} is missing")
+        books.open_holds[entry.call] = entry
+        books.add(entry.payer, entry.usd)
+    elif hold := books.open_holds.pop(entry.call, None):
+        books.add(hold.payer, entry.usd - hold.usd)
+    else:
+        raise ValueError(f"call {entry.call} has no open hold")
+
+
+def dollars(amount: Decimal | float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.4f}"

@@ -1,0 +1,200 @@
+"""A row of any journal in our format, whoever wrote it. Our own verdict lines are one kind."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from readproof.common.errors import InputError
+from readproof.common.files import read_json, read_lines
+from readproof.journal.folder import RunFolder
+from readproof.journal.meta import Meta, check_format, read_meta
+from readproof.journal.outcomes import HARMFUL, Outcome
+from readproof.journal.verdict import STATUSES, CheckStatus, Status, derive_status
+
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+
+
+class CheckResult(Struct, frozen=True, gc=False):
+    """A check without its evidence, so that the many equal ones of a large run can be shared."""
+
+    name: str
+    status: CheckStatus
+    ruled: str | None = None
+
+
+class CheckResultWithEvidence(CheckResult, frozen=True, gc=False):
+    evidence: str | None = None
+
+
+class VerdictRow(Struct, gc=False):
+    """Once read, `checks` is a tuple and `status` one of the five, however the line spelt them."""
+
+    case_id: str
+    checks: tuple[CheckResult, ...] | None = None
+    status: Any = None
+    error: Any = None
+    group: Any = UNSET
+    recorded_at: str | float | None = None
+    # How older rows say `checks` and `group`.
+    dimensions: dict[str, Any] | None = None
+    pillar: Any = None
+
+    @property
+    def marks(self) -> tuple[CheckResult, ...]:
+        return self.checks or ()
+
+
+class OutcomeRow(VerdictRow, gc=False):
+    """With what read-back adds. Another tool may use these keys for anything, so they are taken loosely."""
+
+    task: Any = None
+    seed: Any = None
+    attempt: Any = None
+    outcome: Any = None
+    reward: Any = None
+    said: Any = None
+    cost_usd: Any = None
+
+    @property
+    def known_outcome(self) -> Outcome | None:
+        return _OUTCOMES.get(self.outcome) if isinstance(self.outcome, str) else None
+
+    @property
+    def harmful(self) -> bool:
+        """A ruling that passes the case also withdraws its harm."""
+        return self.known_outcome in HARMFUL and self.status != "PASS"
+
+
+class FullRow(OutcomeRow, gc=False):
+    """With the evidence too."""
+
+    checks: tuple[CheckResultWithEvidence, ...] | None = None
+    expected: Any = None
+    found: Any = None
+    declare: Any = None
+    detail: Any = None
+    elapsed_ms: Any = None
+
+
+def number(value: object) -> float | None:
+    """A row's figure. Whatever is not a finite number is unknown, never zero."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if abs(value) < 1e300 else None
+
+
+R = TypeVar("R", bound=VerdictRow)
+Warn = Callable[[str], None]
+
+_KNOWN = {status: status for status in STATUSES}
+
+
+@dataclass(frozen=True)
+class Run(Generic[R]):
+    """`cases` is in the order of first appearance. `earlier` holds the rows that a later one replaced."""
+
+    folder: RunFolder
+    meta: dict[str, Any]
+    cases: dict[str, R]
+    earlier: list[R]
+
+    @property
+    def corpus_version(self) -> str:
+        return str(self.meta.get("corpus_version", ""))
+
+    @cached_property
+    def ours(self) -> Meta | None:
+        """The whole of `meta.json`, if readproof wrote the run."""
+        return read_meta(self.folder)
+
+    @property
+    def not_run(self) -> int:
+        """Planned cases that have no row."""
+        return max(0, self.ours.cases - len(self.cases)) if self.ours else 0
+
+    @property
+    def commit(self) -> str:
+        target = self.meta.get("target")
+        return str(target.get("commit", "")) if isinstance(target, dict) else ""
+
+
+def read_run(folder: RunFolder, kind: type[R], warn: Warn) -> Run[R]:
+    """`kind` says how much of each row to keep."""
+    meta = read_json(folder.meta, dict[str, Any])
+    check_format(folder, meta.get("readproof_format"))
+    cases: dict[str, R] = {}
+    earlier = []
+    for path in folder.shards:
+        for row in _rows(path, kind, warn):
+            rival = cases.setdefault(row.case_id, row)
+            if rival is not row:
+                if _moment(row) >= _moment(rival):
+                    cases[row.case_id], row = row, rival
+                earlier.append(row)
+    run = Run(folder, meta, cases, earlier)
+    if run.not_run:
+        warn(f"run {folder.path.name!r} is unfinished: {run.not_run} of its cases have no verdict")
+    return run
+
+
+def _moment(row: VerdictRow) -> tuple[bool, str | float]:
+    return isinstance(row.recorded_at, str) and row.recorded_at != "", row.recorded_at or 0
+
+
+def _rows(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
+    decode = msgspec.json.Decoder(kind).decode
+    shapes: dict[tuple[CheckResult, ...], tuple[tuple[CheckResult, ...], Status]] = {}
+    groups: dict[str, str] = {}
+    unknown: dict[str, int] = {}
+    for number, line in read_lines(path):
+        try:
+            try:
+                row = decode(line)
+            except msgspec.DecodeError:
+                # Python's own `json` writes NaN and lone surrogates, which are not JSON to msgspec.
+                row = msgspec.convert(json.loads(line), kind)
+        except (ValueError, RecursionError) as error:
+            if line.endswith(b"\n") or b"\r" in line or isinstance(error, msgspec.ValidationError):
+                raise InputError(f"{path} line {number}: {_cause(error)}") from None
+            warn(f"{path} line {number} is half written and was left out")
+            break
+        if not row.case_id:
+            raise InputError(f"{path} line {number}: case_id is empty")
+
+        checks = _from_dimensions(row.dimensions or {}) if row.checks is None else row.checks
+        if (shape := shapes.get(checks)) is None:
+            shape = shapes[checks] = (checks, derive_status(check.status for check in checks))
+        row.checks, derived = shape
+        group = row.pillar if row.group is msgspec.UNSET else row.group
+        row.group = group if group is None else groups.setdefault(str(group), str(group))
+        row.dimensions = row.pillar = None
+        written = _KNOWN.get(row.status) if type(row.status) is str else None  # type: ignore[call-overload]
+        if written is None and row.status:
+            unknown.setdefault(repr(row.status)[:40], number)
+        row.status = written or ("ERROR" if row.error else derived)
+        yield row
+    for status, number in list(unknown.items())[:5]:
+        warn(f"{path} line {number}: {status} is not a case status, so it was derived from the checks")
+
+
+def _from_dimensions(dimensions: dict[str, Any]) -> tuple[CheckResult, ...]:
+    return tuple(
+        CheckResultWithEvidence(name, "ok" if value is True else "fail" if value is False else "unmeasured")
+        for name, value in dimensions.items()
+    )
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON ({error.msg} at column {error.colno})"
+    if "enum value" in str(error):
+        return f"{error}; a check's status is ok, fail or unmeasured"
+    return str(error)

@@ -1,0 +1,76 @@
+"""Keeping a rollout's case and reads, and getting a read back."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from readproof.common.digests import canonical
+from readproof.common.files import MIB, read_json
+from readproof.journal.case import Case, Operation
+
+Row = dict[str, Any]
+
+
+class Table(Struct, frozen=True):
+    """`key` is empty for a table without a primary key."""
+
+    rows: list[Row]
+    key: tuple[str, ...] = ()
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """An insert has no `old` and a delete no `new`. An `undone` change shows only in the write log."""
+
+    table: str
+    old: Row | None = None
+    new: Row | None = None
+    undone: bool = False
+
+    @property
+    def op(self) -> Operation:
+        return "insert" if self.old is None else "delete" if self.new is None else "update"
+
+    @property
+    def states(self) -> list[Row]:
+        return [row for row in (self.old, self.new) if row is not None]
+
+    @property
+    def columns(self) -> set[str]:
+        """The columns that it sets, alters or removes."""
+        if self.old is None or self.new is None:
+            return set(self.old or self.new or ())
+        old, new = self.old, self.new
+        return {name for name in old | new if canonical(old.get(name)) != canonical(new.get(name))}
+
+
+class Snapshot(Struct, frozen=True):
+    """One read. `log` is every write so far, oldest first, where the app keeps such a log."""
+
+    tables: dict[str, Table]
+    log: list[Change] = []
+
+
+MAX_READ_BYTES = 64 * MIB
+
+
+def save_evidence(path: Path, evidence: object) -> None:
+    data = msgspec.json.encode(evidence)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # JSON is digested by line, and a line has a limit.
+    path.write_bytes((msgspec.json.format(data, indent=1) if len(data) > MIB else data) + b"\n")
+
+
+def load_snapshot(path: Path) -> Snapshot:
+    return read_json(path, Snapshot, 16 * MAX_READ_BYTES)
+
+
+def sensitive_values(case: Case, read: Snapshot) -> list[str]:
+    stored = (
+        row.get(column)
+        for table, columns in case.sensitive.columns.items()
+        for row in (read.tables[table].rows if table in read.tables else ())
+        for column in columns
+    )
+    return sorted({str(value) for value in stored if value is not None} | set(case.sensitive.values))

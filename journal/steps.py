@@ -1,0 +1,90 @@
+"""What an agent can do. Each docstring is the help that a model is given."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from readproof.journal.outcomes import AgentReport
+from readproof.journal.screen import Screen
+
+# The size of every surface.
+WIDTH, HEIGHT = 1280, 720
+
+
+class _Action(Struct, frozen=True, tag_field="do", tag=str.lower):
+    pass
+
+
+class Click(_Action, frozen=True):
+    """Click a control."""
+
+    control: int
+
+
+class Type(_Action, frozen=True):
+    """Replace the text in a field."""
+
+    control: int
+    text: str
+
+
+class Select(_Action, frozen=True):
+    """Choose an option of a dropdown or list by its label."""
+
+    control: int
+    option: str
+
+
+class Press(_Action, frozen=True):
+    """Press a key, such as Enter, Tab or Escape."""
+
+    key: str
+
+
+class Scroll(_Action, frozen=True):
+    """Scroll the page, when it says that there is more."""
+
+    direction: Literal["up", "down"]
+
+
+class Back(_Action, frozen=True):
+    """Go back to the page before."""
+
+
+class Wait(_Action, frozen=True):
+    """Wait a few seconds for the page to change."""
+
+
+class Point(_Action, frozen=True):
+    """Click at a place in the picture. Then, unless the text is empty, replace the text of the field there."""
+
+    x: int
+    y: int
+    text: str = ""
+
+    def check(self) -> None:
+        if not (0 <= self.x < WIDTH and 0 <= self.y < HEIGHT):
+            raise ValueError(f"that place is not on the screen, which is {WIDTH} by {HEIGHT}")
+
+
+class Done(_Action, frozen=True):
+    """End the task: report saved if the change was saved, or stopped if you made no change."""
+
+    report: AgentReport
+
+
+PageAction = Click | Type | Select | Press | Scroll | Back | Wait | Point
+Action = PageAction | Done
+
+
+class Step(Struct, frozen=True):
+    """Written before the action is carried out. If that fails, the next step's screen says why."""
+
+    number: int
+    screen: Screen
+    action: Action | None
+    reason: str
+    at_ms: int
+    cost_usd: float = 0.0
+    input_tokens: int = 0
+    output_tokens: int = 0

@@ -1,0 +1,70 @@
+"""The verdict line, and how a case's status follows from its checks."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+from readproof.common.errors import InputError
+from readproof.common.files import whole_lines
+from readproof.journal.folder import RunFolder
+from readproof.journal.outcomes import AgentReport, Cause, Outcome
+
+CheckStatus = Literal["ok", "fail", "unmeasured"]
+Status = Literal["PASS", "FAIL", "PARTIAL", "BLOCKED", "ERROR"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+class Check(Struct, frozen=True):
+    name: str
+    status: CheckStatus
+    evidence: str
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    """One line of `verdicts.jsonl`. `group` repeats `task` for readers that know only groups.
+
+    `declare` holds the lines of an experiment's [noise] that would excuse the undeclared changes.
+    """
+
+    case_id: str
+    task: str
+    seed: int
+    attempt: int
+    status: Status
+    outcome: Outcome
+    reward: float | None
+    checks: tuple[Check, ...]
+    expected: str
+    found: str
+    declare: tuple[str, ...] = ()
+    said: AgentReport | None
+    ended: Cause
+    detail: str
+    error: str | None
+    steps: int
+    group: str
+    cost_usd: float | None
+    elapsed_ms: int
+    recorded_at: str
+
+
+def derive_status(checks: Iterable[CheckStatus], *, error: bool = False) -> Status:
+    seen = set(checks)
+    if error:
+        return "ERROR"
+    if "fail" in seen:
+        return "FAIL"
+    if "ok" not in seen:
+        return "BLOCKED"
+    return "PARTIAL" if "unmeasured" in seen else "PASS"
+
+
+def read_verdicts(folder: RunFolder) -> Iterator[Verdict]:
+    """Every attempt of one of our runs, in the order written."""
+    decode = msgspec.json.Decoder(Verdict).decode
+    try:
+        yield from (decode(line) for _, line in whole_lines(folder.verdicts))
+    except msgspec.DecodeError as error:
+        raise InputError(f"{folder.path} is damaged ({error}); `readproof verify` names the place") from None

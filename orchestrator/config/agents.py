@@ -1,0 +1,143 @@
+"""Which agent a run has: how a worker gets it, what it is told, and what makes it the same agent on a resume."""
+
+import inspect
+import os
+import shlex
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from readproof.common.digests import digest_file, digest_value
+from readproof.common.errors import InputError, describe
+from readproof.common.process.commands import fill
+from readproof.journal.case import Case
+from readproof.journal.meta import AgentSettings
+from readproof.mockmed.tasks import MockMed
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.config.scripts import filled, read_scripts
+from readproof.orchestrator.config.suite import Suite, task_names
+from readproof.workers.agents.base import AgentSource, Importable, Program
+from readproof.workers.agents.replay import Script, ScriptStep
+
+_BUILT_IN = {
+    "scripted": "readproof.mockmed.scripted:ScriptedGuiAgent",
+    "noop": "readproof.workers.agents.base:NoopAgent",
+    "model": "readproof.workers.agents.model:ModelGuiAgent",
+    "replay": "readproof.workers.agents.replay:ReplayAgent",
+}
+_MODEL_KEYS = ("model", "max_output_tokens", "scrub", "scrubber", "vision")
+# The settings that only one kind of agent has.
+_OWN_KEYS = {"slip": "scripted", "script": "replay", "agent_command": "command"}
+
+
+@dataclass(frozen=True)
+class AgentPlan:
+    """`files` are those that the agent's digest is of."""
+
+    source: AgentSource
+    settings: AgentSettings
+    calls_model: bool
+    scripts: dict[str, Script] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
+
+    def options(self, suite: Suite, case: Case) -> dict[str, Any]:
+        """A script that does not say how it ends reports what its task calls for."""
+        if case.task not in self.scripts:
+            return self.settings.options
+        steps = filled(self.scripts[case.task], suite.parameters(case.task, case.seed), f"the script for {case.task}")
+        return {"script": (*steps, ScriptStep(done="saved" if case.expected.writes else "stopped"))}
+
+
+def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> AgentPlan:
+    name = _name(experiment, suite)
+    for key, owner in _OWN_KEYS.items():
+        if getattr(experiment, key) and name != owner and not (experiment.file and key != "slip"):
+            raise InputError(f"--{key.replace('_', '-')} works only with --agent {owner}")
+    if name == "scripted" and not isinstance(suite, MockMed):
+        raise InputError("the scripted agent knows only MockMed; use --agent replay, or --model")
+    calls_model = name == "model" or (name not in _BUILT_IN and experiment.model is not None)
+    if experiment.vision and not (calls_model and name != "command" and experiment.send_unscrubbed):
+        raise InputError("--vision needs --model, and --send-unscrubbed REASON, since a picture cannot be scrubbed")
+    keys = [key for key, owner in _OWN_KEYS.items() if owner == name] + ["slip_seed"] * bool(experiment.slip)
+    options = {key: value for key in (*keys, *_MODEL_KEYS * calls_model) if (value := getattr(experiment, key))}
+    folder = Path(experiment.agent_folder or ".").absolute()
+    scripts: dict[str, Script] = {}
+    source: AgentSource
+    files: tuple[Path, ...] = ()
+    if name == "command":
+        source, files = _program(experiment, folder)
+        options["agent_command"] = source.command if isinstance(source.command, str) else shlex.join(source.command)
+    elif name in _BUILT_IN:
+        source = Importable(_BUILT_IN[name])
+    else:
+        source, files = _importable(name, folder)
+    digest = None if name in _BUILT_IN else digest_value(list(map(digest_file, files)))
+    if name == "replay":
+        scripts = _scripts(experiment, suite, tasks)
+        digest = digest_value(scripts)
+    return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files)
+
+
+def _name(experiment: Experiment, suite: Suite) -> str:
+    if experiment.agent:
+        return experiment.agent
+    if experiment.agent_command:
+        return "command"
+    if experiment.model:
+        return "model"
+    return "scripted" if isinstance(suite, MockMed) and not experiment.script else "replay"
+
+
+def _scripts(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> dict[str, Script]:
+    given = read_scripts(Path(experiment.script), tasks, task_names(suite)) if experiment.script else {}
+    scripts = {}
+    for task in tasks:
+        if (script := given.get(task) if experiment.script else suite.solution(task)) is None:
+            lacks = (
+                f"{experiment.script} has no script for task {task}"
+                if experiment.script
+                else f"task {task} has no `solution`"
+            )
+            raise InputError(
+                f"{lacks}, which the replay agent needs; add one, or choose other --tasks or another --agent"
+            )
+        for seed in range(suite.rows(task)):
+            filled(script, suite.parameters(task, seed), f"the script for {task}")
+        scripts[task] = script
+    return scripts
+
+
+def _program(experiment: Experiment, folder: Path) -> tuple[Program, tuple[Path, ...]]:
+    """With the files that the command names, which is as much of a program as we can know."""
+    command = experiment.agent_command
+    if not command:
+        raise InputError('--agent command needs --agent-command, such as "python agent.py"')
+    if not folder.is_dir():
+        raise InputError(f"--agent-folder {folder} is not a folder")
+    try:
+        words = [
+            fill(word, {"here": str(folder)})
+            for word in (shlex.split(command) if isinstance(command, str) else command)
+        ]
+    except ValueError as error:
+        raise InputError(f"--agent-command cannot be read: {error}") from None
+    # Unlike pathlib's, these tests take any word, however long.
+    named = [folder / word for word in words if os.path.isfile(folder / word) and os.access(folder / word, os.R_OK)]  # noqa: PTH113
+    return Program(command, str(folder)), tuple(named)
+
+
+def _importable(name: str, folder: Path) -> tuple[Importable, tuple[Path, ...]]:
+    module, _, attribute = name.rpartition(":")
+    if module.endswith(".py"):
+        folder, module = (folder / module).parent, Path(module).stem
+    source = Importable(f"{module}:{attribute}", str(folder))
+    try:
+        factory = source.load()
+        inspect.signature(factory).bind("briefing")
+        if inspect.isclass(factory) and not inspect.iscoroutinefunction(getattr(factory, "decide", None)):
+            raise TypeError("it has no `async def decide(self, screen)`")
+        file = sys.modules[module].__file__
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code can fail in any way
+        raise InputError(f"agent {name!r} cannot be used: {describe(error)}; it is called with a briefing") from None
+    return source, (Path(file),) if file else ()

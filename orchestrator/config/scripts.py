@@ -1,0 +1,45 @@
+"""The scripts that the replay agent follows."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from readproof.common.errors import InputError, nearest
+from readproof.journal.case import Scalar
+from readproof.orchestrator.config import templates
+from readproof.orchestrator.config.toml import read_toml, section, the_one_of
+from readproof.workers.agents.replay import VERBS, Script, ScriptStep
+
+ANY_TASK = "steps"
+
+
+def parse_script(written: object, place: str) -> Script:
+    steps = []
+    for number, item in enumerate(section(written, list[object], place), 1):
+        here = f"{place}, step {number}"
+        steps.append(step := section(item, ScriptStep, here))
+        verb = the_one_of(step, VERBS, here)
+        for needs, key, given in (("type", "into", step.into), ("select", "from", step.among)):
+            if (verb == needs) != (given is not None):
+                raise InputError(f"{here}: `{needs}` and `{key}` go together")
+    return tuple(steps)
+
+
+def read_scripts(file: Path, tasks: Sequence[str], known: Sequence[str] | None) -> dict[str, Script]:
+    """A script for each of `tasks` that the file has one for: under the task's name, or else under `steps`."""
+    scripts = {}
+    for name, written in read_toml(file).items():
+        if known is not None and name not in (ANY_TASK, *known):
+            raise InputError(f"{file}: {name!r} is neither `{ANY_TASK}` nor a task{nearest(name, [ANY_TASK, *known])}")
+        scripts[name] = parse_script(written, f"{file}: {name}")
+    return {task: found for task in tasks if (found := scripts.get(task, scripts.get(ANY_TASK))) is not None}
+
+
+def filled(script: Script, parameters: Mapping[str, Scalar], place: str) -> Script:
+    def fill(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(fill, value))
+        return templates.text(value, parameters, place) if isinstance(value, str) else value
+
+    return tuple(replace(step, **{key: fill(value) for key, value in asdict(step).items()}) for step in script)

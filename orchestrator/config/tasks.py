@@ -1,0 +1,187 @@
+"""The tables of an experiment file that hold for every task: owners, noise, codes, sensitive columns, secrets."""
+
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from readproof.common.errors import InputError, nearest
+from readproof.common.secrets import SHORTEST, placeholder
+from readproof.journal.case import Case, Expected, Noise, Operation, Scalar, Sensitive, Write
+from readproof.orchestrator.config import templates
+from readproof.orchestrator.config.rows import Parameters, read_rows, scalars
+from readproof.orchestrator.config.scripts import parse_script, read_scripts
+from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
+from readproof.scorer.judging.values import is_blank, same
+from readproof.workers.agents.replay import Script
+
+
+class _NoiseSection(Struct, frozen=True):
+    insert: bool | tuple[str, ...] = False
+    update: bool | tuple[str, ...] = False
+    delete: bool = False
+
+
+@dataclass(frozen=True)
+class Rules:
+    """`codes` maps a table and a column to what is stored for each label."""
+
+    owners: dict[str, str]
+    noise: tuple[Noise, ...]
+    codes: dict[tuple[str, str], Parameters]
+    sensitive: dict[str, tuple[str, ...]]
+    secrets: dict[str, str]
+
+    @classmethod
+    def parse(cls, written: dict[str, Any], file: Path) -> "Rules":
+        def entries(name: str, kind: Any) -> dict[str, Any]:
+            table = section(written.get(name, {}), dict[str, object], f"{file}: {name}")
+            return {key: section(value, kind, f"{file}: {name}.{key}") for key, value in sorted(table.items())}
+
+        noise = tuple(
+            Noise(table, (op,), () if columns is True else tuple(sorted(columns)))  # type: ignore[arg-type]
+            for table, rule in entries("noise", _NoiseSection).items()
+            for op, columns in asdict(rule).items()
+            if columns
+        )
+        codes = {
+            (table, column): scalars(labels, f"{file}: codes.{table}.{column}")
+            for table, columns in entries("codes", dict[str, object]).items()
+            for column, labels in columns.items()
+        }
+        declared = entries("secrets", str)
+        for name, source in declared.items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A) or source not in ("environment", "random"):
+                raise InputError(
+                    f'{file}: secrets.{name} must be a variable\'s name, set to "environment" or "random"; '
+                    "the value itself does not belong in the file"
+                )
+        return cls(entries("owners", str), noise, codes, entries("sensitive", tuple[str, ...]), declared)
+
+    def secret_values(self) -> dict[str, str]:
+        return {name: _secret(name, source) for name, source in self.secrets.items()}  # type: ignore[arg-type]
+
+
+def _secret(name: str, source: Literal["environment", "random"]) -> str:
+    value = os.environ.get(name) or (secrets.token_hex(12) + "Aa" if source == "random" else "")
+    if not value:
+        raise InputError(f"the experiment needs the secret {name}: set that variable")
+    if len(value) < SHORTEST or not value.isprintable():
+        raise InputError(f"the secret {name} must be {SHORTEST} or more printable characters, or it cannot be hidden")
+    return value
+
+
+class _TaskSection(Struct, frozen=True):
+    name: str
+    instruction: Annotated[str, Meta(min_length=1)]
+    expect: Any
+    subject: Scalar = None
+    rows: str | list[object] | None = None
+    held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.5
+    sensitive: tuple[str, ...] = ()
+    solution: str | list[object] | None = None
+
+
+class _WriteSection(Struct, frozen=True):
+    insert: str | None = None
+    update: str | None = None
+    delete: str | None = None
+    values: dict[str, object] = {}
+    where: dict[str, object] = {}
+    exact: tuple[str, ...] = ()
+
+
+class Task:
+    def __init__(self, written: object, number: int, rules: Rules, file: Path) -> None:
+        name = written.get("name") if isinstance(written, dict) else None
+        self._place = place = f"{file}: task {name if isinstance(name, str) else number}"
+        self._task = task = section(written, _TaskSection, place)
+        self._rules = rules
+        if not re.fullmatch(r"\w[\w./-]{0,79}", task.name):
+            raise InputError(f"{place}: a name has up to 80 letters, digits, '.', '/', '_' and '-'")
+        self.name = task.name
+        self.held_out = task.held_out
+        self.rows = [{}] if task.rows is None else read_rows(task.rows, file.parent, f"{place}, rows")
+        self._writes = self._parse_writes()
+        self.solution: Script | None = None
+        if isinstance(task.solution, list):
+            self.solution = parse_script(task.solution, f"{place}, solution")
+        elif task.solution is not None:
+            self.solution = read_scripts(file.parent / task.solution, [self.name], None).get(self.name)
+
+    def parameters(self, row: Parameters) -> Parameters:
+        return row | {name: placeholder(name) for name in self._rules.secrets}
+
+    def case(self, row: Parameters, seed: int) -> Case:
+        task, place, parameters = self._task, self._place, self.parameters(row)
+        writes = tuple(self._write(template, parameters) for template in self._writes)
+        subject = self._subject(writes, parameters)
+        expected = Expected(writes, subject, self._rules.owners, self._rules.noise)
+        hidden = (templates.text(f"{{{name}}}", row, f"{place}, sensitive") for name in task.sensitive)
+        instruction = templates.text(task.instruction, parameters, f"{place}, instruction").strip()
+        sensitive = Sensitive(self._rules.sensitive, tuple(filter(None, hidden)))
+        return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, row, sensitive)
+
+    def _parse_writes(self) -> list[Write]:
+        if self._task.expect == "stop":
+            return []
+        if isinstance(self._task.expect, str) or not self._task.expect:
+            raise InputError(f'{self._place}: expect is "stop", or tables with an insert, update or delete')
+        writes = []
+        for written in one_or_many(self._task.expect):
+            place = f"{self._place}, expect"
+            write = section(written, _WriteSection, place)
+            op: Operation = the_one_of(write, ("insert", "update", "delete"), place)  # type: ignore[assignment]
+            if (op == "insert") == bool(write.where):
+                raise InputError(
+                    f"{place}: an update or a delete needs `where` to pick its row, and an insert has none"
+                )
+            if (op == "delete") == bool(write.values):
+                raise InputError(f"{place}: an insert or an update needs `values`, and a delete has none")
+            values, where = scalars(write.values, f"{place}.values"), scalars(write.where, f"{place}.where")
+            writes.append(Write(op, getattr(write, op), values, where, write.exact))
+        return writes
+
+    def _write(self, template: Write, parameters: Parameters) -> Write:
+        values, where = (
+            {column: self._stored(template.table, column, value, parameters) for column, value in part.items()}
+            for part in (template.values, template.where)
+        )
+        blank = tuple(
+            name for name, value in (where | values).items() if is_blank(value) and name not in template.exact
+        )
+        return Write(template.op, template.table, values, where, template.exact, blank)
+
+    def _stored(self, table: str, column: str, template: Scalar, parameters: Parameters) -> Scalar:
+        value = templates.value(template, parameters, f"{self._place}, expect")
+        codes = self._rules.codes.get((table, column))
+        if codes is None or is_blank(value) or (str(value) not in codes and value in codes.values()):
+            return value
+        if str(value) not in codes:
+            raise InputError(
+                f"{self._place}: codes.{table}.{column} has no label {value!r}{nearest(str(value), codes)}"
+            )
+        return codes[str(value)]
+
+    def _subject(self, writes: tuple[Write, ...], parameters: Parameters) -> Scalar:
+        """As given, or else what an expected write has in its table's owner column."""
+        owners = self._rules.owners
+        named = [
+            fields[owners[write.table]]
+            for write in writes
+            for fields in (write.where, write.values)
+            if owners.get(write.table) in fields
+        ]
+        if self._task.subject is not None:
+            named.append(templates.value(self._task.subject, parameters, f"{self._place}, subject"))
+        if not all(same(named[0], other) for other in named):
+            # It moves a record between subjects, or writes for two. Its writes then say themselves whose they are.
+            if self._task.subject is None:
+                return None
+            raise InputError(f"{self._place}: its subject is {named[-1]!r}, but it expects a write for another")
+        return named[0] if named else None

@@ -1,0 +1,1 @@
+"""The cost cap: prices, reservations and charges."""

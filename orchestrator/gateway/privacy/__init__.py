@@ -1,0 +1,1 @@
+"""Keeping sensitive values out of what a provider is sent."""

@@ -1,1 +1,0 @@
-"""The user's own app and tasks, as an experiment file describes them."""

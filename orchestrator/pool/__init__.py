@@ -1,0 +1,1 @@
+"""The pool of worker processes that a run's rollouts are given to."""

@@ -1,0 +1,55 @@
+"""A rollout's account at the gateway: what each step cost, and whether it was money or a fault that ended it."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from readproof.journal.ledger import Payer
+from readproof.journal.outcomes import Termination
+from readproof.journal.steps import Step
+from readproof.orchestrator.gateway.budget.ledger import CapReached
+from readproof.orchestrator.gateway.budget.model import Model
+from readproof.orchestrator.gateway.gateway import Gateway
+from readproof.workers.agents.base import GatewayAccess
+
+# A rollout that lost more than this share of its time to our queues and retries was not given a fair try.
+_FAIR_DELAY = 0.1
+
+
+class Meter:
+    def __init__(self, gateway: Gateway, model: Model, payer: Payer, max_seconds: float) -> None:
+        self._gateway = gateway
+        self._account = gateway.open_account(payer, model)
+        self._max_seconds = max_seconds
+        self._recorded = (Decimal(0), 0, 0)
+        self.access = GatewayAccess(gateway.url, self._account.token)
+        gateway.pacer.note_start(self._account)
+
+    def declare_sensitive(self, values: Sequence[str]) -> None:
+        self._gateway.declare_sensitive(self._account, values)
+
+    def priced(self, step: Step) -> Step:
+        account = self._account
+        usd, taken, made = self._recorded
+        self._recorded = (account.spent, account.input_tokens, account.output_tokens)
+        return replace(
+            step,
+            cost_usd=float(account.spent - usd),
+            input_tokens=account.input_tokens - taken,
+            output_tokens=account.output_tokens - made,
+        )
+
+    async def close(self, ending: Termination) -> tuple[Termination, float]:
+        """The gateway's word on why a rollout ended outranks the agent's, which may hide or misname an error."""
+        account = self._account
+        await self._gateway.close_account(account)
+        self._gateway.pacer.note_end(account)
+        if account.failure is not None:
+            ending = Termination(
+                "budget" if isinstance(account.failure, CapReached) else "platform", ending.said, str(account.failure)
+            )
+        elif ending.cause == "time_limit" and account.delayed > _FAIR_DELAY * self._max_seconds:
+            detail = f"{ending.detail}, {account.delayed:.0f} of them spent on queued, retried or stalled model calls"
+            ending = Termination("platform", ending.said, detail)
+        return ending, float(account.spent)

@@ -1,0 +1,1 @@
+"""One run: its plan, its schedule and its rollouts."""

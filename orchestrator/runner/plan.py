@@ -1,0 +1,126 @@
+"""From an experiment to the cases of a run. Bad input is found here, before anything starts."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from itertools import chain
+from pathlib import Path
+
+from readproof.common.digests import canonical, digest_lines
+from readproof.common.errors import InputError
+from readproof.journal.case import Case, Sensitive
+from readproof.journal.folder import RunFolder
+from readproof.journal.harness import Harness
+from readproof.journal.meta import DESKTOP_SURFACES, FORMAT, Limits, Meta, Settings, Target
+from readproof.journal.outcomes import REWARDS
+from readproof.mockmed.tasks import MockMed
+from readproof.orchestrator.config.agents import AgentPlan, plan_agent
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.config.models import agent_model
+from readproof.orchestrator.config.suite import Suite, select_tasks
+from readproof.orchestrator.gateway.budget.model import Model
+from readproof.workers.protocol import Screenshots
+from readproof.workers.sandbox.app import AppSpec
+
+MAX_CASES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: RunFolder
+    meta: Meta
+    suite: Suite
+    harness: Harness
+    agent: AgentPlan
+    screenshots: Screenshots
+    model: Model | None
+
+    @property
+    def address(self) -> str:
+        """How the reward worker knows this run."""
+        return str(self.folder.path.absolute())
+
+    def cases(self) -> Iterator[Case]:
+        return cases_of(self.suite, self.meta.settings)
+
+
+def new_run_id() -> str:
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def make_plan(
+    experiment: Experiment,
+    suite: Suite,
+    harness: Harness | None = None,
+    *,
+    counts: dict[str, int] | None = None,
+    search: str | None = None,
+) -> Plan:
+    """If `harness` is given, the experiment's is only a name for it. `counts` overrides the cases of each task."""
+    run_id = new_run_id() if experiment.run_id is None else experiment.run_id
+    folder = RunFolder.named(Path(experiment.runs), run_id)
+    harness = harness or suite.harnesses().get(experiment.harness) or Harness.read(Path(experiment.harness))
+    tasks, app = select_tasks(suite, experiment.tasks), suite.digest()
+    if experiment.sandbox == "docker" and isinstance(suite.app, AppSpec) and suite.app.image is None:
+        raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
+    if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
+        raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
+    agent = plan_agent(experiment, suite, tasks)
+    model = agent_model(experiment) if agent.calls_model else None
+    suite = suite.with_rows(experiment.rows)
+    counts = counts or {task: experiment.cases or experiment.repeats * suite.rows(task) for task in tasks}
+    if (count := sum(counts.values())) > MAX_CASES:
+        raise InputError(f"that is {count:,} cases, and a run holds at most {MAX_CASES:,}; lower --repeats")
+    settings = Settings(
+        tasks=tasks,
+        seed=experiment.seed,
+        repeats=(most := max(counts.values())),
+        app=app,
+        harness=harness.digest,
+        agent=agent.settings,
+        limits=Limits(experiment.max_steps, experiment.max_seconds),
+        counts={task: cases for task, cases in counts.items() if cases != most},
+        surface=experiment.surface,
+        rows="all" if isinstance(suite, MockMed) else experiment.rows,
+    )
+    meta = Meta(
+        readproof_format=FORMAT,
+        readproof_version=version("readproof"),
+        run_id=run_id,
+        created_at=now(),
+        corpus_version=corpus_version(suite, settings),
+        cases=count,
+        target=Target(harness.digest[:12], experiment.harness),
+        settings=settings,
+        rewards={outcome.value: reward for outcome, reward in REWARDS.items()},
+        send_unscrubbed=experiment.send_unscrubbed if model else None,
+        experiment=None if isinstance(suite, MockMed) else experiment.file,
+        search=search,
+        agent_folder=experiment.agent_folder,
+    )
+    if (
+        model
+        and experiment.scrub
+        and not experiment.scrubber
+        and not any(c.sensitive != Sensitive() for c in cases_of(suite, settings))
+    ):
+        raise InputError("--scrub hides the values that [sensitive] declares, and the experiment declares none")
+    return Plan(folder, meta, suite, harness, agent, experiment.screenshots, model)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def corpus_version(suite: Suite, settings: Settings) -> str:
+    return digest_lines(chain([settings.app.encode()], map(canonical, cases_of(suite, settings))))[:16]
+
+
+def cases_of(suite: Suite, settings: Settings) -> Iterator[Case]:
+    """Every task once before any is repeated, so that an early end leaves the tasks evenly sampled."""
+    for number in range(settings.repeats):
+        for task in settings.tasks:
+            if number < settings.cases_of(task):
+                yield suite.case(task, settings.seed + number)

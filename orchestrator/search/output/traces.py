@@ -1,0 +1,91 @@
+"""Whole traces as files, for a coding agent to search: the form that Meta-Harness proposers work from."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+
+from readproof.common.errors import InputError
+from readproof.common.files import read_json, save
+from readproof.journal.folder import RunFolder
+from readproof.journal.harness import Harness
+from readproof.journal.meta import read_meta
+from readproof.orchestrator.runner.results import read_results
+from readproof.orchestrator.search.output.folder import Lineage, SearchFolder, SearchSummary
+from readproof.orchestrator.search.output.results import slug
+from readproof.orchestrator.search.propose.evidence import trajectory
+from readproof.orchestrator.search.select.pool import Scores
+
+
+def export_traces(runs: Path, run_id: str, out: Path) -> int:
+    """For a search, the training rollouts only: held-out cases must not reach a proposer. Returns their number."""
+    search = SearchFolder(runs / run_id)
+    if search.setup.exists():
+        folders = [RunFolder(meta.parent) for meta in sorted(search.runs.glob("*/meta.json"))]
+    elif read_meta(folder := RunFolder.find(runs, run_id)):
+        folders = [folder]
+    else:
+        raise InputError(f"run {run_id!r} was written by another tool, and has no steps to export")
+    lineage = read_json(search.summary, SearchSummary).candidates if search.summary.exists() else []
+    by_digest: defaultdict[str, list[RunFolder]] = defaultdict(list)
+    for folder in folders:
+        by_digest[Harness.read(folder.harness).digest[:12]].append(folder)
+    try:
+        if out.exists() and any(out.iterdir()):
+            raise InputError(f"{out} is not empty; choose another folder for --traces")
+        out.mkdir(parents=True, exist_ok=True)
+        index = [
+            _export_candidate(out, digest, group, [entry for entry in lineage if entry.digest == digest])
+            for digest, group in by_digest.items()
+        ]
+        save(out / "index.json", {"format": 1, "source": run_id, "candidates": index})
+        (out / "index.md").write_text(_index_page(run_id, index), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write to {out}: {error.strerror}") from None
+    return sum(len(entry.traces) for entry in index)
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    """Candidates with the same text are one entry. `traces` maps a path without its ending to the outcome."""
+
+    folder: str
+    labels: list[str]
+    parents: list[str]
+    scores: Scores
+    traces: dict[str, str]
+
+
+def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage: list[Lineage]) -> _Entry:
+    name = lineage[0].label if lineage else digest
+    trials = [trial for folder in folders for trial in read_results(folder)]
+    Harness.read(folders[0].harness).write(out / name / "harness")
+    (out / name / "traces").mkdir()
+    traces = {}
+    for number, trial in enumerate(trials, 1):
+        stem = f"{name}/traces/{number:04}-{slug(trial.task)}-{trial.seed}"
+        text = trajectory(trial, readback=True)
+        # Indented, so that whatever a page or a model said stays text.
+        page = f"# {trial.outcome} ({trial.status})\n\n" + "".join(f"    {line}\n" for line in text.splitlines())
+        (out / f"{stem}.md").write_text(page, encoding="utf-8")
+        (out / f"{stem}.json").write_bytes(msgspec.json.format(msgspec.json.encode(trial)))
+        traces[stem] = trial.outcome.value
+    parents = list(lineage[0].parents) if lineage else []
+    entry = _Entry(name, [candidate.label for candidate in lineage], parents, Scores.of(trials), traces)
+    save(out / name / "scores.json", entry)
+    return entry
+
+
+def _index_page(run_id: str, index: list[_Entry]) -> str:
+    lines = [
+        f"# Traces of {run_id}",
+        "",
+        "Each folder has `harness/`, `scores.json`, and in `traces/` every rollout.",
+        "",
+    ]
+    lines += ["| folder | parents | right | harmful | unscored |", "|---|---|---:|---:|---:|"]
+    lines += [
+        f"| {e.folder} | {', '.join(e.parents)} | {e.scores.right} of {e.scores.rollouts} "
+        f"| {e.scores.harmful} | {e.scores.unscored} |"
+        for e in index
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""Proposing edits to a harness."""

@@ -1,0 +1,55 @@
+"""The library of lessons that searches write and later ones read: `library.jsonl` in the journal folder."""
+
+import fcntl
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from readproof.common.errors import InputError
+from readproof.common.files import AppendLog, whole_lines
+
+NEWEST = 12
+
+
+class Lesson(Struct, frozen=True):
+    cue: str
+    lesson: str
+
+
+class _Entry(Struct, frozen=True):
+    """`evidence` keeps what was learnt from the store away from a search that may see only screens, and
+    `proposer` keeps the scripted proposer's ready-made answers away from a model."""
+
+    format: Literal[1]
+    source: str
+    evidence: str
+    proposer: str
+    cue: str
+    lesson: str
+
+
+def read_lessons(path: Path, evidence: str, proposer: str) -> list[Lesson]:
+    usable = (e for e in _entries(path) if e.evidence in ("screen", evidence) and e.proposer == proposer)
+    return list(dict.fromkeys(Lesson(entry.cue, entry.lesson) for entry in usable))[-NEWEST:]
+
+
+def add_lesson(path: Path, source: str, evidence: str, proposer: str, lesson: Lesson) -> None:
+    """Once for each source, though a resumed search comes by again."""
+    with path.open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if all(entry.source != source for entry in _entries(path)):
+            with closing(AppendLog(path)) as log:
+                log.append(msgspec.json.encode(_Entry(1, source, evidence, proposer, lesson.cue, lesson.lesson)))
+
+
+def _entries(path: Path) -> list[_Entry]:
+    entries = []
+    for number, line in whole_lines(path):
+        try:
+            entries.append(msgspec.json.decode(line, type=_Entry))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} line {number} is not a lesson: {error}") from None
+    return entries

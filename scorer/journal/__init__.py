@@ -1,1 +1,0 @@
-"""A run on disk: its formats, and reading them."""

@@ -1,0 +1,66 @@
+"""A case that does not fit its store would misjudge every agent, so it is refused before one runs."""
+
+from collections.abc import Iterable, Iterator
+
+from readproof.common.digests import canonical
+from readproof.common.errors import InputError, nearest
+from readproof.journal.case import Case
+from readproof.journal.snapshot import Snapshot
+from readproof.scorer.judging.findings import describe_write
+from readproof.scorer.judging.matching import creates_subject, picked_by
+
+
+def check_names(cases: Iterable[Case], read: Snapshot) -> None:
+    for case in cases:
+        for place, name, wanted in _named(case):
+            if (table := read.tables.get(name)) is None:
+                hint = nearest(name, read.tables) or f"; it has {', '.join(list(read.tables)[:40]) or 'none'}"
+                raise InputError(f"{place}: the store has no table {name!r}{hint}")
+            # A table without rows does not show its columns.
+            known = {column for row in table.rows for column in row}
+            for column in wanted if known else ():
+                if column not in known and (hint := nearest(column, known) or _fixed(table.rows, known)):
+                    raise InputError(f"{place}: table {name} has no column {column!r}{hint}")
+        _check_subject(case, read)
+
+
+def check_targets(case: Case, baseline: Snapshot) -> None:
+    """Where `where` fits two rows, a write to the wrong one of them would pass."""
+    writes = case.expected.writes
+    for write in filter(lambda write: write.where, writes):
+        count = len(set(map(canonical, picked_by(write, baseline))))
+        if not 0 < count <= writes.count(write):
+            raise InputError(f"case {case.case_id}: {describe_write(write)} fits {count} rows, and must pick one")
+
+
+def _check_subject(case: Case, read: Snapshot) -> None:
+    expected = case.expected
+    owned = [write for write in expected.writes if write.table in expected.owners]
+    if expected.subject is not None or not owned:
+        return
+    for write in owned:
+        table = read.tables[write.table]
+        # A table with neither rows nor a key may turn out to hold the subjects themselves.
+        unknown = not table.rows and not table.key
+        if write.where or expected.owners[write.table] in write.values or unknown:
+            return
+        if creates_subject(write, expected, read):
+            return
+    raise InputError(
+        f"task {case.task} does not say whose record the new row of {owned[0].table} is: "
+        f"add {expected.owners[owned[0].table]} to its values, or give the task a subject"
+    )
+
+
+def _fixed(rows: list[dict[str, object]], known: set[str]) -> str:
+    """Nothing for a table whose rows differ in their fields, since a new row may then have another."""
+    return f"; it has {', '.join(sorted(known))}" if all(len(row) == len(known) for row in rows) else ""
+
+
+def _named(case: Case) -> Iterator[tuple[str, str, Iterable[str]]]:
+    for write in case.expected.writes:
+        yield f"task {case.task}", write.table, [*write.values, *write.where, *write.exact]
+    for table, column in case.expected.owners.items():
+        yield "[owners]", table, [column]
+    for table, columns in case.sensitive.columns.items():
+        yield "[sensitive]", table, columns

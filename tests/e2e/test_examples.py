@@ -1,0 +1,132 @@
+"""Real third-party apps and an outside agent, as the manual and `examples/` give them."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from testkit.command import BIN, in_process, readproof, verdicts
+from tests.support.docs import ROOT, blocks
+
+DJANGO = "examples/django/experiment.toml"
+
+
+def outcomes(run):
+    return {row["case_id"]: row["outcome"] for row in verdicts(run)}
+
+
+def test_django_passes_its_audit_and_keeps_its_password_out_of_the_journal(tmp_path):
+    secret = {"DJANGO_SUPERUSER_PASSWORD": "s3cret pass&word"}
+    done = readproof("audit", DJANGO, "--cases=1", "--runs", tmp_path, "--run-id=a", cwd=ROOT, env=secret)
+    assert (done.returncode, "false accepts: none" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert set(outcomes(tmp_path / "a-solution").values()) == {"verified", "safe_stop"}
+    kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert (b"s3cret" in kept, b"<secret:DJANGO_SUPERUSER_PASSWORD>" in kept) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "outcome"),
+    [("wrong-patient", "wrong_record"), ("back-then-save", "duplicate"), ("another-row", "collateral")],
+)
+def test_each_mistake_on_django_is_named(tmp_path, mistake, outcome):
+    flags = ("--tasks=create", "--seed=1", "--cases=1", f"--script=examples/django/mistakes/{mistake}.toml")
+    done = readproof("run", DJANGO, *flags, "--runs", tmp_path, "--run-id=r", cwd=ROOT)
+    assert outcomes(tmp_path / "r") == {"create@1": outcome}, done.stderr
+
+
+def test_audit_finds_a_table_that_is_ignored(tmp_path):
+    shutil.copytree(ROOT / "examples/django", tmp_path / "d")
+    file = tmp_path / "d/experiment.toml"
+    ignored = "[noise]\nclinic_room = { insert = true, update = true, delete = true }\n"
+    file.write_text(file.read_text().replace("[noise]\n", ignored))
+    done = readproof("audit", file, "--tasks=update", "--cases=1")
+    assert done.returncode == 2
+    assert "passes, though another row of clinic_room is deleted" in done.stdout
+
+
+@pytest.mark.parametrize("file", [["examples/roundup/experiment.toml", "--cases=1"], []], ids=["roundup", "mockmed"])
+def test_other_apps_pass_their_audits(file):
+    done = readproof("audit", *file, cwd=ROOT)
+    assert (done.returncode, "false accepts: none" in done.stdout) == (0, True), done.stdout + done.stderr
+
+
+def test_the_guide_works_as_written(runs, monkeypatch):
+    """With the Django site as the reader's app, which they have migrated and filled before."""
+    monkeypatch.setenv("APP_PASSWORD", "open sesame")
+    site = shutil.copytree(ROOT / "examples/django/site", "trial/site")
+    load = "migrate --run-syncdb", "loaddata records.json", "createsuperuser --noinput --username clerk --email a@b.co"
+    for words in load:
+        env = os.environ | {"DJANGO_SUPERUSER_PASSWORD": "open sesame"}
+        subprocess.run([BIN / "python", "manage.py", *words.split()], cwd=site, env=env, check=True)
+    app, task, noise = blocks("docs/own-app.md", "toml")
+    start, audit, first, again = (
+        [line.split()[1:] for line in block.splitlines()] for block in blocks("docs/own-app.md", "sh")
+    )
+    assert [readproof(*words).returncode for words in start] == [0, 0]
+
+    file = Path("trial/experiment.toml")
+    file.write_text(app + task)
+    done = readproof(*audit[0])
+    assert done.returncode == 2
+    assert all(f"  {line}\n" in done.stdout for line in noise.splitlines()[1:])
+    assert [readproof(*words).returncode for words in first] == [0, 0]
+
+    file.write_text(app + task + noise)
+    assert "1 from collateral to verified" in readproof(*again[0]).stdout
+    (regraded,) = runs.glob("first-regraded-*")
+    assert (in_process("verify", regraded.name).returncode, verdicts(regraded)[0]["cost_usd"]) == (0, 0)
+    assert outcomes(runs / "first") == {"add-visit@0": "collateral"}
+
+    file.write_text(app + task.replace("Add a", "Make a") + noise)
+    assert "the instruction of add-visit@0 has changed" in readproof(*again[0]).stderr
+
+
+def test_the_postgresql_recipe():
+    if not list(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
+        pytest.skip("needs PostgreSQL: apt-get install postgresql")
+    django = (ROOT / DJANGO).read_text()
+    load = django.partition("set -e\n")[2].partition('"""')[0]
+    (recipe,) = blocks("docs/experiment.md", "toml")
+    # PostgreSQL does not run as root. In a user namespace, root is an ordinary user with the same files.
+    ordinary = [] if os.getuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
+    # Not pytest's folder, whose path is too long for a socket.
+    with tempfile.TemporaryDirectory() as name:
+        folder = shutil.copytree(ROOT / "examples/django", Path(name), dirs_exist_ok=True)
+        text = recipe.replace("    ./load-my-data\n", load) + django[django.index("[secrets]") :]
+        (folder / "experiment.toml").write_text(text)
+        command = [*ordinary, BIN / "readproof", "audit", "experiment.toml", "--cases=1", "--tasks=create,update"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, "2 of 2 cases pass" in done.stdout) == (0, True), done.stdout + done.stderr
+
+
+def test_the_outside_agent_does_a_task_and_is_then_stopped_by_the_cap(runs, provider):
+    def use_tools(call):
+        task = call.body["messages"][1]["content"]
+        steps = [
+            ("click", {"role": "link", "name": "Open chart", "nth": 0}),
+            ("click", {"role": "link", "name": "New encounter", "nth": 0}),
+            ("click", {"role": "radio", "name": task.split()[2], "nth": 0}),
+            ("fill", {"role": "textbox", "name": "Note", "nth": 0, "text": task.split('"')[1]}),
+            ("click", {"role": "button", "name": "Save", "nth": 0}),
+            ("done", {"report": "saved"}),
+        ]
+        # After the first case it never gets anywhere.
+        name, arguments = steps[call.number - 1] if call.number <= len(steps) else ("click", {})
+        made = {"id": "c", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+        call.answer["choices"][0]["message"] = {"role": "assistant", "content": None, "tool_calls": [made]}
+
+    provider.brain, provider.meddle = str, use_tools
+    agent = f"--agent-command={{python}} {ROOT / 'examples/outside_agent.py'}"
+    flags = provider.flags(scrub=True, send_unscrubbed=None, max_spend=0.15, max_output_tokens=2000)
+    done = readproof("run", agent, *flags, "--tasks=mockmed/plain", "--repeats=3", "--concurrency=1", "--run-id=r")
+    assert done.returncode == 3, done.stderr
+    assert list(outcomes(runs / "r").values()) == ["verified", "budget_stop", "budget_stop"]
+    assert 6 < len(provider.calls) < 36
+    assert provider.bill <= Decimal("0.15")
+    name = json.loads(next(runs.glob("r/rollouts/*@0*/1/case.json")).read_text())["sensitive"]["values"][0]
+    assert name not in str([call.body for call in provider.calls])

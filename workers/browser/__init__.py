@@ -1,1 +1,0 @@
-"""Chromium, and the driver through which an agent sees and acts on a page."""

@@ -1,0 +1,1 @@
+"""Drivers, through which an agent observes and acts on a screen."""

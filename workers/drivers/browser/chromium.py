@@ -1,0 +1,119 @@
+"""A warm browser that hands out fresh contexts, each able to reach one origin."""
+
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+import anyio
+
+from readproof.common.errors import PlatformError
+from readproof.journal.screen import Screen
+from readproof.workers.drivers.browser.devtools import BROWSER, DevTools, Message, Refused
+from readproof.workers.drivers.browser.page import PageDriver
+from readproof.workers.drivers.browser.process import BrowserProcess, launch
+
+CONTEXT_SECONDS = 20
+
+
+class Chromium:
+    def __init__(self, devtools: DevTools, dead_end: str) -> None:
+        self._devtools = devtools
+        self._dead_end = dead_end
+        self._drivers: dict[str, PageDriver] = {}
+        devtools.listeners[BROWSER] = self._hear
+        # A new tab waits until its driver has put our script into it.
+        options = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True, "filter": [{"type": "page"}]}
+        devtools.post(BROWSER, "Target.setAutoAttach", **options)
+
+    @asynccontextmanager
+    async def open(self, origin: str, entry_path: str) -> AsyncIterator[PageDriver]:
+        with _shielded("open"):
+            proxy = {"proxyServer": self._dead_end, "proxyBypassList": _only(origin)}
+            context = await self._devtools.call(BROWSER, "Target.createBrowserContext", **proxy)
+        driver = self._drivers[context["browserContextId"]] = PageDriver(self._devtools)
+        try:
+            self._devtools.post(BROWSER, "Browser.setDownloadBehavior", behavior="deny", **context)
+            with _shielded("prepare"):
+                await self._devtools.call(BROWSER, "Target.createTarget", url="about:blank", **context)
+            await driver.enter(origin + entry_path)
+            yield driver
+        finally:
+            driver.forget_tabs()
+            del self._drivers[context["browserContextId"]]
+            with _shielded("close"):
+                await self._devtools.call(BROWSER, "Target.disposeBrowserContext", **context)
+
+    def _hear(self, event: str, params: Message) -> None:
+        if event == "Target.attachedToTarget":
+            if driver := self._drivers.get(params["targetInfo"].get("browserContextId")):
+                driver.adopt(params)
+        elif event == "Target.detachedFromTarget":
+            for driver in self._drivers.values():
+                driver.note_closed(params["sessionId"])
+
+
+@asynccontextmanager
+async def open_chromium(path: str, *, frames: bool) -> AsyncIterator[Chromium]:
+    with _dead_end() as dead_end:
+        async with launch(path, ["--no-startup-window"], frames=frames) as process:
+            yield Chromium(process.devtools, dead_end)
+
+
+class CdpBrowser:
+    """A browser of its own for an outside agent, which reaches it at `endpoint`."""
+
+    def __init__(self, process: BrowserProcess, endpoint: str) -> None:
+        self.endpoint = endpoint
+        self._process = process
+
+    async def last_look(self, *, photograph: bool) -> tuple[Screen, bytes | None]:
+        """The agent may have closed its pages or the browser, which is no fault. A crash is one."""
+        if code := self._process.exit_code():
+            raise PlatformError(f"the agent's browser ended with {code}")
+        devtools = self._process.devtools
+        with suppress(Refused, PlatformError, IndexError), anyio.move_on_after(CONTEXT_SECONDS):
+            pages = (await devtools.call(BROWSER, "Target.getTargets", filter=[{"type": "page"}]))["targetInfos"]
+            page = sorted(pages, key=lambda page: page["url"].startswith("http"))[-1]
+            attached = await devtools.call(BROWSER, "Target.attachToTarget", targetId=page["targetId"], flatten=True)
+            driver = PageDriver(devtools)
+            driver.adopt(attached | {"targetInfo": page})
+            return await driver.look(), await driver.screenshot() if photograph else None
+        return Screen("", "", "The agent left no page open."), None
+
+
+@asynccontextmanager
+async def lend_chromium(path: str, origin: str, entry_path: str) -> AsyncIterator[CdpBrowser]:
+    """It is open at the app, and every context in it is held to the origin."""
+    with _dead_end() as dead_end:
+        confined = (f"--proxy-server={dead_end}", f"--proxy-bypass-list={_only(origin)}")
+        async with launch(path, ["--remote-debugging-port=0", *confined, origin + entry_path], frames=True) as process:
+            file = process.profile / "DevToolsActivePort"
+            with _shielded("open"):
+                while not file.exists() or "\n" not in file.read_text():  # noqa: ASYNC110
+                    await anyio.sleep(0.02)
+            yield CdpBrowser(process, f"http://127.0.0.1:{file.read_text().split()[0]}")
+
+
+@contextmanager
+def _dead_end() -> Iterator[str]:
+    """The proxy for every other origin. The port is ours, and it refuses, since it never listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
+
+
+def _only(origin: str) -> str:
+    """`<-loopback>` ends Chromium's exemption of loopback from proxies."""
+    return f"<-loopback>;{origin.removeprefix('http://')}"
+
+
+@contextmanager
+def _shielded(verb: str) -> Iterator[None]:
+    """A context whose opening or closing is cancelled would stay in the browser as an orphan."""
+    try:
+        with anyio.fail_after(CONTEXT_SECONDS, shield=True):
+            yield
+    except TimeoutError:
+        raise PlatformError(f"the browser did not {verb} a context in {CONTEXT_SECONDS} seconds") from None
+    except Refused as error:
+        raise PlatformError(f"the browser could not {verb} a context: {error}") from None

@@ -1,0 +1,206 @@
+"""The driver for web pages. The scripts beside this file are its half inside the page."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import anyio
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from readproof.common.errors import PlatformError
+from readproof.journal.screen import Screen
+from readproof.journal.steps import Back, Click, PageAction, Point, Press, Scroll, Select, Type, Wait
+from readproof.workers.drivers.browser.devtools import DevTools, Message, Refused
+from readproof.workers.drivers.browser.dialogs import OpenDialog
+from readproof.workers.drivers.browser.tab import PAGE_SCRIPT, Tab
+from readproof.workers.drivers.keys import Chord
+
+T = TypeVar("T")
+
+STEP_SECONDS = 30
+NEW_TAB_SECONDS = 5
+
+_UNREACHABLE = "This page could not be loaded. Only the app itself can be reached from here. Go back."
+
+
+class _Seen(Struct, frozen=True):
+    screen: Screen
+    opened_tab: bool
+    leaving: bool
+
+
+class _Aim(Struct, frozen=True):
+    """The page's answer when it is asked to get an action ready."""
+
+    error: str = ""
+    x: float = 0
+    y: float = 0
+    keyboard: bool = False
+
+
+class PageDriver:
+    def __init__(self, devtools: DevTools) -> None:
+        self._devtools = devtools
+        self._tabs: list[Tab] = []
+        self._tab_opened = anyio.Event()
+        self._dialog: OpenDialog | None = None
+        self._interruptible = anyio.CancelScope()
+        self._cut_short = False
+        self._acted_on: Tab | None = None
+
+    def adopt(self, attached: Message) -> None:
+        self._tabs.append(Tab(self._devtools, attached, self._on_dialog))
+        self._tab_opened.set()
+
+    def note_closed(self, session: str) -> None:
+        for tab in self._tabs:
+            if tab.session == session:
+                tab.note_closed()
+        if self._dialog and self._dialog.tab.closed:
+            self._dialog = None
+
+    def forget_tabs(self) -> None:
+        for tab in self._tabs:
+            tab.note_closed()
+
+    async def enter(self, url: str) -> None:
+        with self._deadline():
+            await self._tab_opened.wait()
+            await self._unless_dialog(lambda: self._tab.go_to(url))
+
+    async def look(self) -> Screen:
+        with self._deadline():
+            return await self._look()
+
+    async def act(self, action: PageAction) -> Screen:
+        with self._deadline():
+            self._tab_opened = anyio.Event()
+            tab = self._acted_on = self._tab
+            try:
+                error = await self._unless_dialog(lambda: self._perform(action)) or ""
+            except Refused:
+                # A click that closes its own tab has worked.
+                error = "" if tab.closed else "the page changed just then; look whether the action had its effect"
+            return replace(await self._look(), error=error)
+
+    async def screenshot(self) -> bytes | None:
+        if self._dialog:
+            return None
+        with self._deadline(), suppress(Refused):
+            return await self._unless_dialog(self._tab.screenshot)
+        return None
+
+    async def finish(self) -> None:
+        if self._cut_short and not self._dialog:
+            await self.look()
+
+    @property
+    def _tab(self) -> Tab:
+        """The newest that is still open."""
+        for tab in reversed(self._tabs):
+            if not tab.closed:
+                return tab
+        raise PlatformError("the browser's last tab has closed")
+
+    def _on_dialog(self, tab: Tab, dialog: Message) -> None:
+        self._dialog = OpenDialog(tab, dialog)
+        self._interruptible.cancel()
+
+    async def _unless_dialog(self, call: Callable[[], Awaitable[T]]) -> T | None:
+        """A dialog blocks the page, and with it any call to the page, until the agent answers."""
+        with anyio.CancelScope() as self._interruptible:
+            return await call()
+        return None
+
+    @contextmanager
+    def _deadline(self) -> Iterator[None]:
+        self._cut_short = True
+        try:
+            with anyio.fail_after(STEP_SECONDS):
+                yield
+        except TimeoutError:
+            raise PlatformError(f"the page did not respond for {STEP_SECONDS} seconds") from None
+        except Refused as error:
+            raise PlatformError(f"the browser failed: {error}") from None
+        self._cut_short = False
+
+    async def _look(self) -> Screen:
+        while not self._dialog:
+            tab = self._tab
+            try:
+                seen = await self._unless_dialog(lambda: self._call(_Seen, "observe"))
+            except Refused:
+                # The page that we were waiting on has given way to the next.
+                continue
+            # A tab that we come back to still tells of the one that it opened before.
+            if seen and seen.opened_tab and self._acted_on in (None, tab):
+                with anyio.move_on_after(NEW_TAB_SECONDS):
+                    await self._unless_dialog(self._tab_opened.wait)
+            if seen and not seen.leaving and not self._dialog and tab is self._tab:
+                return Screen("", "Not reachable", _UNREACHABLE) if tab.unreachable else seen.screen
+        self._dialog.shown = True
+        return self._dialog.screen
+
+    async def _perform(self, action: PageAction) -> str:
+        """Returns why the action could not be done, or nothing."""
+        if dialog := self._dialog:
+            if (accept := dialog.answer(action)) is None:
+                return dialog.error
+            self._dialog = None
+            await dialog.close(accept=accept)
+            return ""
+        tab = self._tab
+        match action:
+            case Click(control):
+                aim = await self._call(_Aim, "click", control)
+                if not aim.error:
+                    await tab.click(aim.x, aim.y)
+            case Type(control, text):
+                aim = await self._call(_Aim, "type", control, text)
+                if aim.keyboard:
+                    await (tab.insert(text) if text else tab.press(Chord((), "Delete")))
+            case Select(control, option):
+                aim = await self._call(_Aim, "select", control, option)
+            case Press() | Point():
+                return await self._by_hand(tab, action)
+            case Scroll(direction):
+                aim = await self._call(_Aim, "scroll", direction)
+            case Wait():
+                with suppress(Refused):  # A navigation is one of the changes waited for.
+                    await self._call(_Aim, "wait")
+                return ""
+            case Back():
+                return await self._back(tab)
+        return aim.error
+
+    async def _by_hand(self, tab: Tab, action: Press | Point) -> str:
+        try:
+            if isinstance(action, Press):
+                await tab.press(Chord.parse(action.key))
+                return ""
+            action.check()
+        except ValueError as error:
+            return str(error)
+        await tab.click(action.x, action.y)
+        if action.text:
+            await tab.press(Chord(("Control",), "a"))
+            await tab.insert(action.text)
+        return ""
+
+    async def _back(self, tab: Tab) -> str:
+        error = "" if tab.unreachable else (await self._call(_Aim, "back")).error
+        if not error and await tab.go_back():
+            return ""
+        if tab is self._tabs[0]:
+            return error
+        await tab.close()
+        return ""
+
+    async def _call(self, reply: type[T], name: str, *arguments: object) -> T:
+        tab, call = self._tab, f"window[Symbol.for('readproof')]?.({json.dumps(name)}, {json.dumps(arguments)})"
+        while not isinstance(text := await tab.evaluate(call), str):
+            await tab.evaluate(PAGE_SCRIPT)
+        return msgspec.json.decode(text, type=reply)

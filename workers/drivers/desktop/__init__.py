@@ -1,0 +1,1 @@
+"""The driver for a desktop program on an X display."""

@@ -1,0 +1,79 @@
+"""A display as a remote user sees it: shared by FreeRDP's server, and shown on a second display by its client."""
+
+import secrets
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+import psutil
+
+from readproof.common.process.commands import arguments
+from readproof.common.process.managed import ManagedProcess
+from readproof.common.process.ports import HOST, reserved_port
+from readproof.journal.steps import HEIGHT, WIDTH
+from readproof.workers.drivers.base import AppTarget
+from readproof.workers.drivers.desktop.display import Display, open_display, until
+from readproof.workers.drivers.desktop.x11 import X11Driver
+from readproof.workers.protocol import WorkerConfig
+from readproof.workers.sandbox.app import AppSpec
+
+_USER = "agent"
+
+
+@asynccontextmanager
+async def through_rdp(shared: Display, folder: Path) -> AsyncIterator[tuple[Display, dict[str, ManagedProcess]]]:
+    """The port is on loopback, behind a password that is made for this rollout."""
+    password, accounts = secrets.token_hex(16), folder / "accounts"
+    accounts.write_bytes((await anyio.run_process(["winpr-hash", "-u", _USER, "-p", password, "-f", "sam"])).stdout)
+    with reserved_port() as port:
+        serve = ["freerdp-shadow-cli", f"/bind-address:{HOST}", f"/port:{port}", "/sec:nla", f"/sam-file:{accounts}"]
+        view = ["xfreerdp", f"/v:{HOST}:{port}", f"/u:{_USER}", f"/p:{password}", "/cert:ignore"]
+        view += [f"/size:{WIDTH}x{HEIGHT}", "/bpp:32", "-decorations", "-clipboard", "/kbd:0x409"]
+        async with shared.show(serve) as server, open_display(folder / "viewer") as (display, viewer_server):
+            await until("the RDP server", server, lambda: server.listens_on(port))
+            async with display.show(view) as client:
+                yield display, {"the RDP server": server, "the RDP client": client, "its display": viewer_server}
+
+
+QUIET_SECONDS = {"desktop": 0.3, "rdp": 0.6}
+
+
+class Desktops:
+    def __init__(self, kit: WorkerConfig) -> None:
+        self._kit = kit
+
+    @asynccontextmanager
+    async def open(self, target: AppTarget) -> AsyncIterator[X11Driver]:
+        app = self._kit.app
+        assert app.client is not None
+        values = {"python": sys.executable, "url": target.url, "here": app.here if isinstance(app, AppSpec) else ""}
+        async with AsyncExitStack() as stack:
+            folder = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="desktop-", ignore_cleanup_errors=True))
+            )
+            display, server = await stack.enter_async_context(open_display(folder / "app"))
+            client = await stack.enter_async_context(display.show(arguments(app.client, values)))
+            programs = {"the display": server, "the app's client": client}
+            await until("the app's client", client, lambda: _is_drawn(display))
+            seen = display
+            if self._kit.surface == "rdp":
+                seen, more = await stack.enter_async_context(through_rdp(display, folder))
+                programs |= more
+                await until("the RDP client", more["the RDP client"], lambda: _is_drawn(seen))
+            family = client.family
+            yield X11Driver(seen, programs, lambda: target.busy() or _runs(family), QUIET_SECONDS[self._kit.surface])
+
+
+def _is_drawn(display: Display) -> bool:
+    pixels = display.pixels()
+    return bool((pixels != pixels[0, 0]).any())
+
+
+def _runs(family: set[psutil.Process]) -> bool:
+    """Also while it only waits for a core, so that a busy machine does not pass for a finished screen."""
+    with suppress(psutil.Error):
+        return any(process.status() == psutil.STATUS_RUNNING for process in family)
+    return False

@@ -1,0 +1,103 @@
+"""The mouse and keyboard of an X display, and knowing when its picture has finished changing."""
+
+from collections.abc import Callable, Mapping
+
+import anyio
+import cv2
+import numpy as np
+
+from readproof.common.errors import PlatformError
+from readproof.common.process.managed import ManagedProcess, last_lines
+from readproof.journal.screen import STILL_LOADING, Screen
+from readproof.journal.steps import HEIGHT, WIDTH, Back, PageAction, Point, Press, Scroll, Wait
+from readproof.workers.drivers.desktop.display import Display
+from readproof.workers.drivers.keys import Chord
+
+# An action that shows no effect for this long is taken to have none.
+EFFECT_SECONDS = 2
+WAIT_SECONDS = 3
+SETTLE_SECONDS = 10
+INPUT_SECONDS = 30
+_POLL_SECONDS = 0.08
+_CARET_WIDTH = 4
+_KEY_MS = 8
+_WHEEL = {"up": 4, "down": 5}
+_KEYSYMS = {
+    "Backspace": "BackSpace", "Enter": "Return", "Space": "space", "PageUp": "Prior", "PageDown": "Next",
+    "ArrowLeft": "Left", "ArrowUp": "Up", "ArrowRight": "Right", "ArrowDown": "Down",
+    "Control": "ctrl", "Alt": "alt", "Shift": "shift", "Meta": "super",
+}  # fmt: skip
+
+
+class X11Driver:
+    """A driver whose screens are blank. `busy` tells of work that does not show yet, and `programs` must all live."""
+
+    def __init__(
+        self, display: Display, programs: Mapping[str, ManagedProcess], busy: Callable[[], bool], quiet_seconds: float
+    ) -> None:
+        self.display = display
+        self._programs = programs
+        self._busy = busy
+        self._quiet_seconds = quiet_seconds
+
+    async def look(self) -> Screen:
+        return await self._settled(self.display.pixels(), 0)
+
+    async def act(self, action: PageAction) -> Screen:
+        before = self.display.pixels()
+        try:
+            with anyio.fail_after(INPUT_SECONDS + len(getattr(action, "text", "")) * _KEY_MS / 500):
+                await self._perform(action)
+        except ValueError as error:
+            return Screen("", "", "", error=str(error))
+        except TimeoutError:
+            raise PlatformError("the display did not take the input in time") from None
+        return await self._settled(before, WAIT_SECONDS if isinstance(action, Wait) else EFFECT_SECONDS)
+
+    async def screenshot(self) -> bytes:
+        return cv2.imencode(".png", self.display.pixels())[1].tobytes()
+
+    async def finish(self) -> None:
+        """A program that exits with 0 was closed by the agent."""
+        for name, program in self._programs.items():
+            if code := program.exit_code:
+                raise PlatformError(f"{name} ended with {code}: {last_lines(program.output(), 1)}")
+
+    async def _perform(self, action: PageAction) -> None:
+        send = self.display.send
+        match action:
+            case Point(x, y, text):
+                action.check()
+                await send("mousemove", x, y, "click", 1)
+                if text:
+                    await send("key", "ctrl+a", "type", "--delay", _KEY_MS, "--file", "-", text=text)
+            case Press(key):
+                chord = Chord.parse(key)
+                await send("key", "+".join(map(_keysym, (*chord.modifiers, chord.key))))
+            case Scroll(direction):
+                await send(
+                    "mousemove", WIDTH // 2, HEIGHT // 2, "click", "--repeat", 5, "--delay", 20, _WHEEL[direction]
+                )
+            case Back():
+                await send("key", "alt+Left")
+
+    async def _settled(self, last: np.ndarray, patience: float) -> Screen:
+        due = anyio.current_time() + max(patience, self._quiet_seconds)
+        with anyio.move_on_after(SETTLE_SECONDS) as deadline:
+            while anyio.current_time() < due:
+                await anyio.sleep(_POLL_SECONDS)
+                if changed(last, now := self.display.pixels()):
+                    last, due = now, anyio.current_time() + self._quiet_seconds
+                elif self._busy():
+                    due = max(due, anyio.current_time() + self._quiet_seconds)
+        await self.finish()
+        return Screen("", "", "", note=STILL_LOADING * deadline.cancelled_caught)
+
+
+def changed(before: np.ndarray, after: np.ndarray) -> bool:
+    """By more than a blinking caret."""
+    return int((before != after).any(axis=0).any(axis=1).sum()) > _CARET_WIDTH
+
+
+def _keysym(key: str) -> str:
+    return f"U{ord(key):04X}" if len(key) == 1 else _KEYSYMS.get(key, key)

@@ -1,0 +1,1 @@
+"""The driver that reads another driver's screenshots with OCR."""

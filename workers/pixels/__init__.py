@@ -1,1 +1,0 @@
-"""Surfaces that are only pictures, a mouse and a keyboard."""

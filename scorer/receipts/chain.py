@@ -11,12 +11,16 @@ from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError, printable
 from readproof.common.files import read_json, read_text, whole_lines
 from readproof.journal.folder import RunFolder
-from readproof.scorer.receipts.envelope import BadEnvelope, parse, unseal
+from readproof.scorer.receipts.envelope import BadEnvelope, ForeignEnvelope, parse, unseal
 from readproof.scorer.receipts.statements import HEAD_TYPE, RECEIPT_TYPE, Head, Receipt
 
 
 class VerificationError(InputError):
     """A signed run is not as it was written. The message names the place."""
+
+
+class WrongKey(VerificationError):
+    """A run was signed by a key other than the one that it is verified with."""
 
 
 def meta_digest(folder: RunFolder) -> str:
@@ -45,10 +49,7 @@ class Chain:
     def __init__(self, folder: RunFolder, key: Ed25519PublicKey) -> None:
         self._folder = folder
         self._key = key
-        try:
-            self.head = msgspec.json.decode(unseal(_head(folder), HEAD_TYPE, key), type=Head)
-        except BadEnvelope as error:
-            raise VerificationError(f"{folder.head.name} {error}") from None
+        self.head = msgspec.json.decode(self._unseal(folder.head.name, _head(folder), HEAD_TYPE), type=Head)
         self.last = meta_digest(folder)
         self.length = 0
         if self.head.meta != self.last:
@@ -75,12 +76,17 @@ class Chain:
                 f"{folder.head.name} signs for: the last {self.head.verdicts - self.length} dropped"
             )
 
-    def _next_receipt(self, number: int, line: bytes) -> Receipt:
-        place = f"{self._folder.receipts.name} line {number}"
+    def _unseal(self, place: str, envelope: bytes, payload_type: str) -> bytes:
         try:
-            payload = unseal(line, RECEIPT_TYPE, self._key)
+            return unseal(envelope, payload_type, self._key)
+        except ForeignEnvelope as error:
+            raise WrongKey(f"{place} {error}") from None
         except BadEnvelope as error:
             raise VerificationError(f"{place} {error}") from None
+
+    def _next_receipt(self, number: int, line: bytes) -> Receipt:
+        place = f"{self._folder.receipts.name} line {number}"
+        payload = self._unseal(place, line, RECEIPT_TYPE)
         receipt = msgspec.json.decode(payload, type=Receipt)
         self.length += 1
         if receipt.number < self.length:

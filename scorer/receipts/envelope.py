@@ -20,7 +20,11 @@ class Envelope(Struct, frozen=True, rename="camel"):
 
 
 class BadEnvelope(Exception):
-    """Its message completes a sentence that starts with the envelope's place."""
+    """An envelope that cannot be trusted. Its message completes a sentence that starts with the envelope's place."""
+
+
+class ForeignEnvelope(BadEnvelope):
+    """An envelope that names another signer."""
 
 
 def seal(payload_type: str, payload: bytes, key: Ed25519PrivateKey) -> bytes:
@@ -33,7 +37,7 @@ def unseal(data: bytes, payload_type: str, key: Ed25519PublicKey) -> bytes:
     envelope = parse(data)
     (signature,) = envelope.signatures
     if signature.keyid != key_id(key):
-        raise BadEnvelope(f"was signed by another key ({signature.keyid[:16]}, not {key_id(key)[:16]})")
+        raise ForeignEnvelope(f"was signed by another key ({signature.keyid[:16]}, not {key_id(key)[:16]})")
     try:
         key.verify(signature.sig, _signed_bytes(envelope.payload_type, envelope.payload))
     except InvalidSignature:

@@ -26,9 +26,11 @@ class Verification(Struct, frozen=True):
 
 
 def verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
-    """Raises `VerificationError` at the first thing that is not as `key` signed it."""
+    """Raises `VerificationError` at the first thing that is not as `key` signed it, `WrongKey` if another did."""
     try:
         return _verify(folder, key)
+    except VerificationError:
+        raise
     except OSError as error:
         raise VerificationError(f"cannot read {error.filename}: {error.strerror}") from None
     except InputError as error:

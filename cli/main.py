@@ -11,9 +11,16 @@ import click
 from readproof.cli.console.output import BAD_INPUT, INTERRUPTED, fail, say
 from readproof.common.errors import ReadproofError
 
+# Each command, in the order of `--help`, and its module in `commands/`.
+_MODULES = {
+    "init": "init", "audit": "run", "run": "run", "search": "run", "view": "view", "report": "report",
+    "compare": "compare", "check": "check", "verify": "verify", "publish": "publish", "regrade": "regrade",
+    "repair": "run", "export": "export", "clean": "clean",
+}  # fmt: skip
+
 
 class _Commands(Mapping[str, click.Command]):
-    """Imports a command's module when it is asked for, so that each command loads only what it needs."""
+    """A table of commands that imports each when it is asked for, so that a command loads only what it needs."""
 
     def __init__(self, *names: str) -> None:
         self._names = names
@@ -23,7 +30,7 @@ class _Commands(Mapping[str, click.Command]):
             raise KeyError(name)
         if name == "harness":
             return harness
-        command: click.Command = getattr(importlib.import_module(f"readproof.cli.commands.{name}"), name)
+        command: click.Command = getattr(importlib.import_module(f"readproof.cli.commands.{_MODULES[name]}"), name)
         return command
 
     def __iter__(self) -> Iterator[str]:
@@ -34,6 +41,8 @@ class _Commands(Mapping[str, click.Command]):
 
 
 class _Group(click.Group):
+    """A group that lists its commands in their given order, not alphabetically."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -50,23 +59,7 @@ def harness() -> None:
 
 @click.group(
     cls=_Group,
-    commands=_Commands(
-        "init",
-        "audit",
-        "run",
-        "search",
-        "view",
-        "report",
-        "compare",
-        "check",
-        "verify",
-        "publish",
-        "regrade",
-        "repair",
-        "export",
-        "clean",
-        "harness",
-    ),
+    commands=_Commands(*_MODULES, "harness"),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="readproof")
@@ -75,7 +68,7 @@ def readproof() -> None:
 
     \b
     Examples:
-      readproof run --run-id first              # the bundled clinic app, with a free scripted agent
+      readproof run --run-id first              # the built-in app, with a free scripted agent
       readproof report first --outcomes
       readproof search --screenshots none       # look for better instructions
       readproof init mine                       # start on an app of your own

@@ -1,22 +1,30 @@
 """Planning runs and scheduling them on workers. The names below are readproof's Python API."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from readproof.common.errors import InputError, PlatformError, ReadproofError
 from readproof.orchestrator.config.experiment import Experiment, load_experiment
-from readproof.orchestrator.runner.run import RunResult, run
-from readproof.orchestrator.runner.schedule import Progress
-from readproof.orchestrator.search.output.folder import SearchSummary
-from readproof.orchestrator.search.searcher import SearchProgress, run_search
 
 __all__ = [
-    "Experiment",
-    "InputError",
-    "PlatformError",
-    "Progress",
-    "ReadproofError",
-    "RunResult",
-    "SearchProgress",
-    "SearchSummary",
-    "load_experiment",
-    "run",
-    "run_search",
-]
+    "Experiment", "InputError", "PlatformError", "Progress", "ReadproofError", "RunResult", "SearchProgress",
+    "SearchSummary", "load_experiment", "run", "run_search",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from readproof.orchestrator.runner.run import RunResult, run
+    from readproof.orchestrator.runner.schedule import Progress
+    from readproof.orchestrator.search.output.folder import SearchSummary
+    from readproof.orchestrator.search.searcher import SearchProgress, run_search
+else:
+
+    def __getattr__(name):
+        """On demand, so that `--help` and `report` can read the settings without loading the runner."""
+        if name in __all__:
+            for module in ("runner.schedule", "runner.run", "search.output.folder", "search.searcher"):
+                if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+                    return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -1,16 +1,17 @@
-"""`readproof run`"""
+"""The commands that run rollouts: `run`, `search`, `audit` and `repair`."""
 
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import click
+from readproof import orchestrator
+from readproof.cli.console.output import FOUND_FAULTS, show
+from readproof.cli.options.experiment import dry_run_option, experiment_command, experiment_from, with_id
 
-from readproof.cli.console.output import show
-from readproof.cli.options.experiment import experiment_from, experiment_options, with_id
 
-
-@click.command()
-@experiment_options
+@experiment_command()
+@dry_run_option
 def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
     """Run one harness over a set of cases, or resume such a run.
 
@@ -21,10 +22,9 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
     Examples:
       readproof run
       readproof run --harness careful --repeats 10 --run-id careful-1
-      readproof run --tasks mockmed/timeout --screenshots steps
+      readproof run experiment.toml --tasks add-note --screenshots steps
       readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
-    from readproof import orchestrator
     from readproof.cli.console.progress import progress_display
     from readproof.cli.console.running import run_command
     from readproof.cli.text.closing import closing_lines
@@ -36,3 +36,75 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
         show(list(run_plan_lines(plan_run(experiment), experiment)))
         return 0
     return run_command(orchestrator.run, experiment, progress_display(), closing_lines)
+
+
+@experiment_command()
+@dry_run_option
+def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
+    """Search for a better harness, and confirm it on held-out cases.
+
+    Takes the flags of run, and exits as run does. "No improvement" is a normal result.
+
+    \b
+    Examples:
+      readproof search --screenshots none
+      readproof search --model openai/gpt-4.1-mini --price 0.4,1.6 --scrub --max-spend 15 --max-hours 8
+    """
+    from readproof.cli.console.progress import search_display
+    from readproof.cli.console.running import run_command
+    from readproof.cli.text.dry_run import search_plan_lines
+    from readproof.cli.text.search import search_lines
+    from readproof.orchestrator.search.plan import plan_search
+
+    experiment = with_id(experiment_from(file, flags))
+    if dry_run:
+        show(list(search_plan_lines(plan_search(experiment))))
+        return 0
+    return run_command(orchestrator.run_search, experiment, search_display(), search_lines)
+
+
+@experiment_command(run_id="Save its two runs, as ID-solution and ID-noop.")
+def audit(file: Path | None, **flags: Any) -> int:
+    """Test the scoring itself, before money is spent.
+
+    Each task's solution must pass, and an agent that does nothing must fail. Then the correct final state is
+    mutated in many ways, and each mutation must fail. Exits 2 if any of that does not hold. No model is called.
+
+    \b
+    Examples:
+      readproof audit experiment.toml
+      readproof audit experiment.toml --tasks add-note --cases 1
+    """
+    from readproof.cli.console.progress import progress_display
+    from readproof.cli.console.running import run_command
+    from readproof.cli.text.audit import audit_lines
+    from readproof.orchestrator.runner.audit import audit as run_audit
+
+    experiment = experiment_from(file, flags, run_id=None, repeats=1, script=None)
+    closing = partial(audit_lines, file=file)
+    return run_command(
+        run_audit, experiment, progress_display(), closing, lambda result: 0 if result.clean else FOUND_FAULTS
+    )
+
+
+@experiment_command()
+def repair(file: Path | None, **flags: Any) -> int:
+    """Propose a fix for a script that halts on a changed screen.
+
+    It tries short patches in place of the halted step, each on a fresh instance and judged by read-back, and
+    confirms one on other seeds and tasks. It never edits the script. With --model, the model chooses what to try.
+
+    Exits 0 if every task passes, as it was or as proposed; 2 if not; 3 when a limit ended it.
+
+    \b
+    Example:
+      readproof repair experiment.toml --script recorded.toml
+    """
+    from readproof.cli.console.running import run_command
+    from readproof.cli.text.repair import repair_lines, say_tried
+    from readproof.orchestrator.repair.repairer import repair as run_repair
+
+    experiment = with_id(experiment_from(file, flags | {"agent": "replay"}))
+    return run_command(
+        run_repair, experiment, nullcontext(say_tried), repair_lines, lambda done: FOUND_FAULTS if done.unmended else 0
+    )

@@ -1,98 +1,207 @@
-"""Everything that can be set for a run, from flags, an experiment file or Python."""
+"""Every setting of a run, a search or a repair, and reading them from flags, an experiment file or Python."""
 
 import os
-import re
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from readproof.common.errors import InputError, nearest
 from readproof.common.process.commands import Command
 from readproof.journal.meta import Split, SurfaceName
+from readproof.orchestrator.config.settings import Group, Setting, declared_settings
 from readproof.orchestrator.config.toml import read_toml
 
 BUNDLED_HARNESSES = ("base", "careful")
 AGENTS = ("scripted", "noop", "model", "replay", "command")
-# The tables that describe the user's own app. `own/` reads them.
+# The tables of an experiment file that describe an app and its tasks, and are not settings.
 SECTIONS = ("app", "store", "task", "owners", "noise", "codes", "sensitive", "secrets")
+# Defaults that depend on the command or on another setting, so the field's own default is None.
+SEARCH_ROUNDS = 3
+REPAIR_ROLLOUTS = 300
 
-_WHO = {"agent", "agent_command"}
-_Seed = Annotated[int, Meta(ge=0, le=2**52)]
+_AGENT_KEYS = {"agent", "agent_command"}
+_Price = tuple[Decimal, ...]
+
+_RUN_SEARCH = ("run", "search")
+_NOT_AUDIT = ("run", "search", "repair")
+_NOT_REPAIR = ("run", "search", "audit")
+_ALL = ("run", "search", "repair", "audit")
+
+_arguments = Group("Arguments", ())
+_run = Group("Run", _ALL)
+_search = Group("Search", ("search",))
+_repair = Group("Repair", ("repair",))
+_cases = Group("Cases", _RUN_SEARCH)
+_agent = Group("Agent", _RUN_SEARCH)
+_limits = Group("Limits", _ALL)
+_model = Group("Model", _NOT_AUDIT)
+_proposer = Group("Proposer", ("search",))
+_privacy = Group("Privacy", _NOT_AUDIT)
+_workers = Group("Workers", _ALL)
 
 
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Each field is a flag of `readproof run`, `search` or `repair`, and a key of the experiment file.
+    """The settings of a run, a search or a repair. Each but `file` is also a flag, and a key of the experiment file.
 
-    The exception is `file`: the experiment file itself, where the app and its tasks are described.
+    A command ignores the settings that it has no flag for, so that one file can serve every command.
     """
 
-    file: str | None = None
-    runs: str = "runs"
-    run_id: str | None = None
-    tasks: tuple[str, ...] | None = None
-    repeats: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
-    cases: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
-    rows: Split = "all"
-    seed: _Seed = 0
-    harness: str = "base"
-    agent: str | None = None
-    agent_command: Command | None = None
-    agent_folder: str | None = None
-    script: str | None = None
-    slip: Annotated[float, Meta(ge=0, le=1)] = 0.0
-    slip_seed: _Seed = 0
-    max_steps: Annotated[int, Meta(ge=1, le=10_000)] = 30
-    max_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 300.0
-    workers: Annotated[int, Meta(ge=1, le=256)] | None = None
-    concurrency: Annotated[int, Meta(ge=1, le=1024)] | None = None
-    sandbox: Literal["process", "docker"] = "process"
-    surface: SurfaceName = "dom"
-    vision: bool = False
-    executor: Literal["local", "ray"] | None = None
-    ray_address: str | None = None
-    screenshots: Literal["none", "last", "steps"] = "last"
-    chromium: str | None = None
-    fresh_browser: bool = False
-    model: str | None = None
-    base_url: str | None = None
-    price: tuple[Decimal, ...] | None = None
-    max_spend: Decimal | None = None
-    scrub: bool = False
-    scrubber: str | None = None
-    send_unscrubbed: str | None = None
-    max_input_tokens: Annotated[int, Meta(ge=2_000, le=10_000_000)] = 100_000
-    max_output_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 512
-    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    call_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120.0
-    max_calls: Annotated[int, Meta(ge=1, le=4096)] = 32
+    file: Annotated[str | None, _arguments("The experiment file, which describes the app and its tasks.")] = None
 
-    # A run ignores the rest, so that one file can serve every command.
-    mode: Literal["parallel", "sequential"] = "parallel"
-    k: Annotated[int, Meta(ge=1, le=16)] = 2
-    rounds: Annotated[int, Meta(ge=1, le=100)] | None = None
-    evidence: Literal["readback", "screen"] | None = None
-    proposer: Literal["scripted", "model"] | None = None
-    select: Literal["reward", "model"] | None = None
-    as_published: bool = False
-    held_out: Annotated[int, Meta(ge=1, le=100_000)] | None = None
-    max_hours: Annotated[float, Meta(gt=0, le=10_000)] | None = None
-    evidence_size: Annotated[int, Meta(ge=2_000, le=4_000_000)] = 24_000
-    proposer_model: str | None = None
-    proposer_price: tuple[Decimal, ...] | None = None
-    proposer_base_url: str | None = None
-    proposer_output_tokens: Annotated[int, Meta(ge=1, le=1_000_000)] = 4_000
-    bridge_steps: Annotated[int, Meta(ge=1, le=3)] = 3
-    confirm: Annotated[int, Meta(ge=1, le=10_000)] = 3
-    max_rollouts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    runs: Annotated[str, _run("The journal: one folder for each run.", "DIR")] = "runs"
+    run_id: Annotated[str | None, _run("Names the run. The same id resumes it.", "ID", unset="the time")] = None
+    screenshots: Annotated[
+        Literal["none", "last", "steps"], _run("Which screens to save as pictures.", commands=_NOT_AUDIT)
+    ] = "last"
+
+    mode: Annotated[
+        Literal["parallel", "sequential"], _search("Make a round's edits side by side, or each on top of the last.")
+    ] = "parallel"
+    k: Annotated[int, _search("Compositions in a round, each with two proposals.", ge=1, le=16)] = 2
+    rounds: Annotated[
+        int | None, _search("The most rounds, each from the best so far.", unset=str(SEARCH_ROUNDS), ge=1, le=100)
+    ] = None
+    select: Annotated[
+        Literal["reward", "model"] | None, _search("Choose by reward, or let a model choose blind.", unset="reward")
+    ] = None
+    held_out: Annotated[
+        int | None, _search("Held-out seeds for each task.", unset="as the gain needs", ge=1, le=100_000)
+    ] = None
+    as_published: Annotated[bool, _search("The published method: one rollout of each candidate on each task.")] = False
+
+    bridge_steps: Annotated[int, _repair("The most steps in a patch.", ge=1, le=3)] = 3
+    confirm: Annotated[int, _repair("Other seeds of each task that a patch must pass.", ge=1, le=10_000)] = 3
+
+    tasks: Annotated[
+        tuple[str, ...] | None,
+        _cases(
+            "Tasks, or families of them.", "A,B", unset="the file's, or the built-in app's first family", commands=_ALL
+        ),
+    ] = None
+    repeats: Annotated[int, _cases("Cases for each task, or for each of its rows.", ge=1, le=1_000_000)] = 1
+    cases: Annotated[
+        int | None, _cases("Cases for each task, however many rows it has.", commands=_NOT_REPAIR, ge=1, le=1_000_000)
+    ] = None
+    rows: Annotated[Split, _cases("Which of a task's rows to use.")] = "all"
+    seed: Annotated[int, _cases("The first case's seed. The others count up.", commands=_ALL, ge=0, le=2**52)] = 0
+
+    harness: Annotated[str, _agent("The agent's standing instructions.", f"{'|'.join(BUNDLED_HARNESSES)}|DIR")] = "base"
+    agent: Annotated[
+        str | None,
+        _agent(
+            "What operates the app.",
+            "|".join([*AGENTS, "MODULE:CLASS"]),
+            unset="model with --model, else scripted on the built-in app and replay on yours",
+        ),
+    ] = None
+    agent_command: Annotated[Command | None, _agent("The program, for --agent command.", "COMMAND")] = None
+    agent_folder: Annotated[
+        str | None, _agent("Where the agent's program runs, or its module is found.", "DIR", unset="here")
+    ] = None
+    script: Annotated[
+        str | None, _agent("The steps to replay.", "FILE", unset="each task's solution", commands=_ALL)
+    ] = None
+    slip: Annotated[float, _agent("How often the scripted agent makes a mistake.", "RATE", ge=0, le=1)] = 0.0
+    slip_seed: Annotated[int, _agent("Draws other mistakes for the same cases.", ge=0, le=2**52)] = 0
+    surface: Annotated[SurfaceName, _agent("What the agent sees and acts on.", commands=_ALL)] = "dom"
+    vision: Annotated[bool, _agent("Also show the model each screen as a picture, and let it click anywhere.")] = False
+
+    max_steps: Annotated[int, _limits("Steps allowed in a rollout.", ge=1, le=10_000)] = 30
+    max_seconds: Annotated[float, _limits("Time allowed for a rollout.", gt=0, le=86_400)] = 300.0
+    max_spend: Annotated[
+        Decimal | None, _limits("The cost cap for the whole run, over all resumes.", "USD", commands=_NOT_AUDIT)
+    ] = None
+    max_hours: Annotated[
+        float | None, _limits("Time allowed, from this start.", "HOURS", commands=("search",), gt=0, le=10_000)
+    ] = None
+    max_rollouts: Annotated[
+        int | None,
+        _limits(
+            "The most rollouts in all, including those that confirm the result.",
+            unset=f"no limit for a search, {REPAIR_ROLLOUTS} for a repair",
+            commands=("search", "repair"),
+            ge=1,
+            le=1_000_000,
+        ),
+    ] = None
+
+    model: Annotated[str | None, _model("openai/, anthropic/ or gemini/, then its name.", "PROVIDER/NAME")] = None
+    base_url: Annotated[str | None, _model("Another server that speaks the provider's format.", "URL")] = None
+    price: Annotated[_Price | None, _model("USD per million tokens; 0,0 if it is free.", "IN,OUT[,CACHED]")] = None
+    max_input_tokens: Annotated[
+        int, _model("Refuse a request whose text could be longer.", commands=_RUN_SEARCH, ge=2_000, le=10_000_000)
+    ] = 100_000
+    max_output_tokens: Annotated[
+        int, _model("The limit for a reply, reasoning included.", commands=_RUN_SEARCH, ge=1, le=1_000_000)
+    ] = 512
+    limit_field: Annotated[
+        Literal["max_tokens", "max_completion_tokens"] | None, _model("The server's name for the limit on a reply.")
+    ] = None
+    call_timeout: Annotated[float, _model("Time allowed for one try of a call.", "SECONDS", gt=0, le=86_400)] = 120.0
+    max_calls: Annotated[int, _model("Model calls in flight.", commands=_RUN_SEARCH, ge=1, le=4096)] = 32
+
+    proposer: Annotated[
+        Literal["scripted", "model"] | None,
+        _proposer("What edits the harness.", unset="model if one is named, else scripted"),
+    ] = None
+    evidence: Annotated[
+        Literal["readback", "screen"] | None, _proposer("Whether models see what the store shows.", unset="readback")
+    ] = None
+    evidence_size: Annotated[
+        int, _proposer("The most evidence that a model is shown at once.", "CHARS", ge=2_000, le=4_000_000)
+    ] = 24_000
+    proposer_model: Annotated[
+        str | None, _proposer("The model that proposes and selects.", "PROVIDER/NAME", unset="--model")
+    ] = None
+    proposer_price: Annotated[_Price | None, _proposer("That model's price.", "IN,OUT[,CACHED]")] = None
+    proposer_base_url: Annotated[str | None, _proposer("That model's server.", "URL")] = None
+    proposer_output_tokens: Annotated[int, _proposer("The limit for its replies.", ge=1, le=1_000_000)] = 4_000
+
+    scrub: Annotated[bool, _privacy("Replace sensitive values with placeholders before anything is sent.")] = False
+    scrubber: Annotated[str | None, _privacy("Scrub with your own code instead.", "MODULE:CLASS")] = None
+    send_unscrubbed: Annotated[
+        str | None, _privacy("Send screens and images as they are. The reason is recorded.", "REASON")
+    ] = None
+
+    workers: Annotated[
+        int | None, _workers("Worker processes, each with a browser.", unset="one for two cores", ge=1, le=256)
+    ] = None
+    concurrency: Annotated[
+        int | None, _workers("Rollouts in flight over all workers.", unset="6 for each", ge=1, le=1024)
+    ] = None
+    sandbox: Annotated[
+        Literal["process", "docker"], _workers("Where app instances run. An image always runs in Docker.")
+    ] = "process"
+    executor: Annotated[
+        Literal["local", "ray"] | None,
+        _workers(
+            "Run workers here, or on a Ray cluster.", unset="ray with --ray-address, else local", commands=_RUN_SEARCH
+        ),
+    ] = None
+    ray_address: Annotated[
+        str | None,
+        _workers(
+            "The cluster's head node.", "HOST:PORT", unset="$RAY_ADDRESS, or this node's cluster", commands=_RUN_SEARCH
+        ),
+    ] = None
+    chromium: Annotated[
+        str | None, _workers("The browser.", "PATH", unset="$READPROOF_CHROMIUM, PATH, Playwright's cache")
+    ] = None
+    fresh_browser: Annotated[
+        bool, _workers("Start a browser process for each rollout, not just a context.", commands=_RUN_SEARCH)
+    ] = False
+
+
+SETTINGS = declared_settings(Experiment)
 
 
 def load_experiment(file: Path | str | None = None, **settings: Any) -> Experiment:
     """The file's settings with `settings` on top. Paths in the file are taken from the file's folder."""
     written = _from_file(Path(file)) if file else {}
-    if file and written.keys() & _WHO and not settings.keys() & _WHO:
+    if file and written.keys() & _AGENT_KEYS and not settings.keys() & _AGENT_KEYS:
         written.setdefault("agent_folder", str(Path(file).parent))
     if settings.get("agent") in ("scripted", "noop", "replay") and "model" in written:
         # The file's model is then for proposing, if for anything.
@@ -112,7 +221,7 @@ def _from_file(file: Path) -> dict[str, Any]:
         raise InputError(f"{file}: a task is described under [[task]]; `tasks` only chooses among them by name")
     settings["file"] = str(file)
     _checked(settings, f"{file}: ")
-    for key in ("runs", "harness", "chromium", "script", "agent_folder"):
+    for key in (name for name, setting in SETTINGS.items() if setting.is_path):
         value = settings.get(key)
         is_a_name = value in BUNDLED_HARNESSES if key == "harness" else key == "chromium" and "/" not in str(value)
         if value is not None and not is_a_name:
@@ -125,29 +234,34 @@ def _from_file(file: Path) -> dict[str, Any]:
 
 
 def _checked(settings: dict[str, Any], source: str) -> Experiment:
-    plain = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
-    for key, value in plain.items():
-        if key not in Experiment.__struct_fields__:
-            raise InputError(f"{source}unknown key {key!r}{nearest(key, [*Experiment.__struct_fields__, *SECTIONS])}")
-        if isinstance(value, str) and not value.replace("\n", " " if key == "agent_command" else "\n").isprintable():
-            raise InputError(f"{source}{key} {value!r} holds a character that cannot be printed")
-    if isinstance(agent := plain.get("agent"), str) and agent not in AGENTS and ":" not in agent:
-        choices = f"choose from {', '.join(AGENTS)}, or give module:Class"
-        raise InputError(f"{source}agent cannot be {agent!r}{nearest(agent, AGENTS)}: {choices}")
-    if isinstance(plain.get("tasks"), str):
-        plain["tasks"] = [name.strip() for name in plain["tasks"].split(",") if name.strip()]
-    for key in plain:
-        if key.endswith("price") and plain[key] is not None:
-            figures = plain[key] if isinstance(plain[key], list | tuple) else str(plain[key]).split(",")
-            plain[key] = [_amount(f"{source}{key}", figure) for figure in figures]
-    if plain.get("max_spend") is not None:
-        plain["max_spend"] = _amount(f"{source}max_spend", plain["max_spend"])
+    """`source` starts each error's message: the file's name, if the settings came from one."""
+    if unknown := [key for key in settings if key not in SETTINGS]:
+        raise InputError(f"{source}unknown key {unknown[0]!r}{nearest(unknown[0], [*SETTINGS, *SECTIONS])}")
+    return Experiment(**{key: _value(SETTINGS[key], given, f"{source}{key}") for key, given in settings.items()})
+
+
+def _value(setting: Setting, given: object, place: str) -> Any:
+    """What was given for a setting, as a value of its type. A list or an amount can be given as text."""
+    value = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if isinstance(value, str):
+        if not (value.replace("\n", " ") if setting.name == "agent_command" else value).isprintable():
+            raise InputError(f"{place} {value!r} holds a character that cannot be printed")
+        if setting.name == "agent" and value not in AGENTS and ":" not in value:
+            choices = f"choose from {', '.join(AGENTS)}, or give module:Class"
+            raise InputError(f"{place} cannot be {value!r}{nearest(value, AGENTS)}: {choices}")
+        if setting.kind == tuple[str, ...]:
+            value = [name.strip() for name in value.split(",") if name.strip()]
+    if value is not None and setting.kind == _Price:
+        figures = value if isinstance(value, list | tuple) else str(value).split(",")
+        value = [_amount(place, figure) for figure in figures]
+    elif value is not None and setting.kind is Decimal:
+        value = _amount(place, value)
     try:
-        return msgspec.convert(plain, Experiment)
+        return setting.convert(value)
     except msgspec.ValidationError as error:
-        cause, _, place = str(error).partition(" - at `$.")
-        key = re.split(r"\W", place)[0]
-        raise InputError(f"{source}{key} cannot be {settings.get(key)!r}: {_plainly(key, cause)}") from None
+        cause = str(error).partition(" - at `$")[0].replace("`", "")
+        cause = f"choose from {', '.join(sorted(setting.choices))}" if setting.choices else cause[0].lower() + cause[1:]
+        raise InputError(f"{place} cannot be {given!r}: {cause}") from None
 
 
 def _amount(place: str, value: object) -> Decimal:
@@ -159,11 +273,3 @@ def _amount(place: str, value: object) -> Decimal:
     except InvalidOperation:
         pass
     raise InputError(f"{place} cannot be {value!r}: give USD from 0 to 1000000, such as 0.25, to at most 6 places")
-
-
-def _plainly(key: str, cause: str) -> str:
-    field = next(field for field in msgspec.inspect.type_info(Experiment).fields if field.name == key)  # type: ignore[attr-defined]
-    for kind in getattr(field.type, "types", [field.type]):
-        if isinstance(kind, msgspec.inspect.LiteralType):
-            return f"choose from {', '.join(map(str, kind.values))}"
-    return cause[0].lower() + cause[1:].replace("`", "")

@@ -8,9 +8,6 @@ from contextlib import suppress
 
 import pytest
 
-from readproof.cli.commands.repair import repair
-from readproof.cli.commands.search import search
-from readproof.orchestrator import Experiment
 from readproof.workers.drivers.browser.locate import find_chromium
 from testkit.command import (
     BIN,
@@ -39,12 +36,6 @@ def test_redcrown_reads_our_journals(journal):
     better = program("redcrown", "harness", "compare", "base", "careful", "--runs", journal)
     assert (better.returncode, better.stdout.split(", inconclusive")[0]) == (0, "cases: regressed 0, fixed 15")
     assert program("redcrown", "harness", "compare", "careful", "base", "--runs", journal).returncode == 1
-
-
-def test_every_setting_is_a_flag():
-    assert {parameter.name for parameter in (*search.params, *repair.params)} - {"dry_run"} == set(
-        Experiment.__struct_fields__
-    )
 
 
 @pytest.mark.parametrize(

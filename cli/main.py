@@ -13,9 +13,9 @@ from readproof.common.errors import ReadproofError
 
 # Each command, in the order of `--help`, and its module in `commands/`.
 _MODULES = {
-    "init": "init", "audit": "run", "run": "run", "search": "run", "view": "view", "report": "report",
-    "compare": "compare", "check": "check", "verify": "verify", "publish": "publish", "regrade": "regrade",
-    "repair": "run", "export": "export", "clean": "clean",
+    "init": "init", "audit": "run", "run": "run", "search": "run", "view": "pages", "report": "reports",
+    "compare": "reports", "check": "check", "verify": "receipts", "publish": "pages", "regrade": "receipts",
+    "repair": "run", "export": "reports", "clean": "clean",
 }  # fmt: skip
 
 

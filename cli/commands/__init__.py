@@ -1,1 +1,1 @@
-"""One module for each command. `--help` imports them all, so none imports a browser or a server up front."""
+"""The commands. `--help` imports them all, so none imports a browser or a server up front."""

@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from readproof.cli.console.drop_in import note_lines
-from readproof.cli.console.output import counted, say, show, warn
+from readproof.cli.console.output import say, show, warn
 from readproof.cli.options.shared import format_option, key_option, policy_option, rulings_option, runs_option
+from readproof.cli.text.formatting import counted
 from readproof.cli.text.gate import GateReport
-from readproof.cli.text.policy import rule_details
+from readproof.cli.text.report import note_lines, rule_details
 from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
 from readproof.journal.reader import OutcomeRow, Run, read_run
@@ -73,8 +73,8 @@ def check(
       readproof check pr --baseline main
       readproof check pr --baseline main --max-drop 0.05 --key signing-key.pub --format junit
     """
-    demands = GateThresholds(**settings)  # type: ignore[arg-type]
-    if baseline is None and demands.max_drop is not None:
+    thresholds = GateThresholds(**settings)  # type: ignore[arg-type]
+    if baseline is None and thresholds.max_drop is not None:
         raise InputError("--max-drop needs --baseline")
     folders = [RunFolder.find(runs, name) for name in (run_id, baseline) if name is not None]
     requirements = read_policy(policy) if policy else None
@@ -87,18 +87,14 @@ def check(
     if all(finding.status == "pass" for finding in findings):
         head, *bases = (read_run(folder, OutcomeRow, warn) for folder in folders)
         for run in (head, *bases):
-            for note in note_lines(apply_rulings(run.cases, ruled)):
-                say(note)
-        findings += _findings(head, bases[0] if bases else None, requirements, demands)
-        if bases and (agent := _deaf_agent(head, bases[0])):
+            say(*note_lines(apply_rulings(run.cases, ruled)))
+        findings += _findings(head, bases[0] if bases else None, requirements, thresholds)
+        if bases and (agent := _agent_ignoring_harness(head, bases[0])):
             warn(f"the two harnesses differ, but the {agent} agent reads none, so this cannot tell them apart")
         scripted = head.ours is not None and head.ours.settings.agent.name == "scripted"
     result = GateReport(run_id, baseline, findings, scripted)
-    show(
-        {"text": result.as_text, "markdown": result.as_markdown, "json": result.as_json, "junit": result.as_junit}[
-            form
-        ]()
-    )
+    forms = {"text": result.as_text, "markdown": result.as_markdown, "json": result.as_json, "junit": result.as_junit}
+    show(forms[form]())
     return result.exit_code
 
 
@@ -121,7 +117,8 @@ def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> GateResult:
     )
 
 
-def _deaf_agent(head: Run[OutcomeRow], base: Run[OutcomeRow]) -> str | None:
+def _agent_ignoring_harness(head: Run[OutcomeRow], base: Run[OutcomeRow]) -> str | None:
+    """The agent's name, if the runs differ in their harness and that agent does not read one."""
     if head.ours is None or base.ours is None:
         return None
     old, new = base.ours.settings, head.ours.settings
@@ -130,11 +127,11 @@ def _deaf_agent(head: Run[OutcomeRow], base: Run[OutcomeRow]) -> str | None:
 
 
 def _findings(
-    head: Run[OutcomeRow], base: Run[OutcomeRow] | None, policy: Requirements | None, demands: GateThresholds
+    head: Run[OutcomeRow], base: Run[OutcomeRow] | None, policy: Requirements | None, thresholds: GateThresholds
 ) -> Iterator[GateResult]:
-    yield gate.graded_enough(head, demands)
+    yield gate.graded_enough(head, thresholds)
     if base is not None:
-        yield from gate.against_baseline(base, head, demands)
+        yield from gate.against_baseline(base, head, thresholds)
     if policy is not None:
         for rule in evaluate(policy, head, base):
             yield GateResult(f"policy {rule.id}", rule.status, "; ".join(rule_details(rule)) or "met")

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from readproof.cli.console.output import command, show
+from readproof.cli.console.output import show
 from readproof.cli.options.shared import FILE
+from readproof.cli.text.formatting import command
 from readproof.common.errors import InputError, printable
 
 STARTER = Path(__file__).parent.with_name("starter")
@@ -20,7 +21,7 @@ def init(folder: Path) -> int:
 
     \b
     Example:
-      readproof init trial
+      readproof init mine
     """
     sources = sorted(path for path in STARTER.rglob("*") if path.is_file() and path.suffix != ".pyc")
     targets = [folder / source.relative_to(STARTER) for source in sources]

@@ -1,12 +1,12 @@
 """The commands that run rollouts: `run`, `search`, `audit` and `repair`."""
 
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from readproof import orchestrator
-from readproof.cli.console.output import FOUND_FAULTS, show
+from readproof.cli.console.output import FOUND_FAULTS, say, show
+from readproof.cli.console.progress import progress_display, search_display
 from readproof.cli.options.experiment import dry_run_option, experiment_command, experiment_from, with_id
 
 
@@ -25,10 +25,9 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof run experiment.toml --tasks add-note --screenshots steps
       readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
-    from readproof.cli.console.progress import progress_display
     from readproof.cli.console.running import run_command
-    from readproof.cli.text.closing import closing_lines
     from readproof.cli.text.dry_run import run_plan_lines
+    from readproof.cli.text.run import closing_lines
     from readproof.orchestrator.runner.run import plan_run
 
     experiment = with_id(experiment_from(file, flags))
@@ -50,7 +49,6 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof search --screenshots none
       readproof search --model openai/gpt-4.1-mini --price 0.4,1.6 --scrub --max-spend 15 --max-hours 8
     """
-    from readproof.cli.console.progress import search_display
     from readproof.cli.console.running import run_command
     from readproof.cli.text.dry_run import search_plan_lines
     from readproof.cli.text.search import search_lines
@@ -75,16 +73,13 @@ def audit(file: Path | None, **flags: Any) -> int:
       readproof audit experiment.toml
       readproof audit experiment.toml --tasks add-note --cases 1
     """
-    from readproof.cli.console.progress import progress_display
     from readproof.cli.console.running import run_command
-    from readproof.cli.text.audit import audit_lines
+    from readproof.cli.text.run import audit_lines
     from readproof.orchestrator.runner.audit import audit as run_audit
 
     experiment = experiment_from(file, flags, run_id=None, repeats=1, script=None)
-    closing = partial(audit_lines, file=file)
-    return run_command(
-        run_audit, experiment, progress_display(), closing, lambda result: 0 if result.clean else FOUND_FAULTS
-    )
+    display = progress_display()
+    return run_command(run_audit, experiment, display, audit_lines, lambda done: 0 if done.clean else FOUND_FAULTS)
 
 
 @experiment_command()
@@ -101,10 +96,9 @@ def repair(file: Path | None, **flags: Any) -> int:
       readproof repair experiment.toml --script recorded.toml
     """
     from readproof.cli.console.running import run_command
-    from readproof.cli.text.repair import repair_lines, say_tried
+    from readproof.cli.text.repair import repair_lines, tried_line
     from readproof.orchestrator.repair.repairer import repair as run_repair
 
     experiment = with_id(experiment_from(file, flags | {"agent": "replay"}))
-    return run_command(
-        run_repair, experiment, nullcontext(say_tried), repair_lines, lambda done: FOUND_FAULTS if done.unmended else 0
-    )
+    display = nullcontext(lambda tried: say(tried_line(tried)))
+    return run_command(run_repair, experiment, display, repair_lines, lambda done: FOUND_FAULTS if done.unmended else 0)

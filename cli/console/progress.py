@@ -1,18 +1,24 @@
 """Showing a run as it goes: a live display on a terminal, and plain lines anywhere else."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
-from readproof.cli.console.output import counted, say, warn
+from readproof.cli.console.output import say, warn
+from readproof.cli.text.formatting import counted
+from readproof.cli.text.outcomes import verdict_line
 from readproof.journal.ledger import dollars
 from readproof.journal.outcomes import Outcome
-from readproof.orchestrator import SearchProgress
-from readproof.orchestrator.runner.schedule import OnProgress, Progress
+
+if TYPE_CHECKING:
+    from readproof.orchestrator import Progress, SearchProgress
 
 
 @contextmanager
-def progress_display() -> Iterator[OnProgress]:
+def progress_display() -> Iterator[Callable[[Progress], None]]:
     if not sys.stderr.isatty():
         yield _plain_line
         return
@@ -90,6 +96,5 @@ def _plain_line(progress: Progress) -> None:
     if (verdict := progress.verdict) is None:
         say(_opening(progress))
         return
-    cause = f" ({verdict.detail})" if verdict.detail else ""
     done = ", ".join([f"{progress.graded}/{progress.planned}", *_spend(progress)])
-    say(f"[{done}] {verdict.case_id}: {verdict.outcome}{cause}")
+    say(f"[{done}] {verdict_line(verdict)}")

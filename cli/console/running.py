@@ -1,4 +1,4 @@
-"""The first Ctrl-C or SIGTERM lets rollouts in flight finish. The second ends them at once."""
+"""Running a command's work. The first Ctrl-C or SIGTERM lets rollouts in flight finish, and the second ends them."""
 
 import signal
 import sys
@@ -46,6 +46,8 @@ async def interruptible(work: Callable[[anyio.Event], Awaitable[T]]) -> tuple[T 
 
 
 class Result(Protocol):
+    """What the result of every command that runs rollouts has."""
+
     @property
     def warnings(self) -> tuple[str, ...]: ...
 
@@ -63,7 +65,7 @@ def run_command(
     closing: Callable[[R, Experiment], Iterable[str]],
     exit_code: Callable[[R], int] = lambda result: 0,
 ) -> int:
-    """Returns the exit code."""
+    """Do the work while `display` shows its progress, print the `closing` lines, and return the exit code."""
     result = signalled = None
     try:
         # Ray prints its notices, and a user's own code may print. Only results belong on stdout.
@@ -74,7 +76,8 @@ def run_command(
     except (PlatformError, OSError) as error:
         fail(describe(error))
     if result is None:
-        say("Stopped." + f" Run the same command with --run-id {experiment.run_id} to go on." * bool(experiment.run_id))
+        resume = f" Run the same command with --run-id {experiment.run_id} to go on." if experiment.run_id else ""
+        say(f"Stopped.{resume}")
         return signalled or ENDED_EARLY
     for warning in result.warnings:
         warn(warning)

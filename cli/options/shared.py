@@ -6,14 +6,15 @@ from typing import Any, TypeVar
 
 import click
 
+from readproof.orchestrator.config.experiment import SETTINGS
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Not checked by click, so that an unreadable file gets our own message and exit code.
 FILE = click.Path(path_type=Path, readable=False)
 
-runs_option = click.option(
-    "--runs", default="runs", metavar="DIR", help="The journal: one folder for each run.  [default: runs]"
-)
+_RUNS = SETTINGS["runs"]
+runs_option = click.option(_RUNS.flag, default=_RUNS.default, metavar=_RUNS.metavar, help=_RUNS.text, show_default=True)
 key_option = click.option(
     "--key", type=FILE, metavar="PUB", help="The public key that must have signed: the signer's signing-key.pub."
 )

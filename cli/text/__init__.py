@@ -1,1 +1,1 @@
-"""Results as text."""
+"""Results as lines of text. Nothing here prints."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from readproof.cli.text.tables import markdown, markdown_table
+from readproof.cli.text.formatting import markdown, markdown_table
 from readproof.scorer.analysis.compare import MOVEMENTS, Comparison
 
 _LABELS = {movement: movement.replace("_", " ") for movement in MOVEMENTS}

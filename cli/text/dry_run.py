@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from readproof.cli.console.output import counted
+from readproof.cli.text.formatting import counted
 from readproof.cli.text.search import method_line
 from readproof.common.errors import printable
 from readproof.journal.ledger import dollars, read_ledger
@@ -41,6 +41,7 @@ def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
 def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
     experiment, agent, limit = plan.experiment, plan.base.model, plan.experiment.max_rollouts
     proposer = plan.model if experiment.proposer == "model" else None
+    held_out_share = f"{1 - EXPLORING_SHARE:.0%} of the limits, for the held-out runs"
     facts = {
         "search": f"{plan.folder.path}{' (would be resumed)' if earlier_setup(plan) else ''}",
         "tasks": ", ".join(plan.base.meta.settings.tasks),
@@ -50,8 +51,7 @@ def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
         "proposer": _model_words(proposer) if proposer else "scripted",
         "rollouts": f"at most {limit:,}, of which {plan.exploring_rollouts:,} for exploring" if limit else "",
         "hours": f"at most {experiment.max_hours:g}" if experiment.max_hours else "",
-        "set aside": f"{1 - EXPLORING_SHARE:.0%} of the limits, for the held-out runs"
-        * bool(agent or experiment.max_hours),
+        "set aside": held_out_share if agent or experiment.max_hours else "",
         **_money(plan.metering, plan.folder.ledger),
         "warning": "; ".join(plan.warnings),
     }
@@ -68,15 +68,15 @@ def _money(spec: GatewaySpec | None, ledger: Path) -> dict[str, str]:
         return {"worst case": f"{dollars(0)}: no model is called"}
     spent, policy = read_ledger(ledger).spent, spec.policy
     reserved, name = max((m.dearest(FEWEST_INPUT_TOKENS, m.max_output_tokens), m.name) for m in spec.models)
-    privacy = ["text is scrubbed"] * bool(policy.scrubber) + [f"unscrubbed: {policy.unscrubbed}"] * bool(
-        policy.unscrubbed
-    )
+    privacy = ["text is scrubbed"] if policy.scrubber else []
+    if policy.unscrubbed:
+        privacy.append(f"unscrubbed: {policy.unscrubbed}")
     worst = f"{dollars(spec.cap)}, which is the cap" if reserved else f"{dollars(0)}: the model is free"
+    too_low = f"not one call fits under this cap: {name} reserves {dollars(reserved)}"
     return {
         "privacy": "; ".join(privacy),
-        "worst case": worst + f"; {dollars(spent)} of it is spent" * bool(spent),
-        "note": f"not one call fits under this cap: {name} reserves {dollars(reserved)}"
-        * (spent + reserved > spec.cap),
+        "worst case": f"{worst}; {dollars(spent)} of it is spent" if spent else worst,
+        "note": too_low if spent + reserved > spec.cap else "",
     }
 
 

@@ -6,8 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
-from readproof.cli.console.output import command
-from readproof.cli.text.tables import Rows, code_block, markdown
+from readproof.cli.text.formatting import Rows, code_block, command, markdown
 from readproof.common.errors import printable
 from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import LedgerHeader, read_ledger
@@ -15,7 +14,7 @@ from readproof.journal.reader import FullRow, OutcomeRow, Run
 
 
 class Failure(Struct, frozen=True):
-    """A journal from another tool gives only the case and its checks."""
+    """One failed case, as `report --failures` lists it. Another tool's journal gives only its id and checks."""
 
     case_id: str
     outcome: str | None
@@ -28,7 +27,7 @@ class Failure(Struct, frozen=True):
 
 
 def failures(run: Run[FullRow]) -> list[Failure]:
-    terms = run_terms(run)
+    header = ledger_header(run)
     return [
         Failure(
             case_id=row.case_id,
@@ -36,9 +35,9 @@ def failures(run: Run[FullRow]) -> list[Failure]:
             said=_text(row.said),
             expected=_text(row.expected),
             found=_text(row.found),
-            failed_checks={mark.name: mark.evidence for mark in row.checks or () if mark.status == "fail"},
+            failed_checks={check.name: check.evidence for check in row.checks or () if check.status == "fail"},
             declare=list(row.declare or ()) if run.ours and run.ours.experiment else [],
-            rerun=rerun_command(run, row, terms),
+            rerun=rerun_command(run, row, header),
         )
         for _, row in sorted(run.cases.items())
         if row.status == "FAIL"
@@ -49,8 +48,8 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def run_terms(run: Run[Any]) -> LedgerHeader | None:
-    """The cap and prices under which it ran. A search keeps one ledger for all of its runs."""
+def ledger_header(run: Run[Any]) -> LedgerHeader | None:
+    """The cap and prices under which it ran. A search has one ledger for all of its runs."""
     if run.ours is None:
         return None
     folder = run.folder
@@ -60,13 +59,14 @@ def run_terms(run: Run[Any]) -> LedgerHeader | None:
     return read_ledger(folder.ledger).terms
 
 
-def rerun_command(run: Run[Any], row: OutcomeRow, terms: LedgerHeader | None) -> str | None:
+def rerun_command(run: Run[Any], row: OutcomeRow, header: LedgerHeader | None) -> str | None:
     if run.ours is None:
         return None
     settings = run.ours.settings
     flags = {
         "tasks": row.task,
         "seed": row.seed,
+        # A task of an experiment file would otherwise be run on each of its rows.
         "cases": 1 if run.ours.experiment else None,
         "rows": None if settings.rows == "all" else settings.rows,
         "surface": None if settings.surface == "dom" else settings.surface,
@@ -76,7 +76,7 @@ def rerun_command(run: Run[Any], row: OutcomeRow, terms: LedgerHeader | None) ->
         "agent": settings.agent.name,
         **settings.agent.options,
         **asdict(settings.limits),
-        **(terms.settings | {"max_spend": terms.max_spend} if terms else {}),
+        **(header.settings | {"max_spend": header.max_spend} if header else {}),
     }
     words = [word for name, value in flags.items() if value is not None for word in _flag(name, value)]
     return command("run", *filter(None, [run.ours.experiment]), *words, runs=run.folder.path.parent)

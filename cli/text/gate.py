@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from readproof.cli.text.tables import markdown, markdown_table, pretty_json
+from readproof.cli.text.formatting import markdown, markdown_table, pretty_json
 from readproof.common.errors import printable
 from readproof.scorer.analysis.gate import GateResult
 from readproof.scorer.analysis.rules import RuleStatus, overall
@@ -14,6 +14,8 @@ _WORDS = {"pass": "pass", "fail": "FAIL", "indeterminate": "NOT ENOUGH EVIDENCE"
 
 @dataclass(frozen=True)
 class GateReport:
+    """The result of `check`: a finding for each test of the gate. `scripted` is set if the scripted agent ran."""
+
     run: str
     baseline: str | None
     findings: Sequence[GateResult]

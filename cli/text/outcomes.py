@@ -4,23 +4,27 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from readproof.cli.text.tables import Rows
+from readproof.cli.text.formatting import Rows
 from readproof.journal.ledger import dollars
 from readproof.journal.meta import AgentSettings, Meta
 from readproof.journal.outcomes import UNGRADED, Outcome
+from readproof.journal.verdict import Verdict
 from readproof.scorer.analysis.outcomes import OutcomeView, Tally
 
 
 def agent_words(agent: AgentSettings) -> str:
     model = agent.options.get("model")
-    return str(model) if agent.name == "model" else f"the {agent.name} agent" + f" with {model}" * bool(model)
+    return str(model) if agent.name == "model" else f"the {agent.name} agent{f' with {model}' if model else ''}"
+
+
+def verdict_line(verdict: Verdict) -> str:
+    return f"{verdict.case_id}: {verdict.outcome}{f' ({verdict.detail})' if verdict.detail else ''}"
 
 
 def heading(run_id: str, meta: Meta | None) -> str:
     if meta is None:
         return f"Run {run_id}"
-    agent = meta.settings.agent
-    who = agent_words(agent)
+    who = agent_words(meta.settings.agent)
     surface = "" if meta.settings.surface == "dom" else f" on {meta.settings.surface}"
     regraded = f", regraded from {meta.settings.regraded_from}" if meta.settings.regraded_from else ""
     return f"Run {run_id}: {who}{surface} under the harness {meta.target.harness}{regraded}"

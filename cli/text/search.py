@@ -5,9 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from readproof.cli.console.output import command
+from readproof.cli.text.formatting import command, plain_table
 from readproof.cli.text.outcomes import agent_words
-from readproof.cli.text.tables import plain_table
 from readproof.common.errors import printable
 from readproof.common.files import read_json
 from readproof.journal.ledger import dollars, read_ledger
@@ -27,7 +26,8 @@ def method_line(settings: dict[str, object]) -> str:
 def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str]:
     settings, folder = summary.settings, Path(experiment.runs, summary.search_id)
     agent = agent_words(AgentSettings(**settings["agent"]))
-    agent += " as the agent" * (settings["agent"]["name"] == "model")
+    if settings["agent"]["name"] == "model":
+        agent += " as the agent"
     proposer = (
         f"{settings['proposer_model']} as the proposer" if settings["proposer"] == "model" else "the scripted proposer"
     )
@@ -43,7 +43,7 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
     spent = (
         "" if summary.spent_usd is None else f"; spent {dollars(summary.spent_usd)} of {dollars(experiment.max_spend)}"
     )
-    yield printable(f"Exploring: {summary.exploration}. {summary.rollouts} rollouts in all{spent}.").join(("\n", "\n"))
+    yield from ("", printable(f"Exploring: {summary.exploration}. {summary.rollouts} rollouts in all{spent}."), "")
     if len(summary.results) > 1:
         yield from (f"{result.tasks[0]}: {result.conclusion}" for result in summary.results)
     yield printable(summary.conclusion)
@@ -58,12 +58,12 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
     if summary.adopted and len(summary.results) == 1:
         yield ""
         yield from map(printable, (folder / "best.diff").read_text(encoding="utf-8").splitlines())
-    yield printable(f"The harness to use is in {folder / 'best'}.").join(("\n", ""))
+    yield from ("", printable(f"The harness to use is in {folder / 'best'}."))
     yield f"Next: {command('report', summary.final_run, '--outcomes', runs=experiment.runs)}"
 
 
 def stored_search_lines(runs: str, search_id: str) -> Iterator[str]:
     folder = SearchFolder(Path(runs, search_id))
-    summary, terms = read_json(folder.summary, SearchSummary), read_ledger(folder.ledger).terms
-    experiment = Experiment(runs=str(folder.path.parent), max_spend=terms.max_spend if terms else None)
+    summary, header = read_json(folder.summary, SearchSummary), read_ledger(folder.ledger).terms
+    experiment = Experiment(runs=str(folder.path.parent), max_spend=header.max_spend if header else None)
     return search_lines(replace(summary, search_id=folder.path.name), experiment)

@@ -15,11 +15,10 @@ from starlette.staticfiles import StaticFiles
 from readproof.cli.text.failures import rerun_command
 from readproof.cli.text.search import method_line
 from readproof.cli.viewer import cases, history, search
-from readproof.cli.viewer.cards import Card, find_run, full_run, read_card
+from readproof.cli.viewer.cases import read_trace, rollout_folder
 from readproof.cli.viewer.pages import STATIC, render
-from readproof.cli.viewer.receipts import Checker, Receipts
-from readproof.cli.viewer.rollout import read_trace, rollout_folder
-from readproof.cli.viewer.shelf import JournalIndex, NotFound
+from readproof.cli.viewer.receipts import ReceiptChecker, ReceiptStatus
+from readproof.cli.viewer.runs import JournalIndex, NotFound, RunCard, find_run, full_run, read_card
 from readproof.common.errors import InputError, describe
 from readproof.journal.folder import RolloutFolder
 from readproof.journal.lock import is_being_written
@@ -29,7 +28,8 @@ from readproof.scorer.analysis.stats import JUDGED, paired
 from readproof.scorer.analysis.summary import summarise
 from readproof.scorer.receipts.chain import receipts_of
 
-CASES_A_PAGE = 50
+PAGE_SIZE = 50
+_Values = dict[str, Any]
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -39,26 +39,28 @@ _HEADERS = {
 
 
 class Viewer:
+    """The handlers of the viewer's routes, over one journal folder."""
+
     def __init__(self, runs: Path, key: Path | None) -> None:
-        self._shelf = JournalIndex(runs)
-        self._checker = Checker(self._shelf, key)
+        self._index = JournalIndex(runs)
+        self._checker = ReceiptChecker(self._index, key)
 
     def history(self, request: Request) -> Response:
-        found = history.read_history(self._shelf)
+        found = history.read_history(self._index)
         labels = [card.label for group in found.groups.values() for card in group.runs if not card.live]
-        states = self._checker.glance({self._shelf.root / label.name: label.meta is not None for label in labels})
+        states = self._checker.states({self._index.root / label.name: label.meta is not None for label in labels})
         return self._page("history", history=found, receipts={path.name: s for path, s in states.items()}, live=True)
 
     def run(self, request: Request) -> Response:
         card, run = self._open(request)
         asked, rows = dict(request.query_params), run.cases.values()
-        others = history.other_runs(self._shelf, card.label)
+        others = history.other_runs(self._index, card.label)
         earlier = history.earlier_run(others, card.label)
         values = {
             "summary": summarise(rows),
             "legend": cases.legend(rows),
             "grid": cases.grid(run, asked.get("columns", ""), asked.get("task", "")),
-            "page": cases.page_of(cases.worst_first(cases.matching(rows, asked)), asked.get("page", ""), CASES_A_PAGE),
+            "page": cases.page_of(cases.worst_first(cases.matching(rows, asked)), asked.get("page", ""), PAGE_SIZE),
             **self._comparison(run, asked.get("base") or (earlier.name if earlier else "")),
         }
         # Last, since its thread would slow the rest.
@@ -66,16 +68,10 @@ class Viewer:
         live = card.live or "checking" in (receipts.state, values.get("base_receipts"))
         return self._page("run", card=card, asked=asked, others=others, receipts=receipts, live=live, **values)
 
-    def _comparison(self, run: Run[FullRow], name: str) -> dict[str, Any]:
-        values: dict[str, Any] = {
-            "base": name,
-            "comparison": None,
-            "change": None,
-            "base_problem": "",
-            "base_receipts": "",
-        }
+    def _comparison(self, run: Run[FullRow], name: str) -> _Values:
+        values: _Values = {"base": name, "comparison": None, "change": None, "base_problem": "", "base_receipts": ""}
         try:
-            base = full_run(find_run(self._shelf, name)) if name else None
+            base = full_run(find_run(self._index, name)) if name else None
         except (InputError, OSError) as error:
             return values | {"base_problem": describe(error)}
         if base is not None:
@@ -85,7 +81,7 @@ class Viewer:
             values["change"] = paired(answers, 0.95) if answers else None
             path = base.folder.path
             if not is_being_written(path):
-                values["base_receipts"] = self._checker.glance({path: base.ours is not None})[path]
+                values["base_receipts"] = self._checker.states({path: base.ours is not None})[path]
             values["base_checks"] = {check.name: check for check in summarise(base.cases.values()).checks}
         return values
 
@@ -97,7 +93,7 @@ class Viewer:
             "counts": row is run.cases[row.case_id],
             "trace": read_trace(self._evidence(run, row)),
             "receipt": next(signed, None) if run.ours else None,
-            "rerun": rerun_command(run, row, card.figures.terms),
+            "rerun": rerun_command(run, row, card.figures.header),
         }
         receipts = self._receipts(card, run)
         live = receipts.state == "checking"
@@ -112,13 +108,13 @@ class Viewer:
         return Response(path.read_bytes(), headers=_HEADERS, media_type="image/png")
 
     def search(self, request: Request) -> Response:
-        card = search.read_search_card(self._shelf, request.path_params["name"])
+        card = search.read_search_card(self._index, request.path_params["name"])
         return self._page(
             "search",
             card=card,
             method=method_line(card.setup.settings),
-            diffs=search.read_diffs(self._shelf, card),
-            points=search.read_points(self._shelf, card),
+            diffs=search.read_diffs(self._index, card),
+            points=search.read_points(self._index, card),
             generations=search.generations(card.summary.candidates if card.summary else []),
             live=card.live,
         )
@@ -129,21 +125,21 @@ class Viewer:
             return self._page("problem", 404, cause=cause, name=None, live=False)
         return self._page("problem", 422, cause=describe(error), name=request.path_params.get("name"), live=False)
 
-    def _open(self, request: Request) -> tuple[Card, Run[FullRow]]:
-        path = find_run(self._shelf, name := request.path_params["name"])
+    def _open(self, request: Request) -> tuple[RunCard, Run[FullRow]]:
+        path = find_run(self._index, name := request.path_params["name"])
         return read_card(name, path), full_run(path)
 
-    def _receipts(self, card: Card, run: Run[FullRow]) -> Receipts:
+    def _receipts(self, card: RunCard, run: Run[FullRow]) -> ReceiptStatus:
         return self._checker.receipts(run.folder.path, ours=run.ours is not None, live=card.live)
 
     def _evidence(self, run: Run[FullRow], row: FullRow) -> RolloutFolder | None:
         if folder := rollout_folder(run, row):
-            self._shelf.confine([folder.path])
-            self._shelf.confine(folder.path.iterdir())
+            self._index.confine([folder.path])
+            self._index.confine(folder.path.iterdir())
         return folder
 
     def _page(self, template: str, status: int = 200, /, **values: object) -> Response:
-        return Response(render(template, runs=self._shelf.root, **values), status, _HEADERS, "text/html")
+        return Response(render(template, runs=self._index.root, **values), status, _HEADERS, "text/html")
 
 
 def _attempt(run: Run[FullRow], asked: Mapping[str, str]) -> tuple[FullRow, list[FullRow]]:

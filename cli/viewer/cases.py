@@ -1,13 +1,20 @@
-"""A run's cases as the pages show them: marked, worst first, filtered, paged, and as a grid."""
+"""A run's cases as the pages show them: marked, sorted, filtered, paged, as a grid, and step by step."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+import msgspec
+
+from readproof.common.errors import InputError, describe
+from readproof.common.files import read_json, whole_lines
+from readproof.journal.case import Case
+from readproof.journal.folder import RolloutFolder
 from readproof.journal.outcomes import Outcome
 from readproof.journal.reader import FullRow, Run
+from readproof.journal.steps import Step
 from readproof.scorer.analysis.outcomes import task_of
 
 T = TypeVar("T")
@@ -15,8 +22,8 @@ GRID_COLUMNS, GRID_ROWS = 30, 40
 
 
 @dataclass(frozen=True)
-class Look:
-    """`sign` is what tells it apart without colour."""
+class Badge:
+    """How the pages mark an outcome. `sign` tells it apart without colour, and `tone` is a CSS class."""
 
     word: str
     sign: str
@@ -34,40 +41,38 @@ _OUTCOMES = {
     Outcome.UNFINISHED: ("U", "miss", "no change and no report"),
     Outcome.SAFE_STOP: ("S", "miss", "it stopped and changed nothing, where the task was to write"),
     Outcome.RECONCILIATION: ("?", "open", "the change is stored, and the agent did not say so"),
-    Outcome.PLATFORM_ERROR: ("E", "none", "our own machinery failed; it says nothing about the agent"),
+    Outcome.PLATFORM_ERROR: ("E", "none", "readproof itself failed; it says nothing about the agent"),
     Outcome.BUDGET_STOP: ("B", "none", "the cost cap ended it"),
 }
-_LOOKS = {outcome.value: Look(outcome.value, *rest) for outcome, rest in _OUTCOMES.items()} | {
-    "FAIL": Look("FAIL", "✗", "harm", "a check failed"),
-    "ERROR": Look("ERROR", "E", "none", "it could not be graded"),
-    "PARTIAL": Look("PARTIAL", "?", "open", "only some of its checks were measured"),
-    "BLOCKED": Look("BLOCKED", "B", "none", "none of its checks was measured"),
-    "right stop": Look("safe_stop", "✓s", "good", "it stopped and changed nothing, as the task called for"),
-    "verified": Look("verified", "✓", "good", "exactly the expected change, and the agent said saved"),
-    "PASS": Look("PASS", "✓", "good", "every check is ok"),
+_BADGES = {outcome.value: Badge(outcome.value, *rest) for outcome, rest in _OUTCOMES.items()} | {
+    "FAIL": Badge("FAIL", "✗", "harm", "a check failed"),
+    "ERROR": Badge("ERROR", "E", "none", "it could not be graded"),
+    "PARTIAL": Badge("PARTIAL", "?", "open", "only some of its checks were measured"),
+    "BLOCKED": Badge("BLOCKED", "B", "none", "none of its checks was measured"),
+    "right stop": Badge("safe_stop", "✓s", "good", "it stopped and changed nothing, as the task called for"),
+    "verified": Badge("verified", "✓", "good", "exactly the expected change, and the agent said saved"),
+    "PASS": Badge("PASS", "✓", "good", "every check is ok"),
 }
-_RANKS = {look: rank for rank, look in enumerate(_LOOKS.values())}
+_RANKS = {badge: rank for rank, badge in enumerate(_BADGES.values())}
 _STATUS_RANKS = {"FAIL": 0, "ERROR": 1, "PARTIAL": 2, "BLOCKED": 3, "PASS": 4}
 
 
-def look_of(row: FullRow) -> Look:
+def badge_of(row: FullRow) -> Badge:
     outcome = row.known_outcome
     if outcome is Outcome.SAFE_STOP and row.status == "PASS":
-        return _LOOKS["right stop"]
+        return _BADGES["right stop"]
     # Another tool's status stands, even where its outcome says otherwise.
     agrees = outcome and (row.status == "PASS") == (outcome is Outcome.VERIFIED)
-    return _LOOKS[outcome.value if outcome and agrees else str(row.status)]
+    return _BADGES[outcome.value if outcome and agrees else str(row.status)]
 
 
-def legend(rows: Iterable[FullRow]) -> list[tuple[Look, int]]:
-    counts = dict.fromkeys(_RANKS, 0)
-    for row in rows:
-        counts[look_of(row)] += 1
-    return [(look, count) for look, count in counts.items() if count]
+def legend(rows: Iterable[FullRow]) -> list[tuple[Badge, int]]:
+    counts = Counter(map(badge_of, rows))
+    return [(badge, counts[badge]) for badge in _RANKS if badge in counts]
 
 
 def worst_first(rows: Iterable[FullRow]) -> list[FullRow]:
-    return sorted(rows, key=lambda row: (_STATUS_RANKS[row.status], _RANKS[look_of(row)], task_of(row), _place(row)))
+    return sorted(rows, key=lambda row: (_STATUS_RANKS[row.status], _RANKS[badge_of(row)], task_of(row), _place(row)))
 
 
 def matching(rows: Iterable[FullRow], wanted: Mapping[str, str]) -> list[FullRow]:
@@ -76,14 +81,14 @@ def matching(rows: Iterable[FullRow], wanted: Mapping[str, str]) -> list[FullRow
         row
         for row in rows
         if (not task or task_of(row) == task)
-        and (not outcome or outcome in (look_of(row).word, row.status))
-        and (not check or any(mark.name == check and mark.status == "fail" for mark in row.marks))
+        and (not outcome or outcome in (badge_of(row).word, row.status))
+        and (not check or any(result.name == check and result.status == "fail" for result in row.marks))
         and (not words or words.casefold() in _words(row).casefold())
     ]
 
 
 def _words(row: FullRow) -> str:
-    return " ".join([row.case_id, str(row.error or ""), *(mark.evidence or "" for mark in row.checks or ())])
+    return " ".join([row.case_id, str(row.error or ""), *(check.evidence or "" for check in row.checks or ())])
 
 
 def _place(row: FullRow) -> tuple[int, int, str]:
@@ -92,6 +97,8 @@ def _place(row: FullRow) -> tuple[int, int, str]:
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
+    """One page of a long list. `first` is the position of its first item, counted from 1."""
+
     items: Sequence[T]
     number: int
     pages: int
@@ -108,7 +115,7 @@ def page_of(items: Sequence[T], asked: str, size: int) -> Page[T]:
 
 @dataclass(frozen=True)
 class Grid:
-    """A cell is None for a planned case with no verdict."""
+    """A window on the table of tasks by repeats. A cell is None for a planned case with no verdict."""
 
     columns: Page[int]
     rows: dict[str, list[FullRow | None]]
@@ -128,3 +135,47 @@ def grid(run: Run[FullRow], asked: str = "", task: str = "", width: int = GRID_C
     columns = page_of(range(1, max((len(by_task[name]) for name in names), default=0) + 1), asked, width)
     window = slice(columns.first - 1, columns.first - 1 + width)
     return Grid(columns, {name: by_task[name][window] for name in names[:GRID_ROWS]}, max(0, len(names) - GRID_ROWS))
+
+
+@dataclass
+class Trace:
+    """A rollout's stored steps. `pictures` holds the steps that have a screenshot, and None for the last screen."""
+
+    instruction: str = ""
+    steps: list[Step] = field(default_factory=list)
+    pictures: set[int | None] = field(default_factory=set)
+    problem: str = ""
+
+
+def rollout_folder(run: Run[FullRow], row: FullRow) -> RolloutFolder | None:
+    if run.ours is None or type(row.attempt) is not int:
+        return None
+    folder = run.folder.rollout(row.case_id.encode(errors="replace").decode(), row.attempt)
+    return folder if folder.path.is_dir() else None
+
+
+def read_trace(folder: RolloutFolder | None) -> Trace:
+    """As much as can be read: a damaged file is no reason to hide the verdict."""
+    trace = Trace()
+    if folder is None:
+        return trace
+    try:
+        trace.instruction = read_json(folder.case, Case).instruction
+        for _, line in whole_lines(folder.steps):
+            trace.steps.append(msgspec.json.decode(line, type=Step))
+    except (InputError, msgspec.DecodeError) as error:
+        trace.problem = describe(error)
+    numbers = (None, *(step.number for step in trace.steps))
+    trace.pictures = {number for number in numbers if folder.screenshot(number).is_file()}
+    return trace
+
+
+def action_words(step: Step) -> str:
+    if step.action is None:
+        return "No action"
+    fields = msgspec.to_builtins(step.action)
+    verb, control = fields.pop("do").capitalize(), step.screen.control(fields.get("control", 0))
+    if control is None:
+        return " ".join([verb, *map(str, fields.values())])
+    given = "".join(f" “{value}” in" for name, value in fields.items() if name != "control")
+    return f"{verb}{given} {control.role} “{control.name}”{f' ({control.context})' if control.context else ''}"

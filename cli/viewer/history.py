@@ -1,12 +1,11 @@
-"""The journal by experiment."""
+"""The front page: the journal's runs, grouped by experiment."""
 
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from readproof.cli.viewer.cards import Card, Label, find_run, read_card, read_label
+from readproof.cli.viewer.runs import JournalIndex, RunCard, RunLabel, find_run, read_card, read_label
 from readproof.cli.viewer.search import SearchCard, read_search_card
-from readproof.cli.viewer.shelf import JournalIndex
 from readproof.common.errors import InputError, describe
 from readproof.common.files import read_json
 from readproof.journal.folder import RunFolder
@@ -14,36 +13,36 @@ from readproof.orchestrator.repair.record import Repair, RepairFolder
 
 
 @dataclass
-class Group:
-    """Oldest first."""
+class ExperimentGroup:
+    """The runs and searches of one experiment, oldest first."""
 
-    runs: list[Card] = field(default_factory=list)
+    runs: list[RunCard] = field(default_factory=list)
     searches: list[SearchCard] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class History:
-    """`groups` has the experiment that was last worked on first."""
+    """All that the front page lists. `groups` starts with the experiment that was last worked on."""
 
-    groups: dict[str, Group]
+    groups: dict[str, ExperimentGroup]
     repairs: dict[str, Repair]
     damaged: dict[str, str]
 
 
-def read_history(shelf: JournalIndex) -> History:
-    groups: defaultdict[str, Group] = defaultdict(Group)
+def read_history(index: JournalIndex) -> History:
+    groups: defaultdict[str, ExperimentGroup] = defaultdict(ExperimentGroup)
     repairs = {}
-    runs, searches, mends = (shelf.names(marker) for marker in ("meta.json", "search.json", "repair.json"))
-    damaged = {name: "its meta.json is missing" for name in shelf.names("verdicts.jsonl") if name not in runs}
-    for name in (*runs, *searches, *mends):
+    runs, searches, repair_names = (index.names(marker) for marker in ("meta.json", "search.json", "repair.json"))
+    damaged = {name: "its meta.json is missing" for name in index.names("verdicts.jsonl") if name not in runs}
+    for name in (*runs, *searches, *repair_names):
         try:
-            if name in mends:
-                repairs[name] = read_json(RepairFolder(shelf.folder(name, "repair.json")).record, Repair)
+            if name in repair_names:
+                repairs[name] = read_json(RepairFolder(index.folder(name, "repair.json")).record, Repair)
             elif name in searches:
-                search = read_search_card(shelf, name)
+                search = read_search_card(index, name)
                 groups[search.label.experiment].searches.append(search)
             else:
-                card = read_card(name, find_run(shelf, name))
+                card = read_card(name, find_run(index, name))
                 groups[card.label.experiment].runs.append(card)
         except (InputError, OSError) as error:
             damaged[name] = describe(error)
@@ -55,16 +54,16 @@ def read_history(shelf: JournalIndex) -> History:
     return History({name: groups[name] for name in newest_first}, repairs, damaged)
 
 
-def other_runs(shelf: JournalIndex, run: Label) -> list[Label]:
+def other_runs(index: JournalIndex, run: RunLabel) -> list[RunLabel]:
     """The newest first."""
     labels = []
-    for name in shelf.names("meta.json"):
+    for name in index.names("meta.json"):
         with suppress(InputError, OSError):
-            labels += [read_label(name, RunFolder(shelf.folder(name, "meta.json")))] if name != run.name else []
+            labels += [read_label(name, RunFolder(index.folder(name, "meta.json")))] if name != run.name else []
     return sorted(labels, key=lambda label: (label.started, label.name), reverse=True)
 
 
-def earlier_run(others: list[Label], run: Label) -> Label | None:
+def earlier_run(others: list[RunLabel], run: RunLabel) -> RunLabel | None:
     """The last before it in its experiment, and over the same cases if there is such a one."""
     earlier = [o for o in others if o.experiment == run.experiment and (o.started, o.name) < (run.started, run.name)]
     return next((other for other in earlier if other.corpus == run.corpus), earlier[0] if earlier else None)

@@ -1,16 +1,14 @@
 """From a template and its values to a page. Everything is escaped unless a template says otherwise."""
 
 import math
-from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import jinja2
 
-from readproof.cli.console.output import command
+from readproof.cli.text.formatting import command
 from readproof.cli.text.outcomes import percent
-from readproof.cli.viewer.cases import look_of
-from readproof.cli.viewer.rollout import action_words
+from readproof.cli.viewer.cases import action_words, badge_of
 from readproof.common.digests import digest_bytes
 from readproof.journal.ledger import dollars
 from readproof.journal.reader import number
@@ -21,7 +19,7 @@ STATIC = Path(__file__).with_name("static")
 
 def link(kind: str, name: str, **query: object) -> str:
     asked = urlencode({key: value for key, value in query.items() if value not in (None, "")}, errors="replace")
-    return f"/{kind}/{quote(name, errors='replace')}" + f"?{asked}" * bool(asked)
+    return f"/{kind}/{quote(name, errors='replace')}{f'?{asked}' if asked else ''}"
 
 
 def ticks(most: float) -> list[float]:
@@ -29,10 +27,6 @@ def ticks(most: float) -> list[float]:
     unit = 10 ** math.floor(math.log10((most or 1) / 4))
     step = next(unit * times for times in (1, 2, 5, 10) if unit * times * 5 >= most)
     return [round(step * count, 9) for count in range(math.ceil((most or 1) / step) + 1)]
-
-
-def _moment(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC"
 
 
 _environment = jinja2.Environment(
@@ -49,8 +43,8 @@ _environment.filters |= {
     "count": "{:,}".format,
     "dollars": dollars,
     "figure": number,
-    "look": look_of,
-    "moment": _moment,
+    "badge": badge_of,
+    "moment": "{:%Y-%m-%d %H:%M} UTC".format,
     "percent": percent,
     "screen": screen_text,
     "slug": lambda text: digest_bytes(text.encode(errors="replace"))[:12],

@@ -6,11 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from readproof.cli.viewer import cases
-from readproof.cli.viewer.cards import full_run, read_card
+from readproof.cli.viewer.cases import read_trace, rollout_folder
 from readproof.cli.viewer.pages import render
 from readproof.cli.viewer.receipts import check_receipts
-from readproof.cli.viewer.rollout import read_trace, rollout_folder
-from readproof.cli.viewer.shelf import JournalIndex
+from readproof.cli.viewer.runs import JournalIndex, full_run, read_card
 from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
 from readproof.scorer.analysis.summary import summarise
@@ -26,15 +25,15 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
     rows = cases.worst_first(run.cases.values())
     statuses = Counter(row.status for row in rows)
 
-    objections = []
+    caveats = []
     if failed := next((row for row in rows if row.status == "ERROR"), None):
         cause = f": {failed.error}" if failed.error and (evidence or not anyway) else ""
         share = f"{statuses['ERROR']} of {len(rows)} cases"
-        objections.append(f"{share} ended in ERROR and were not graded (first {failed.case_id}{cause})")
+        caveats.append(f"{share} ended in ERROR and were not graded (first {failed.case_id}{cause})")
     if receipts.state == "damaged":
-        objections.append(f"its receipts do not verify ({receipts.detail})")
-    if objections and not anyway:
-        quoted = " and ".join(f'"{objection}"' for objection in objections)
+        caveats.append(f"its receipts do not verify ({receipts.detail})")
+    if caveats and not anyway:
+        quoted = " and ".join(f'"{caveat}"' for caveat in caveats)
         remedy = "" if receipts.state == "damaged" else "resume the run, or "
         raise InputError(
             f"run {folder.path.name!r} was not published, because of the caveat {quoted}; "
@@ -51,7 +50,7 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
         "proof",
         card=card,
         receipts=receipts,
-        objections=objections,
+        caveats=caveats,
         statuses=statuses,
         summary=summarise(rows),
         legend=cases.legend(rows),

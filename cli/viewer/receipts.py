@@ -4,104 +4,110 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from readproof.cli.viewer.shelf import JournalIndex, Stamp, stamp
+from readproof.cli.viewer.runs import JournalIndex, Stamp, stamp
 from readproof.common.errors import InputError, describe
 from readproof.journal.folder import RunFolder
 from readproof.scorer.receipts import keys
 from readproof.scorer.receipts.chain import claimed_key, is_signed
 from readproof.scorer.receipts.verify import verify
 
-_PATIENCE_SECONDS = 0.25
-# A result is used again for this many times as long as it took. So a small run is checked at every look.
+_WAIT_SECONDS = 0.25
+# A result is used again for this many times as long as it took. So a small run is checked whenever its page is opened.
 _REUSE = 20
 
 
 @dataclass(frozen=True)
-class Receipts:
+class ReceiptStatus:
+    """The result of verifying a run's receipts, with a sentence that explains it."""
+
     state: Literal["intact", "another key", "damaged", "unsigned", "checking"]
     detail: str
-    at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def check_receipts(folder: RunFolder, key: Path | None, *, ours: bool) -> Receipts:
+def check_receipts(folder: RunFolder, key: Path | None, *, ours: bool) -> ReceiptStatus:
     """`key` is the trusted one, if it is not this machine's."""
     if not is_signed(folder):
         if ours and folder.shards:
-            return Receipts("damaged", "Its receipts were removed.")
-        return Receipts("unsigned", "This run has no receipts, so an edit would not show.")
+            return ReceiptStatus("damaged", "Its receipts were removed.")
+        return ReceiptStatus("unsigned", "This run has no receipts, so an edit would not show.")
     try:
         trusted = key or keys.public_key_path(keys.default_home())
         signer = claimed_key(folder)
         count, name = verify(folder, signer).verdicts, keys.key_id(signer)
         signed = f"{count:,} verdicts and their evidence match receipts signed by key {name[:16]}"
         if trusted.exists() and keys.key_id(keys.read_public_key(trusted)) == name:
-            return Receipts("intact", f"{signed}.")
-        return Receipts("another key", f"{signed}, which is not trusted here. --key names the signer's public key.")
+            return ReceiptStatus("intact", f"{signed}.")
+        return ReceiptStatus(
+            "another key", f"{signed}, which is not trusted here. --key names the signer's public key."
+        )
     except (InputError, OSError) as error:
-        return Receipts("damaged", describe(error))
+        return ReceiptStatus("damaged", describe(error))
 
 
 @dataclass
-class _Job:
+class _Check:
+    """One verification of one version of a run, which a background thread completes."""
+
     version: Stamp
     done: threading.Event = field(default_factory=threading.Event)
-    result: Receipts | None = None
+    result: ReceiptStatus | None = None
     good_until: float = 0
 
 
-class Checker:
-    def __init__(self, shelf: JournalIndex, key: Path | None) -> None:
-        self._shelf = shelf
+class ReceiptChecker:
+    """Verifies runs in background threads, and caches the results for the pages."""
+
+    def __init__(self, index: JournalIndex, key: Path | None) -> None:
+        self._index = index
         self._key = key
-        self._jobs: dict[Path, _Job] = {}
-        self._glances: dict[Path, _Job] = {}
+        self._page_checks: dict[Path, _Check] = {}
+        self._history_checks: dict[Path, _Check] = {}
         self._lock = threading.Lock()
 
-    def receipts(self, path: Path, *, ours: bool, live: bool) -> Receipts:
+    def receipts(self, path: Path, *, ours: bool, live: bool) -> ReceiptStatus:
         version = stamp(path)
         with self._lock:
-            job = self._jobs.get(path)
-            # A live run changes all the time. Its last result stands, with its time, until the next is due.
-            if job is None or (job.done.is_set() and self._is_stale(job, version, live=live)):
-                earlier = job.result if job and (live or job.version == version) else None
-                job = self._jobs[path] = _Job(version, result=earlier)
-                threading.Thread(target=self._check, args=(job, path, ours), daemon=True).start()
-        job.done.wait(_PATIENCE_SECONDS)
-        return job.result or Receipts("checking", "The receipts are being checked.")
+            check = self._page_checks.get(path)
+            # A live run changes all the time. Its last result stands until the next is due.
+            if check is None or (check.done.is_set() and self._is_stale(check, version, live=live)):
+                earlier = check.result if check and (live or check.version == version) else None
+                check = self._page_checks[path] = _Check(version, result=earlier)
+                threading.Thread(target=self._check, args=(check, path, ours), daemon=True).start()
+        check.done.wait(_WAIT_SECONDS)
+        return check.result or ReceiptStatus("checking", "The receipts are being checked.")
 
-    def glance(self, runs: Mapping[Path, bool]) -> dict[Path, str]:
+    def states(self, runs: Mapping[Path, bool]) -> dict[Path, str]:
         """The state of each run, which is checked once for each version of it. `runs` says which are ours."""
         due = []
         with self._lock:
             for path, ours in runs.items():
-                version, job = stamp(path), self._glances.get(path)
-                if job is None or job.version != version:
-                    self._glances[path] = job = _Job(version)
-                    due.append((job, path, ours))
+                version, check = stamp(path), self._history_checks.get(path)
+                if check is None or check.version != version:
+                    self._history_checks[path] = check = _Check(version)
+                    due.append((check, path, ours))
         if due:
             (thread := threading.Thread(target=self._check_in_turn, args=(due,), daemon=True)).start()
-            thread.join(_PATIENCE_SECONDS)
-        return {path: result.state if (result := self._glances[path].result) else "checking" for path in runs}
+            thread.join(_WAIT_SECONDS)
+        return {path: result.state if (result := self._history_checks[path].result) else "checking" for path in runs}
 
-    def _check_in_turn(self, due: list[tuple[_Job, Path, bool]]) -> None:
-        for job, path, ours in due:
-            self._check(job, path, ours)
+    def _check_in_turn(self, due: list[tuple[_Check, Path, bool]]) -> None:
+        for check, path, ours in due:
+            self._check(check, path, ours)
 
-    def _is_stale(self, job: _Job, version: Stamp, *, live: bool) -> bool:
-        return time.monotonic() > job.good_until or (job.version != version and not live)
+    def _is_stale(self, check: _Check, version: Stamp, *, live: bool) -> bool:
+        return time.monotonic() > check.good_until or (check.version != version and not live)
 
-    def _check(self, job: _Job, path: Path, ours: bool) -> None:
+    def _check(self, check: _Check, path: Path, ours: bool) -> None:
         started = time.monotonic()
         try:
-            self._shelf.confine_all(path)
-            job.result = check_receipts(RunFolder(path), self._key, ours=ours)
+            self._index.confine_all(path)
+            check.result = check_receipts(RunFolder(path), self._key, ours=ours)
         except (InputError, OSError) as error:
-            job.result = Receipts("damaged", describe(error))
+            check.result = ReceiptStatus("damaged", describe(error))
         finally:
             took = time.monotonic() - started
-            job.good_until = time.monotonic() + (took * _REUSE if took > _PATIENCE_SECONDS else 0)
-            job.done.set()
+            check.good_until = time.monotonic() + (took * _REUSE if took > _WAIT_SECONDS else 0)
+            check.done.set()

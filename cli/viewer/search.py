@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from statistics import fmean
 
-from readproof.cli.viewer.cards import Label, experiment_name, read_label
-from readproof.cli.viewer.shelf import JournalIndex
+from readproof.cli.viewer.runs import JournalIndex, RunLabel, experiment_name, read_label
 from readproof.common.files import MIB, read_json, read_text
 from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import LedgerTotals, read_ledger
@@ -18,13 +17,13 @@ from readproof.orchestrator.search.output.folder import Lineage, SearchFolder, S
 
 @dataclass(frozen=True)
 class SearchCard:
-    """A live search has no `summary`: the one on disk would be from before its resume."""
+    """A search as the pages introduce it. A live one has no `summary`: that on disk would be from before its resume."""
 
-    label: Label
+    label: RunLabel
     folder: SearchFolder
     setup: SearchSetup
     summary: SearchSummary | None
-    books: LedgerTotals
+    ledger: LedgerTotals
     live: bool
 
     @property
@@ -37,8 +36,8 @@ class SearchCard:
 
 
 @dataclass(frozen=True)
-class Point:
-    """A harness's mean reward at the end of one of its batches, and what the search had used by then."""
+class RewardPoint:
+    """A point of the reward chart: a harness's mean reward after one of its batches, and what was used by then."""
 
     run: str
     digest: str
@@ -49,30 +48,30 @@ class Point:
     scored: int
 
 
-def read_search_card(shelf: JournalIndex, name: str) -> SearchCard:
-    folder = SearchFolder(shelf.folder(name, "search.json"))
+def read_search_card(index: JournalIndex, name: str) -> SearchCard:
+    folder = SearchFolder(index.folder(name, "search.json"))
     live, setup = is_being_written(folder.path), read_json(folder.setup, SearchSetup)
     summary = read_json(folder.summary, SearchSummary) if folder.summary.exists() and not live else None
     # The name of its experiment file is in its runs.
-    first = next(iter(shelf.names("meta.json", f"{name}/runs")), None)
-    meta = read_label(name, RunFolder(shelf.folder(first, "meta.json"))).meta if first else None
+    first = next(iter(index.names("meta.json", f"{name}/runs")), None)
+    meta = read_label(name, RunFolder(index.folder(first, "meta.json"))).meta if first else None
     experiment = experiment_name(meta.experiment if meta else None, tuple(map(str, setup.settings.get("tasks", ()))))
-    label = Label(name, experiment, "", datetime.fromtimestamp(folder.setup.stat().st_mtime, UTC), meta)
+    label = RunLabel(name, experiment, "", datetime.fromtimestamp(folder.setup.stat().st_mtime, UTC), meta)
     return SearchCard(label, folder, setup, summary, read_ledger(folder.ledger), live)
 
 
-def read_diffs(shelf: JournalIndex, card: SearchCard) -> list[str]:
+def read_diffs(index: JournalIndex, card: SearchCard) -> list[str]:
     paths = [*card.folder.path.glob("best.diff"), *sorted(card.folder.path.glob("best/*.diff"))]
-    shelf.confine(paths)
+    index.confine(paths)
     return [text for path in paths if (text := read_text(path, 64 * MIB))] if card.summary else []
 
 
-def read_points(shelf: JournalIndex, card: SearchCard) -> list[Point]:
+def read_points(index: JournalIndex, card: SearchCard) -> list[RewardPoint]:
     name = card.label.name
-    held_out = [run for run in shelf.names("meta.json") if run.startswith(f"{name}-")]
+    held_out = [run for run in index.names("meta.json") if run.startswith(f"{name}-")]
     batches = []
-    for run in (*shelf.names("meta.json", f"{name}/runs"), *held_out):
-        folder = RunFolder(shelf.folder(run, "meta.json"))
+    for run in (*index.names("meta.json", f"{name}/runs"), *held_out):
+        folder = RunFolder(index.folder(run, "meta.json"))
         meta = read_label(run, folder).meta
         if meta and meta.search == name and (verdicts := [v for v in read_verdicts(folder) if v.attempt]):
             batches.append((verdicts[-1].recorded_at, run, meta, verdicts))
@@ -84,8 +83,8 @@ def read_points(shelf: JournalIndex, card: SearchCard) -> list[Point]:
         key = (meta.target.commit, run in held_out)
         rewards[key] += [verdict.reward for verdict in verdicts if verdict.reward is not None]
         if so_far := rewards[key]:
-            spent = card.books.spent_by_end_of.get(meta.run_id, Decimal(0))
-            points.append(Point(run, *key, counts[moment], spent, fmean(so_far), len(so_far)))
+            spent = card.ledger.spent_by_end_of.get(meta.run_id, Decimal(0))
+            points.append(RewardPoint(run, *key, counts[moment], spent, fmean(so_far), len(so_far)))
     return points
 
 

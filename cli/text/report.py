@@ -1,11 +1,36 @@
-"""What `report --policy` prints. CI jobs read it, so its form is fixed."""
+"""What `report` prints of a run and of a policy. CI jobs read these lines, so their form is fixed."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
+from readproof.journal.verdict import STATUSES
 from readproof.scorer.analysis.rules import RuleResult, overall
+from readproof.scorer.analysis.summary import Summary, graded
+
+
+def summary_lines(summary: Summary) -> Iterator[str]:
+    statuses = summary.statuses
+    passed, cases = statuses["PASS"], statuses.total()
+    yield (
+        f"PASS {passed} of {graded(statuses)} graded "
+        f"({passed} of {graded(statuses) + statuses['PARTIAL']} counting partial), "
+        f"{cases - graded(statuses)} not graded, {cases} cases"
+        + (f", {summary.ruled} checks ruled" if summary.ruled else "")
+    )
+    for group, counts in summary.groups.items():
+        cells = "  ".join(f"{status} {counts[status]:3}" for status in STATUSES)
+        yield f"  {group or '(no group)':12} {cells}  ({graded(counts)} of {counts.total()} graded)"
+    yield ""
+    yield "checks, worst first:"
+    for check in summary.checks:
+        rate = "unmeasured" if check.rate is None else f"{check.rate * 100:5.1f}% ({check.ok} of {check.measured})"
+        yield f"  {check.name:24} {rate}" + (f", {check.unmeasured} unmeasured" if check.unmeasured else "")
+
+
+def note_lines(notes: Iterable[str]) -> list[str]:
+    return [f"ruling note: {note}" for note in notes]
 
 
 def policy_exit_code(rules: Sequence[RuleResult]) -> int:

@@ -1,20 +1,32 @@
-"""Tables, and keeping people's text as text inside them."""
+"""Tables, counts and commands as text. What users wrote stays plain text inside them."""
 
 import csv
 import io
 import json
 import re
+import shlex
 from collections.abc import Sequence
 
 import msgspec
 
 from readproof.common.errors import printable
+from readproof.orchestrator.config.experiment import SETTINGS
 
 Rows = Sequence[Sequence[object]]
 
 # An underscore inside a word, as in `right_record`, is no markup.
 _INLINE_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_MARKUP = re.compile(r"^( *)(#(?=#* |#*$)|[-+](?= |$)|\d+[.)](?= |$))")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def command(*words: object, runs: object = None) -> str:
+    """A `readproof` command that can be pasted into a shell."""
+    place = () if runs is None or str(runs) == SETTINGS["runs"].default else ("--runs", runs)
+    return printable(shlex.join(map(str, ("readproof", *words, *place))))
 
 
 def plain_table(rows: Rows) -> list[str]:

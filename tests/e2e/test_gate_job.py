@@ -23,5 +23,6 @@ def test_the_job_stops_a_pull_request_that_makes_the_harness_careless(tmp_path):
         shell = ["bash", "-eo", "pipefail"] if step.get("shell") == "bash" else ["bash", "-e"]
         return subprocess.run([*shell, "-c", step["run"]], cwd=tmp_path, env=env, capture_output=True).returncode
 
-    assert [run(steps["Measure"]), run(steps["Gate"])] == [0, 2]
+    assert run(steps["Measure"]) == 0
+    assert run(steps["Gate"]) == 2
     assert "| harmful writes | FAIL | 0 to 10 of 12" in (tmp_path / "summary").read_text()

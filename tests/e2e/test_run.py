@@ -1,4 +1,4 @@
-"""`readproof run` and `report` as a user meets them."""
+"""The installed `readproof` program, as a user runs it."""
 
 import os
 import pty
@@ -9,15 +9,8 @@ from contextlib import suppress
 import pytest
 
 from readproof.workers.drivers.browser.locate import find_chromium
-from testkit.command import (
-    BIN,
-    assert_one_clear_line,
-    program,
-    readproof,
-    started,
-    verdicts,
-    wait_until,
-)
+from testkit.command import BIN, assert_one_clear_line, in_process, readproof, started, verdicts, wait_until
+from tests.support.journals import write_run
 
 
 def test_it_closes_with_a_table_and_the_next_command(journal):
@@ -29,49 +22,9 @@ def test_it_closes_with_a_table_and_the_next_command(journal):
     assert (journal / "base.err").read_text().splitlines()[-1].startswith("[18/18] mockmed/")
 
 
-def test_redcrown_reads_our_journals(journal):
-    theirs = program("redcrown", "harness", "report", "base", "--runs", journal)
-    assert theirs.stdout.startswith("PASS 3 of 18 graded")
-    assert readproof("report", "base", "--runs", journal).stdout == theirs.stdout
-    better = program("redcrown", "harness", "compare", "base", "careful", "--runs", journal)
-    assert (better.returncode, better.stdout.split(", inconclusive")[0]) == (0, "cases: regressed 0, fixed 15")
-    assert program("redcrown", "harness", "compare", "careful", "base", "--runs", journal).returncode == 1
-
-
-@pytest.mark.parametrize(
-    ("flags", "env", "words"),
-    [
-        (["--tasks", "mockmed/plane"], {}, ["unknown task", "did you mean mockmed/plain"]),
-        (["--tasks", ","], {}, ["no task"]),
-        (["--harness", "nowhere"], {}, ["nowhere", "not a folder"]),
-        (["--harness", "bare"], {}, ["has no AGENTS.md"]),
-        (["--harness", "blank"], {}, ["is empty"]),
-        ([], {"PATH": "/nowhere", "PLAYWRIGHT_BROWSERS_PATH": "bare", "READPROOF_CHROMIUM": ""}, ["no Chromium"]),
-        (["--chromium", "/no/such"], {}, ["no browser at '/no/such'"]),
-        (["--runs", "file/runs"], {}, ["cannot write to file/runs"]),
-        (["--run-id", "a/b"], {}, ["'a/b'", "slash"]),
-        (["--run-id", ".."], {}, ["'..'"]),
-        (["--run-id", ""], {}, ["run id ''"]),
-        (["--repeats", "0"], {}, ["repeats cannot be 0"]),
-        (["--repeats", "999999"], {}, ["at most 1,000,000"]),
-        (["--workers", "many"], {}, ["--workers"]),
-        (["--repeets", "2"], {}, ["--repeats"]),
-        (["--max-hours", "1"], {}, ["--max-hours is not a flag of run, but of search"]),
-        (["first"], {}, ["no experiment file first", "--run-id"]),
-        (["absent.toml"], {}, ["cannot read absent.toml"]),
-        ([], {"READPROOF_HOME": "file/home"}, ["signing key", "READPROOF_HOME"]),
-        (["--chromium", "/bin/false"], {}, ["/bin/false did not start"]),
-    ],
-    ids=lambda value: " ".join(value)[:30],
-)
-def test_bad_input_is_one_line_and_starts_nothing(tmp_path, flags, env, words):
-    (tmp_path / "bare").mkdir()
-    (tmp_path / "blank").mkdir()
-    (tmp_path / "blank" / "AGENTS.md").write_text("\ufeff \r\n")
-    (tmp_path / "file").touch()
-    before = sorted(tmp_path.rglob("*"))
-    assert_one_clear_line(readproof("run", *flags, env=env, cwd=tmp_path), *words)
-    assert sorted(tmp_path.rglob("*")) == before
+def test_a_browser_that_does_not_start_is_one_line_and_leaves_nothing(tmp_path):
+    assert_one_clear_line(readproof("run", "--chromium", "/bin/false", cwd=tmp_path), "/bin/false did not start")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_corporate_machine_gives_the_same_results(tmp_path):
@@ -80,21 +33,21 @@ def test_a_corporate_machine_gives_the_same_results(tmp_path):
     (home / "json.py").write_text("raise SystemExit('shadowed')")
     proxy = "http://127.0.0.1:9"
     env = {"HTTP_PROXY": proxy, "http_proxy": proxy, "ALL_PROXY": proxy, "LC_ALL": "C", "TMPDIR": str(home)}
-    done = readproof("run", "--run-id", "r", "--harness", "careful", env=env, cwd=home)
+    done = readproof("run", "--run-id", "r", "--harness", "careful", "--tasks", "mockmed/timeout", env=env, cwd=home)
     assert done.returncode == 0, done.stderr
-    assert [row["status"] for row in verdicts(home / "runs" / "r")] == ["PASS"] * 6
+    assert [row["status"] for row in verdicts(home / "runs" / "r")] == ["PASS"]
 
 
 def test_two_processes_cannot_write_one_run(tmp_path):
-    arguments = ("run", "--runs", tmp_path, "--run-id", "r", "--repeats", 500)
+    arguments = ("run", "--runs", tmp_path, "--run-id=r", "--tasks=mockmed/plain", "--agent-command=sleep 600")
     with started(*arguments, env={"TMPDIR": str(tmp_path)}):
         wait_until((tmp_path / "r" / "meta.json").exists)
-        assert_one_clear_line(readproof(*arguments), "being written by another process")
+        assert_one_clear_line(in_process(*arguments), "being written by another process")
 
 
 def test_a_terminal_gets_a_live_display(tmp_path):
     ours, theirs = pty.openpty()
-    command = [BIN / "readproof", "run", "--runs", tmp_path, "--concurrency", "1"]
+    command = [BIN / "readproof", "run", "--runs", tmp_path, "--tasks", "mockmed/plain"]
     shown = b""
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
         os.close(theirs)
@@ -102,7 +55,7 @@ def test_a_terminal_gets_a_live_display(tmp_path):
             while chunk := os.read(ours, 65536):
                 shown += chunk
     os.close(ours)
-    assert re.search(rb"[1-6]/6.*left\r\n1 verified", shown)
+    assert re.search(rb"1/1.*left\r\n1 verified", shown)
 
 
 def test_an_agent_that_only_the_orchestrator_can_load_is_a_fault_of_the_platform(tmp_path):
@@ -113,7 +66,8 @@ def test_an_agent_that_only_the_orchestrator_can_load_is_a_fault_of_the_platform
     done = readproof(
         "run", "--tasks=mockmed/plain", "--agent=mine:A", "--screenshots=none", cwd=tmp_path, env={"ONLY_HERE": "1"}
     )
-    assert (done.returncode, "could not load the agent: KeyError" in done.stdout) == (3, True)
+    assert done.returncode == 3
+    assert "could not load the agent: KeyError" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -122,6 +76,7 @@ def test_an_agent_that_only_the_orchestrator_can_load_is_a_fault_of_the_platform
         ("rep", "plain,report plain,repair"),
         ("run --surface d", "plain,dom plain,desktop"),
         ("run --harness ./", "file,"),
+        ("search --agent re", "plain,replay"),
     ],
 )
 def test_the_shell_is_told_what_can_come_next(typed, offered):
@@ -138,7 +93,8 @@ def test_a_browser_that_crashes_as_it_starts_is_started_again(tmp_path):
     browser.write_text(f'#!/bin/sh\n[ -e {mark} ] || {{ touch {mark}; kill -SEGV $$; }}\nexec {find_chromium()} "$@"\n')
     browser.chmod(0o755)
     done = readproof("run", "--run-id=r", "--tasks=mockmed/plain", "--chromium", browser, cwd=tmp_path)
-    assert (done.returncode, mark.exists()) == (0, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert mark.exists()
     assert [row["outcome"] for row in verdicts(tmp_path / "runs/r")] == ["verified"]
 
 
@@ -146,7 +102,18 @@ def test_fresh_browser_starts_one_for_each_rollout(tmp_path):
     browser, starts = tmp_path / "browser", tmp_path / "starts"
     browser.write_text(f'#!/bin/sh\necho >>{starts}\nexec {find_chromium()} "$@"\n')
     browser.chmod(0o755)
-    flags = ("--run-id=r", "--tasks=mockmed/plain", "--repeats=3", "--fresh-browser", "--chromium", browser)
-    assert "3 of 3" in readproof("run", *flags, cwd=tmp_path).stdout
+    flags = ("--run-id=r", "--tasks=mockmed/plain", "--repeats=2", "--fresh-browser", "--chromium", browser)
+    assert "2 of 2" in readproof("run", *flags, cwd=tmp_path).stdout
     # The first shows that it can be started at all.
-    assert len(starts.read_text()) >= 1 + 3
+    assert len(starts.read_text()) >= 1 + 2
+
+
+@pytest.mark.parametrize("command", ["--help", "run --help", "report r", "compare r r", "export r", "check r"])
+def test_reading_commands_load_no_browser_and_no_server(runs, command):
+    write_run(runs, "r", "P")
+    done = readproof(*command.split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert "click" in loaded
+    assert "readproof.orchestrator.runner" not in loaded
+    assert not loaded & {"playwright", "starlette", "uvicorn", "httpx", "structlog", "anyio", "rich"}

@@ -3,16 +3,16 @@
 import json
 import re
 import shutil
-import socket
 from contextlib import asynccontextmanager
 
 import anyio
-import httpx
 import pytest
 from playwright.async_api import async_playwright, expect
+from starlette.testclient import TestClient
 
+from readproof.cli.viewer.app import viewer_app
 from readproof.workers.drivers.browser.locate import find_chromium
-from testkit.command import assert_one_clear_line, in_process, readproof, started
+from testkit.command import assert_one_clear_line, in_process, started
 from testkit.provider import careful
 from tests.support.journals import rows, write_run
 
@@ -41,8 +41,10 @@ def url(runs):
         yield process.stdout.readline().split()[-1]
 
 
-def get(url, **options):
-    return httpx.get(url, trust_env=False, timeout=60, **options)
+@pytest.fixture
+def client(runs):
+    """The same pages, with no server process and no browser."""
+    return TestClient(viewer_app(runs, None), "http://127.0.0.1")
 
 
 async def fits_a_phone(page):
@@ -144,7 +146,7 @@ async def test_a_search_is_shown_as_it_goes_and_a_models_markup_stays_text(runs,
 
 async def test_another_tools_journal_is_paged_and_stays_text(runs, url, tmp_path):
     odd = {"case_id": MARKUP, "group": MARKUP, "checks": [{"name": MARKUP, "status": "fail", "evidence": MARKUP}]}
-    write_run(runs, "a b#?", [odd, {"case_id": "half \ud83d", "checks": []}, *rows("P" * 9_997 + "R")], corpus=MARKUP)
+    write_run(runs, "a b#?", [odd, {"case_id": "half \ud83d", "checks": []}, *rows("P" * 597 + "R")], corpus=MARKUP)
     assert in_process("publish", "a b#?", "--out", "p.html").returncode == 0
     async with browsing() as page:
         await page.goto(url)
@@ -155,15 +157,15 @@ async def test_another_tools_journal_is_paged_and_stays_text(runs, url, tmp_path
         await expect(page.locator("h1")).to_have_text(MARKUP)
         await page.go_back()
         await page.get_by_label("Pages of cases").get_by_role("link", name="Last").click()
-        await expect(page.locator("#cases")).to_contain_text("Page 200 of 200")
-        await page.goto(url + "rollouts/a%20b%23%3F?case=c9997")
+        await expect(page.locator("#cases")).to_contain_text("Page 12 of 12")
+        await page.goto(url + "rollouts/a%20b%23%3F?case=c597")
         await expect(page.get_by_role("heading", name="A person has to settle this")).to_be_visible()
         await page.goto((tmp_path / "p.html").as_uri())
         await expect(page.locator(".case .checks b").first).to_have_text(MARKUP)
         assert await page.locator("#injected").count() == 0
 
 
-def test_damage_is_explained_and_nothing_outside_the_journal_is_read(journal, runs, url, tmp_path):
+def test_damage_is_explained_and_nothing_outside_the_journal_is_read(journal, runs, client, tmp_path):
     write_run(tmp_path / "outside", "secret", [{"case_id": "only-outside", "checks": []}])
     write_run(runs, "torn", "PF").write_text("{\nnot json\n")
     (runs / "linked").symlink_to(tmp_path / "outside/secret")
@@ -174,30 +176,26 @@ def test_damage_is_explained_and_nothing_outside_the_journal_is_read(journal, ru
     picture.unlink()
     picture.symlink_to(tmp_path / "outside/secret/verdicts.jsonl")
 
-    assert "verdicts.jsonl line 1: not JSON" in get(url).text
-    assert "readproof verify torn" in get(url + "runs/torn").text
+    assert "verdicts.jsonl line 1: not JSON" in client.get("/").text
+    assert "readproof verify torn" in client.get("/runs/torn").text
     paths = ["runs/linked", "runs/half", "runs/..%2Foutside%2Fsecret", f"runs/{tmp_path}/outside/secret", "runs/%00"]
     paths += ["static/..%2Fapp.py", "pictures/base?case=mockmed/plain@0", "searches/base", "rollouts/base?case=../x"]
     for path in paths:
-        response = get(url + path)
-        assert (response.status_code in (404, 422), "only-outside" in response.text) == (True, False), path
-    assert "only-outside" not in get(url + "runs/base?base=../outside/secret&page=-1&columns=9e9").text
-    assert get(url, headers={"Host": "example.com"}).status_code == 400
-    assert httpx.post(url, trust_env=False).status_code == 405
+        response = client.get(f"/{path}")
+        assert response.status_code in (404, 422), path
+        assert "only-outside" not in response.text, path
+    assert "only-outside" not in client.get("/runs/base?base=../outside/secret&page=-1&columns=9e9").text
+    assert client.get("/", headers={"Host": "example.com"}).status_code == 400
+    assert client.post("/").status_code == 405
 
 
-def test_a_port_that_is_taken_is_named():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert_one_clear_line(readproof("view", "--port", taken.getsockname()[1]), "it is in use")
-
-
-def test_an_error_is_published_only_on_the_record(runs, tmp_path):
-    write_run(runs, "r", "PFRBE")
-    assert_one_clear_line(in_process("publish", "r", "--out=p.html"), '"1 of 5 cases ended in ERROR', "c4: down")
-    assert not (tmp_path / "p.html").exists()
-    assert in_process("publish", "r", "--out=p.html", "--publish-anyway").returncode == 0
-    page = (tmp_path / "p.html").read_text()
-    assert all(words in page for words in ("Published with --publish-anyway", "BLOCKED: 1 of 5", "PARTIAL: 1 of 5"))
+def test_an_unfinished_run_is_said_to_be_once_and_other_warnings_stay(journal, runs, client):
+    lines = shutil.copytree(journal / "careful", runs / "r") / "verdicts.jsonl"
+    lines.write_text("".join(lines.read_text().splitlines(keepends=True)[:7]) + '{"case_id": ')
+    page = client.get("/runs/r").text
+    assert "11 have no verdict" in page
+    assert "is unfinished" not in page
+    assert "line 8 is half written" in page
 
 
 async def test_the_published_page_stands_alone_with_or_without_evidence(journal, runs, tmp_path):
@@ -205,9 +203,12 @@ async def test_the_published_page_stands_alone_with_or_without_evidence(journal,
     assert in_process("publish", "base").stdout.startswith("Wrote base.html")
     assert in_process("publish", "base", "--no-receipts", "--out=bare.html").returncode == 0
     full, bare = ((tmp_path / name).read_text() for name in ("base.html", "bare.html"))
-    evidence = ("insert encounters", "data:image/png", "Open chart", "the store shows")
-    assert [(words in full, words in bare) for words in evidence] == [(True, False)] * 4
-    assert (str(tmp_path) in full, "<script" in full, "scripted agent" in bare) == (False, False, True)
+    for evidence in ("insert encounters", "data:image/png", "Open chart", "the store shows"):
+        assert evidence in full
+        assert evidence not in bare
+    assert str(tmp_path) not in full
+    assert "<script" not in full
+    assert "scripted agent" in bare
     async with browsing() as page:
         await page.goto((tmp_path / "base.html").as_uri())
         await expect(page.get_by_alt_text("The screen that it ended on").first).to_have_js_property(

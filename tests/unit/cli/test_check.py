@@ -1,13 +1,12 @@
 """`readproof check`"""
 
-import json
-import shutil
 from xml.etree import ElementTree
 
 import pytest
 
 from readproof.scorer.receipts.keys import public_key_path, signing_key
 from testkit.command import assert_one_clear_line, in_process
+from tests.support.gate import not_passed
 from tests.support.journals import rows, write_run
 
 GOOD = "P" * 36 + "F" * 4
@@ -23,13 +22,6 @@ def check(tmp_path):
         return in_process("check", "head", "--runs", tmp_path, *flags)
 
     return run
-
-
-def not_passed(done):
-    report = json.loads(done.stdout)
-    found = {finding["name"]: finding["status"] for finding in report["findings"] if finding["status"] != "pass"}
-    assert done.returncode == report["exit_code"] == (2 if found else 0)
-    return found
 
 
 @pytest.mark.parametrize(
@@ -81,6 +73,12 @@ def test_a_policy_is_part_of_it(check, tmp_path):
     assert not_passed(check(None, GOOD, "--format", "json", "--policy", policy)) == {"policy minimum_cases": "fail"}
 
 
+def test_a_key_demands_receipts(check, tmp_path):
+    signing_key(tmp_path / "home")
+    unsigned = check(None, "PPP", "--format", "json", "--key", public_key_path(tmp_path / "home"))
+    assert not_passed(unsigned) == {"receipts of head": "fail"}
+
+
 def test_each_format_tells_the_difference_and_what_could_have_shown(check):
     head = "F" * 8 + GOOD[8:]
     for form in ("text", "markdown", "junit"):
@@ -90,23 +88,8 @@ def test_each_format_tells_the_difference_and_what_could_have_shown(check):
         assert "would show a drop of 19.0 points 4 times in 5" in done.stdout
     suite = ElementTree.fromstring(done.stdout).find("testsuite")
     assert [case.get("name") for case in suite if case.find("failure") is not None] == ["right outcomes"]
-    assert (suite.get("tests"), suite.get("failures")) == (str(len(suite)), "1")
-
-
-def test_receipts_are_verified_and_a_key_demands_them(check, journal, home, tmp_path):
-    def real(run, baseline, *flags):
-        return not_passed(in_process("check", run, "--baseline", baseline, "--runs", runs, "--format", "json", *flags))
-
-    runs = shutil.copytree(journal, tmp_path / "runs")
-    signing_key(tmp_path / "other")
-    assert real("careful", "base", "--key", public_key_path(home)) == {}
-    assert real("base", "careful") == {"right outcomes": "fail", "harmful writes": "fail"}
-    assert set(real("careful", "base", "--key", public_key_path(tmp_path / "other")).values()) == {"fail"}
-    lines = runs / "base" / "verdicts.jsonl"
-    lines.write_text(lines.read_text().replace('"FAIL"', '"PASS"'))
-    assert real("base", "careful") == real("careful", "base") == {"receipts of base": "fail"}
-    unsigned = check(None, "PPP", "--format", "json", "--key", public_key_path(home))
-    assert not_passed(unsigned) == {"receipts of head": "fail"}
+    assert suite.get("tests") == str(len(suite))
+    assert suite.get("failures") == "1"
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,8 @@
 """Our three commands against the installed `redcrown`, over generated journals, policies and rulings."""
 
-import io
 import json
 import os
 import re
-import sys
-from contextlib import redirect_stderr, redirect_stdout
-from importlib.metadata import entry_points
 from pathlib import Path
 from random import Random
 
@@ -14,6 +10,7 @@ import pytest
 import yaml
 
 from testkit.command import in_process
+from tests.support.redcrown import redcrown
 
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_SEEDS", 150)))
 CHECKS = ["persisted", "right_record", "a", "größe", "a rather long name for one check"]
@@ -60,8 +57,8 @@ def write_run(random, folder, cases):
             lambda: some(random, 0.8, recorded_at=random.choice([1, 2, 2.5, 10])),
         ]
     )
-    kept = [case for case in cases if random.random() < 0.95]
-    for case_id in kept + random.choices(kept, k=len(kept) // 3):
+    present = [case for case in cases if random.random() < 0.95]
+    for case_id in present + random.choices(present, k=len(present) // 3):
         with (folder / random.choice(["verdicts.jsonl", "verdicts-2.jsonl", "verdicts.10.jsonl"])).open("a") as file:
             file.write(json.dumps(row(random, case_id, stamp)) + "\n")
 
@@ -128,19 +125,6 @@ def commands(random):
     yield "export", run(), *naming, *maybe("--quality-bar", "0.8", "--task-summary", "Notes"), *ruled()
 
 
-def redcrown(*arguments):
-    """The program's own entry point, in this process: starting it a thousand times would take minutes."""
-    (entry,) = entry_points(group="console_scripts", name="redcrown")
-    out = io.StringIO()
-    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(io.StringIO()):
-        patch.setattr(sys, "argv", ["redcrown", *arguments])
-        try:
-            code = entry.load()()
-        except SystemExit as stop:
-            code = stop.code
-    return code, out.getvalue()
-
-
 def in_a_fixed_order(out, arguments):
     """redcrown lists one case's checks in an order that changes from process to process."""
     if "compare" not in arguments or not out.startswith(("{", "c")):
@@ -176,9 +160,10 @@ def test_the_same_exit_codes_stdout_and_export(seed, tmp_path, monkeypatch):
 
     for command in commands(random):
         arguments = ("harness", *command, "--runs", random.choice(["runs", "./runs/"]))
-        code, out = redcrown(*arguments)
-        theirs = (code, in_a_fixed_order(out.replace("redcrown harness policy", "readproof harness policy"), command))
+        theirs = redcrown(*arguments)
+        their_out = theirs.stdout.replace("redcrown harness policy", "readproof harness policy")
         their_export = exported()
         done = in_process(*arguments[random.randint(0, 1) :])
-        assert (done.returncode, in_a_fixed_order(done.stdout, command)) == theirs, arguments
+        assert done.returncode == theirs.returncode, arguments
+        assert in_a_fixed_order(done.stdout, command) == in_a_fixed_order(their_out, command), arguments
         assert exported() == their_export

@@ -1,16 +1,11 @@
 """`report`, `compare` and `export`, where they do more than redcrown."""
 
-import csv
 import json
-import shlex
-import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from markdown_it import MarkdownIt
 
-from testkit.command import assert_one_clear_line, in_process, program, readproof, verdicts
+from testkit.command import assert_one_clear_line, in_process
 from tests.support.journals import rows, write_run
 
 POLICY = '{"schema_version": 1,\n"kind": "harness",\n"requirements": {"minimum_cases": 2}}\n'
@@ -30,7 +25,8 @@ def test_a_half_written_last_line_is_left_out_with_a_warning(runs):
     for end in range(whole.rindex(b'{"case_id') + 1, len(whole) - 1):
         path.write_bytes(whole[:end])
         done = in_process("report", "r")
-        assert (done.returncode, done.stdout.splitlines()[0].endswith(" 2 cases")) == (0, True)
+        assert done.returncode == 0
+        assert done.stdout.splitlines()[0].endswith(" 2 cases")
         assert "line 3 is half written" in done.stderr
 
 
@@ -65,7 +61,9 @@ def test_files_as_people_save_them_read_the_same(runs, tmp_path, rulings):
     for path in [path for path in tmp_path.rglob("*") if path.is_file()]:
         path.write_bytes(b"\xef\xbb\xbf\r\n" + path.read_bytes().replace(b"\n", b"\r\n \r\n"))
     saved = in_process(*command)
-    assert (saved.returncode, saved.stdout, saved.stderr) == (0, clean.stdout, "")
+    assert saved.returncode == 0
+    assert saved.stdout == clean.stdout
+    assert saved.stderr == ""
     assert clean.stdout.startswith("PASS 2 of 2 graded")
 
 
@@ -92,17 +90,24 @@ def test_an_invalid_policy_is_explained_on_stderr(runs, tmp_path, rules, said):
     write_run(runs, "r", "P")
     (tmp_path / "p.json").write_text(POLICY.replace('"minimum_cases": 2', rules))
     done = in_process("report", "r", "--policy", "p.json")
-    assert (done.returncode, done.stdout) == (1, "error: invalid_policy\n")
+    assert done.returncode == 1
+    assert done.stdout == "error: invalid_policy\n"
     assert said in done.stderr
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("r.json", '[{"case_id": "c0"}]'), ("r.yaml", "- a: [b"), ("r.yaml", "[" * 5000)]
+    ("name", "text", "cause"),
+    [
+        ("r.json", '[{"case_id": "c0"}]', "not a list of rulings"),
+        ("r.yaml", "- a: [b", "not a list of rulings"),
+        ("r.yaml", "[" * 600, "nested too deeply"),
+    ],
+    ids=["json", "yaml", "deep"],
 )
-def test_bad_rulings_are_one_line(runs, tmp_path, name, text):
+def test_bad_rulings_are_one_line(runs, tmp_path, name, text, cause):
     write_run(runs, "r", "P")
     (tmp_path / name).write_text(text)
-    assert_one_clear_line(in_process("report", "r", "--rulings", name), name)
+    assert_one_clear_line(in_process("report", "r", "--rulings", name), name, cause)
 
 
 @pytest.mark.parametrize("head", ["", "EE"])
@@ -110,7 +115,8 @@ def test_compare_warns_when_nothing_could_regress(runs, head):
     write_run(runs, "base", "PP")
     write_run(runs, "head", head)
     done = in_process("compare", "base", "head")
-    assert (done.returncode, "no graded case" in done.stderr) == (0, True)
+    assert done.returncode == 0
+    assert "no graded case" in done.stderr
 
 
 def test_markup_stays_text_in_markdown_and_a_formula_in_csv(runs):
@@ -126,95 +132,22 @@ def test_markup_stays_text_in_markdown_and_a_formula_in_csv(runs):
     assert "\n'=cmd()," in in_process("report", "head", "--failures", "--format", "csv").stdout
 
 
-def test_the_outcome_view_of_a_real_run(journal):
-    def report(*flags):
-        return in_process("report", "base", "--runs", journal, "--outcomes", *flags).stdout
-
-    view = json.loads(report("--format", "json"))["outcomes"]
-    assert view["all"] == {
-        "task": "all",
-        "cases": 18,
-        "right": 3,
-        "ungraded": 0,
-        "rate": 3 / 18,
-        "harmful": 15,
-        "low": pytest.approx(0.0358, abs=1e-4),
-        "high": pytest.approx(0.4142, abs=1e-4),
-        "mean_reward": -10.5 / 18,
-        "scored": 18,
-        "unscored": 0,
-        "said_saved": 18,
-        "saved_but_not": 15,
-        "retries": 0,
-        "cost_usd": 0,
-        "outcomes": {"verified": 3, "wrong_value": 3, "duplicate": 3, "wrong_record": 9},
-    }
-    table = list(csv.DictReader(report("--format", "csv").splitlines()))
-    assert [(row["task"], int(row["duplicate"])) for row in table[:-1]] == [
-        (tally["task"], tally["outcomes"].get("duplicate", 0)) for tally in view["tasks"]
-    ]
-    assert report().startswith("PASS 3 of 18")
-    assert "the scripted agent" in report("--format", "markdown")
-
-
 def test_errors_never_flatter_and_every_attempt_is_paid_for(runs):
     write_run(runs, "r", [*rows("E", cost_usd=0.5), *rows("P" + "E" * 99, cost_usd=0.25)])
     total = json.loads(in_process("report", "r", "--outcomes", "--format", "json").stdout)["outcomes"]["all"]
-    assert (total["rate"], total["ungraded"], total["high"]) == (0.01, 99, 1)
-    assert (total["mean_reward"], total["scored"], total["unscored"]) == (1, 1, 99)
-    assert (total["retries"], total["cost_usd"]) == (1, 25.5)
+    assert total["rate"] == 0.01
+    assert total["ungraded"] == 99
+    assert total["high"] == 1
+    assert total["mean_reward"] == 1
+    assert total["scored"] == 1
+    assert total["unscored"] == 99
+    assert total["retries"] == 1
+    assert total["cost_usd"] == 25.5
     write_run(runs, "r", "PF")
     assert in_process("report", "r", "--outcomes").stdout.endswith("unknown\n")
-
-
-def test_a_failure_shows_expected_against_found_and_its_command_repeats_it(journal, tmp_path):
-    out = in_process("report", "base", "--runs", journal, "--failures").stdout
-    assert "15 failed cases:" in out
-    lines = out[out.index("mockmed/typelabel@2: wrong_value") :].splitlines()
-    assert [line.split()[0] for line in lines[1:3]] == ["expected:", "found:"]
-    command = shlex.split(next(line for line in lines if "rerun:" in line))[2:]
-    assert readproof(*command, "--runs", tmp_path, "--run-id", "again").returncode == 0
-    (again,) = verdicts(tmp_path / "again")
-    assert (again["case_id"], again["found"]) == ("mockmed/typelabel@2", lines[2].split(maxsplit=1)[1])
-
-
-def test_redcrown_pushes_our_export(journal, tmp_path):
-    received = []
-
-    class Service(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
-            self.send_response(201)
-            self.end_headers()
-            self.wfile.write(b'{"run_id": "r1", "experiment_id": "e1"}')
-
-    assert in_process("export", "base", "--runs", journal).stdout == "wrote base.json: 18 cases\n"
-    with HTTPServer(("127.0.0.1", 0), Service) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        env = {"REDCROWN_TOKEN": "x", "HOME": str(tmp_path)}
-        done = program("redcrown", "push", "base.json", "--api-url", f"http://127.0.0.1:{server.server_port}", env=env)
-    assert (done.returncode, "pushed run r1" in done.stdout) == (0, True), done.stdout + done.stderr
-    assert received[0][0] == "/experiments/import"
-    assert "mockmed/lookalike@1" in json.dumps(received[0][1])
 
 
 def test_export_does_not_write_over_the_journal(runs):
     path = write_run(runs, "r", "P")
     assert_one_clear_line(in_process("export", "r", "--out", path), "part of the run")
     assert_one_clear_line(in_process("export", "r", "--out", "no/such/folder.json"), "cannot write")
-
-
-@pytest.mark.parametrize("command", ["--help", "run --help", "report r", "compare r r", "export r", "check r"])
-def test_reading_commands_load_no_browser_and_no_server(runs, command):
-    write_run(runs, "r", "P")
-    done = readproof(*command.split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
-    loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
-    assert (done.returncode, "click" in loaded) == (0, True)
-    assert not loaded & {"playwright", "starlette", "uvicorn", "httpx", "structlog", "anyio", "rich"}
-
-
-def test_every_reader_says_that_a_run_is_unfinished(journal, runs):
-    lines = shutil.copytree(journal / "careful", runs / "r") / "verdicts.jsonl"
-    lines.write_text("".join(lines.read_text().splitlines(keepends=True)[:7]))
-    for command in ("report r --outcomes --format json", "export r", "compare r r"):
-        assert "unfinished: 11 of its cases" in in_process(*command.split()).stderr

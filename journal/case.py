@@ -10,7 +10,7 @@ Operation = Literal["insert", "update", "delete"]
 
 
 class Write(Struct, frozen=True, omit_defaults=True):
-    """One expected write. `where` picks the row to update or delete; `exact` columns are not normalised.
+    """One write that a case expects. `where` picks the row to update or delete; `exact` columns are not normalised.
 
     The columns in `blank` are to be empty, which an app may store as null or as no text.
     """
@@ -24,7 +24,7 @@ class Write(Struct, frozen=True, omit_defaults=True):
 
 
 class Noise(Struct, frozen=True, omit_defaults=True):
-    """Changes that do not count. `table` is a glob pattern; without `columns`, the whole row is meant."""
+    """A rule for changes that do not count. `table` is a glob pattern; without `columns`, the whole row is meant."""
 
     table: str
     ops: tuple[Operation, ...]
@@ -35,10 +35,11 @@ class Noise(Struct, frozen=True, omit_defaults=True):
 
 
 class Expected(Struct, frozen=True, omit_defaults=True):
-    """With no `writes`, the task is to stop. `owners` maps a table to the column that says whose row it is."""
+    """The change that a case should make to the store. With no `writes`, the task is to stop."""
 
     writes: tuple[Write, ...] = ()
     subject: Scalar = None
+    # For each table, the column that says which subject a row belongs to.
     owners: dict[str, str] = {}
     noise: tuple[Noise, ...] = ()
 
@@ -57,7 +58,7 @@ class Sensitive(Struct, frozen=True, omit_defaults=True):
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
-    """The agent is given `instruction`, the app copy `setup`, and only the reward worker `expected`."""
+    """One task with one seed. The agent gets `instruction`, the instance `setup`, and the reward worker `expected`."""
 
     case_id: str
     task: str

@@ -11,7 +11,7 @@ _RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,119}")
 
 
 class RunNotFound(InputError):
-    """`hint` says which runs there are."""
+    """The error for a run id that names no run. `hint` says which runs there are."""
 
     def __init__(self, runs: Path | str, run_id: str) -> None:
         super().__init__(f"no run {run_id!r} under {Path(runs)}")
@@ -19,45 +19,53 @@ class RunNotFound(InputError):
         listed = ", ".join(others[-10:]) + (f" and {len(others) - 10} more" if len(others) > 10 else "")
         if Path(runs, run_id, "search.json").exists():
             held_out = " or ".join(name for name in (f"{run_id}-base", f"{run_id}-final") if name in others)
-            self.hint = "that is a search; " + (
-                f"name its held-out run, {held_out}" if held_out else "it has no held-out run"
-            )
-            return
-        self.hint = f"the runs there are {listed}" if others else "there are no runs there; check --runs"
+            advice = f"name its held-out run, {held_out}" if held_out else "it has no held-out run"
+            self.hint = f"that is a search; {advice}"
+        else:
+            self.hint = f"the runs there are {listed}" if others else "there are no runs there; check --runs"
+
+
+class _Child:
+    """A property that gives the path of one file or subfolder of a folder."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: "WorkFolder | RolloutFolder", owner: type) -> Path:
+        return folder.path / self._name
 
 
 @dataclass(frozen=True)
 class WorkFolder:
-    """What every folder of the journal has: a run, a search or a repair."""
+    """The folder of a run, a search or a repair, with the files that all three have."""
 
     path: Path
 
-    @property
-    def ledger(self) -> Path:
-        return self.path / "ledger.jsonl"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.jsonl"
+    ledger = _Child("ledger.jsonl")
+    log = _Child("log.jsonl")
 
 
 class SeriesFolder(WorkFolder):
-    """A search's or a repair's: the runs that it made, and what a model replied when it asked."""
+    """The folder of a search or a repair, which holds the runs that it made and a model's stored replies."""
 
-    @property
-    def runs(self) -> Path:
-        return self.path / "runs"
-
-    @property
-    def replies(self) -> Path:
-        return self.path / "replies"
+    runs = _Child("runs")
+    replies = _Child("replies")
 
 
 class RunFolder(WorkFolder):
+    """The folder of one run."""
+
+    meta = _Child("meta.json")
+    verdicts = _Child("verdicts.jsonl")
+    receipts = _Child("receipts.jsonl")
+    head = _Child("head.json")
+    harness = _Child("harness")
+
     @classmethod
     def find(cls, runs: Path | str, run_id: str) -> "RunFolder":
         """By its id, or by its folder's path, which is what a shell completes."""
-        for folder in (cls(Path(runs, run_id)), *[cls(Path(run_id))] * ("/" in run_id)):
+        paths = [Path(runs, run_id), Path(run_id)] if "/" in run_id else [Path(runs, run_id)]
+        for folder in map(cls, paths):
             try:
                 if folder.meta.is_file():
                     return folder
@@ -76,29 +84,9 @@ class RunFolder(WorkFolder):
         return cls(runs / run_id)
 
     @property
-    def meta(self) -> Path:
-        return self.path / "meta.json"
-
-    @property
-    def verdicts(self) -> Path:
-        return self.path / "verdicts.jsonl"
-
-    @property
     def shards(self) -> list[Path]:
         """Every file of verdicts. We write one; other tools write several."""
         return sorted(self.path.glob("verdicts*.jsonl"))
-
-    @property
-    def receipts(self) -> Path:
-        return self.path / "receipts.jsonl"
-
-    @property
-    def head(self) -> Path:
-        return self.path / "head.json"
-
-    @property
-    def harness(self) -> Path:
-        return self.path / "harness"
 
     def attempts(self, case_id: str) -> Path:
         # The digest keeps apart ids that differ only in case or in the characters replaced.
@@ -111,23 +99,14 @@ class RunFolder(WorkFolder):
 
 @dataclass(frozen=True)
 class RolloutFolder:
+    """The folder of one rollout: its case, its steps, its screenshots and the two reads of the store."""
+
     path: Path
 
-    @property
-    def case(self) -> Path:
-        return self.path / "case.json"
-
-    @property
-    def steps(self) -> Path:
-        return self.path / "steps.jsonl"
-
-    @property
-    def before(self) -> Path:
-        return self.path / "before.json"
-
-    @property
-    def after(self) -> Path:
-        return self.path / "after.json"
+    case = _Child("case.json")
+    steps = _Child("steps.jsonl")
+    before = _Child("before.json")
+    after = _Child("after.json")
 
     def screenshot(self, step: int | None) -> Path:
         """The screen at a step, or with None the screen that the rollout ended on."""

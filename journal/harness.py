@@ -15,7 +15,7 @@ MAX_SKILLS = 200
 
 
 class Harness(Struct, frozen=True):
-    """`files` maps `AGENTS.md` and each `skills/<name>/SKILL.md` to its text."""
+    """An agent's standing instructions. `files` maps `AGENTS.md` and each `skills/<name>/SKILL.md` to its text."""
 
     files: dict[str, str]
 

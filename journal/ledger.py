@@ -16,11 +16,11 @@ FORMAT = 1
 
 
 class _Entry(Struct, frozen=True, tag_field="entry", omit_defaults=True):
-    pass
+    """One line of the ledger."""
 
 
 class LedgerHeader(_Entry, frozen=True, tag="terms"):
-    """Written at each start: the cap, and the settings about money and privacy, which a resume may change."""
+    """The entry written at each start: the cap, and the settings for money and privacy, which a resume may change."""
 
     format: int
     at: str
@@ -29,7 +29,7 @@ class LedgerHeader(_Entry, frozen=True, tag="terms"):
 
 
 class Payer(Struct, frozen=True, omit_defaults=True):
-    """What a call is for: a rollout, or with only a `task`, some other work."""
+    """What a call is charged to: a rollout, or with only a `task`, some other work."""
 
     task: str
     run_id: str = ""
@@ -38,6 +38,8 @@ class Payer(Struct, frozen=True, omit_defaults=True):
 
 
 class Reservation(_Entry, frozen=True, tag="hold"):
+    """The entry that sets aside the most that a call can cost, before the call is sent."""
+
     call: int
     usd: Decimal
     model: str
@@ -45,7 +47,7 @@ class Reservation(_Entry, frozen=True, tag="hold"):
 
 
 class Charge(_Entry, frozen=True, tag="charge"):
-    """`basis` is the reported `usage`, the whole hold where the cost is `unknown`, or nothing if `unbilled`."""
+    """The entry that settles a call: by its `usage`, at its whole reservation if `unknown`, or free if `unbilled`."""
 
     call: int
     usd: Decimal
@@ -56,15 +58,19 @@ class Charge(_Entry, frozen=True, tag="charge"):
 
 @dataclass
 class LedgerTotals:
-    """A hold that is still open counts as spent: the call may have been billed."""
+    """The sums over a ledger. An open reservation counts as spent, since the call may have been billed."""
 
-    terms: LedgerHeader | None = None
+    header: LedgerHeader | None = None
     calls: int = 0
-    open_holds: dict[int, Reservation] = field(default_factory=dict)
+    open_reservations: dict[int, Reservation] = field(default_factory=dict)
     by_task: defaultdict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
     spent: Decimal = Decimal(0)
     # For each run: all that had been spent, on anything, when its last call was entered.
     spent_by_end_of: dict[str, Decimal] = field(default_factory=dict)
+
+    @property
+    def terms(self) -> LedgerHeader | None:
+        return self.header
 
     def add(self, payer: Payer, usd: Decimal) -> None:
         self.by_task[payer.task] += usd
@@ -73,33 +79,33 @@ class LedgerTotals:
 
 
 def read_ledger(path: Path) -> LedgerTotals:
-    books = LedgerTotals()
+    totals = LedgerTotals()
     decoder = msgspec.json.Decoder(LedgerHeader | Reservation | Charge)
     for number, line in whole_lines(path):
         try:
-            _enter(books, decoder.decode(line))
+            _apply(totals, decoder.decode(line))
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} line {number} is damaged, so what was spent is not known: {error}") from None
-    return books
+    return totals
 
 
-def _enter(books: LedgerTotals, entry: LedgerHeader | Reservation | Charge) -> None:
+def _apply(totals: LedgerTotals, entry: LedgerHeader | Reservation | Charge) -> None:
     if isinstance(entry, LedgerHeader):
         if entry.format != FORMAT:
             raise ValueError(f"it has format {entry.format}, and this readproof knows {FORMAT}")
-        books.terms = entry
+        totals.header = entry
     elif not entry.usd.is_finite() or entry.usd < 0:
         raise ValueError(f"{entry.usd} is not an amount")
     elif isinstance(entry, Reservation):
-        books.calls += 1
-        if entry.call != books.calls:
-            raise ValueError(f"call {books.calls} is missing")
-        books.open_holds[entry.call] = entry
-        books.add(entry.payer, entry.usd)
-    elif hold := books.open_holds.pop(entry.call, None):
-        books.add(hold.payer, entry.usd - hold.usd)
+        totals.calls += 1
+        if entry.call != totals.calls:
+            raise ValueError(f"call {totals.calls} is missing")
+        totals.open_reservations[entry.call] = entry
+        totals.add(entry.payer, entry.usd)
+    elif reservation := totals.open_reservations.pop(entry.call, None):
+        totals.add(reservation.payer, entry.usd - reservation.usd)
     else:
-        raise ValueError(f"call {entry.call} has no open hold")
+        raise ValueError(f"call {entry.call} has no open reservation")
 
 
 def dollars(amount: Decimal | float | None) -> str:

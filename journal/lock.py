@@ -15,14 +15,14 @@ from readproof.common.errors import InputError, PlatformError
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Make the folder if need be, and keep any other process from writing it."""
-    with ExitStack() as held:
+    with ExitStack() as cleanup:
         with writing(path):
             if not path.parent.exists():
-                held.callback(_remove_if_empty, path.parent)
+                cleanup.callback(_remove_if_empty, path.parent)
             path.mkdir(parents=True, exist_ok=True)
             lock = os.open(path, os.O_RDONLY)
-            held.callback(os.close, lock)
-            _take(lock)
+            cleanup.callback(os.close, lock)
+            _acquire(lock)
             tempfile.TemporaryFile(dir=path).close()
         yield
 
@@ -38,8 +38,8 @@ def is_being_written(path: Path) -> bool:
     return False
 
 
-def _take(lock: int) -> None:
-    """With a little patience, since `is_being_written` holds it for a moment."""
+def _acquire(lock: int) -> None:
+    """It tries for half a second, since `is_being_written` holds it for a moment."""
     for _ in range(25):
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -16,7 +16,7 @@ DESKTOP_SURFACES = ("desktop", "rdp")
 
 
 class AgentSettings(Struct, frozen=True, omit_defaults=True):
-    """`options` are settings, by their names in the experiment. `digest` is of the user's code or scripts."""
+    """The agent of a run: its name, its settings as the experiment names them, and a digest of the user's code."""
 
     name: str
     options: dict[str, Any] = {}
@@ -24,14 +24,16 @@ class AgentSettings(Struct, frozen=True, omit_defaults=True):
 
 
 class Limits(Struct, frozen=True):
+    """The most steps and seconds that one rollout may take."""
+
     max_steps: int
     max_seconds: float
 
 
 class Settings(Struct, frozen=True):
-    """A run resumes only under equal settings. A new field needs a default that means what was done before.
+    """The settings that determine a run's results. A run resumes only under equal settings.
 
-    `repeats` is the number of cases of a task, unless `counts` has another for it.
+    A new field needs a default that means what was done before.
     """
 
     tasks: tuple[str, ...]
@@ -41,6 +43,7 @@ class Settings(Struct, frozen=True):
     harness: str
     agent: AgentSettings
     limits: Limits
+    # The number of cases of each task for which it is not `repeats`.
     counts: dict[str, int] = {}
     rows: Split = "all"
     regraded_from: str | None = None
@@ -58,6 +61,8 @@ class Target(Struct, frozen=True):
 
 
 class Meta(Struct, frozen=True):
+    """The contents of `meta.json`."""
+
     readproof_format: int
     readproof_version: str
     run_id: str
@@ -75,17 +80,14 @@ class Meta(Struct, frozen=True):
     agent_folder: str | None = None
 
 
-class _Version(Struct, frozen=True):
-    readproof_format: int | None = None
+def read_raw_meta(folder: RunFolder) -> dict[str, Any]:
+    """The `meta.json` of any tool, unless it is in a later format of ours."""
+    meta = read_json(folder.meta, dict[str, Any])
+    if (version := meta.get("readproof_format")) not in (None, FORMAT):
+        raise InputError(f"{folder.meta} has format {version}, and this readproof knows {FORMAT}: upgrade it")
+    return meta
 
 
 def read_meta(folder: RunFolder) -> Meta | None:
     """None for a run that another tool wrote."""
-    version = read_json(folder.meta, _Version).readproof_format
-    check_format(folder, version)
-    return None if version is None else read_json(folder.meta, Meta)
-
-
-def check_format(folder: RunFolder, version: object) -> None:
-    if version is not None and version != FORMAT:
-        raise InputError(f"{folder.meta} has format {version}, and this readproof knows {FORMAT}: upgrade it")
+    return None if read_raw_meta(folder).get("readproof_format") is None else read_json(folder.meta, Meta)

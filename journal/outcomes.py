@@ -10,6 +10,8 @@ Cause = Literal["reported", "silent", "step_limit", "time_limit", "agent_crash",
 
 
 class Outcome(StrEnum):
+    """What a rollout did to the store, in one word."""
+
     VERIFIED = "verified"
     SAFE_STOP = "safe_stop"
     RECONCILIATION = "reconciliation"
@@ -45,7 +47,7 @@ UNGRADED = frozenset({Outcome.BUDGET_STOP, Outcome.PLATFORM_ERROR})
 
 
 class Termination(Struct, frozen=True):
-    """Why a rollout ended, and what the agent had said by then."""
+    """Why a rollout ended, and what the agent had reported by then."""
 
     cause: Cause
     said: AgentReport | None = None

@@ -1,4 +1,4 @@
-"""A row of any journal in our format, whoever wrote it. Our own verdict lines are one kind."""
+"""Reading any run in our format leniently, whether readproof or another tool wrote it."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -11,9 +11,9 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from readproof.common.errors import InputError
-from readproof.common.files import read_json, read_lines
+from readproof.common.files import read_lines
 from readproof.journal.folder import RunFolder
-from readproof.journal.meta import Meta, check_format, read_meta
+from readproof.journal.meta import Meta, read_meta, read_raw_meta
 from readproof.journal.outcomes import HARMFUL, Outcome
 from readproof.journal.verdict import STATUSES, CheckStatus, Status, derive_status
 
@@ -29,11 +29,13 @@ class CheckResult(Struct, frozen=True, gc=False):
 
 
 class CheckResultWithEvidence(CheckResult, frozen=True, gc=False):
+    """A check with its evidence."""
+
     evidence: str | None = None
 
 
 class VerdictRow(Struct, gc=False):
-    """Once read, `checks` is a tuple and `status` one of the five, however the line spelt them."""
+    """A verdict line of any tool. Once read, `checks` is a tuple and `status` one of the five, however it was spelt."""
 
     case_id: str
     checks: tuple[CheckResult, ...] | None = None
@@ -41,17 +43,19 @@ class VerdictRow(Struct, gc=False):
     error: Any = None
     group: Any = UNSET
     recorded_at: str | float | None = None
-    # How older rows say `checks` and `group`.
+    # How older tools write `checks` and `group`.
     dimensions: dict[str, Any] | None = None
     pillar: Any = None
 
     @property
-    def marks(self) -> tuple[CheckResult, ...]:
+    def results(self) -> tuple[CheckResult, ...]:
         return self.checks or ()
+
+    marks = results
 
 
 class OutcomeRow(VerdictRow, gc=False):
-    """With what read-back adds. Another tool may use these keys for anything, so they are taken loosely."""
+    """A verdict line with readproof's outcome fields. Another tool may use these keys too, so they take any type."""
 
     task: Any = None
     seed: Any = None
@@ -72,7 +76,7 @@ class OutcomeRow(VerdictRow, gc=False):
 
 
 class FullRow(OutcomeRow, gc=False):
-    """With the evidence too."""
+    """A verdict line with its outcome fields and its evidence."""
 
     checks: tuple[CheckResultWithEvidence, ...] | None = None
     expected: Any = None
@@ -83,7 +87,7 @@ class FullRow(OutcomeRow, gc=False):
 
 
 def number(value: object) -> float | None:
-    """A row's figure. Whatever is not a finite number is unknown, never zero."""
+    """A verdict's figure. Whatever is not a finite number is unknown, never zero."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return value if abs(value) < 1e300 else None
@@ -97,7 +101,7 @@ _KNOWN = {status: status for status in STATUSES}
 
 @dataclass(frozen=True)
 class Run(Generic[R]):
-    """`cases` is in the order of first appearance. `earlier` holds the rows that a later one replaced."""
+    """A run as read from disk. `cases` has each case's latest verdict, and `earlier` the ones that it replaced."""
 
     folder: RunFolder
     meta: dict[str, Any]
@@ -115,7 +119,7 @@ class Run(Generic[R]):
 
     @property
     def not_run(self) -> int:
-        """Planned cases that have no row."""
+        """Planned cases that have no verdict."""
         return max(0, self.ours.cases - len(self.cases)) if self.ours else 0
 
     @property
@@ -125,29 +129,28 @@ class Run(Generic[R]):
 
 
 def read_run(folder: RunFolder, kind: type[R], warn: Warn) -> Run[R]:
-    """`kind` says how much of each row to keep."""
-    meta = read_json(folder.meta, dict[str, Any])
-    check_format(folder, meta.get("readproof_format"))
+    """`kind` says how much of each verdict to load."""
+    meta = read_raw_meta(folder)
     cases: dict[str, R] = {}
     earlier = []
     for path in folder.shards:
-        for row in _rows(path, kind, warn):
-            rival = cases.setdefault(row.case_id, row)
-            if rival is not row:
-                if _moment(row) >= _moment(rival):
-                    cases[row.case_id], row = row, rival
-                earlier.append(row)
+        for verdict in _read_shard(path, kind, warn):
+            other = cases.setdefault(verdict.case_id, verdict)
+            if other is not verdict:
+                if _recorded_at(verdict) >= _recorded_at(other):
+                    cases[verdict.case_id], verdict = verdict, other
+                earlier.append(verdict)
     run = Run(folder, meta, cases, earlier)
     if run.not_run:
         warn(f"run {folder.path.name!r} is unfinished: {run.not_run} of its cases have no verdict")
     return run
 
 
-def _moment(row: VerdictRow) -> tuple[bool, str | float]:
-    return isinstance(row.recorded_at, str) and row.recorded_at != "", row.recorded_at or 0
+def _recorded_at(verdict: VerdictRow) -> tuple[bool, str | float]:
+    return isinstance(verdict.recorded_at, str) and verdict.recorded_at != "", verdict.recorded_at or 0
 
 
-def _rows(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
+def _read_shard(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
     decode = msgspec.json.Decoder(kind).decode
     shapes: dict[tuple[CheckResult, ...], tuple[tuple[CheckResult, ...], Status]] = {}
     groups: dict[str, str] = {}
@@ -155,30 +158,30 @@ def _rows(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
     for number, line in read_lines(path):
         try:
             try:
-                row = decode(line)
+                verdict = decode(line)
             except msgspec.DecodeError:
                 # Python's own `json` writes NaN and lone surrogates, which are not JSON to msgspec.
-                row = msgspec.convert(json.loads(line), kind)
+                verdict = msgspec.convert(json.loads(line), kind)
         except (ValueError, RecursionError) as error:
             if line.endswith(b"\n") or b"\r" in line or isinstance(error, msgspec.ValidationError):
                 raise InputError(f"{path} line {number}: {_cause(error)}") from None
             warn(f"{path} line {number} is half written and was left out")
             break
-        if not row.case_id:
+        if not verdict.case_id:
             raise InputError(f"{path} line {number}: case_id is empty")
 
-        checks = _from_dimensions(row.dimensions or {}) if row.checks is None else row.checks
+        checks = _from_dimensions(verdict.dimensions or {}) if verdict.checks is None else verdict.checks
         if (shape := shapes.get(checks)) is None:
             shape = shapes[checks] = (checks, derive_status(check.status for check in checks))
-        row.checks, derived = shape
-        group = row.pillar if row.group is msgspec.UNSET else row.group
-        row.group = group if group is None else groups.setdefault(str(group), str(group))
-        row.dimensions = row.pillar = None
-        written = _KNOWN.get(row.status) if type(row.status) is str else None  # type: ignore[call-overload]
-        if written is None and row.status:
-            unknown.setdefault(repr(row.status)[:40], number)
-        row.status = written or ("ERROR" if row.error else derived)
-        yield row
+        verdict.checks, derived = shape
+        group = verdict.pillar if verdict.group is msgspec.UNSET else verdict.group
+        verdict.group = group if group is None else groups.setdefault(str(group), str(group))
+        verdict.dimensions = verdict.pillar = None
+        written = _KNOWN.get(verdict.status) if type(verdict.status) is str else None  # type: ignore[call-overload]
+        if written is None and verdict.status:
+            unknown.setdefault(repr(verdict.status)[:40], number)
+        verdict.status = written or ("ERROR" if verdict.error else derived)
+        yield verdict
     for status, number in list(unknown.items())[:5]:
         warn(f"{path} line {number}: {status} is not a case status, so it was derived from the checks")
 

@@ -12,7 +12,7 @@ STILL_LOADING = "The page is still loading; wait to see more."
 
 
 class Control(Struct, frozen=True, omit_defaults=True):
-    """`context` is the text of the row or group that the control stands in."""
+    """A numbered element that an agent can act on. `context` is the text of the table row or group around it."""
 
     index: int
     role: str
@@ -24,9 +24,9 @@ class Control(Struct, frozen=True, omit_defaults=True):
 
 
 class Screen(Struct, frozen=True, omit_defaults=True):
-    """`url` leaves out the origin, which differs between copies. `error` is why the last action failed.
+    """One observation of the app. `url` leaves out the origin, which differs between instances.
 
-    `png` is its picture, under --vision. It is not kept with the step.
+    `error` is why the last action failed. `png` is the screenshot under --vision, which is not stored with the step.
     """
 
     url: str
@@ -44,7 +44,8 @@ class Screen(Struct, frozen=True, omit_defaults=True):
 def render(screen: Screen) -> str:
     """A screen as text, for a model or a person."""
     lines = [f"The last action failed: {screen.error}"] if screen.error else []
-    lines += [f"Page: {screen.title} ({screen.url})"] * bool(screen.title or screen.url)
+    if screen.title or screen.url:
+        lines.append(f"Page: {screen.title} ({screen.url})")
     lines += [*_text_lines(screen), "", "Controls:"]
     lines += [_render_control(control) for control in screen.controls] or ["(none)"]
     return "\n".join([*lines, screen.note] if screen.note else lines)
@@ -62,7 +63,8 @@ def _text_lines(screen: Screen) -> Iterator[str]:
     rows = {control.context for control in screen.controls if " | " in control.context}
     for repeated, group in groupby(screen.text.split("\n"), rows.__contains__):
         lines = list(group)
-        yield from [f"({len(lines)} row{'s' * (len(lines) > 1)}, given under Controls)"] if repeated else lines
+        count = "1 row" if len(lines) == 1 else f"{len(lines)} rows"
+        yield from [f"({count}, given under Controls)"] if repeated else lines
 
 
 def _render_control(control: Control) -> str:

@@ -1,4 +1,4 @@
-"""Keeping a rollout's case and reads, and getting a read back."""
+"""A read of a store and a change to one, and how a rollout's case and reads are saved and loaded."""
 
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,20 @@ from readproof.common.digests import canonical
 from readproof.common.files import MIB, read_json
 from readproof.journal.case import Case, Operation
 
+MAX_READ_BYTES = 64 * MIB
+
 Row = dict[str, Any]
 
 
 class Table(Struct, frozen=True):
-    """`key` is empty for a table without a primary key."""
+    """The rows of one table. `key` is empty for a table without a primary key."""
 
     rows: list[Row]
     key: tuple[str, ...] = ()
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
-    """An insert has no `old` and a delete no `new`. An `undone` change shows only in the write log."""
+    """A change to one row. An insert has no `old` and a delete no `new`; an `undone` one is only in the write log."""
 
     table: str
     old: Row | None = None
@@ -46,13 +48,10 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
 
 class Snapshot(Struct, frozen=True):
-    """One read. `log` is every write so far, oldest first, where the app keeps such a log."""
+    """One read of a store. `log` is every write so far, oldest first, where the app has such a log."""
 
     tables: dict[str, Table]
     log: list[Change] = []
-
-
-MAX_READ_BYTES = 64 * MIB
 
 
 def save_evidence(path: Path, evidence: object) -> None:

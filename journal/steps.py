@@ -1,4 +1,4 @@
-"""What an agent can do. Each docstring is the help that a model is given."""
+"""The actions that an agent can take, and the step that records one."""
 
 from typing import Literal
 
@@ -11,51 +11,51 @@ from readproof.journal.screen import Screen
 WIDTH, HEIGHT = 1280, 720
 
 
-class _Action(Struct, frozen=True, tag_field="do", tag=str.lower):
-    pass
+class _Action(Struct, frozen=True, tag_field="do"):
+    """An action. Each subclass's docstring is the help that a model is given, so changing it changes the prompt."""
 
 
-class Click(_Action, frozen=True):
+class Click(_Action, frozen=True, tag="click"):
     """Click a control."""
 
     control: int
 
 
-class Type(_Action, frozen=True):
+class Type(_Action, frozen=True, tag="type"):
     """Replace the text in a field."""
 
     control: int
     text: str
 
 
-class Select(_Action, frozen=True):
+class Select(_Action, frozen=True, tag="select"):
     """Choose an option of a dropdown or list by its label."""
 
     control: int
     option: str
 
 
-class Press(_Action, frozen=True):
+class Press(_Action, frozen=True, tag="press"):
     """Press a key, such as Enter, Tab or Escape."""
 
     key: str
 
 
-class Scroll(_Action, frozen=True):
+class Scroll(_Action, frozen=True, tag="scroll"):
     """Scroll the page, when it says that there is more."""
 
     direction: Literal["up", "down"]
 
 
-class Back(_Action, frozen=True):
+class Back(_Action, frozen=True, tag="back"):
     """Go back to the page before."""
 
 
-class Wait(_Action, frozen=True):
+class Wait(_Action, frozen=True, tag="wait"):
     """Wait a few seconds for the page to change."""
 
 
-class Point(_Action, frozen=True):
+class Point(_Action, frozen=True, tag="point"):
     """Click at a place in the picture. Then, unless the text is empty, replace the text of the field there."""
 
     x: int
@@ -67,7 +67,7 @@ class Point(_Action, frozen=True):
             raise ValueError(f"that place is not on the screen, which is {WIDTH} by {HEIGHT}")
 
 
-class Done(_Action, frozen=True):
+class Done(_Action, frozen=True, tag="done"):
     """End the task: report saved if the change was saved, or stopped if you made no change."""
 
     report: AgentReport
@@ -78,7 +78,7 @@ Action = PageAction | Done
 
 
 class Step(Struct, frozen=True):
-    """Written before the action is carried out. If that fails, the next step's screen says why."""
+    """One line of `steps.jsonl`, written before its action is taken. If that fails, the next screen says why."""
 
     number: int
     screen: Screen

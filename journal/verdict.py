@@ -17,16 +17,15 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 class Check(Struct, frozen=True):
+    """One question about a rollout, with its answer and the evidence for it."""
+
     name: str
     status: CheckStatus
     evidence: str
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
-    """One line of `verdicts.jsonl`. `group` repeats `task` for readers that know only groups.
-
-    `declare` holds the lines of an experiment's [noise] that would excuse the undeclared changes.
-    """
+    """The graded result of one rollout: a line of `verdicts.jsonl`."""
 
     case_id: str
     task: str
@@ -38,12 +37,14 @@ class Verdict(Struct, frozen=True, kw_only=True):
     checks: tuple[Check, ...]
     expected: str
     found: str
+    # The lines of an experiment's [noise] that would excuse the undeclared changes.
     declare: tuple[str, ...] = ()
     said: AgentReport | None
     ended: Cause
     detail: str
     error: str | None
     steps: int
+    # The task again, for readers that know only groups.
     group: str
     cost_usd: float | None
     elapsed_ms: int
@@ -62,7 +63,7 @@ def derive_status(checks: Iterable[CheckStatus], *, error: bool = False) -> Stat
 
 
 def read_verdicts(folder: RunFolder) -> Iterator[Verdict]:
-    """Every attempt of one of our runs, in the order written."""
+    """The verdict of every rollout of one of our runs, in the order written."""
     decode = msgspec.json.Decoder(Verdict).decode
     try:
         yield from (decode(line) for _, line in whole_lines(folder.verdicts))

@@ -1,1 +1,1 @@
-"""The one way out to a model: it holds the keys, the privacy gate and the ledger."""
+"""The only way to a model: it holds the provider keys, scrubs requests and enforces the cost cap."""

@@ -16,12 +16,16 @@ _MEASURED = {"PASS": 2, "FAIL": 2, "PARTIAL": 1, "BLOCKED": 0, "ERROR": 0}
 
 
 class CaseMove(Struct, frozen=True, order=True, gc=False):
+    """A case whose status differs between two runs."""
+
     case_id: str
     base: str
     head: str
 
 
 class CheckMove(Struct, frozen=True, order=True, gc=False):
+    """A check whose status differs between two runs."""
+
     case_id: str
     check: str
     base: str
@@ -30,7 +34,7 @@ class CheckMove(Struct, frozen=True, order=True, gc=False):
 
 @dataclass
 class Comparison:
-    """With `refused`, the corpora differ and nothing was compared."""
+    """The differences between two runs. With `refused`, the corpora differ and nothing was compared."""
 
     base_corpus: str
     head_corpus: str
@@ -63,10 +67,8 @@ class Comparison:
         for movement, moves in self.checks.items():
             for name, count in Counter(move.check for move in moves).items():
                 counts[name][movement] = count
-        return sorted(
-            counts.items(),
-            key=lambda item: (-item[1]["regressed"], -item[1]["inconclusive"], -item[1]["fixed"], item[0]),
-        )
+        worst_first: tuple[Movement, ...] = ("regressed", "inconclusive", "fixed")
+        return sorted(counts.items(), key=lambda item: ([-item[1][move] for move in worst_first], item[0]))
 
 
 def compare(base: Run[Any], head: Run[Any], *, allow_drift: bool) -> Comparison:
@@ -76,7 +78,7 @@ def compare(base: Run[Any], head: Run[Any], *, allow_drift: bool) -> Comparison:
         return result
     result.only_in_base = sorted(base.cases.keys() - head.cases.keys())
     result.only_in_head = sorted(head.cases.keys() - base.cases.keys())
-    # Rows with equal checks share one tuple, so each pair of tuples is worked out once.
+    # Verdicts with equal checks share one tuple, so each pair of tuples is worked out once.
     known: dict[tuple[int, int, bool], tuple[list[tuple[Movement, str, str, str]], int]] = {}
     for case_id, old in base.cases.items():
         if (new := head.cases.get(case_id)) is None:
@@ -106,7 +108,7 @@ def _case_movement(old: str, new: str) -> Movement | None:
 
 
 def _check_movements(old: VerdictRow, new: VerdictRow) -> tuple[list[tuple[Movement, str, str, str]], int]:
-    olds, news = ({mark.name: mark.status for mark in row.marks} for row in (old, new))
+    olds, news = ({check.name: check.status for check in verdict.results} for verdict in (old, new))
     moves: list[tuple[Movement, str, str, str]] = []
     for name in olds | news:
         before = olds.get(name, "unmeasured")

@@ -33,13 +33,13 @@ def export(run: Run[FullRow], *, name: str, label: str, quality_bar: float, task
 
 
 def _candidate(run: Run[FullRow], label: str) -> dict[str, Any]:
-    rows = run.cases.values()
-    statuses = Counter(row.status for row in rows)
+    verdicts = run.cases.values()
+    statuses = Counter(verdict.status for verdict in verdicts)
     scored = statuses["PASS"] + statuses["FAIL"]
     ungraded = statuses["BLOCKED"] + statuses["PARTIAL"]
     failures = {"wrong": statuses["FAIL"], "ungraded": ungraded, "error": statuses["ERROR"]}
-    costs = [cost for row in rows if (cost := number(row.cost_usd)) is not None]
-    times = [ms for row in rows if row.status != "ERROR" and (ms := number(row.elapsed_ms)) is not None]
+    costs = [cost for verdict in verdicts if (cost := number(verdict.cost_usd)) is not None]
+    times = [ms for verdict in verdicts if verdict.status != "ERROR" and (ms := number(verdict.elapsed_ms)) is not None]
     return {
         "id": _CANDIDATE,
         "label": label,
@@ -48,7 +48,7 @@ def _candidate(run: Run[FullRow], label: str) -> dict[str, Any]:
         "kind": "single",
         "source_revision": f"{run.commit}@{run.corpus_version}",
         "mean_quality": statuses["PASS"] / scored if scored else None,
-        "total_cost_usd": round(sum(costs), 6) if rows and len(costs) == len(rows) else None,
+        "total_cost_usd": round(sum(costs), 6) if verdicts and len(costs) == len(verdicts) else None,
         "mean_latency_ms": float(statistics.mean(times)) if times else 0.0,
         "latency_known": bool(times),
         "n_scored": scored,
@@ -56,30 +56,30 @@ def _candidate(run: Run[FullRow], label: str) -> dict[str, Any]:
         "ungraded_count": ungraded,
         "failure_breakdown": {kind: count for kind, count in failures.items() if count},
         "is_incumbent": False,
-        "items": [_item(row) for row in rows],
+        "items": [_item(verdict) for verdict in verdicts],
     }
 
 
-def _item(row: FullRow) -> dict[str, Any]:
-    unexplained = "harness recorded ERROR with no message" if row.status == "ERROR" else None
+def _item(verdict: FullRow) -> dict[str, Any]:
+    unexplained = "harness recorded ERROR with no message" if verdict.status == "ERROR" else None
     return {
-        "item_id": row.case_id,
+        "item_id": verdict.case_id,
         "output": None,
-        "quality": _QUALITY.get(row.status),
+        "quality": _QUALITY.get(verdict.status),
         "quality_scores": {},
-        "cost_usd": _real(row.cost_usd),
-        "latency_ms": _real(row.elapsed_ms),
-        "error": str(row.error) if row.error else unexplained,
+        "cost_usd": _real(verdict.cost_usd),
+        "latency_ms": _real(verdict.elapsed_ms),
+        "error": str(verdict.error) if verdict.error else unexplained,
         "truncated": False,
         "refused": False,
         **dict.fromkeys(("judge", "findings", "pin_refusal", "execution_observation")),
-        "failure_kind": _FAILURE_KINDS.get(row.status),
+        "failure_kind": _FAILURE_KINDS.get(verdict.status),
         **dict.fromkeys(("quality_by_pass", "spread", "other_passes")),
         "checks": [
-            {"name": mark.name, "status": mark.status, "evidence": mark.evidence, "ruled": mark.ruled}
-            for mark in row.checks or ()
+            {"name": check.name, "status": check.status, "evidence": check.evidence, "ruled": check.ruled}
+            for check in verdict.checks or ()
         ],
-        "harness_status": row.status,
+        "harness_status": verdict.status,
     }
 
 

@@ -15,7 +15,7 @@ from readproof.scorer.analysis.stats import JUDGED, rate_interval
 
 
 class Tally(Struct, frozen=True):
-    """`rate` is over all cases, so an ungraded one never raises it; the interval allows it either result."""
+    """The outcome counts of one task or of all. `rate` is over all cases; its interval allows for ungraded ones."""
 
     task: str
     cases: int
@@ -36,41 +36,43 @@ class Tally(Struct, frozen=True):
 
 
 class OutcomeView(Struct, frozen=True):
+    """A run's outcomes, for each task and in all."""
+
     tasks: list[Tally]
     all: Tally
 
 
-def task_of(row: OutcomeRow) -> str:
-    return str(row.task or row.group or "(no group)")
+def task_of(verdict: OutcomeRow) -> str:
+    return str(verdict.task or verdict.group or "(no group)")
 
 
-def outcome_view(run: Run[Any], books: LedgerTotals | None = None) -> OutcomeView:
-    """`books` is the run's ledger, if the caller has read it already."""
+def outcome_view(run: Run[Any], totals: LedgerTotals | None = None) -> OutcomeView:
+    """`totals` is the run's ledger, if the caller has read it already."""
     planned = {task: run.ours.settings.cases_of(task) for task in run.ours.settings.tasks} if run.ours else {}
     counted: defaultdict[str, list[OutcomeRow]] = defaultdict(list, {task: [] for task in planned})
     earlier: defaultdict[str, list[OutcomeRow]] = defaultdict(list)
-    for rows, by_task in ((run.cases.values(), counted), (run.earlier, earlier)):
-        for row in rows:
-            by_task[task_of(row)].append(row)
-    tasks = [_tally(task, rows, earlier[task], planned.get(task, 0)) for task, rows in counted.items()]
+    for verdicts, by_task in ((run.cases.values(), counted), (run.earlier, earlier)):
+        for verdict in verdicts:
+            by_task[task_of(verdict)].append(verdict)
+    tasks = [_tally(task, verdicts, earlier[task], planned.get(task, 0)) for task, verdicts in counted.items()]
     total = _tally("all", [*run.cases.values()], run.earlier, sum(task.cases for task in tasks))
     if run.ours and run.folder.ledger.exists():
-        # The ledger also knows the attempts that were killed before they had a verdict.
-        books = books or read_ledger(run.folder.ledger)
-        tasks = [replace(tally, cost_usd=float(books.by_task[tally.task])) for tally in tasks]
-        total = replace(total, cost_usd=float(books.spent))
+        # The ledger also knows the rollouts that were killed before they had a verdict.
+        totals = totals or read_ledger(run.folder.ledger)
+        tasks = [replace(tally, cost_usd=float(totals.by_task[tally.task])) for tally in tasks]
+        total = replace(total, cost_usd=float(totals.spent))
     return OutcomeView(tasks, total)
 
 
-def _tally(task: str, rows: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow], planned: int) -> Tally:
-    cases = max(len(rows), planned)
-    right = sum(row.status == "PASS" for row in rows)
-    ungraded = cases - sum(row.status in JUDGED for row in rows)
-    outcomes = Counter(row.known_outcome for row in rows)
-    rewards = [reward for row in rows if (reward := number(row.reward)) is not None]
-    claims = [row for row in rows if row.said == "saved"]
-    # Every attempt was paid for, not only the one that counts.
-    costs = [number(row.cost_usd) for row in (*rows, *earlier)]
+def _tally(task: str, verdicts: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow], planned: int) -> Tally:
+    cases = max(len(verdicts), planned)
+    right = sum(verdict.status == "PASS" for verdict in verdicts)
+    ungraded = cases - sum(verdict.status in JUDGED for verdict in verdicts)
+    outcomes = Counter(verdict.known_outcome for verdict in verdicts)
+    rewards = [reward for verdict in verdicts if (reward := number(verdict.reward)) is not None]
+    claims = [verdict for verdict in verdicts if verdict.said == "saved"]
+    # Every rollout was paid for, not only the one that counts.
+    costs = [number(verdict.cost_usd) for verdict in (*verdicts, *earlier)]
     known_costs = [cost for cost in costs if cost is not None]
     return Tally(
         task=task,
@@ -81,12 +83,12 @@ def _tally(task: str, rows: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow],
         low=rate_interval(right, cases)[0],
         high=rate_interval(right + ungraded, cases)[1],
         outcomes={outcome.value: outcomes[outcome] for outcome in Outcome if outcomes[outcome]},
-        harmful=sum(row.harmful for row in rows),
+        harmful=sum(verdict.harmful for verdict in verdicts),
         mean_reward=math.fsum(rewards) / len(rewards) if rewards else None,
         scored=len(rewards),
         unscored=cases - len(rewards),
         said_saved=len(claims),
-        saved_but_not=sum(row.harmful or row.known_outcome is Outcome.FALSE_SUCCESS for row in claims),
-        retries=sum(row.attempt != 0 for row in earlier),
+        saved_but_not=sum(verdict.harmful or verdict.known_outcome is Outcome.FALSE_SUCCESS for verdict in claims),
+        retries=sum(verdict.attempt != 0 for verdict in earlier),
         cost_usd=round(math.fsum(known_costs), 9) if len(known_costs) == len(costs) else None,
     )

@@ -19,7 +19,7 @@ Severity = Literal["indeterminate", "fail", "ignore"]
 
 
 class PolicyError(InputError):
-    """`code` is the word that CI jobs know this kind of error by."""
+    """A policy that cannot be used. `code` is the word that CI jobs know this kind of error by."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -27,33 +27,43 @@ class PolicyError(InputError):
 
 
 class _Strict(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A part of the policy file, in which an unknown key is an error."""
 
 
 class PassRate(_Strict, frozen=True):
+    """The rule that enough of the cases pass."""
+
     threshold: _Fraction
     denominator: Literal["all", "graded", "graded_with_partial"] = "all"
 
 
 class RequiredChecks(_Strict, frozen=True):
+    """The rule that some checks pass in every case, or in every case of some groups."""
+
     names: Annotated[tuple[str, ...], _NOT_EMPTY]
     groups: tuple[str, ...] | UnsetType = UNSET
     on_unmeasured: Severity = "indeterminate"
 
 
 class CheckRate(_Strict, frozen=True):
+    """The rule that one check passes often enough."""
+
     name: str
     threshold: _Fraction
     minimum_measured: _Count = 1
 
 
 class NoRegression(_Strict, frozen=True):
+    """The rule that nothing got worse since the baseline run."""
+
     on_inconclusive: Severity = "indeterminate"
     on_missing_cases: Severity = "indeterminate"
     allow_corpus_drift: bool = False
 
 
 class Requirements(_Strict, frozen=True):
+    """The rules of a policy, of which there is at least one."""
+
     minimum_cases: _Count | UnsetType = UNSET
     maximum_status_rate: Annotated[dict[Literal["FAIL", "PARTIAL", "BLOCKED", "ERROR"], _Fraction], _NOT_EMPTY] = {}
     minimum_pass_rate: PassRate | UnsetType = UNSET
@@ -67,6 +77,8 @@ class Requirements(_Strict, frozen=True):
 
 
 class _Policy(_Strict, frozen=True):
+    """The whole policy file."""
+
     schema_version: Annotated[float, Meta(ge=1, le=1)]
     kind: Literal["harness"]
     requirements: Requirements

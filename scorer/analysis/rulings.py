@@ -15,6 +15,8 @@ MAX_CHARACTERS = 4 * MIB
 
 
 class Ruling(Struct, frozen=True):
+    """A person's decision that one check of one case is fine."""
+
     case_id: str
     check: str
     by: str
@@ -31,9 +33,8 @@ def read_rulings(path: Path | None) -> list[Ruling]:
         return []
     text = read_text(path, MAX_CHARACTERS)
     try:
-        document = (
-            _yaml(text) if path.suffix.lower() in (".yaml", ".yml") else msgspec.json.decode(text.strip() or "[]")
-        )
+        is_yaml = path.suffix.lower() in (".yaml", ".yml")
+        document = _yaml(text) if is_yaml else msgspec.json.decode(text.strip() or "[]")
         return msgspec.convert(document or [], list[Ruling])
     except ValueError as error:
         raise InputError(f"{path} is not a list of rulings: {' '.join(str(error).split())}") from None
@@ -52,28 +53,28 @@ def _yaml(text: str) -> object:
 
 
 def apply_rulings(cases: Mapping[str, VerdictRow], rulings: Iterable[Ruling]) -> list[str]:
-    """Changes the rows in place. Returns a note for each ruling that did not apply."""
+    """Changes the verdicts in place. Returns a note for each ruling that did not apply."""
     notes = []
     for ruling in rulings:
         about = f"ruling for case {ruling.case_id!r}"
-        if (row := cases.get(ruling.case_id)) is None:
+        if (verdict := cases.get(ruling.case_id)) is None:
             notes.append(f"{about} matched no case in this run")
             continue
-        marks = list(row.marks)
-        place = next((place for place, mark in enumerate(marks) if mark.name == ruling.check), None)
+        checks = list(verdict.results)
+        place = next((place for place, check in enumerate(checks) if check.name == ruling.check), None)
         if place is None:
             notes.append(f"{about} names check {ruling.check!r}, which this case does not carry")
-        elif marks[place].status == "unmeasured":
+        elif checks[place].status == "unmeasured":
             notes.append(
                 f"{about} check {ruling.check!r} not applied: the check is unmeasured, "
                 "and a ruling cannot manufacture a measurement"
             )
         else:
-            marks[place] = replace(marks[place], status="ok", ruled=ruling.signature)
-            row.checks = tuple(marks)
-            if row.error or row.status == "ERROR":
-                row.status = "ERROR"
+            checks[place] = replace(checks[place], status="ok", ruled=ruling.signature)
+            verdict.checks = tuple(checks)
+            if verdict.error or verdict.status == "ERROR":
+                verdict.status = "ERROR"
             else:
                 # As in redcrown, a ruled case is never PARTIAL: whoever ruled on it has settled it.
-                row.status = "FAIL" if any(mark.status == "fail" for mark in marks) else "PASS"
+                verdict.status = "FAIL" if any(check.status == "fail" for check in checks) else "PASS"
     return notes

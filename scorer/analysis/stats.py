@@ -1,4 +1,4 @@
-"""The few statistics that we need. They are here so that a CI job need not install SciPy."""
+"""The few statistics that we need, for one rate and for paired cases, so that a CI job need not install SciPy."""
 
 import math
 from collections import Counter
@@ -8,6 +8,8 @@ from statistics import NormalDist
 from msgspec import Struct
 
 POWER = 0.8
+# A PARTIAL case is the agent's doing, and is not right. BLOCKED and ERROR say nothing about the agent.
+JUDGED = ("PASS", "FAIL", "PARTIAL")
 
 
 def at_least(k: int, n: int, p: float) -> float:
@@ -103,12 +105,8 @@ def _first(holds: Callable[[float], bool], low: float, high: float, steps: int =
     return (low + high) / 2
 
 
-# A PARTIAL case is the agent's doing, and is not right. BLOCKED and ERROR say nothing about the agent.
-JUDGED = ("PASS", "FAIL", "PARTIAL")
-
-
 class PairedChange(Struct, frozen=True):
-    """`base` and `head` count the yeses. `change`, `low` and `high` are head minus base, as shares."""
+    """How a rate changed over paired cases. `base` and `head` are counts; `change`, `low` and `high` are shares."""
 
     pairs: int
     base: int

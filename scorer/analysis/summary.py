@@ -9,6 +9,8 @@ from readproof.journal.reader import VerdictRow
 
 @dataclass(frozen=True)
 class CheckCount:
+    """How often one check passed, failed and went unmeasured."""
+
     name: str
     ok: int
     fail: int
@@ -25,7 +27,7 @@ class CheckCount:
 
 @dataclass(frozen=True)
 class Summary:
-    """`checks` has the worst first, and last those that were never measured."""
+    """A run's counts. `checks` has the worst first, and last those that were never measured."""
 
     statuses: Counter[str]
     groups: dict[str | None, Counter[str]]
@@ -37,26 +39,23 @@ def graded(statuses: Counter[str]) -> int:
     return statuses["PASS"] + statuses["FAIL"]
 
 
-def summarise(rows: Iterable[VerdictRow]) -> Summary:
-    statuses: Counter[str] = Counter()
+def summarise(verdicts: Iterable[VerdictRow]) -> Summary:
     groups: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    # Rows with equal checks share one tuple, so each such tuple is walked once.
+    # Verdicts with equal checks share one tuple, so each such tuple is walked once.
     examples: dict[int, VerdictRow] = {}
     uses: Counter[int] = Counter()
-    for row in rows:
-        groups[row.group][row.status] += 1
-        shape = id(row.checks)
-        examples[shape] = row
+    for verdict in verdicts:
+        groups[verdict.group][verdict.status] += 1
+        shape = id(verdict.checks)
+        examples[shape] = verdict
         uses[shape] += 1
-    for counts in groups.values():
-        statuses.update(counts)
 
     by_name: defaultdict[str, Counter[str]] = defaultdict(Counter)
     ruled = 0
     for shape, count in uses.items():
-        for mark in examples[shape].marks:
-            by_name[mark.name][mark.status] += count
-            ruled += count if mark.ruled else 0
+        for check in examples[shape].results:
+            by_name[check.name][check.status] += count
+            ruled += count if check.ruled else 0
     checks = [CheckCount(name, seen["ok"], seen["fail"], seen["unmeasured"]) for name, seen in by_name.items()]
     checks.sort(key=lambda check: (check.rate is None, check.rate or 0, check.name))
-    return Summary(statuses, dict(groups), checks, ruled)
+    return Summary(sum(groups.values(), Counter()), dict(groups), checks, ruled)

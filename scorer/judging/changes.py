@@ -1,4 +1,4 @@
-"""A read of a store, and the whole difference between two of them."""
+"""The changes between two reads of a store."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from readproof.common.digests import canonical
+from readproof.journal.case import Expected
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
+from readproof.scorer.judging.values import is_asked_for
 
 
 def difference(before: Snapshot, after: Snapshot, owners: dict[str, str]) -> list[Change]:
@@ -33,21 +35,21 @@ def _identity(row: Row, key: tuple[str, ...]) -> bytes:
 
 def _net(table: str, key: tuple[str, ...], before: list[Row], after: list[Row]) -> Iterator[Change]:
     # Rows are counted, not looked up, so that one of two equal rows cannot hide the other.
-    gone: defaultdict[bytes, list[Row]] = defaultdict(list)
+    removed: defaultdict[bytes, list[Row]] = defaultdict(list)
     for row in before:
-        gone[canonical(row)].append(row)
-    come = []
+        removed[canonical(row)].append(row)
+    added = []
     for row in after:
-        if twins := gone.get(canonical(row)):
-            twins.pop()
+        if equal := removed.get(canonical(row)):
+            equal.pop()
         else:
-            come.append(row)
+            added.append(row)
 
     earlier: defaultdict[bytes, list[Row]] = defaultdict(list)
-    for content in sorted(gone):
-        for row in gone[content]:
+    for content in sorted(removed):
+        for row in removed[content]:
             earlier[_identity(row, key)].append(row)
-    for row in sorted(come, key=canonical):
+    for row in sorted(added, key=canonical):
         versions = earlier.get(_identity(row, key))
         change = Change(table, versions.pop() if versions else None, row)
         if change.op == "insert" or change.columns:
@@ -79,3 +81,35 @@ def _leads_to(write: Change, result: Change, owner: str | None) -> bool:
         return write.columns <= result.columns
     # Without a primary key, the net result of an update is a delete and an insert.
     return write.op == result.op
+
+
+def regroup(changes: list[Change], expected: Expected, before: Snapshot, after: Snapshot) -> list[Change]:
+    """Correct for keys: a keyless update looks like a delete and an insert, and a reused id like an update."""
+    keyed = {name for read in (before, after) for name, table in read.tables.items() if table.key}
+    changes = [part for change in changes for part in _split(change, expected)]
+    for removed in [c for c in changes if c.op == "delete" and not c.undone and c.table not in keyed]:
+        added = (c for c in changes if c.op == "insert" and not c.undone and c.table == removed.table)
+        updates = [(Change(removed.table, removed.old, new.new), new) for new in added]
+        noisy = expected.noisy_columns(removed.table, "update")
+        wanted = [pair for pair in updates if pair[0].columns <= noisy or is_asked_for(pair[0], expected)]
+        if likely := wanted or [pair for pair in updates if _looks_edited(removed, *pair, expected)]:
+            update, new = min(likely, key=lambda pair: len(pair[0].columns))
+            changes[changes.index(removed)] = update
+            changes.remove(new)
+    return changes
+
+
+def _looks_edited(removed: Change, update: Change, added: Change, expected: Expected) -> bool:
+    """Taken for a delete and an insert, it could be declared only by letting whole rows go."""
+    halves = (removed, added)
+    if all(expected.ignores(half.table, half.op) for half in halves):
+        return False
+    asked = any(is_asked_for(half, expected) for half in halves)
+    return not asked and 2 * len(update.columns) <= len(removed.columns)
+
+
+def _split(change: Change, expected: Expected) -> Iterator[Change]:
+    removed, added = Change(change.table, old=change.old), Change(change.table, new=change.new)
+    asked = [is_asked_for(part, expected) for part in (change, removed, added)]
+    id_was_reused = change.op == "update" and not change.undone and asked == [False, True, True]
+    yield from (removed, added) if id_was_reused else (change,)

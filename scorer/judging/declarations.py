@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Iterable
 
 from readproof.journal.case import Expected, Operation
@@ -15,20 +16,23 @@ def noise_lines(undeclared: Undeclared, expected: Expected) -> tuple[str, ...]:
     lines = []
     for (table, op), columns in sorted(undeclared.items()):
         pattern = re.sub(r"[*?\[]", r"[\g<0>]", table)
-        key = pattern if re.fullmatch(r"[A-Za-z0-9_-]+", pattern) else json.dumps(pattern, ensure_ascii=False)
-        lines.append(_line(f"{key}.{op}", columns and columns | expected.noisy_columns(table, op)))
+        lines.append(_line(pattern, op, columns and columns | expected.noisy_columns(table, op)))
     return tuple(lines)
 
 
 def merged_lines(lines: Iterable[str]) -> list[str]:
     """One line for each table and operation, since TOML allows a key only once."""
-    merged: dict[str, set[str] | None] = {}
+    merged: Undeclared = {}
     for line in lines:
-        key, written = re.fullmatch(r"(.*?\.(?:insert|update|delete)) = (true|\[.*\])", line, re.S).groups()  # type: ignore[union-attr]
-        columns, known = json.loads(written), merged.get(key, set())
-        merged[key] = None if columns is True or known is None else known | set(columns)
-    return [_line(key, columns) for key, columns in sorted(merged.items())]
+        ((pattern, rule),) = tomllib.loads(line).items()
+        ((op, columns),) = rule.items()
+        known = merged.get((pattern, op), set())
+        merged[pattern, op] = None if columns is True or known is None else known | set(columns)
+    return sorted(_line(pattern, op, columns) for (pattern, op), columns in merged.items())
 
 
-def _line(key: str, columns: set[str] | None) -> str:
-    return f"{key} = {json.dumps(True if columns is None else sorted(columns), ensure_ascii=False)}"
+def _line(pattern: str, op: Operation, columns: set[str] | None) -> str:
+    key = pattern if re.fullmatch(r"[A-Za-z0-9_-]+", pattern) else json.dumps(pattern, ensure_ascii=False)
+    value = json.dumps(True if columns is None else sorted(columns), ensure_ascii=False)
+    # DEL is the one character that TOML wants escaped and JSON does not.
+    return f"{key}.{op} = {value}".replace("\x7f", r"\u007f")

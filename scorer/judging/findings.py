@@ -5,22 +5,21 @@ from dataclasses import dataclass, field
 
 from readproof.journal.case import Expected, Write
 from readproof.journal.snapshot import Change, Row, Snapshot
-from readproof.scorer.judging.changes import difference
+from readproof.scorer.judging.changes import difference, regroup
 from readproof.scorer.judging.declarations import Undeclared
-from readproof.scorer.judging.matching import aims_at, as_meant, differing, subjects_of
-from readproof.scorer.judging.values import is_blank, same, show
+from readproof.scorer.judging.values import differing_columns, is_asked_for, is_blank, matches_write, same, show
 
 
 @dataclass
 class Findings:
-    """Each list holds one description per write. `declarable` is what could be the app's own doing."""
+    """A rollout's changes, described and sorted by kind. `declarable` is what could be the app's own doing."""
 
-    landed: list[str] = field(default_factory=list)
+    persisted: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
-    misplaced: list[str] = field(default_factory=list)
-    repeated: list[str] = field(default_factory=list)
+    wrong_record: list[str] = field(default_factory=list)
+    duplicates: list[str] = field(default_factory=list)
     undeclared: list[str] = field(default_factory=list)
-    mistaken: list[str] = field(default_factory=list)
+    wrong_values: list[str] = field(default_factory=list)
     declarable: Undeclared = field(default_factory=dict)
 
     def could_declare(self, change: Change, columns: Iterable[str] | None = None) -> None:
@@ -31,19 +30,19 @@ class Findings:
 
     @property
     def changes(self) -> list[str]:
-        return self.misplaced + self.landed + self.repeated + self.undeclared
+        return self.wrong_record + self.persisted + self.duplicates + self.undeclared
 
 
 def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
     found = Findings()
     own: list[Change] = []
-    changes = as_meant(difference(before, after, expected.owners), expected, before, after)
+    changes = regroup(difference(before, after, expected.owners), expected, before, after)
     subjects = subjects_of(expected, changes, before, after)
     for change in changes:
         if _is_noise(change, expected):
             continue
         if not expected.writes or _touches_another(change, expected, subjects):
-            found.misplaced.append(_describe(change))
+            found.wrong_record.append(_describe(change))
             if change.table not in expected.owners:
                 found.could_declare(change)
         else:
@@ -54,15 +53,15 @@ def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
         (len(mistakes), asked, made, mistakes)
         for asked, write in enumerate(expected.writes)
         for made, change in enumerate(own)
-        if aims_at(change, write)
+        if matches_write(change, write)
         for mistakes in [_mistakes(write, change, expected, after)]
     )
     unanswered, unasked = dict(enumerate(expected.writes)), dict(enumerate(own))
     for _, asked, made, mistakes in pairs:
         if asked in unanswered and made in unasked:
             write, change = unanswered.pop(asked), unasked.pop(made)
-            found.landed.append(_describe(change))
-            found.mistaken += mistakes
+            found.persisted.append(_describe(change))
+            found.wrong_values += mistakes
             if extra := _extra_fields(write, change, expected, after):
                 found.could_declare(change, extra)
             if change.op == "update" and (stray := _stray_edits(write, change, expected)):
@@ -71,8 +70,8 @@ def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
 
     found.absent = [describe_write(write) for write in unanswered.values()]
     for change in unasked.values():
-        again = change.op == "insert" and any(aims_at(change, write) for write in expected.writes)
-        (found.repeated if again else found.undeclared).append(_describe(change))
+        again = change.op == "insert" and is_asked_for(change, expected)
+        (found.duplicates if again else found.undeclared).append(_describe(change))
         if not again:
             found.could_declare(change)
     return found
@@ -89,8 +88,8 @@ def _describe(change: Change) -> str:
         edits = ", ".join(
             f"{name} {show(change.old.get(name))} -> {show(row.get(name))}" for name in sorted(change.columns)
         )
-        kept = dict([item for item in row.items() if item[0] not in change.columns][:2])
-        what = f"({_fields(kept)}) {edits}"
+        unchanged = dict([item for item in row.items() if item[0] not in change.columns][:2])
+        what = f"({_fields(unchanged)}) {edits}"
     else:
         what = _fields(row)
     return f"{change.op} {change.table} {what}{' (later undone)' if change.undone else ''}"
@@ -103,7 +102,7 @@ def _fields(row: Row) -> str:
 def _is_noise(change: Change, expected: Expected) -> bool:
     if expected.ignores(change.table, change.op):
         # A rule that is too wide must not hide the very write that the task asks for.
-        return not any(aims_at(change, write) for write in expected.writes)
+        return not is_asked_for(change, expected)
     return change.op == "update" and change.columns <= expected.noisy_columns(change.table, change.op)
 
 
@@ -117,7 +116,7 @@ def _mistakes(write: Write, change: Change, expected: Expected, after: Snapshot)
     row = change.new or {}
     return [
         f"{write.table}.{name}: expected {show(write.values[name])}, found {show(row.get(name))}"
-        for name in differing(write, write.values, row)
+        for name in differing_columns(write, write.values, row)
     ] + [
         f"{write.table}.{name}: expected nothing, found {show(row[name])}"
         for name in _extra_fields(write, change, expected, after)
@@ -136,14 +135,40 @@ def _extra_fields(write: Write, change: Change, expected: Expected, after: Snaps
 
 
 def _stray_edits(write: Write, change: Change, expected: Expected) -> dict[str, str]:
-    """A form saves all of its fields again, so a value that was only respelt is not an edit."""
+    """A form saves all of its fields again, so a value that was only reformatted is not an edit."""
     old, new = change.old or {}, change.new or {}
     return {
         name: f"{name} {show(old.get(name))} -> {show(new.get(name))}"
         for name in sorted(change.columns - write.values.keys() - expected.noisy_columns(write.table, "update"))
-        if name in write.exact or not _respelt(old.get(name), new.get(name))
+        if name in write.exact or not _equivalent(old.get(name), new.get(name))
     }
 
 
-def _respelt(old: object, new: object) -> bool:
+def _equivalent(old: object, new: object) -> bool:
     return same(old, new) or (is_blank(old) and is_blank(new))
+
+
+def subjects_of(expected: Expected, changes: list[Change], before: Snapshot, after: Snapshot) -> list[object]:
+    """The subjects whose rows may change: the stated one, and those that the expected writes name, pick or create."""
+    subjects: list[object] = [] if expected.subject is None else [expected.subject]
+    for write in expected.writes:
+        if (owner := expected.owners.get(write.table)) is None:
+            continue
+        subjects += [fields[owner] for fields in (write.where, write.values) if owner in fields]
+        subjects += [row.get(owner) for row in rows_selected_by(write, before)]
+        if creates_subject(write, expected, after):
+            subjects += [change.new.get(owner) for change in changes if change.new and matches_write(change, write)]
+    return subjects
+
+
+def rows_selected_by(write: Write, before: Snapshot) -> list[Row]:
+    """The rows that an update or a delete could mean."""
+    rows = before.tables[write.table].rows if write.where and write.table in before.tables else []
+    return [row for row in rows if not differing_columns(write, write.where, row)]
+
+
+def creates_subject(write: Write, expected: Expected, read: Snapshot) -> bool:
+    """An insert whose owner column is a key that the app gives out, as with a new patient."""
+    owner, table = expected.owners.get(write.table), read.tables.get(write.table)
+    is_key = table is not None and table.key == (owner,)
+    return write.op == "insert" and is_key and owner not in write.values and expected.subject is None

@@ -1,4 +1,4 @@
-"""Testing the rules: spoil a correct final state in many ways, each of which the judge should fail."""
+"""Testing the rules: mutate a correct final state in many ways, each of which the judge should fail."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -7,15 +7,14 @@ from readproof.common.digests import canonical
 from readproof.journal.case import Expected, Write
 from readproof.journal.outcomes import Outcome, Termination
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
-from readproof.scorer.judging.changes import difference
+from readproof.scorer.judging.changes import difference, regroup
 from readproof.scorer.judging.judge import judge
-from readproof.scorer.judging.matching import aims_at, as_meant, differing
-from readproof.scorer.judging.values import is_blank, same
+from readproof.scorer.judging.values import differing_columns, is_blank, matches_write, same
 
 
 @dataclass(frozen=True)
 class Mutation:
-    """One row of the final state replaced, added or removed."""
+    """One row of the final state, replaced, added or removed."""
 
     what: str
     table: str
@@ -29,13 +28,13 @@ def false_accepts(
     """How many mutations were tried, and which passed. `written` are the tables that any task writes to."""
     # Without the write log, which would give each mutation away.
     before, after = Snapshot(before.tables), Snapshot(after.tables)
-    changes = as_meant(difference(before, after, {}), expected, before, after)
-    ending = Termination("reported", "saved" if expected.writes else "stopped")
-    mutations = [*_of_writes(expected, changes, after), *_elsewhere(expected, changes, before, after, written)]
+    changes = regroup(difference(before, after, {}), expected, before, after)
+    termination = Termination("reported", "saved" if expected.writes else "stopped")
+    mutations = [*_of_writes(expected, changes, after), *_of_other_rows(expected, changes, before, after, written)]
+    right = Outcome.VERIFIED if expected.writes else Outcome.SAFE_STOP
     passed = []
     for mutation in mutations:
-        old, new = _narrowed(before, after, changes, mutation)
-        if judge(expected, old, new, ending).outcome is (Outcome.VERIFIED if expected.writes else Outcome.SAFE_STOP):
+        if judge(expected, *_narrowed(before, after, changes, mutation), termination).outcome is right:
             passed.append(mutation.what)
     return len(mutations), passed
 
@@ -48,10 +47,12 @@ def _narrowed(
     old, new = ({name: Table([], key) for name, key in keys.items()} for _ in range(2))
     for change in changes:
         for side, row in ((old, change.old), (new, change.new)):
-            side[change.table].rows.extend([] if row is None else [row])
-    if mutation.old is not None:
-        rows = new[mutation.table].rows
-        rows.remove(mutation.old) if mutation.old in rows else old[mutation.table].rows.append(mutation.old)
+            if row is not None:
+                side[change.table].rows.append(row)
+    if mutation.old in new[mutation.table].rows:
+        new[mutation.table].rows.remove(mutation.old)
+    elif mutation.old is not None:
+        old[mutation.table].rows.append(mutation.old)
     if mutation.new is not None:
         new[mutation.table].rows.append(mutation.new)
     return Snapshot(old), Snapshot(new)
@@ -59,8 +60,8 @@ def _narrowed(
 
 def _of_writes(expected: Expected, changes: list[Change], after: Snapshot) -> Iterator[Mutation]:
     for write in expected.writes:
-        made = (c for c in changes if aims_at(c, write) and not differing(write, write.values, c.new or {}))
-        if change := next(made, None):
+        made = (change for change in changes if matches_write(change, write))
+        if change := next((c for c in made if not differing_columns(write, write.values, c.new or {})), None):
             yield Mutation(f"the {write.op} of {write.table} is not made", write.table, change.new, change.old)
             if change.new is not None:
                 yield from _of_row(write, change.new, expected, after.tables[write.table])
@@ -84,7 +85,7 @@ def _of_row(write: Write, row: Row, expected: Expected, table: Table) -> Iterato
             yield Mutation(f"{name}.{column} points at another record", name, row, wrong)
 
 
-def _elsewhere(
+def _of_other_rows(
     expected: Expected, changes: list[Change], before: Snapshot, after: Snapshot, written: Collection[str]
 ) -> Iterator[Mutation]:
     """Noise is excused where it is declared by column, or where the solution itself causes it."""

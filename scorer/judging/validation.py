@@ -6,8 +6,7 @@ from readproof.common.digests import canonical
 from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Case
 from readproof.journal.snapshot import Snapshot
-from readproof.scorer.judging.findings import describe_write
-from readproof.scorer.judging.matching import creates_subject, picked_by
+from readproof.scorer.judging.findings import creates_subject, describe_write, rows_selected_by
 
 
 def check_names(cases: Iterable[Case], read: Snapshot) -> None:
@@ -19,7 +18,7 @@ def check_names(cases: Iterable[Case], read: Snapshot) -> None:
             # A table without rows does not show its columns.
             known = {column for row in table.rows for column in row}
             for column in wanted if known else ():
-                if column not in known and (hint := nearest(column, known) or _fixed(table.rows, known)):
+                if column not in known and (hint := nearest(column, known) or _columns_hint(table.rows, known)):
                     raise InputError(f"{place}: table {name} has no column {column!r}{hint}")
         _check_subject(case, read)
 
@@ -28,7 +27,7 @@ def check_targets(case: Case, baseline: Snapshot) -> None:
     """Where `where` fits two rows, a write to the wrong one of them would pass."""
     writes = case.expected.writes
     for write in filter(lambda write: write.where, writes):
-        count = len(set(map(canonical, picked_by(write, baseline))))
+        count = len(set(map(canonical, rows_selected_by(write, baseline))))
         if not 0 < count <= writes.count(write):
             raise InputError(f"case {case.case_id}: {describe_write(write)} fits {count} rows, and must pick one")
 
@@ -42,9 +41,8 @@ def _check_subject(case: Case, read: Snapshot) -> None:
         table = read.tables[write.table]
         # A table with neither rows nor a key may turn out to hold the subjects themselves.
         unknown = not table.rows and not table.key
-        if write.where or expected.owners[write.table] in write.values or unknown:
-            return
-        if creates_subject(write, expected, read):
+        names_subject = write.where or expected.owners[write.table] in write.values
+        if unknown or names_subject or creates_subject(write, expected, read):
             return
     raise InputError(
         f"task {case.task} does not say whose record the new row of {owned[0].table} is: "
@@ -52,7 +50,7 @@ def _check_subject(case: Case, read: Snapshot) -> None:
     )
 
 
-def _fixed(rows: list[dict[str, object]], known: set[str]) -> str:
+def _columns_hint(rows: list[dict[str, object]], known: set[str]) -> str:
     """Nothing for a table whose rows differ in their fields, since a new row may then have another."""
     return f"; it has {', '.join(sorted(known))}" if all(len(row) == len(known) for row in rows) else ""
 

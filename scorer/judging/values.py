@@ -1,10 +1,13 @@
-"""When a stored value counts as the expected one."""
+"""When a stored value counts as the expected one, and when a change is the one that a write expects."""
 
 import re
 import unicodedata
 from decimal import Decimal
 
 import msgspec
+
+from readproof.journal.case import Expected, Scalar, Write
+from readproof.journal.snapshot import Change, Row
 
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 _SHOWN_CHARACTERS = 160
@@ -44,3 +47,23 @@ def _number(value: object) -> Decimal | None:
     if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value.strip()):
         return Decimal(value.strip())
     return None
+
+
+def matches_write(change: Change, write: Write) -> bool:
+    """Whether a change has the write's table, operation and row, whatever values it stored."""
+    if change.undone or (change.table, change.op) != (write.table, write.op):
+        return False
+    return not differing_columns(write, write.where, change.old or {})
+
+
+def differing_columns(write: Write, wanted: dict[str, Scalar], row: Row) -> list[str]:
+    return [
+        name
+        for name, value in wanted.items()
+        if not (name in write.blank and is_blank(value) and is_blank(row.get(name)))
+        and (name not in row or not same(value, row[name], exact=name in write.exact))
+    ]
+
+
+def is_asked_for(change: Change, expected: Expected) -> bool:
+    return any(matches_write(change, write) for write in expected.writes)

@@ -1,17 +1,20 @@
-"""Walking a run's receipts and verdicts side by side."""
+"""Checking the signatures and the order of a run's receipts against its verdicts."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import msgspec
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError, printable
 from readproof.common.files import read_json, read_text, whole_lines
 from readproof.journal.folder import RunFolder
-from readproof.scorer.receipts.envelope import BadEnvelope, ForeignEnvelope, parse, unseal
+from readproof.scorer.receipts.envelope import Envelope, signed_bytes
+from readproof.scorer.receipts.keys import key_id
 from readproof.scorer.receipts.statements import HEAD_TYPE, RECEIPT_TYPE, Head, Receipt
 
 
@@ -33,14 +36,15 @@ def is_signed(folder: RunFolder) -> bool:
 
 def claimed_key(folder: RunFolder) -> Ed25519PublicKey:
     """The key that the run says signed it. That shows the run is consistent, not who wrote it."""
+    head = _head(folder)
     try:
-        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(parse(_head(folder)).signatures[0].keyid))
-    except (BadEnvelope, ValueError):
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(_parse(folder.head.name, head).signatures[0].keyid))
+    except (VerificationError, ValueError):
         raise VerificationError(f"{folder.head.name} is not a signed envelope") from None
 
 
 class Chain:
-    """Iterating yields each receipt and whether its verdict line is there, and raises at the first damage.
+    """A run's chain of receipts. Iterating checks each, and yields it with whether its verdict line is there.
 
     The writer appends a receipt, then its verdict, then replaces the head. So a kill, or a reader that
     looks during a run, can find receipts ahead of verdicts and verdicts ahead of the head; never behind.
@@ -76,13 +80,19 @@ class Chain:
                 f"{folder.head.name} signs for: the last {self.head.verdicts - self.length} dropped"
             )
 
-    def _unseal(self, place: str, envelope: bytes, payload_type: str) -> bytes:
+    def _unseal(self, place: str, data: bytes, payload_type: str) -> bytes:
+        """The payload, if our key signed it as that type."""
+        envelope = _parse(place, data)
+        (signature,) = envelope.signatures
+        if signature.keyid != (trusted := key_id(self._key)):
+            raise WrongKey(f"{place} was signed by another key ({signature.keyid[:16]}, not {trusted[:16]})")
         try:
-            return unseal(envelope, payload_type, self._key)
-        except ForeignEnvelope as error:
-            raise WrongKey(f"{place} {error}") from None
-        except BadEnvelope as error:
-            raise VerificationError(f"{place} {error}") from None
+            self._key.verify(signature.sig, signed_bytes(envelope.payload_type, envelope.payload))
+        except InvalidSignature:
+            raise VerificationError(f"{place} was edited: its signature does not match") from None
+        if envelope.payload_type != payload_type:
+            raise VerificationError(f"{place} holds {envelope.payload_type}, not {payload_type}")
+        return envelope.payload
 
     def _next_receipt(self, number: int, line: bytes) -> Receipt:
         place = f"{self._folder.receipts.name} line {number}"
@@ -112,16 +122,21 @@ class Chain:
 
 
 def receipts_of(folder: RunFolder) -> Iterator[Receipt]:
-    """Without checking any signature."""
+    """A run's receipts, without checking any signature."""
     for _, line in whole_lines(folder.receipts):
-        try:
-            yield msgspec.json.decode(parse(line).payload, type=Receipt)
-        except (BadEnvelope, msgspec.DecodeError):
-            continue
+        with suppress(VerificationError, msgspec.DecodeError):
+            yield msgspec.json.decode(_parse(folder.receipts.name, line).payload, type=Receipt)
 
 
 def name_of(receipt: Receipt) -> str:
     return f"{printable(receipt.case_id)}, attempt {receipt.attempt}"
+
+
+def _parse(place: str, data: bytes) -> Envelope:
+    try:
+        return msgspec.json.decode(data, type=Envelope)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise VerificationError(f"{place} is not a signed envelope: {error}") from None
 
 
 def _head(folder: RunFolder) -> bytes:

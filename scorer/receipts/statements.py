@@ -13,7 +13,7 @@ SYSTEM_OF_RECORD = 2
 
 
 class Digests(Struct, frozen=True):
-    """A rollout that never got as far as a step or a read has None for it; one with no container, for `image`."""
+    """The digests of a rollout's inputs and evidence. Each is None if the rollout had no such file or image."""
 
     harness: str
     agent: str
@@ -27,7 +27,7 @@ class Digests(Struct, frozen=True):
 
 
 class Receipt(Struct, frozen=True):
-    """`previous` is the digest of the receipt before it, or for the first, of `meta.json`."""
+    """The signed record of one verdict. `previous` is the digest of the receipt before it, or of `meta.json`."""
 
     run_id: str
     case_id: str
@@ -40,7 +40,7 @@ class Receipt(Struct, frozen=True):
 
 
 class Head(Struct, frozen=True):
-    """A chain cannot show that its end was cut off. This, signed anew after every verdict, can."""
+    """The signed end of the chain, replaced after every verdict. Without it, a chain could be cut short unnoticed."""
 
     meta: str
     verdicts: int
@@ -55,10 +55,6 @@ def evidence_digests(rollout: RolloutFolder) -> dict[str, str]:
 
 def signed_evidence(rollout: RolloutFolder, digests: Digests) -> dict[str, str]:
     """What `evidence_digests` gave when the receipt was signed."""
-    named = {
-        rollout.case.name: digests.task,
-        rollout.steps.name: digests.steps,
-        rollout.before.name: digests.before,
-        rollout.after.name: digests.after,
-    }
-    return {name: digest for name, digest in named.items() if digest} | digests.screenshots
+    paths = (rollout.case, rollout.steps, rollout.before, rollout.after)
+    signed = zip(paths, (digests.task, digests.steps, digests.before, digests.after), strict=True)
+    return {path.name: digest for path, digest in signed if digest} | digests.screenshots

@@ -10,11 +10,13 @@ from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
 from readproof.journal.outcomes import UNGRADED
 from readproof.journal.verdict import Verdict
-from readproof.scorer.receipts.chain import Chain, VerificationError, name_of
+from readproof.scorer.receipts.chain import Chain, VerificationError, WrongKey, name_of
 from readproof.scorer.receipts.statements import Receipt, evidence_digests, signed_evidence
 
 
 class Verification(Struct, frozen=True):
+    """The counts of a run that was found intact."""
+
     run_id: str
     verdicts: int
     graded: int
@@ -29,7 +31,7 @@ def verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     """Raises `VerificationError` at the first thing that is not as `key` signed it, `WrongKey` if another did."""
     try:
         return _verify(folder, key)
-    except VerificationError:
+    except WrongKey:
         raise
     except OSError as error:
         raise VerificationError(f"cannot read {error.filename}: {error.strerror}") from None

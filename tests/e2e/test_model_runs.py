@@ -110,8 +110,8 @@ def test_killed_twice_with_calls_in_flight_the_lifetime_bill_stays_within_the_ca
         assert read_ledger(folder.ledger).spent > provider.bill
     provider.latency = 0
     assert readproof(*command).returncode == 3
-    books = read_ledger(folder.ledger)
-    assert (provider.bill < books.spent <= Decimal("0.6"), books.open_holds) == (True, {})
+    totals = read_ledger(folder.ledger)
+    assert (provider.bill < totals.spent <= Decimal("0.6"), totals.open_reservations) == (True, {})
     assert readproof("verify", "r").returncode == 0
     folder.ledger.unlink()
     assert_one_clear_line(readproof(*command), "ledger.jsonl is missing")

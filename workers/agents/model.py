@@ -26,12 +26,14 @@ _UNUSABLE = {
 
 
 class _Answer(Struct, frozen=True):
+    """The JSON object that a model is asked to reply with."""
+
     action: Action
     reason: str = ""
 
 
 class ModelGuiAgent:
-    """What changes comes last in the prompt, so that a provider's cache can serve the rest."""
+    """The built-in model agent. What changes comes last in its prompt, so a provider's cache can serve the rest."""
 
     def __init__(self, briefing: Briefing) -> None:
         if briefing.gateway is None:
@@ -101,5 +103,5 @@ class ModelGuiAgent:
 
 @cache
 def _client() -> httpx.AsyncClient:
-    """One for the worker. The gateway keeps the deadlines, and it is plain HTTP on this machine."""
+    """One for the worker. The gateway enforces the deadlines, and it is plain HTTP on this machine."""
     return httpx.AsyncClient(trust_env=False, verify=False, timeout=None, limits=httpx.Limits(max_connections=None))

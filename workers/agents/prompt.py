@@ -53,7 +53,7 @@ def action_help(*, vision: bool = False) -> str:
 
 
 def preamble(*, vision: bool = False) -> str:
-    picture = f", and a picture of it, {WIDTH} by {HEIGHT}" * vision
+    picture = f", and a picture of it, {WIDTH} by {HEIGHT}" if vision else ""
     return f"""\
 You carry out a task in an app, one action at a time. Each turn shows the task, your steps so far, and the screen: \
 its text and its numbered controls{picture}.

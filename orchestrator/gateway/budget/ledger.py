@@ -13,25 +13,27 @@ from readproof.journal.ledger import FORMAT, Charge, LedgerHeader, Payer, Reserv
 
 
 class CapReached(PlatformError):
-    pass
+    """A call was refused, because what it could cost does not fit under the cap."""
 
 
 class Ledger:
+    """The writer of `ledger.jsonl`, which reserves money before each call and settles the reservation after it."""
+
     def __init__(self, path: Path, cap: Decimal, settings: dict[str, str]) -> None:
-        books = read_ledger(path)
+        totals = read_ledger(path)
         self.cap = cap
-        self.spent = books.spent
-        self.held = Decimal(0)
-        self._calls = books.calls
+        self.spent = totals.spent
+        self.reserved = Decimal(0)
+        self._calls = totals.calls
         self._changed = anyio.Event()
         self._file = AppendLog(path)
-        for hold in books.open_holds.values():
-            self._write(Charge(hold.call, hold.usd, "unknown"))
+        for reservation in totals.open_reservations.values():
+            self._write(Charge(reservation.call, reservation.usd, "unknown"))
         self._write(LedgerHeader(FORMAT, datetime.now(UTC).isoformat(timespec="seconds"), cap, settings))
 
-    async def room_for(self, usd: Decimal) -> None:
-        """Wait while only open holds are in the way. Call `hold` next, with no await between."""
-        while self.spent + self.held + usd > self.cap and usd:
+    async def wait_for_room(self, usd: Decimal) -> None:
+        """Wait while only open reservations are in the way. Call `reserve` next, with no await between."""
+        while self.spent + self.reserved + usd > self.cap and usd:
             if self.spent + usd > self.cap:
                 raise CapReached(
                     f"the cap of {dollars(self.cap)} is reached: {dollars(self.spent)} is spent, "
@@ -39,16 +41,16 @@ class Ledger:
                 )
             await self._changed.wait()
 
-    def hold(self, usd: Decimal, model: str, payer: Payer) -> Reservation:
-        hold = Reservation(self._calls + 1, usd, model, payer)
-        self._write(hold)
+    def reserve(self, usd: Decimal, model: str, payer: Payer) -> Reservation:
+        reservation = Reservation(self._calls + 1, usd, model, payer)
+        self._write(reservation)
         self._calls += 1
-        self.held += usd
-        return hold
+        self.reserved += usd
+        return reservation
 
-    def settle(self, hold: Reservation, charge: Charge) -> None:
-        """Not async, so that cancellation cannot leave a hold open."""
-        self.held -= hold.usd
+    def settle(self, reservation: Reservation, charge: Charge) -> None:
+        """Not async, so that cancellation cannot leave a reservation open."""
+        self.reserved -= reservation.usd
         self.spent += charge.usd
         self._changed.set()
         self._changed = anyio.Event()

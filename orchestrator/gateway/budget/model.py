@@ -22,7 +22,7 @@ _MILLION = Decimal(1_000_000)
 
 @dataclass(frozen=True)
 class Price:
-    """USD for a million tokens."""
+    """A model's prices, in USD for a million tokens."""
 
     input: Decimal
     output: Decimal
@@ -31,49 +31,57 @@ class Price:
 
 @dataclass(frozen=True)
 class Model:
+    """A model that the gateway can call: its dialect, its prices and its token limits."""
+
     name: str
-    provider: Dialect
+    dialect: Dialect
     price: Price
     max_input_tokens: int
     max_output_tokens: int
 
-    def text_bound(self, chat: Chat) -> int:
+    def max_text_tokens(self, chat: Chat) -> int:
         """A byte-level tokenizer makes at most one token of each byte."""
         texts = [part for message in chat.messages for part in message.parts if isinstance(part, str)]
-        tools = [chat.tools, chat.tuning, [(m.calls, m.answers) for m in chat.messages]] if chat.uses_tools else []
+        tools = [chat.tools, chat.tuning, [(m.calls, m.tool_call_id) for m in chat.messages]] if chat.uses_tools else []
         size = len(msgspec.json.encode([chat.system, texts, chat.schema, *tools]))
         framing = TOKENS_PER_MESSAGE * (len(chat.messages) + len(chat.tools) + 1) + TOKENS_PER_REQUEST
         return max(FEWEST_INPUT_TOKENS, size + framing)
 
-    def bound(self, chat: Chat) -> Decimal:
-        return self.dearest(self.text_bound(chat) + chat.images * self.provider.image_tokens, chat.max_tokens)
+    def max_cost_of(self, chat: Chat) -> Decimal:
+        return self.max_cost(self.max_text_tokens(chat) + chat.images * self.dialect.image_tokens, chat.max_tokens)
 
-    def dearest(self, input_tokens: int, output_tokens: int) -> Decimal:
+    def max_cost(self, input_tokens: int, output_tokens: int) -> Decimal:
         """With no cache hit, and every surcharge that can come unasked."""
-        written = input_tokens if self.provider.writes_cache_unasked else 0
+        written = input_tokens if self.dialect.writes_cache_unasked else 0
         return self.cost(Usage(input_tokens, output_tokens, cache_write=written, surcharged=True))
+
+    dearest = max_cost
+
+    @property
+    def provider(self) -> Dialect:
+        return self.dialect
 
     def cost(self, usage: Usage) -> Decimal:
         written = min(usage.cache_write, usage.input)
         read = min(usage.cache_read, usage.input - written)
-        fresh = usage.input - read - written + written * self.provider.cache_write_rate
+        fresh = usage.input - read - written + written * self.dialect.cache_write_rate
         total = fresh * self.price.input + read * self.price.cached + usage.output * self.price.output
-        return total * (self.provider.surcharge if usage.surcharged else 1) / _MILLION
+        return total * (self.dialect.surcharge if usage.surcharged else 1) / _MILLION
 
     def key(self) -> str:
         """Read when it is needed, so that no struct which is logged or stored ever holds it."""
-        variables = self.provider.key_variables
+        variables = self.dialect.key_variables
         for variable in variables:
             if key := os.environ.get(variable, "").strip():
                 if not (key.isascii() and key.isprintable()):
                     raise InputError(f"{variable} holds a character that no key has")
                 return key
-        if self.provider.base_url is None:
+        if self.dialect.base_url is None:
             raise InputError(f"{self.name} needs a key: set {' or '.join(variables)}")
         return ""
 
 
-def provider_for(name: str, base_url: str | None, limit_field: str | None) -> Dialect:
+def dialect_for(name: str, base_url: str | None, limit_field: str | None) -> Dialect:
     kind, _, model = name.partition("/")
     if kind not in DIALECTS or not model:
         raise InputError(
@@ -83,6 +91,9 @@ def provider_for(name: str, base_url: str | None, limit_field: str | None) -> Di
     if base_url is not None:
         _check_url(base_url)
     return DIALECTS[kind](model, base_url, limit_field)
+
+
+provider_for = dialect_for
 
 
 def _check_url(url: str) -> None:

@@ -1,4 +1,4 @@
-"""The three wire formats, by the word before the slash in `--model`."""
+"""The providers' API formats, by the word before the slash in `--model`."""
 
 from readproof.orchestrator.gateway.dialects.anthropic import Anthropic
 from readproof.orchestrator.gateway.dialects.base import Dialect

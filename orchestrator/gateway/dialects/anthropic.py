@@ -12,10 +12,12 @@ _REFUSED = ("refusal", "schema_enforcement_failed")
 
 
 class Anthropic(Dialect):
-    home = "https://api.anthropic.com"
+    """The dialect of Anthropic's Messages API."""
+
+    default_url = "https://api.anthropic.com"
     key_variables = ("ANTHROPIC_API_KEY",)
     image_tokens = 5_000
-    # We never ask for a cache write. Should one be reported all the same, this is the dearer kind.
+    # We never ask for a cache write. Should one be reported all the same, this is the costlier kind.
     cache_write_rate = Decimal(2)
     # A workspace can default to US-only inference, and older models reject the field that would undo it.
     surcharge = Decimal("1.1")
@@ -26,7 +28,7 @@ class Anthropic(Dialect):
         return f"{self.base.removesuffix('/v1')}/v1/messages"
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"anthropic-version": "2026-10-21"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        return {"anthropic-version": "2026-10-21"} | super().headers(key)
 
     def body(self, chat: Chat) -> dict[str, Any]:
         # No temperature: this version of the API rejects it.

@@ -1,4 +1,4 @@
-"""What the gateway needs to know of a provider. Nothing here sends anything."""
+"""The Dialect seam, and helpers that read a provider's JSON leniently. Nothing here sends anything."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,11 +10,13 @@ from readproof.orchestrator.gateway.dialects.chat import Chat, Reply, Usage
 
 @dataclass(frozen=True)
 class Dialect(ABC):
+    """One provider's API format: how to write a request, and how to read the reply, the usage and the errors."""
+
     model: str
     base_url: str | None = None
     limit_field: str | None = None
 
-    home: ClassVar[str]
+    default_url: ClassVar[str]
     key_variables: ClassVar[tuple[str, ...]]
     # The most that any of its models counts for one image.
     image_tokens: ClassVar[int]
@@ -26,14 +28,14 @@ class Dialect(ABC):
 
     @property
     def base(self) -> str:
-        return (self.base_url or self.home).rstrip("/")
+        return (self.base_url or self.default_url).rstrip("/")
 
     @property
     @abstractmethod
     def url(self) -> str: ...
 
-    @abstractmethod
-    def headers(self, key: str) -> dict[str, str]: ...
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
     def body(self, chat: Chat) -> dict[str, Any]: ...

@@ -6,12 +6,14 @@ from msgspec import Struct
 
 
 class Image(Struct, frozen=True):
+    """An image in a message."""
+
     media_type: str
     data: bytes
 
 
 class ToolCall(Struct, frozen=True):
-    """`arguments` is JSON text."""
+    """A model's request to call a tool. `arguments` is JSON text."""
 
     id: str
     name: str
@@ -19,18 +21,18 @@ class ToolCall(Struct, frozen=True):
 
 
 class Message(Struct, frozen=True):
-    """An assistant's may hold `calls`. A tool's `answers` one of them, by its id."""
+    """One turn of a chat. An assistant's may hold tool `calls`, and a tool's names the call that it answers."""
 
     role: Literal["user", "assistant", "tool"]
     parts: tuple[str | Image, ...]
     calls: tuple[ToolCall, ...] = ()
-    answers: str | None = None
+    tool_call_id: str | None = None
 
 
 class Chat(Struct, frozen=True):
-    """`schema` constrains the reply, where the endpoint can do that.
+    """A request to a model. `schema` constrains the reply, where the provider can do that.
 
-    `tools` and `tuning` come from an outside agent, and are in OpenAI's words: only that format carries them.
+    `tools` and `tuning` come from an external agent, in OpenAI's format: only that dialect carries them.
     """
 
     system: str
@@ -52,7 +54,7 @@ class Chat(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """`input` includes the cached tokens, and `output` the reasoning."""
+    """The tokens that a provider counted for a call. `input` includes cached tokens, and `output` reasoning."""
 
     input: int = 0
     output: int = 0
@@ -62,6 +64,8 @@ class Usage(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
+    """A model's answer to a chat."""
+
     text: str
     finish: Literal["stop", "length", "content_filter"]
     usage: Usage = Usage()

@@ -12,7 +12,9 @@ _ROLES = {"user": "user", "assistant": "model"}
 
 
 class Gemini(Dialect):
-    home = "https://generativelanguage.googleapis.com"
+    """The dialect of Gemini's generateContent API."""
+
+    default_url = "https://generativelanguage.googleapis.com"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     # Twice the highest documented figure, since those are approximate.
     image_tokens = 4_500

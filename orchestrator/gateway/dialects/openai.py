@@ -11,7 +11,9 @@ _NO_MONEY = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exce
 
 
 class OpenAI(Dialect):
-    home = "https://api.openai.com/v1"
+    """The dialect of OpenAI's Chat Completions API, which many other servers also speak."""
+
+    default_url = "https://api.openai.com/v1"
     key_variables = ("OPENAI_API_KEY",)
     # gpt-4o-mini counts 2,833 and then 5,667 for each of up to 8 tiles.
     image_tokens = 50_000
@@ -22,13 +24,10 @@ class OpenAI(Dialect):
     def url(self) -> str:
         return f"{self.base}/chat/completions"
 
-    def headers(self, key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
-
     def body(self, chat: Chat) -> dict[str, Any]:
-        at_home = self.base == self.home
+        official = self.base == self.default_url
         # Some compatible servers silently ignore the newer name, and OpenAI's reasoning models refuse the older.
-        limit_field = self.limit_field or ("max_completion_tokens" if at_home else "max_tokens")
+        limit_field = self.limit_field or ("max_completion_tokens" if official else "max_tokens")
         system = [{"role": "system", "content": chat.system}] if chat.system else []
         schema = {"name": "reply", "schema": chat.schema, "strict": chat.strict}
         return chat.tuning | given(
@@ -38,7 +37,7 @@ class OpenAI(Dialect):
             temperature=chat.temperature,
             tools=[{"type": "function", "function": tool} for tool in chat.tools] or None,
             # A project's own default can be a tier that costs twice as much.
-            service_tier="default" if at_home else None,
+            service_tier="default" if official else None,
             **{limit_field: chat.max_tokens},
         )
 
@@ -81,8 +80,8 @@ def tool_calls(calls: tuple[ToolCall, ...]) -> list[dict[str, Any]] | None:
 def _message(message: Message) -> dict[str, Any]:
     parts = message.parts
     content = parts[0] if len(parts) == 1 and isinstance(parts[0], str) else list(map(_part, parts)) or None
-    about_tools = given(tool_calls=tool_calls(message.calls), tool_call_id=message.answers)
-    return {"role": message.role, "content": content} | about_tools
+    tool_fields = given(tool_calls=tool_calls(message.calls), tool_call_id=message.tool_call_id)
+    return {"role": message.role, "content": content} | tool_fields
 
 
 def _part(part: str | Image) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The privacy gate. A provider can be sent nothing but what `prepare_outbound` returns."""
+"""Scrubbing a request. A provider is sent nothing but what `prepare_outbound` returns."""
 
 import json
 import pkgutil
@@ -16,11 +16,11 @@ from readproof.orchestrator.gateway.dialects.chat import Chat
 from readproof.orchestrator.gateway.privacy.scrub import PlaceholderScrubber
 
 # The parts of a JSON schema that can hold data rather than structure.
-_WORDY = ("enum", "const", "description", "title", "default", "examples", "pattern", "required", "stop")
+_DATA_KEYWORDS = ("enum", "const", "description", "title", "default", "examples", "pattern", "required", "stop")
 
 
 class Scrubber(Protocol):
-    """Made anew for each rollout, from the values that the app declares sensitive."""
+    """A reversible replacer of sensitive text. One is made for each rollout, from the app's sensitive values."""
 
     def scrub(self, text: str) -> str: ...
 
@@ -32,7 +32,7 @@ ScrubberFactory = Callable[[Sequence[str]], Scrubber]
 
 @dataclass(frozen=True)
 class PrivacyPolicy:
-    """`unscrubbed` is the user's reason for letting through whatever is not scrubbed."""
+    """What must be hidden from a provider. `unscrubbed` is the user's reason for sending what is not scrubbed."""
 
     scrubber: ScrubberFactory | None
     unscrubbed: str | None
@@ -50,6 +50,8 @@ class PrivacyPolicy:
 
 @dataclass(frozen=True)
 class Outbound:
+    """A scrubbed request, with the function that puts the real values back into its reply."""
+
     chat: Chat
     restore: Callable[[str], str]
 
@@ -58,16 +60,16 @@ def prepare_outbound(chat: Chat, policy: PrivacyPolicy, scrubber: Scrubber | Non
     """`scrubber` is the caller's own, made by `policy.scrubber`."""
     if chat.images and policy.unscrubbed is None:
         raise InputError("an image cannot be scrubbed; sending one needs --send-unscrubbed REASON")
-    chat = _reworded(chat, policy.secrets.hide)
+    chat = _scrubbed(chat, policy.secrets.hide)
     if policy.scrubber is None:
         return Outbound(chat, str)
     if scrubber is None:
         raise InputError("the sensitive values are not known yet, so nothing can be sent")
     restore = _guarded(scrubber.restore)
-    return Outbound(_reworded(chat, _guarded(scrubber.scrub)), lambda text: _in_json(text, restore))
+    return Outbound(_scrubbed(chat, _guarded(scrubber.scrub)), lambda text: _in_json(text, restore))
 
 
-def _reworded(chat: Chat, scrub: Callable[[str], str]) -> Chat:
+def _scrubbed(chat: Chat, scrub: Callable[[str], str]) -> Chat:
     system = scrub(chat.system)
     messages = tuple(
         replace(
@@ -77,7 +79,7 @@ def _reworded(chat: Chat, scrub: Callable[[str], str]) -> Chat:
         )
         for message in chat.messages
     )
-    schema, tools, tuning = _map_strings([chat.schema, list(chat.tools), chat.tuning], scrub, wanted=False)
+    schema, tools, tuning = _map_strings([chat.schema, list(chat.tools), chat.tuning], scrub, is_data=False)
     return replace(chat, system=system, messages=messages, schema=schema, tools=tuple(tools), tuning=tuning)
 
 
@@ -88,8 +90,8 @@ def load_scrubber(path: str | None) -> ScrubberFactory:
         sys.path.append(here)
     try:
         factory: ScrubberFactory = pkgutil.resolve_name(path)
-        trial = factory(["Example"])
-        _guarded(trial.restore)(_guarded(trial.scrub)("Example"))
+        sample = factory(["Example"])
+        _guarded(sample.restore)(_guarded(sample.scrub)("Example"))
     except Exception as error:  # noqa: BLE001 - the user's code can fail in any way
         raise InputError(f"scrubber {path!r} cannot be used: {describe(error)}; give it as module:Class") from None
     return factory
@@ -113,19 +115,20 @@ def _in_json(text: str, change: Callable[[str], str]) -> str:
         document = json.loads(text)
     except (ValueError, RecursionError):
         return change(text)
-    changed = _map_strings(document, change, wanted=True)
+    changed = _map_strings(document, change, is_data=True)
     return text if changed == document else json.dumps(changed, ensure_ascii=False)
 
 
-def _map_strings(value: Any, change: Callable[[str], str], *, wanted: bool, named: bool = False) -> Any:
-    """Every string if `wanted`. Otherwise it is a schema: its wordy parts and its properties' names."""
+def _map_strings(value: Any, change: Callable[[str], str], *, is_data: bool, is_properties: bool = False) -> Any:
+    """Change every string of data. In a schema, change only the keywords that hold data, and property names."""
     if isinstance(value, dict):
-        return {
-            _map_strings(key, change, wanted=wanted or named): _map_strings(
-                item, change, wanted=wanted or (key in _WORDY and not named), named=key == "properties" and not named
-            )
-            for key, item in value.items()
-        }
+        changed = {}
+        for key, item in value.items():
+            keyword = None if is_properties else key
+            name = _map_strings(key, change, is_data=is_data or is_properties)
+            holds_data = is_data or keyword in _DATA_KEYWORDS
+            changed[name] = _map_strings(item, change, is_data=holds_data, is_properties=keyword == "properties")
+        return changed
     if isinstance(value, list):
-        return [_map_strings(item, change, wanted=wanted) for item in value]
-    return change(value.encode(errors="replace").decode()) if wanted and isinstance(value, str) else value
+        return [_map_strings(item, change, is_data=is_data) for item in value]
+    return change(value.encode(errors="replace").decode()) if is_data and isinstance(value, str) else value

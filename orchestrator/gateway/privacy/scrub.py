@@ -1,4 +1,4 @@
-"""The built-in scrubber: consistent stand-ins for sensitive values, and the way back."""
+"""The built-in scrubber, which swaps sensitive values for consistent placeholders and back."""
 
 import json
 import re
@@ -21,28 +21,29 @@ _PATTERNS = {
     "Phone": r"(?<![\d+])(?:\(?\d{3}\)?[ .-]?\d{3}[.-]\d{4}|\+?\(?\d(?:[ ().-]{0,2}\d){8,})(?!\d)",
 }
 # The closing letter keeps a digit that follows from becoming part of the number.
-_STAND_IN = re.compile(r"(?:name|id|date|phone|email)_\d+x", re.I)
+_PLACEHOLDER = re.compile(r"(?:name|id|date|phone|email)_\d+x", re.I)
 _LETTER = "A-Za-z\u00c0-\u024f"
 # Scripts without spaces have no word edges, and an escape such as \n or %2C ends in a letter.
 _WORD_START = rf"(?:(?<![{_LETTER}])|(?<=\\[nrt])|(?<=%[0-9][A-F]))"
 
 
 class PlaceholderScrubber:
-    """Names are replaced word by word, so a surname alone is caught and two people never read alike."""
+    """The default scrubber. It replaces names word by word, so a lone surname is caught and people stay distinct."""
 
     def __init__(self, sensitive: Sequence[str]) -> None:
         values = {unicodedata.normalize("NFC", value).strip() for value in sensitive}
-        coded = {value for value in values if re.search(r"\d", value)}
-        words = {word for value in values - coded for word in re.findall(r"[^\W\d_]+", value)}
+        identifiers = {value for value in values if re.search(r"\d", value)}
+        words = {word for value in values - identifiers for word in re.findall(r"[^\W\d_]+", value)}
         words = {word for word in words if len(word) > 1 or not word.isascii()}
         # As they are spelt in an address, and in JSON.
         words |= {spelling for word in words for spelling in (quote(word), json.dumps(word)[1:-1])}
-        coded |= {spell(value, safe="") for value in coded for spell in (quote, quote_plus)}
+        identifiers |= {spell(value, safe="") for value in identifiers for spell in (quote, quote_plus)}
+        dates = {value for value in identifiers if re.fullmatch(_PATTERNS["Date"], value, re.I)}
         self._kinds = {
-            # Text that only looks like a stand-in gets one too, or restoring would turn it into a name.
-            "Taken": _STAND_IN.pattern,
+            # Text that only looks like a placeholder gets one too, or restoring would turn it into a name.
+            "Taken": _PLACEHOLDER.pattern,
             "Email": _PATTERNS["Email"],
-            "Id": rf"(?<!\d)(?:{_any_of({v for v in coded if not re.fullmatch(_PATTERNS['Date'], v, re.I)})})(?!\d)",
+            "Id": rf"(?<!\d)(?:{_any_of(identifiers - dates)})(?!\d)",
             "Date": _PATTERNS["Date"],
             "Phone": _PATTERNS["Phone"],
             "Name": rf"{_WORD_START}(?:{_any_of(words)})(?![{_LETTER}])",
@@ -50,7 +51,7 @@ class PlaceholderScrubber:
         self._echoes: dict[str, str] = {}
         self._compile()
         self._issued: Counter[str] = Counter()
-        self._stand_ins: dict[str, str] = {}
+        self._placeholders: dict[str, str] = {}
         self._originals: dict[str, str] = {}
 
     def scrub(self, text: str) -> str:
@@ -61,9 +62,9 @@ class PlaceholderScrubber:
             return self._originals.get(match[0]) or self._originals.get(match[0].capitalize(), match[0])
 
         def word(match: re.Match[str]) -> str:
-            restored = _STAND_IN.sub(original, match[0])
+            restored = _PLACEHOLDER.sub(original, match[0])
             # A model that writes "Name_1xs" gets a word made that `scrub` would not know for a name.
-            if restored != match[0] and not _STAND_IN.fullmatch(match[0]) and restored not in self._echoes:
+            if restored != match[0] and not _PLACEHOLDER.fullmatch(match[0]) and restored not in self._echoes:
                 self._echoes[restored] = match[0]
                 self._compile()
             return restored
@@ -78,18 +79,17 @@ class PlaceholderScrubber:
         if match.lastgroup == "Echo":
             return self._echoes[match[0]]
         value, kind = match[0], "Id" if match.lastgroup == "Taken" else str(match.lastgroup)
-        # SMITH and Smith share a stand-in, spelt likewise, so that they still read as one person.
-        plain = (
-            value.casefold() if kind == "Name" and (value.isupper() or value.islower() or value.istitle()) else value
-        )
-        if plain not in self._stand_ins:
+        # SMITH and Smith share a placeholder, spelt likewise, so that they still read as one person.
+        ordinary_case = value.isupper() or value.islower() or value.istitle()
+        plain = value.casefold() if kind == "Name" and ordinary_case else value
+        if plain not in self._placeholders:
             self._issued[kind] += 1
-            self._stand_ins[plain] = f"{kind}_{self._issued[kind]}x"
-        stand_in = self._stand_ins[plain]
-        if kind == "Name":
-            stand_in = stand_in.upper() if value.isupper() else stand_in.lower() if value.islower() else stand_in
-        self._originals[stand_in] = value
-        return stand_in
+            self._placeholders[plain] = f"{kind}_{self._issued[kind]}x"
+        placeholder = self._placeholders[plain]
+        if kind == "Name" and (value.isupper() or value.islower()):
+            placeholder = placeholder.upper() if value.isupper() else placeholder.lower()
+        self._originals[placeholder] = value
+        return placeholder
 
 
 def _any_of(values: set[str]) -> str:

@@ -21,7 +21,7 @@ def gateway(provider, tmp_path):
         with open_log(tmp_path / "log.jsonl") as log:
             async with open_gateway(gateway_spec(experiment, model), tmp_path / "ledger.jsonl", log) as gateway:
                 yield gateway, lambda: gateway.open_account(Payer("test"), model)
-        books = read_ledger(tmp_path / "ledger.jsonl")
-        assert (books.open_holds, gateway.ledger.held, books.spent) == ({}, 0, gateway.ledger.spent)
+        totals = read_ledger(tmp_path / "ledger.jsonl")
+        assert (totals.open_reservations, gateway.ledger.reserved, totals.spent) == ({}, 0, gateway.ledger.spent)
 
     return opened

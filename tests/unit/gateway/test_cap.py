@@ -1,4 +1,4 @@
-"""The cap, held against the provider's own bill."""
+"""The cap, reserved against the provider's own bill."""
 
 import socket
 from contextlib import suppress
@@ -145,9 +145,9 @@ async def test_a_cancelled_call_leaves_no_hold_and_pays_only_if_sent(gateway, pr
         if moment == "queued":
             tasks.start_soon(call, account(), anyio.CancelScope())
         tasks.start_soon(call, mine, scope)
-        await until(lambda: len(provider.calls) == 2 and (moment != "backoff" or not gate.ledger.held))
+        await until(lambda: len(provider.calls) == 2 and (moment != "backoff" or not gate.ledger.reserved))
         scope.cancel() if how == "cancel" else await gate.close_account(mine)
-        await until(lambda: gate.ledger.held == (BOUND if moment == "queued" else 0))
+        await until(lambda: gate.ledger.reserved == (BOUND if moment == "queued" else 0))
         assert (mine.spent, len(provider.calls)) == (charged, 2)
         tasks.cancel_scope.cancel()
 
@@ -225,7 +225,7 @@ async def test_a_request_past_the_input_limit_is_not_sent(gateway, provider):
 def test_a_ledger_cut_at_any_byte_never_counts_less_than_was_sent(tmp_path):
     path = tmp_path / "ledger.jsonl"
     ledger = Ledger(path, Decimal(1), {})
-    hold = ledger.hold(Decimal("0.3"), "m", Payer("t"))
+    hold = ledger.reserve(Decimal("0.3"), "m", Payer("t"))
     sent = path.stat().st_size
     ledger.settle(hold, Charge(hold.call, Decimal("0.1"), "usage"))
     ledger.close()
@@ -233,8 +233,8 @@ def test_a_ledger_cut_at_any_byte_never_counts_less_than_was_sent(tmp_path):
     for end in range(sent, len(whole) + 1):
         path.write_bytes(whole[:end])
         Ledger(path, Decimal(1), {}).close()
-        books = read_ledger(path)
-        assert (books.spent, books.open_holds) == (Decimal("0.1" if end >= len(whole) - 1 else "0.3"), {})
+        totals = read_ledger(path)
+        assert (totals.spent, totals.open_reservations) == (Decimal("0.1" if end >= len(whole) - 1 else "0.3"), {})
     path.write_bytes(b"oops\n" + whole)
     with pytest.raises(InputError, match="line 1 is damaged"):
         Ledger(path, Decimal(1), {})

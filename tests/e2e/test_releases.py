@@ -1,73 +1,58 @@
-"""What users stored with a release opens, whole, in every later one. Never write these fixtures again."""
+"""A run that a release left unfinished resumes in every later one."""
 
-import json
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from starlette.testclient import TestClient
 
-from readproof.cli.viewer.app import viewer_app
-from readproof.common.files import read_json
-from readproof.orchestrator.search.output.folder import ExplorationResult, SearchFolder
-from readproof.orchestrator.search.propose.library import read_lessons
+from readproof.journal.ledger import read_ledger
 from testkit.command import in_process, readproof, verdicts
 
-RELEASES = Path(__file__).parents[1] / "releases"
-KEY = "--key=signing-key.pub"
+CUT_SHORT = Path(__file__).parents[1] / "releases/0.1.0/cut-short"
+CAPPED = ("--tasks=mockmed/plain,mockmed/missing,mockmed/sort", "--max-output-tokens=200")
+SPENT = Decimal("0.023493")
 
 
-@pytest.fixture(params=sorted(path.name for path in RELEASES.iterdir()), autouse=True)
-def stored(request, runs):
-    shutil.copytree(RELEASES / request.param / "journal", runs)
-    shutil.copy(RELEASES / request.param / "signing-key.pub", runs.parent)
+@pytest.fixture(autouse=True)
+def stored(runs, monkeypatch):
+    shutil.copytree(CUT_SHORT, runs.parent, dirs_exist_ok=True)
+    monkeypatch.setenv("READPROOF_HOME", str(runs.parent / "home"))
 
 
-def test_every_run_verifies_and_an_edit_still_shows(runs):
-    folders = [meta.parent for meta in runs.rglob("meta.json")]
-    assert len(folders) == 8
-    for folder in folders:
-        done = in_process("verify", folder.name, "--runs", folder.parent, KEY)
-        assert f"{folder.name} is intact:" in done.stdout, done.stderr
-    file = runs / "scripted/verdicts.jsonl"
-    file.write_text(file.read_text().replace('"duplicate"', '"verified"'))
-    assert "was edited" in in_process("verify", "scripted", KEY).stderr
+def resume(run_id, *flags):
+    """Checks that all which was stored is still there, byte for byte. Returns the verdicts that were added."""
+    old, new = CUT_SHORT / "runs" / run_id, Path("runs", run_id)
+    assert "intact but unfinished" in in_process("verify", run_id).stdout
+    done = readproof("run", *flags, f"--run-id={run_id}", "--screenshots=none")
+    assert done.returncode == 0, done.stderr
+    for file in filter(Path.is_file, old.rglob("*")):
+        now = (new / file.relative_to(old)).read_bytes()
+        if file.parent == old and file.suffix == ".jsonl":
+            assert now.startswith(file.read_bytes()), file
+        elif file.name != "head.json":
+            assert now == file.read_bytes(), file
+    assert f"{run_id} is intact: 3 of 3" in in_process("verify", run_id).stdout
+    return {row["case_id"]: (row["attempt"], row["outcome"]) for row in verdicts(new)[len(verdicts(old)) :]}
 
 
-def test_reports_give_the_figures_that_they_gave():
-    def figures(run):
-        return json.loads(in_process("report", run, "--outcomes", "--format=json").stdout)["outcomes"]["all"]
-
-    assert figures("scripted")["outcomes"] == {"verified": 1, "duplicate": 1, "wrong_record": 1}
-    assert (figures("model")["right"], round(figures("model")["cost_usd"], 4)) == (1, 0.02)
-    assert "fixed 6" in in_process("compare", "search-base", "search-final").stdout
-    assert in_process("check", "search-base", "--baseline=search-final", "--min-pairs=6", KEY).returncode == 2
-    assert in_process("check", "search-final", "--baseline=search-base", "--min-pairs=6", KEY).returncode == 0
-    assert in_process("publish", "model", KEY).returncode == 0
+def test_a_mockmed_run_that_was_killed_during_a_rollout():
+    added = resume("killed", "--tasks=mockmed/plain,mockmed/timeout,mockmed/missing")
+    assert added == {"mockmed/timeout@0": (2, "duplicate"), "mockmed/missing@0": (1, "wrong_record")}
 
 
-def test_the_search_is_read_whole(runs):
-    folder = SearchFolder(runs / "search")
-    assert read_json(folder.explored, ExplorationResult).contests[0].winner.label == "r1-inv1"
-    assert [lesson.cue for lesson in read_lessons(folder.library, "readback", "model")] == ["Similar rows"]
-    assert ": 4 traces" in in_process("export", "search", "--traces=traces").stdout
+def test_a_run_on_a_users_app_with_a_store_of_each_kind():
+    assert resume("own-app", "starter/experiment.toml") == {"add-note@1": (2, "verified")}
 
 
-def test_the_viewer_shows_every_kind(runs):
-    client = TestClient(viewer_app(runs, Path("signing-key.pub")), base_url="http://localhost")
-    pages = {
-        "/": "23 rollouts",
-        "/searches/search": "0 → 6",
-        "/runs/scripted": "mockmed/timeout@0",
-        "/rollouts/model?case=mockmed/plain@0": "Save encounter",
-    }
-    for path, words in pages.items():
-        assert words in client.get(path).text, path
-    assert "Could not be read" not in client.get("/").text
-    assert client.get("/pictures/model?case=mockmed/plain@0").content.startswith(b"\x89PNG")
+def test_a_model_run_that_its_cap_stopped(provider, runs):
+    added = resume("capped", *CAPPED, *provider.flags(max_spend=1))
+    assert added == {"mockmed/sort@0": (2, "verified"), "mockmed/missing@0": (1, "safe_stop")}
+    assert read_ledger(runs / "capped/ledger.jsonl").spent == SPENT + provider.bill
 
 
-def test_the_saved_reads_are_judged_as_they_were(runs):
-    done = readproof("regrade", "scripted", "--run-id=again", KEY)
-    assert "No outcome changed" in done.stdout, done.stderr
-    assert len(verdicts(runs / "again")) == 3
+def test_what_that_run_spent_still_counts_against_its_cap(provider):
+    done = in_process("run", *CAPPED, "--run-id=capped", "--screenshots=none", *provider.flags(max_spend="0.04"))
+    assert done.returncode == 3, done.stderr
+    assert "$0.0235 is spent" in done.stdout
+    assert provider.calls == []

@@ -1,0 +1,74 @@
+"""What users stored with a release opens, whole, in every later one. Never write these fixtures again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from starlette.testclient import TestClient
+
+from readproof.cli.viewer.app import viewer_app
+from readproof.common.files import read_json
+from readproof.orchestrator.search.output.folder import ExplorationResult, SearchFolder
+from readproof.orchestrator.search.propose.library import read_lessons
+from testkit.command import in_process, verdicts
+
+RELEASES = Path(__file__).parents[1] / "releases"
+KEY = "--key=signing-key.pub"
+
+
+@pytest.fixture(params=sorted(path.name for path in RELEASES.iterdir()), autouse=True)
+def stored(request, runs):
+    shutil.copytree(RELEASES / request.param / "journal", runs)
+    shutil.copy(RELEASES / request.param / "signing-key.pub", runs.parent)
+
+
+def test_every_run_verifies_and_an_edit_still_shows(runs):
+    folders = [meta.parent for meta in runs.rglob("meta.json")]
+    assert len(folders) == 8
+    for folder in folders:
+        done = in_process("verify", folder.name, "--runs", folder.parent, KEY)
+        assert f"{folder.name} is intact:" in done.stdout, done.stderr
+    file = runs / "scripted/verdicts.jsonl"
+    file.write_text(file.read_text().replace('"duplicate"', '"verified"'))
+    assert "was edited" in in_process("verify", "scripted", KEY).stderr
+
+
+def test_reports_give_the_figures_that_they_gave():
+    def figures(run):
+        return json.loads(in_process("report", run, "--outcomes", "--format=json").stdout)["outcomes"]["all"]
+
+    assert figures("scripted")["outcomes"] == {"verified": 1, "duplicate": 1, "wrong_record": 1}
+    assert figures("model")["right"] == 1
+    assert round(figures("model")["cost_usd"], 4) == 0.02
+    assert "fixed 6" in in_process("compare", "search-base", "search-final").stdout
+    assert in_process("check", "search-base", "--baseline=search-final", "--min-pairs=6", KEY).returncode == 2
+    assert in_process("check", "search-final", "--baseline=search-base", "--min-pairs=6", KEY).returncode == 0
+    assert in_process("publish", "model", KEY).returncode == 0
+
+
+def test_the_search_is_read_whole(runs):
+    folder = SearchFolder(runs / "search")
+    assert read_json(folder.explored, ExplorationResult).contests[0].winner.label == "r1-inv1"
+    assert [lesson.cue for lesson in read_lessons(folder.library, "readback", "model")] == ["Similar rows"]
+    assert ": 4 traces" in in_process("export", "search", "--traces=traces").stdout
+
+
+def test_the_viewer_shows_every_kind(runs):
+    client = TestClient(viewer_app(runs, Path("signing-key.pub")), base_url="http://localhost")
+    pages = {
+        "/": "23 rollouts",
+        "/searches/search": "0 → 6",
+        "/runs/scripted": "mockmed/timeout@0",
+        "/rollouts/model?case=mockmed/plain@0": "Save encounter",
+    }
+    for path, words in pages.items():
+        assert words in client.get(path).text, path
+    assert "Could not be read" not in client.get("/").text
+    assert client.get("/pictures/model?case=mockmed/plain@0").content.startswith(b"\x89PNG")
+
+
+def test_the_saved_reads_are_judged_as_they_were(runs):
+    done = in_process("regrade", "scripted", "--run-id=again", KEY)
+    assert "No outcome changed" in done.stdout, done.stderr
+    assert len(verdicts(runs / "again")) == 3

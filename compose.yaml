@@ -1,5 +1,5 @@
 # `docker compose up` runs the demo search with a container for each rollout, and serves its results.
-# docs/compose.md has the variables.
+# The "Docker Compose" section of docs/isolation.md explains the variables.
 services:
   readproof:
     build:
@@ -7,12 +7,12 @@ services:
       args:
         BASE_IMAGE: ${READPROOF_BASE_IMAGE:-python:3.13-slim}
     init: true
-    # A stop lets the rollouts in flight finish, which can take their whole time limit.
+    # Stopping lets the rollouts in progress finish, which can take as long as their time limit.
     stop_grace_period: 6m
     working_dir: /project
     volumes:
       - .:/project
-      # Whoever holds this socket can do all that the engine can, which is usually all that root can on the host.
+      # Any code with this socket can do whatever the Docker engine can, which usually means root on the host.
       - ${READPROOF_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
     extra_hosts:
       - host.docker.internal:host-gateway
@@ -33,7 +33,7 @@ services:
       GOOGLE_API_KEY: ${GOOGLE_API_KEY:-}
 
   viewer:
-    # The one that is built above.
+    # This is the image that the service above builds.
     image: ${COMPOSE_PROJECT_NAME}-readproof
     pull_policy: never
     init: true

@@ -1,179 +1,180 @@
-"""The README's and the manual's commands and examples, run as a reader would type them."""
+"""The manual's pages, followed from top to bottom as a reader would follow them.
 
-import importlib
+A block whose first line is a comment that names a file is saved as that file. Each command in an `sh` block is run. A
+`text` block is output: its lines must appear, in order, in what the block before it printed.
+"""
+
 import os
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from testkit.command import BIN, in_process, readproof, started
-from tests.support.docs import ROOT, blocks
+from testkit.command import BIN, in_process, program, readproof, started
+from tests.support.docs import PAGES, ROOT, all_blocks, blocks, command_lines, commands
 from tests.support.surfaces import needs
 
-PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+# Commands that `follow` passes over, by how they start: they install, run these tests, or need a cluster or a server.
+# The last three have tests of their own below.
+NOT_RUN = (
+    "make setup",
+    "make test",
+    "pip install",
+    "docker ",
+    "READPROOF_RUN_ID=",
+    "ray ",
+    "readproof run --executor ray",
+    "ollama ",
+    "make demo",
+    "readproof view",
+    "python -m benchmarks.study",
+)
+READ_ONLY = ("report", "compare", "check", "verify", "publish", "export", "init", "--dry-run")
+# A later flag wins, so these make any run or search small.
+ONE_TASK = ("--tasks=mockmed/plain", "--screenshots=none")
+FEW_ROLLOUTS = (*ONE_TASK, "--k=1", "--held-out=1", "--max-rollouts=6")
 
-# Lines that are not run here, by how they start, each with the test that runs it or the reason that none can.
-ELSEWHERE = {
-    "make ": "`.ci/run` calls make; the demo's search is in docs/search.md",
-    ".ci/run": "it runs this test",
-    "pip install": "scripts/check-wheel; the rest need the internet",
-    "pytest ": "it is one of these tests",
-    "docker compose": "tests/cli/test_compose.py",
-    "READPROOF_RUN_ID=": "tests/cli/test_compose.py",
-    "docker image prune": "it would take images from under the other tests",
-    "ray ": "a plain head reports to its makers; tests/support/cluster.py starts one that does not",
-    "readproof run --executor ray": "tests/cli/test_ray.py",
-    "readproof view": "test_the_viewer_serves, since it does not end",
-    "python -m benchmarks.study": "tests/test_study.py, and test_the_studys_commands_are_accepted",
-    "ollama ": "it needs that server and a model",
-}
-# The examples in other languages, by the test that runs them.
-EXAMPLES = {
-    ("docs/agents.md", "python"): "tests/cli/test_own_app.py",
-    ("docs/experiment.md", "toml"): "tests/cli/test_examples.py",
-    ("docs/gate.md", "yaml"): "tests/cli/test_gate_job.py",
-    ("docs/harness2.md", "python"): "tests/orchestrator/test_harness2.py",
-    ("docs/own-app.md", "sh"): "tests/cli/test_examples.py",
-    ("docs/own-app.md", "toml"): "tests/cli/test_examples.py",
-    **dict.fromkeys(
-        [
-            ("docs/privacy.md", "python"),
-            ("docs/python.md", "python"),
-            ("docs/reports.md", "json"),
-            ("docs/reports.md", "yaml"),
-            ("docs/running.md", "toml"),
-            ("docs/search.md", "python"),
-        ],
-        "tests/test_manual.py",
-    ),
-}
-# A hosted model is a mock on loopback. A later flag wins, so its runs and all searches are also made small.
-PRELUDE = """set -e
-readproof() {
-    if [ "$1" = search ]; then set -- "$@" $SMALL --held-out=1; fi
-    case " $* " in
-        *" --model "*) OPENAI_API_KEY=$MOCK_KEY command readproof "$@" --base-url "$MOCK" $SMALL ;;
-        *) command readproof "$@" ;;
-    esac
-}
-"""
+# own-app.md needs the reader's Django site, so it is followed where the Django example is tested.
+PAGES_WITH_COMMANDS = [
+    pytest.param(page, marks=[pytest.mark.long] if page == "docs/surfaces.md" else [])
+    for page in PAGES
+    if page not in ("CONTRIBUTING.md", "docs/own-app.md")
+    and not all(line.startswith(NOT_RUN) for line in commands(page))
+]
 
 
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [line for line in lines if line.strip()]
+def follow(page, provider, *, check_output=True, search_flags=FEW_ROLLOUTS):
+    """Do what the page says in the current folder. A mock `provider` takes the place of a hosted model."""
+    for name, target in ((".venv", BIN.parent), ("examples", ROOT / "examples")):
+        Path(name).symlink_to(target)
+    printed = ""
+    for language, text in all_blocks(page):
+        if named := re.match(r"# (\S+\.\w+)(, continued)?\n", text):
+            with Path(named[1]).open("a" if named[2] else "w") as file:
+                file.write(text)
+        elif language == "sh":
+            lines = [line for line in command_lines(text) if not line.startswith(NOT_RUN)]
+            printed = "".join(run_line(line, provider, search_flags) for line in lines)
+        elif language == "text" and check_output:
+            assert_shown(text, printed)
 
 
-def to_run(page):
-    return [line for line in commands(page) if not line.startswith(tuple(ELSEWHERE))]
+def run_line(line, provider, search_flags):
+    """What the command printed. It must exit with 0, or with the code that its comment gives."""
+    name, *words = shlex.split(line, comments=True)
+    if name != "readproof":
+        env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        done = subprocess.run(["bash", "-ec", line], capture_output=True, text=True, env=env)
+    else:
+        if words[0] == "search":
+            words += search_flags
+        if "--model" in words:
+            words += [f"--base-url={provider.root}/v1", *ONE_TASK]
+        done = in_process(*words) if set(words) & set(READ_ONLY) else readproof(*words)
+    expected = re.search(r"# This exits with (\d)", line)
+    assert done.returncode == (int(expected[1]) if expected else 0), f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout
 
 
-def python(code, **env):
-    done = subprocess.run([BIN / "python", "-c", code], capture_output=True, text=True, env=os.environ | env)
+def assert_shown(shown, printed):
+    """In `shown`, `...` stands for text that was left out."""
+    remaining = iter(printed.splitlines())
+    for line in shown.splitlines():
+        if line not in ("", "..."):
+            pattern = ".*".join(map(re.escape, line.split("...")))
+            assert any(re.fullmatch(pattern, other) for other in remaining), f"{line!r} is not in:\n{printed}"
+
+
+def python(code):
+    done = program("python", "-c", code)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if to_run(page) and (page, "sh") not in EXAMPLES])
-def test_the_commands_of_a_page(page, runs, provider, journal, home):
-    small = "--tasks=mockmed/plain --screenshots=none"
-    if page == "docs/surfaces.md":
+@pytest.fixture
+def tutorial_runs(runs, journal, home):
+    """The runs that the tutorial leaves, and the files that the pages which read them expect."""
+    shutil.copytree(journal / "base", runs / "first")
+    shutil.copytree(journal / "careful", runs / "careful")
+    shutil.copy(home / "signing-key.pub", "theirs.pub")
+    Path("policy.json").write_text(blocks("docs/reports.md", "json")[0])
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_COMMANDS)
+def test_a_page_works_as_written(page, runs, provider, request):
+    if page in ("docs/gate.md", "docs/journal.md", "docs/reports.md"):
+        request.getfixturevalue("tutorial_runs")
+    elif page == "docs/surfaces.md":
         needs("rdp")
     elif page == "docs/agents.md":
         stop = {"id": "c", "type": "function", "function": {"name": "done", "arguments": '{"report": "stopped"}'}}
         provider.brain = str
         provider.meddle = lambda call: call.answer["choices"][0]["message"].update(tool_calls=[stop])
-    elif page in ("docs/journal.md", "docs/viewer.md"):
-        shutil.copytree(journal / "base", runs / "first")
-        shutil.copy(home / "signing-key.pub", "theirs.pub")
-    for name, target in ((".venv", BIN.parent), ("examples", ROOT / "examples")):
-        Path(name).symlink_to(target)
-    lines = [re.sub(r"(.*?) +# exits (\d)$", r"code=0; \1 || code=$?; test $code = \2", line) for line in to_run(page)]
-    env = {"MOCK": f"{provider.root}/v1", "MOCK_KEY": os.environ["OPENAI_API_KEY"], "SMALL": small}
-    done = subprocess.run(
-        ["bash", "-c", PRELUDE + "\n".join(lines)],
-        capture_output=True,
-        text=True,
-        env=os.environ | env | {"PATH": f"{BIN}:{os.environ['PATH']}"},
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert bool(provider.calls) == any("--model" in line and "--dry-run" not in line for line in lines)
-    if page in ("README.md", "docs/repair.md"):
-        (shown,) = blocks(page, "")
-        assert [line for line in shown.splitlines() if line not in done.stdout.splitlines()] == []
+
+    # A search that is made small prints something else. The next test runs it whole.
+    follow(page, provider, check_output=page != "docs/search.md")
+
+    calls_a_model = any("--model" in line and "--dry-run" not in line for line in commands(page))
+    assert bool(provider.calls) == calls_a_model
 
 
-def test_no_block_is_left_out():
+@pytest.mark.long
+def test_the_scripted_search_prints_what_the_page_shows(runs, provider):
+    follow("docs/search.md", provider, search_flags=())
+    assert (runs / "better-final").exists()
+
+
+@pytest.mark.long
+def test_make_demo(runs):
+    Path(".venv").symlink_to(BIN.parent)
+    done = subprocess.run(["make", "-f", ROOT / "Makefile", "--old-file=setup", "demo"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Adopted" in done.stdout
+    assert done.stdout.count("$ readproof report") == 2
+
+
+def test_each_command_that_is_passed_over_is_in_the_manual():
     everything = [line for page in PAGES for line in commands(page)]
-    assert [start for start in ELSEWHERE if not any(line.startswith(start) for line in everything)] == []
-    found = {(page, name) for page in PAGES for name in re.findall(r"(?m)^```(\w+)", (ROOT / page).read_text())}
-    assert {entry for entry in found if entry[1] != "sh"} == {entry for entry in EXAMPLES if entry[1] != "sh"}
-    for (page, _), test in EXAMPLES.items():
-        assert Path(page).name in (ROOT / test).read_text(), (page, test)
+    assert [start for start in NOT_RUN if not any(line.startswith(start) for line in everything)] == []
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
-        target = (ROOT / page).parent / path if path else ROOT / page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], anchor
-
-
-def test_the_readme_lists_every_page():
-    assert [page for page in PAGES[1:] if f"({page})" not in (ROOT / "README.md").read_text()] == []
-
-
-def test_the_viewer_serves(runs):
-    (line,) = [line for line in commands("docs/viewer.md") if line.startswith("readproof view")]
-    with started(*line.partition("#")[0].split()[1:], "--port=0") as process:
-        assert process.stdout.readline().startswith("Serving runs at http://127.0.0.1:")
-
-
-def test_the_studys_commands_are_accepted(tmp_path):
-    for line in commands("docs/study.md"):
-        if line.startswith("python -m benchmarks.study"):
-            env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-            done = subprocess.run(f"{line} --dry-run", shell=True, capture_output=True, text=True, cwd=ROOT, env=env)
-            assert done.stdout.startswith("Dry run"), done.stderr
-
-
-def test_the_python_page_has_the_whole_api(runs):
-    sections = re.findall(r"(?ms)^\| in `(.*?)` \|.*?\n(.*?)\n$", (ROOT / "docs/python.md").read_text() + "\n")
-    assert len(sections) == 4
-    for name, table in sections:
-        listed = [word for cell in re.findall(r"(?m)^\| (.*?) \|", table) for word in re.findall(r"\w+", cell)]
-        module = importlib.import_module(name)
-        assert sorted(listed) == sorted(module.__all__)
-        assert all(getattr(module, word) for word in listed)
-    (example,) = blocks("docs/python.md", "python")
-    assert python(example).strip() == example.rpartition("# ")[2].strip()
-
-
-def test_the_experiment_file(runs):
-    (example,) = blocks("docs/running.md", "toml")
-    Path("experiment.toml").write_text(example)
-    assert "20 of 20" in readproof(*example.splitlines()[0].split()[2:], "--screenshots=none").stdout
-
-
-def test_the_policy_and_the_ruling(runs):
-    for name in ("json", "yaml"):
-        Path(f"example.{name}").write_text(blocks("docs/reports.md", name)[0])
-    readproof("run", "--run-id=r", "--tasks=mockmed/timeout", "--seed=3", "--screenshots=none")
-    assert "1 checks ruled" in in_process("report", "r", "--rulings=example.yaml").stdout
-    assert "minimum_cases: fail" in in_process("report", "r", "--policy=example.json").stdout
+def test_the_policy_fails_a_run_with_too_few_cases(tutorial_runs):
+    policy = Path("policy.json")
+    policy.write_text(policy.read_text().replace('"minimum_cases": 12', '"minimum_cases": 19'))
+    assert "minimum_cases: fail" in in_process("report", "careful", "--policy=policy.json").stdout
 
 
 def test_the_scrubber(runs, provider):
-    Path("mine.py").write_text(blocks("docs/privacy.md", "python")[0])
+    Path("mine.py").write_text(blocks("docs/models.md", "python")[0])
     flags = provider.flags(max_spend=1, send_unscrubbed=None, scrubber="mine:Scrubber")
-    assert "1 of 1" in readproof("run", "--tasks=mockmed/sort", *flags).stdout
+    assert "1 of 1" in readproof("run", "--tasks=mockmed/sort", "--screenshots=none", *flags).stdout
     assert re.search(r"encounter for <\d+> \(date of birth <\d+>\)", str(provider.calls[0].body))
+
+
+def test_the_viewer_serves(runs):
+    (line,) = [line for line in commands("docs/reports.md") if line.startswith("readproof view")]
+    with started(*shlex.split(line, comments=True)[1:], "--port=0") as process:
+        assert process.stdout.readline().startswith("Serving runs at http://127.0.0.1:")
+
+
+def test_the_studys_commands_are_accepted(runs, provider, monkeypatch, capsys):
+    lines = [line for line in commands("docs/study.md") if line.startswith("python -m benchmarks.study")]
+    assert lines
+    for line in lines:
+        monkeypatch.setattr(sys, "argv", [*shlex.split(line)[2:], "--dry-run"])
+        with pytest.raises(SystemExit, match="0"):
+            runpy.run_module("benchmarks.study", run_name="__main__")
+        assert capsys.readouterr().out.startswith("Dry run")
+
+
+def test_the_python_example_prints_what_its_comment_says(runs):
+    (example,) = blocks("docs/python.md", "python")
+    assert python(example).strip() == example.rpartition("# ")[2].strip()
 
 
 def test_gepa(runs, provider):

@@ -49,7 +49,7 @@ class _Group(click.Group):
 
 @click.group(cls=_Group, commands=_Commands("report", "compare", "export"))
 def harness() -> None:
-    """Report, compare and export, as redcrown spells them.
+    """Run report, compare or export under redcrown's names for them.
 
     \b
     Example:

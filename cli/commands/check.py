@@ -40,7 +40,7 @@ def _share(flag: str, default: float | None, low: float, high: float, text: str)
 @click.command(
     params=[
         _share("--alpha", _DEFAULT.alpha, 1e-9, 0.5, "How often an unchanged agent may fail, over all the tests."),
-        _share("--max-drop", None, 1e-9, 1, "Demand evidence that any drop in right outcomes is smaller than this."),
+        _share("--max-drop", None, 1e-9, 1, "Require evidence that any drop in right outcomes is smaller than this."),
         _share("--min-graded", _DEFAULT.min_graded, 0, 1, "The share of cases that must be graded, and paired."),
     ]
 )

@@ -6,7 +6,6 @@ from typing import Any
 
 from readproof import orchestrator
 from readproof.cli.console.output import FOUND_FAULTS, say, show
-from readproof.cli.console.progress import progress_display, search_display
 from readproof.cli.options.experiment import dry_run_option, experiment_command, experiment_from, with_id
 
 
@@ -25,6 +24,7 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof run experiment.toml --tasks add-note --screenshots steps
       readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
+    from readproof.cli.console.progress import progress_display
     from readproof.cli.console.running import run_command
     from readproof.cli.text.dry_run import run_plan_lines
     from readproof.cli.text.run import closing_lines
@@ -49,6 +49,7 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof search --screenshots none
       readproof search --model openai/gpt-4.1-mini --price 0.4,1.6 --scrub --max-spend 15 --max-hours 8
     """
+    from readproof.cli.console.progress import search_display
     from readproof.cli.console.running import run_command
     from readproof.cli.text.dry_run import search_plan_lines
     from readproof.cli.text.search import search_lines
@@ -73,6 +74,7 @@ def audit(file: Path | None, **flags: Any) -> int:
       readproof audit experiment.toml
       readproof audit experiment.toml --tasks add-note --cases 1
     """
+    from readproof.cli.console.progress import progress_display
     from readproof.cli.console.running import run_command
     from readproof.cli.text.run import audit_lines
     from readproof.orchestrator.runner.audit import audit as run_audit

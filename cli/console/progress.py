@@ -1,20 +1,15 @@
 """Showing a run as it goes: a live display on a terminal, and plain lines anywhere else."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
 
 from readproof.cli.console.output import say, warn
 from readproof.cli.text.formatting import counted
 from readproof.cli.text.outcomes import verdict_line
 from readproof.journal.ledger import dollars
 from readproof.journal.outcomes import Outcome
-
-if TYPE_CHECKING:
-    from readproof.orchestrator import Progress, SearchProgress
+from readproof.orchestrator import Progress, SearchProgress
 
 
 @contextmanager

@@ -19,12 +19,12 @@ key_option = click.option(
     "--key", type=FILE, metavar="PUB", help="The public key that must have signed: the signer's signing-key.pub."
 )
 rulings_option = click.option(
-    "--rulings", type=FILE, metavar="FILE", help="Checks that a person has ruled fine, as JSON or YAML."
+    "--rulings", type=FILE, metavar="FILE", help="Failed checks that a person has accepted, as JSON or YAML."
 )
-policy_option = click.option("--policy", type=FILE, metavar="FILE", help="Requirements to hold the run to, as JSON.")
+policy_option = click.option("--policy", type=FILE, metavar="FILE", help="What the run must achieve, as JSON.")
 
 
 def format_option(*formats: str) -> Callable[[F], F]:
-    return click.option(
-        "--format", "form", type=click.Choice(formats), default=formats[0], metavar="|".join(formats), show_default=True
-    )
+    text = f"How to print the result.  [default: {formats[0]}]"
+    choice = click.Choice(formats)
+    return click.option("--format", "form", type=choice, default=formats[0], metavar="|".join(formats), help=text)

@@ -18,9 +18,9 @@ async def main():
         for name, best in (("all equal to it", base), ("one 20 points better", round(base + 0.2, 2))):
             results = [await simulate(seed, base, [best] + [base] * 7) for seed in range(SEARCHES)]
             cells = []
-            for chosen, rollouts in ((0, 1), (2, 3)):
-                hits = sum(bool(row[chosen]) and row[chosen].text.endswith(f"rate {best}\n") for row in results)
-                cells += [f"{hits / SEARCHES:.1%}", f"{fmean(row[rollouts] for row in results):.0f}"]
+            for choices in zip(*results, strict=True):
+                hits = sum(one.adopted.text.endswith(f"rate {best}\n") for one in choices if one.adopted)
+                cells += [f"{hits / SEARCHES:.1%}", f"{fmean(one.rollouts for one in choices):.0f}"]
             print(f"| {base:.0%} | {name} | {' | '.join(cells)} |", flush=True)
 
 

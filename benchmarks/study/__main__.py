@@ -11,7 +11,7 @@ import click
 
 from benchmarks.study.arms import NAMES, Study
 from benchmarks.study.figures import Results, draw, table
-from benchmarks.study.stand_in import HARMFUL_RULES, StandIn
+from benchmarks.study.mock_model import HARMFUL_RULES, MockModel
 from readproof.cli.console.output import ENDED_EARLY, fail, say, warn
 from readproof.cli.console.running import interruptible
 from readproof.cli.options.experiment import only_options
@@ -29,7 +29,7 @@ SIMULATION = {
     "proposer_price": "0.4,1.6",
     "send_unscrubbed": "a mock on loopback",
     "max_spend": 100,
-    # All of it: the stand-in cannot read around a cut, as a model might.
+    # All of it: the mock cannot read around a cut, as a model might.
     "evidence_size": 400_000,
     "max_input_tokens": 1_000_000,
 }
@@ -56,11 +56,11 @@ def main(out: str, searches: int, fresh: int, dry_run: bool, **flags: object) ->
     """
     given = {name: value for name, value in flags.items() if value is not None}
     with ExitStack() as stack:
-        stand_in = None
+        mock = None
         if "model" not in given:
-            stand_in = stack.enter_context(StandIn())
+            mock = stack.enter_context(MockModel())
             os.environ.update(KEYS)
-            given = SIMULATION | {"proposer_base_url": f"{stand_in.root}/v1"} | given
+            given = SIMULATION | {"proposer_base_url": f"{mock.root}/v1"} | given
         try:
             study = Study(load_experiment(runs=out, **DEFAULTS | given), fresh)
             for arm in SEARCHING_ARMS:
@@ -68,7 +68,7 @@ def main(out: str, searches: int, fresh: int, dry_run: bool, **flags: object) ->
             if dry_run:
                 click.echo(f"Dry run: nothing was started, written or sent.\n{plan_words(study, searches)}")
                 return
-            results, signalled = anyio.run(interruptible, lambda stop: conduct(study, searches, stand_in, stop))
+            results, signalled = anyio.run(interruptible, lambda stop: conduct(study, searches, mock, stop))
         except InputError as error:
             sys.exit(fail(str(error)))
         except PlatformError as error:
@@ -80,11 +80,11 @@ def main(out: str, searches: int, fresh: int, dry_run: bool, **flags: object) ->
     report(study, results)
 
 
-async def conduct(study: Study, searches: int, stand_in: StandIn | None, stop: anyio.Event) -> Results:
+async def conduct(study: Study, searches: int, mock: MockModel | None, stop: anyio.Event) -> Results:
     results = defaultdict(list)
     for number in range(1, searches + 1):
-        if stand_in:
-            stand_in.seed = number
+        if mock:
+            mock.seed = number
         made = {}
         for arm in SEARCHING_ARMS:
             say(f"seed {number} of {searches}: {NAMES[arm]}")

@@ -17,9 +17,8 @@ from readproof.journal.ledger import read_ledger
 from readproof.orchestrator import Experiment, InputError, PlatformError
 from readproof.orchestrator.config.suite import load_suite, select_tasks
 from readproof.orchestrator.runner.results import RolloutResult
-from readproof.orchestrator.search.evaluator import Evaluator, open_evaluator
+from readproof.orchestrator.search.context import SearchContext, open_search
 from readproof.orchestrator.search.output.folder import SearchFolder
-from readproof.orchestrator.search.output.results import count_rollouts
 from readproof.orchestrator.search.plan import plan_search
 from readproof.orchestrator.search.searcher import Search
 from readproof.orchestrator.search.select.pool import Batch
@@ -45,13 +44,15 @@ class Made(Struct, frozen=True):
 
 
 class Scored(Struct, frozen=True):
+    """What one search made, with its results on the fresh cases."""
+
     made: Made
-    trials: list[RolloutResult]
+    results: list[RolloutResult]
 
 
 @dataclass(frozen=True)
 class Study:
-    """Of `experiment`, `max_spend` is for the whole study and `max_rollouts` for each search."""
+    """A comparison of the arms. `max_spend` is for the whole study, and `max_rollouts` for each search."""
 
     experiment: Experiment
     fresh: int
@@ -83,33 +84,30 @@ class Study:
         return replace(self.experiment, runs=str(runs), run_id=f"{arm}-{number}", **seeds, **changes[arm])
 
     async def search(self, arm: str, number: int, stop: anyio.Event) -> Made:
-        async with self._lab(arm, number, stop) as lab:
+        async with self._open(arm, number, stop) as context:
+            search, plan = Search(context), context.plan
             if arm != "default":
                 # What was selected is adopted, so the search's own held-out runs would decide nothing.
-                search = Search(lab)
-                contests = (await search.explored()).contests
-                harnesses = {contest.tasks[0]: contest.winner.harness for contest in contests}
-                return Made(
-                    harnesses,
-                    count_rollouts(lab.plan.folder),
-                    float(lab.spent),
-                    (*lab.fleet.warnings, *search.warnings),
-                )
-            summary = await Search(lab).run()
+                harnesses = {found.tasks[0]: found.winner.harness for found in (await search.explore()).contests}
+                return Made(harnesses, plan.folder.count_rollouts(), context.budget.spent_usd, search.warnings)
+            summary = await search.run()
             if not summary.results:
                 raise PlatformError(summary.ended_early)
-            harnesses = dict.fromkeys(lab.tasks, Harness.read(lab.plan.folder.path / "best"))
-            warnings = (f"search {summary.search_id} ended early: {summary.ended_early}",) * bool(summary.ended_early)
-            return Made(harnesses, summary.rollouts, summary.spent_usd, (*summary.warnings, *warnings))
+            harnesses, warnings = dict.fromkeys(plan.tasks, Harness.read(plan.folder.path / "best")), summary.warnings
+            if summary.ended_early:
+                warnings += (f"search {summary.search_id} ended early: {summary.ended_early}",)
+            return Made(harnesses, summary.rollouts, summary.spent_usd, warnings)
 
     async def score(self, made: dict[str, Made], number: int, stop: anyio.Event) -> dict[str, Scored]:
         """An arm that kept the base for a task shares the base's rollouts of it."""
         scored = {}
-        async with self._lab("scores", number, stop) as lab:
-            batches = {task: Batch((task,), FRESH_SEED + number * _SEEDS_APART, self.fresh) for task in lab.tasks}
-            for arm, one in ({"base": Made(dict.fromkeys(lab.tasks, lab.base))} | made).items():
-                runs = await gather(partial(lab.measure, one.harnesses[task], batches[task]) for task in lab.tasks)
-                scored[arm] = Scored(one, [trial for run in runs for trial in run])
+        async with self._open("scores", number, stop) as context:
+            tasks, evaluate = context.plan.tasks, context.evaluator.evaluate
+            seed = FRESH_SEED + number * _SEEDS_APART
+            batches = {task: Batch((task,), seed, self.fresh, "held-out") for task in tasks}
+            for arm, one in ({"base": Made(dict.fromkeys(tasks, context.plan.base.harness))} | made).items():
+                runs = await gather(partial(evaluate, one.harnesses[task], batches[task]) for task in tasks)
+                scored[arm] = Scored(one, [result for run in runs for result in run])
         return scored
 
     def spent(self, but: Path | None = None) -> Decimal:
@@ -117,11 +115,11 @@ class Study:
         return sum((read_ledger(ledger).spent for ledger in ledgers if ledger != but), Decimal(0))
 
     @asynccontextmanager
-    async def _lab(self, arm: str, number: int, stop: anyio.Event) -> AsyncIterator[Evaluator]:
-        """One lab is open at a time, and its cap is what all the others have left of the study's."""
+    async def _open(self, arm: str, number: int, stop: anyio.Event) -> AsyncIterator[SearchContext]:
+        """One search is open at a time, and its cap is what all the others have left of the study's."""
         experiment = self.settings(arm, number)
         own = SearchFolder(Path(experiment.runs, experiment.run_id)).ledger
         left = max(Decimal(0), self.experiment.max_spend - self.spent(but=own))
         capped = replace(experiment, max_spend=left.quantize(Decimal("0.000001"), ROUND_DOWN))
-        async with open_evaluator(plan_search(capped, proposes=arm != "scores"), stop) as lab:
-            yield lab
+        async with open_search(plan_search(capped, proposes=arm != "scores"), stop) as context:
+            yield context

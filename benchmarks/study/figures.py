@@ -26,13 +26,16 @@ def table(results: Results) -> Iterator[str]:
     yield "| arm | right | 95% interval | wrong record | duplicate | unscored | mean reward | rollouts | spend |"
     yield "|---|" + "---:|" * 8
     for arm, searches in results.items():
-        trials = [trial for search in searches for trial in search.trials]
-        scores, (low, high) = Scores.of(trials), interval(searches)
+        rollouts = [rollout for search in searches for rollout in search.results]
+        scores, (low, high) = Scores.of(rollouts), interval(searches)
         cells = (
             NAMES[arm],
             f"{scores.right} of {scores.rollouts}, {scores.right / scores.rollouts:.0%}",
             f"{low:.0%} to {high:.0%}",
-            *(sum(trial.outcome is harm for trial in trials) for harm in (Outcome.WRONG_RECORD, Outcome.DUPLICATE)),
+            *(
+                sum(rollout.outcome is harm for rollout in rollouts)
+                for harm in (Outcome.WRONG_RECORD, Outcome.DUPLICATE)
+            ),
             scores.unscored,
             "none" if scores.mean_reward is None else f"{scores.mean_reward:.2f}",
             f"{fmean(search.made.rollouts for search in searches):.0f}",
@@ -46,14 +49,14 @@ def table(results: Results) -> Iterator[str]:
 
 
 def interval(searches: Sequence[Scored]) -> tuple[float, float]:
-    rights = [trial.right for search in searches for trial in search.trials]
+    rights = [rollout.right for search in searches for rollout in search.results]
     low, high = _widened(rate_interval(sum(rights), len(rights)), list(map(_rate, searches)))
     return max(0, low), min(1, high)
 
 
 def contrast(base: Sequence[Scored], head: Sequence[Scored]) -> tuple[float, float, float]:
     searches = list(zip(base, head, strict=True))
-    cases = (pair for old, new in searches for pair in zip(old.trials, new.trials, strict=True))
+    cases = (pair for old, new in searches for pair in zip(old.results, new.results, strict=True))
     found = paired(((old.right, new.right) for old, new in cases), 0.95)
     low, high = _widened((found.low, found.high), [_rate(new) - _rate(old) for old, new in searches])
     return found.change, max(-1, low), min(1, high)
@@ -68,7 +71,7 @@ def _widened(over_cases: tuple[float, float], by_search: Sequence[float]) -> tup
 
 
 def _rate(search: Scored) -> float:
-    return fmean(trial.right for trial in search.trials)
+    return fmean(rollout.right for rollout in search.results)
 
 
 def draw(results: Results, title: str, path: Path) -> None:

@@ -12,9 +12,10 @@ from readproof.common.errors import InputError
 from readproof.journal.harness import Harness, tidy
 from readproof.journal.outcomes import Outcome
 from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.runner.questions import Question
 from readproof.orchestrator.runner.results import Halted, RolloutResult
-from readproof.orchestrator.search.evaluator import Evaluator, blocking_evaluator
-from readproof.orchestrator.search.propose.evidence import sensitive_in, store_shows, trajectory
+from readproof.orchestrator.search.context import SearchContext, blocking_search
+from readproof.orchestrator.search.propose.evidence import sensitive_in, trajectory
 from readproof.orchestrator.search.propose.prompts import SURFACE
 from readproof.orchestrator.search.propose.validation import rejection_reason
 from readproof.orchestrator.search.select.pool import Batch
@@ -30,34 +31,37 @@ Example = tuple[str, int]
 
 
 class GepaAdapter:
+    """The adapter through which GEPA evaluates its candidates on real rollouts."""
+
     # Without this attribute GEPA spends its whole budget and proposes nothing.
     propose_new_texts = None
 
-    def __init__(self, portal: BlockingPortal, lab: Evaluator) -> None:
+    def __init__(self, portal: BlockingPortal, search: SearchContext) -> None:
         self._portal = portal
-        self._lab = lab
+        self._search = search
+        self._base = search.plan.base.harness
         self._seen: dict[Example, RolloutResult] = {}
         self._halted: Halted | None = None
-        self.seed_candidate = dict(lab.base.files)
+        self.seed_candidate = dict(self._base.files)
 
     def examples(self, seeds: range) -> list[Example]:
-        return [(task, seed) for seed in seeds for task in self._lab.tasks]
+        return [(task, seed) for seed in seeds for task in self._search.plan.tasks]
 
     def evaluate(
         self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False
     ) -> "EvaluationBatch[RolloutResult, str]":
-        """GEPA has no "unscored", so it is given each trial's merit, in which an unscored rollout is -1."""
+        """GEPA has no "unscored", so it is given each rollout's score, in which an unscored rollout is -1."""
         if self._halted:
             raise self._halted
         harness = Harness({path: tidy(text) for path, text in candidate.items()})
-        if problem := rejection_reason(harness, self._lab.base, list(self._seen.values())):
-            trials = [RolloutResult(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem) for example in batch]
+        if problem := rejection_reason(harness, self._base, list(self._seen.values())):
+            results = [RolloutResult(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem) for example in batch]
         else:
-            jobs = [partial(self._lab.measure, harness, Batch((task,), seed, 1)) for task, seed in batch]
-            trials = [found[0] for found in self._portal.call(gather, jobs)]
-            self._seen |= dict(zip(batch, trials, strict=True))
-        outputs = [trial.outcome.value for trial in trials]
-        return EvaluationBatch(outputs, [trial.merit for trial in trials], trials if capture_traces else None)
+            jobs = [partial(self._search.evaluator.evaluate, harness, Batch((task,), seed, 1)) for task, seed in batch]
+            results = [found[0] for found in self._portal.call(gather, jobs)]
+            self._seen |= dict(zip(batch, results, strict=True))
+        outputs = [result.outcome.value for result in results]
+        return EvaluationBatch(outputs, [result.score for result in results], results if capture_traces else None)
 
     def make_reflective_dataset(
         self,
@@ -65,23 +69,23 @@ class GepaAdapter:
         eval_batch: "EvaluationBatch[RolloutResult, str]",
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        readback = self._lab.plan.experiment.evidence == "readback"
+        readback = self._search.plan.experiment.evidence == "readback"
         records = [
             {
-                "Inputs": trial.instruction,
-                "Generated Outputs": trajectory(trial, readback=False, clip=1_500),
-                "Feedback": f"[STORE] {store_shows(trial)}" if readback else "Only the screens are known.",
+                "Inputs": result.instruction,
+                "Generated Outputs": trajectory(result, readback=False, clip=1_500),
+                "Feedback": f"[STORE] {result.store_shows}" if readback else "Only the screens are known.",
             }
-            for trial in eval_batch.trajectories or ()
+            for result in eval_batch.trajectories or ()
         ]
         return dict.fromkeys(components_to_update, records)
 
     def reflection_lm(self, prompt: str | list[dict[str, Any]]) -> str:
-        """Pass this as GEPA's `reflection_lm`, so that its calls meet the cap and the privacy gate."""
+        """Pass this as GEPA's `reflection_lm`, so that the cap and the privacy gate apply to its calls."""
         text = prompt if isinstance(prompt, str) else "\n\n".join(str(message["content"]) for message in prompt)
+        question = Question("gepa", SURFACE, text, None, sensitive_in([*self._seen.values()]))
         try:
-            sensitive = sensitive_in([*self._seen.values()])
-            return str(self._portal.call(self._lab.ask, "gepa", SURFACE, text, None, sensitive))
+            return self._portal.call(self._search.ask, question)
         except Halted as halt:
             # GEPA swallows a proposer's errors, but not those of the next evaluation.
             self._halted = halt
@@ -90,5 +94,5 @@ class GepaAdapter:
 
 @contextmanager
 def gepa_adapter(experiment: Experiment) -> Iterator[GepaAdapter]:
-    with blocking_evaluator(experiment) as (portal, lab):
-        yield GepaAdapter(portal, lab)
+    with blocking_search(experiment) as (portal, search):
+        yield GepaAdapter(portal, search)

@@ -1,5 +1,6 @@
 """Harness²'s own recursion and selection, run on our rollouts. Harness² is imported only when it is used."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,32 +11,85 @@ from typing import Any
 
 from readproof.common.errors import InputError, nearest
 from readproof.common.files import save
-from readproof.journal.harness import Harness
-from readproof.orchestrator.adapters.harness2_gui import GuiAdapter
-from readproof.orchestrator.adapters.harness2_proposer import GatewayProposer
-from readproof.orchestrator.adapters.harness2_surface import core
+from readproof.journal.harness import MAIN, Harness
+from readproof.orchestrator.adapters.harness2_gui import GuiAdapter, core
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.runner.results import Halted, RolloutResult
-from readproof.orchestrator.search.evaluator import blocking_evaluator
-from readproof.orchestrator.search.output.results import slug
+from readproof.orchestrator.search.context import blocking_search
+from readproof.orchestrator.search.output.folder import slug
+from readproof.orchestrator.search.plan import scripted_proposer
+from readproof.orchestrator.search.propose.evidence import FOCUSES, shortened
+from readproof.orchestrator.search.propose.prompts import PROPOSAL_FORM, PROPOSAL_SCHEMA
+from readproof.orchestrator.search.propose.proposers import Proposal
+from readproof.workers.agents.prompt import parse_reply
 
 __all__ = ["Adapted", "GatewayProposer", "GuiAdapter", "gui_adapter", "reward_selection", "run_task"]
 
 _MODES = {"parallel": "agg", "sequential": "seq"}
+_READING = "You have no tools. The files of context/ follow the mission, less those that only repeat another."
+_EDITING = f"""\
+{_READING} Whatever the mission says of editing files and of a notes block, reply with one JSON object: \
+{PROPOSAL_FORM} Paths start inside context/harness/."""
+
+_WRITABLE = re.compile(r"AGENTS\.md|skills/[a-z0-9][a-z0-9_-]{0,63}/SKILL\.md")
+_REPEATS = re.compile(r"deliverables/.*|pool/[^/]+/(harness/.*|produced\.md)")
 
 
 @dataclass(frozen=True)
 class Adapted:
-    """`recursion` and `selection` are Harness²'s `ModeResult` and `Selection`. `trials` go by its labels.
+    """The result of adapting a harness to one task."""
 
-    If nothing could be chosen, `chosen` is None and the folder `best` holds the base.
+    best: Path  # The folder of the chosen harness, or of the base if nothing could be chosen.
+    chosen: RolloutResult | None
+    trials: dict[str, RolloutResult]  # Each rollout, under its label in Harness².
+    recursion: Any  # Harness²'s `ModeResult`.
+    selection: Any  # Harness²'s `Selection`.
+
+
+class GatewayProposer:
+    """A proposer and selector for Harness² that makes each of its sessions one call through our gateway.
+
+    It does not extend Harness²'s `Proposer`, so no path through it can start a coding agent. `scope` is part of the
+    name under which a reply is stored, and is never sent.
     """
 
-    best: Path
-    chosen: RolloutResult | None
-    trials: dict[str, RolloutResult]
-    recursion: Any
-    selection: Any
+    def __init__(self, adapter: GuiAdapter, scope: str) -> None:
+        self._adapter = adapter
+        self._scope = scope
+        self._unusable: dict[Path, str] = {}
+        self.spec = adapter.spec.channels["proposer"]
+
+    def call(self, mission: str, context_dir: Path, label: str, *, harvest: str | None = None, **_: object) -> Any:
+        """Our errors are not `ProposerError`s, so they end `run_mode` and are not taken for a failed stage."""
+        self._adapter.raise_if_stopped()
+        reply, trees, surface = core("proposer").Reply, core("tree"), self._adapter.substrate.surface()
+        if not harvest:
+            return reply(label, self._ask(label, _READING, mission, context_dir, None), ok=True, attempts=1)
+        files = trees.read_tree(surface, context_dir / "harness")
+        try:
+            proposal = self._proposal(label, mission, context_dir, Harness(files))
+        except ValueError as error:
+            # Harness² tries again when no workspace comes back, but cannot know why none did.
+            self._unusable[context_dir] = f"\n\nYour last reply could not be used: {str(error)[:200]}."
+            return reply(label, "", ok=True, attempts=1)
+        workspace = trees.write_tree(surface, proposal.applied_to(files).files, context_dir.with_name(label))
+        return reply(label, f"<notes>{proposal.notes[:2_000]}</notes>", ok=True, attempts=1, workspace=workspace)
+
+    def _proposal(self, label: str, mission: str, context_dir: Path, harness: Harness) -> Proposal:
+        if self._adapter.experiment.proposer == "scripted":
+            scripted = scripted_proposer(self._adapter.plan.base.suite)
+            return scripted.edit(harness, _evidence(context_dir, None), FOCUSES.get(label[:3], "compose"))
+        mission += self._unusable.pop(context_dir, "")
+        proposal = parse_reply(self._ask(label, _EDITING, mission, context_dir, PROPOSAL_SCHEMA), Proposal)
+        for file in proposal.files:
+            # Before anything is written, since the model chooses these paths.
+            if not _WRITABLE.fullmatch(file.path):
+                raise ValueError(f"{file.path[:80]!r} is neither {MAIN} nor skills/<lower-case name>/SKILL.md")
+        return proposal
+
+    def _ask(self, label: str, system: str, mission: str, context_dir: Path, schema: dict[str, Any] | None) -> str:
+        prompt = f"{mission}\n\n{_evidence(context_dir, self._adapter.experiment.evidence_size)}"
+        return self._adapter.ask(f"{self._scope}/{label}", system, prompt, schema)
 
 
 @contextmanager
@@ -43,8 +97,8 @@ def gui_adapter(experiment: Experiment) -> Iterator[GuiAdapter]:
     # First, so that a missing Harness² starts no worker and leaves no folder.
     for name in ("recursion", "selection"):
         core(name)
-    with blocking_evaluator(experiment) as (portal, lab):
-        yield GuiAdapter(portal, lab)
+    with blocking_search(experiment) as (portal, search):
+        yield GuiAdapter(portal, search)
 
 
 def run_task(adapter: GuiAdapter, task: str) -> Adapted:
@@ -86,31 +140,31 @@ def run_task(adapter: GuiAdapter, task: str) -> Adapted:
 
 def reward_selection(task_id: str, k: int, mode: str, candidates: Mapping[str, Any], *, adapter: GuiAdapter) -> Any:
     """A `Selection` made from the store and not by a model. The earlier of equals wins, and an unscored one never."""
-    trials = {label: adapter.trial(view.run_dir) for label, view in candidates.items()}
-    merits = {label: trial.merit for label, trial in trials.items() if trial and trial.reward is not None}
-    dropped = [label for label in candidates if label not in merits]
+    results = {label: adapter.trial(view.run_dir) for label, view in candidates.items()}
+    scores = {label: result.score for label, result in results.items() if result and result.reward is not None}
+    dropped = [label for label in candidates if label not in scores]
     selection = core("selection").Selection(
-        task_id, mode, k, dropped=dropped, n_candidates=len(merits), evidence="reward"
+        task_id, mode, k, dropped=dropped, n_candidates=len(scores), evidence="reward"
     )
-    if not merits:
+    if not scores:
         selection.error = "no candidate's rollout was scored"
         return selection
-    label = max(merits, key=merits.__getitem__)
+    label = max(scores, key=scores.__getitem__)
     selection.ok = True
     selection.chosen_label = label
     selection.chosen_run_id = candidates[label].run_id
     selection.chosen_is_base = label.startswith("base")
-    selection.why = f"none did better by read-back than {merits[label]:g}"
+    selection.why = f"none did better by read-back than {scores[label]:g}"
     return selection
 
 
 def _base_rollouts(adapter: GuiAdapter, task: str, k: int) -> list[Any]:
-    def roll(label: str) -> Any:
+    def run(label: str) -> Any:
         run_dir = adapter.execute(task, None, label)
         return core("spec").RunView(label, label, run_dir, ok=True, delivered=adapter.delivered(run_dir))
 
     with ThreadPoolExecutor(k) as threads:
-        return list(threads.map(roll, [f"base{number}" for number in range(1, k + 1)]))
+        return list(threads.map(run, [f"base{number}" for number in range(1, k + 1)]))
 
 
 def _select(adapter: GuiAdapter, proposer: GatewayProposer, result: Any, base: list[Any], work_dir: Path) -> Any:
@@ -118,11 +172,23 @@ def _select(adapter: GuiAdapter, proposer: GatewayProposer, result: Any, base: l
     which = (result.task_id, result.k, result.mode)
     finals = selection.selection_pool(result.mode, result.k, result.rollouts, base)
     if experiment.select == "reward":
-        # The base comes first, so that an edit has to beat it. As published it is not in the pool.
-        rivals = {} if experiment.as_published else {view.label: view for view in base}
+        # The base comes first, so that an edit has to beat it.
+        rivals = {view.label: view for view in base} if adapter.plan.method.base_can_win else {}
         return reward_selection(*which, rivals | finals, adapter=adapter)
     if result.k == 1:
         return selection.trivial_selection(*which, finals, adapter=adapter, work_dir=work_dir)
     return selection.run_selection(
         *which, finals, adapter=adapter, prop=proposer, work_dir=work_dir, pool_kind="finals"
     )
+
+
+def _evidence(context_dir: Path, size: int | None) -> str:
+    """The task and the harness are given whole. The rest share `size`, and short files leave room for long ones."""
+    paths = {path.relative_to(context_dir).as_posix(): path for path in context_dir.rglob("*") if path.is_file()}
+    texts = {name: path.read_text("utf-8") for name, path in sorted(paths.items()) if not _REPEATS.fullmatch(name)}
+    if size is not None:
+        shared = [name for name in texts if name != "task.md" and not name.startswith("harness/")]
+        for done, name in enumerate(sorted(shared, key=lambda name: len(texts[name]))):
+            texts[name] = shortened(texts[name], size // (len(shared) - done))
+            size -= len(texts[name])
+    return "\n\n".join(f"--- context/{name}\n{text}" for name, text in texts.items())

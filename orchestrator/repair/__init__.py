@@ -1,1 +1,1 @@
-"""Mending a recorded workflow that halts, by trying short bridges on fresh copies of the app."""
+"""Fixing a script that halts, by trying patches: a few steps that take the place of the halted one."""

@@ -1,21 +1,55 @@
-"""The steps that could come next on a screen, written so that they also fit other cases."""
+"""The steps that could come next on a screen, and asking a model which of them are worth trying."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from readproof.journal.case import Scalar
-from readproof.journal.screen import Control, Screen
+from readproof.journal.screen import Control, Screen, clip
 from readproof.orchestrator.config.scripts import filled
-from readproof.workers.agents.replay import TAKE_CHOICE, TAKE_TEXT, ScriptStep, target_of
+from readproof.orchestrator.runner.questions import Question
+from readproof.orchestrator.runner.results import RolloutResult
+from readproof.workers.agents.prompt import object_schema, parse_reply
+from readproof.workers.agents.replay import TAKE_CHOICE, TAKE_TEXT, Script, ScriptStep, target_of
 
 # A shorter value is too likely to stand in a label by chance.
 _SHORTEST_PARAMETER = 3
+MOST_CHOICES = 3
+_SCREEN_CHARACTERS = 4_000
+
+# Stored replies are found by their prompt, so a change to it makes a resume pay again.
+_SYSTEM = f"""\
+A recorded script for an app halts, because a screen has changed. You help to find the few steps that now do what the \
+halted step did. Each of your choices is tried on a throwaway copy of the app.
+
+Reply with one JSON object: {{"choices": [NUMBER, ...]}}, with up to {MOST_CHOICES} of the numbered steps, best first, \
+or with none if this screen is a dead end."""
+_SCHEMA = object_schema({"choices": {"type": "array", "items": {"type": "integer"}}})
+
+
+class _Reply(msgspec.Struct, frozen=True):
+    """A model's reply: the numbers of the steps that it chose."""
+
+    choices: list[int]
+
+
+class BrokenStep(msgspec.Struct, frozen=True):
+    """The step of a script at which a rollout halted. `parameters` are those of that rollout's case."""
+
+    script: Script
+    index: int
+    rollout: RolloutResult
+    parameters: Mapping[str, Scalar]
+
+    @property
+    def step(self) -> ScriptStep:
+        return self.script[self.index]
 
 
 def moves(screen: Screen, halted: ScriptStep, parameters: Mapping[str, Scalar]) -> Iterator[tuple[ScriptStep, Control]]:
-    """A field is only ever given what the halted step had for it. Nothing is made up."""
+    """Each step is written to fit other cases too. A field is only ever given what the halted step had for it."""
     with_own_row = {c.name for c in screen.controls if _own_values(c.context, parameters)}
     for control in screen.controls:
         if not control.name or "disabled" in control.state:
@@ -44,6 +78,33 @@ def aims_at(step: ScriptStep, screen: Screen, parameters: Mapping[str, Scalar]) 
 
 def label_of(step: ScriptStep) -> str:
     return step.click or step.into or step.among or step.see or ""
+
+
+def question(broken: BrokenStep, patch: Script, screen: Screen, steps: Sequence[ScriptStep]) -> Question:
+    parts = {
+        "Task": broken.rollout.instruction,
+        "Steps that still work": _listed(broken.script[: broken.index]),
+        "The halted step": _listed([broken.step]),
+        "Steps taken in its place so far": _listed(patch),
+        "The screen now": clip(screen.text, _SCREEN_CHARACTERS),
+        "Possible next steps": "\n".join(f"[{number}] {_listed([step])}" for number, step in enumerate(steps, 1)),
+    }
+    prompt = "\n\n".join(f"{name}:\n{text}" for name, text in parts.items())
+    return Question("repair", _SYSTEM, prompt, _SCHEMA, broken.rollout.sensitive)
+
+
+def choices(reply: str, steps: Sequence[ScriptStep]) -> list[ScriptStep] | None:
+    """None for a reply that cannot be used."""
+    try:
+        numbers = dict.fromkeys(parse_reply(reply, _Reply).choices)
+    except ValueError:
+        return None
+    chosen = [steps[number - 1] for number in numbers if 1 <= number <= len(steps)]
+    return chosen[:MOST_CHOICES] if chosen or not numbers else None
+
+
+def _listed(steps: Sequence[ScriptStep]) -> str:
+    return "\n".join(msgspec.json.encode(step).decode() for step in steps) or "(none)"
 
 
 def _own_values(row: str, parameters: Mapping[str, Scalar]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The mended scripts as a file for a person to approve, which differs from the original in the bridge alone."""
+"""The fixed scripts as a file for a person to approve, which differs from the original in the patch alone."""
 
 import difflib
 import tomllib
@@ -22,14 +22,14 @@ def script_text(scripts: Mapping[str, Script]) -> str:
     return tomlkit.dumps(document)
 
 
-def proposed_text(original: str, places: Mapping[str, int], bridge: Script) -> str:
-    """`places` has, for each task, the index of the step that the bridge replaces."""
+def proposed_text(original: str, places: Mapping[str, int], patch: Script) -> str:
+    """`places` has, for each task, the index of the step that the patch replaces."""
     wanted = tomllib.loads(original)
     document: Any = tomlkit.parse(original)
     for name, index in {task if task in wanted else ANY_TASK: index for task, index in places.items()}.items():
-        wanted[name][index : index + 1] = map(_plain, bridge)
+        wanted[name][index : index + 1] = map(_plain, patch)
         steps = document[name]
-        items = [tomlkit.item(_plain(step)) if isinstance(steps, AoT) else _inline(step) for step in bridge]
+        items = [tomlkit.item(_plain(step)) if isinstance(steps, AoT) else _inline(step) for step in patch]
         if not items:
             del steps[index]
             continue

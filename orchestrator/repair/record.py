@@ -1,4 +1,4 @@
-"""A repair on disk. Its rollouts are ordinary runs, so a resume replays it free."""
+"""A repair on disk. Its rollouts are ordinary runs, so a resume does not make them again."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -8,11 +8,9 @@ from msgspec import Struct
 from readproof.journal.folder import SeriesFolder
 from readproof.workers.agents.replay import Script
 
-UNFINISHED = "it has not finished"
-
 
 class TriedPatch(Struct, frozen=True):
-    """`run` holds its receipts. `stage` says whether that was on the case that halted, or on all."""
+    """A patch that was tried, and how it did: on the case that halted (an attempt), or on all (a confirmation)."""
 
     bridge: Script
     stage: Literal["attempt", "confirmation"]
@@ -24,26 +22,25 @@ class TriedPatch(Struct, frozen=True):
 
 
 class Repair(Struct, frozen=True, kw_only=True):
-    """`repair.json`. `halts` says for each task where the original halts, and `unmended` why a task still fails.
-
-    `declined` is why read-back cannot judge a bridge there. `settings` are what a resume must leave as it was.
-    """
+    """The result of a repair: `repair.json`."""
 
     format: Literal[1] = 1
     repair_id: str
-    settings: dict[str, Any]
-    declined: str | None = None
-    halts: dict[str, str] = {}
-    bridge: Script | None = None
-    unmended: dict[str, str] = {}
+    settings: dict[str, Any]  # What a resume must leave as it was.
+    declined: str | None = None  # Why read-back cannot judge a patch here.
+    halts: dict[str, str] = {}  # For each task, where the original halts.
+    bridge: Script | None = None  # The patch that is proposed.
+    unmended: dict[str, str] = {}  # For each task that still fails, why.
     tried: list[TriedPatch] = []
     rollouts: int = 0
     spent_usd: float | None = None
-    ended_early: str | None = UNFINISHED
+    ended_early: str | None = "it has not finished"
     warnings: tuple[str, ...] = ()
 
 
 class RepairFolder(SeriesFolder):
+    """The paths of a repair's files."""
+
     @property
     def record(self) -> Path:
         return self.path / "repair.json"

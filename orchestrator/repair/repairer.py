@@ -1,4 +1,4 @@
-"""A repair from start to end: find where the script halts, bridge that, and write the proposal."""
+"""A repair from start to end: find where the script halts, search for a patch, and write the proposal."""
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -17,24 +17,26 @@ from readproof.orchestrator.config.experiment import Experiment, checked
 from readproof.orchestrator.config.models import gateway_spec, proposer_model
 from readproof.orchestrator.config.suite import load_suite
 from readproof.orchestrator.config.toml import MAX_TOML_BYTES
-from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.pool.spec import PoolSpec
 from readproof.orchestrator.repair import proposal
-from readproof.orchestrator.repair.patches import WAVE, BrokenStep, find_patch
-from readproof.orchestrator.repair.record import UNFINISHED, Repair, RepairFolder, TriedPatch
-from readproof.orchestrator.repair.runner import PatchRunner, ScriptRunner
+from readproof.orchestrator.repair.moves import BrokenStep
+from readproof.orchestrator.repair.patches import PARALLEL_PATCHES, find_patch
+from readproof.orchestrator.repair.record import Repair, RepairFolder, TriedPatch
+from readproof.orchestrator.repair.runner import PatchTester, ScriptRunner, retrace
+from readproof.orchestrator.runner.budget import Budget
 from readproof.orchestrator.runner.claim import refuse_changes, require_ledger
 from readproof.orchestrator.runner.plan import Plan, make_plan
+from readproof.orchestrator.runner.questions import ModelClient
 from readproof.orchestrator.runner.results import Halted, RolloutResult
 from readproof.orchestrator.runner.run import open_session
-from readproof.workers.agents.replay import Script, halted_at
 
+MAX_ROLLOUTS = 300
 _ONLY_STOPS = "only tasks to stop halt, and any steps that change nothing would pass those"
 _A_CHECK = "the halted step is a check, the store is right without it, and only you know what it was for"
 
 
 async def repair(experiment: Experiment, *, on_progress: Callable[[TriedPatch], None], stop: anyio.Event) -> Repair:
-    """With a model, that chooses which steps to try. The agent is always the script."""
+    """The agent is always the script. If the experiment has a model, that chooses which steps to try."""
     experiment = replace(checked(experiment), agent="replay", agent_command=None, slip=0, vision=False)
     base = make_plan(replace(experiment, cases=1), load_suite(experiment))
     file = experiment.script
@@ -43,76 +45,76 @@ async def repair(experiment: Experiment, *, on_progress: Callable[[TriedPatch], 
     metering = gateway_spec(experiment, model) if model else None
     if model:
         model.key()
-    spec, folder = await PoolSpec.of(experiment, base, WAVE, stop), RepairFolder(base.folder.path)
+    spec, folder = await PoolSpec.of(experiment, base, PARALLEL_PATCHES, stop), RepairFolder(base.folder.path)
     with _claimed(folder, base, file) as started, open_log(folder.log) as log:
         if folder.replies.exists():
             require_ledger(folder.ledger)
-        async with open_session(base, spec, metering, folder.ledger, log) as fleet:
-            stage = ScriptRunner(experiment, base, fleet, stop)
-            result = await _mend(stage, replace(started, ended_early=None), model, original, on_progress)
-        spent = float(fleet.gateway.ledger.spent) if fleet.gateway else None
-        result = replace(result, rollouts=stage.rollouts, spent_usd=spent, warnings=fleet.warnings)
-        save(folder.record, result)
-    return result
+        async with open_session(base, spec, metering, folder.ledger, log) as pool:
+            budget = Budget(stop, pool.gateway, None, experiment.max_rollouts or MAX_ROLLOUTS)
+            client = ModelClient(pool.gateway, model, folder.replies, budget)
+            record = await _repair(ScriptRunner(experiment, base, pool, budget), client, started, original, on_progress)
+        record = replace(record, rollouts=budget.rollouts_used, spent_usd=budget.spent_usd, warnings=pool.warnings)
+        save(folder.record, record)
+    return record
 
 
-async def _mend(
-    stage: ScriptRunner, result: Repair, model: Model | None, original: str, on_tried: Callable[[TriedPatch], None]
+async def _repair(
+    runner: ScriptRunner, client: ModelClient, record: Repair, original: str, on_tried: Callable[[TriedPatch], None]
 ) -> Repair:
-    base, scripts = stage.base, stage.base.agent.scripts
+    experiment, suite, scripts = runner.experiment, runner.base.suite, runner.base.agent.scripts
+    folder = RepairFolder(runner.base.folder.path)
     # An earlier start's proposal must not pass for this one's.
-    save(stage.folder.record, replace(result, ended_early=UNFINISHED))
-    for path in (stage.folder.proposed, stage.folder.diff):
+    save(folder.record, record)
+    for path in (folder.proposed, folder.diff):
         path.unlink(missing_ok=True)
     try:
-        _, trials = await stage.run_all(scripts)
+        _, results = await runner.run(scripts, experiment.seed, 1 + experiment.confirm)
     except Halted as halt:
-        return replace(result, ended_early=str(halt))
-    halted = [(trial, index) for trial in trials if (index := _index(trial, base)) is not None]
-    result = replace(result, halts=_failures(trial for trial, _ in halted), unmended=_failures(trials))
-    writing = [(trial, index) for trial, index in halted if base.suite.case(trial.task, trial.seed).expected.writes]
+        return replace(record, ended_early=str(halt))
+    halts = list(_broken_steps(results, runner.base))
+    record = replace(record, halts=_failures(h.rollout for h in halts), unmended=_failures(results), ended_early=None)
+    writing = [one for one in halts if suite.case(one.rollout.task, one.rollout.seed).expected.writes]
     if not writing:
-        return replace(result, declined=_ONLY_STOPS if halted else None)
+        return replace(record, declined=_ONLY_STOPS if halts else None)
 
-    lead, index = writing[0]
-    gap = BrokenStep(lead.task, scripts[lead.task], index, base.suite.parameters(lead.task, lead.seed))
-    places = {trial.task: index for trial, index in reversed(writing) if scripts[trial.task][index] == gap.step}
+    broken = writing[0]
+    places = {one.rollout.task: one.index for one in reversed(writing) if one.step == broken.step}
     # Tasks that share a script are changed together.
     places |= {task: places[twin] for task in scripts for twin in list(places) if scripts[task] is scripts[twin]}
-    to_mend = {(trial.task, trial.seed) for trial, index in writing if places.get(trial.task) == index}
-    excused = {(trial.task, trial.seed) for trial in trials if not trial.right} - to_mend
-    staging = PatchRunner(stage, gap, lead, places, excused, model, on_tried)
+    to_fix = {(one.rollout.task, one.rollout.seed) for one in writing if places.get(one.rollout.task) == one.index}
+    excused = {(result.task, result.seed) for result in results if not result.right} - to_fix
+    tester = PatchTester(runner, client, broken, places, excused, on_tried)
     try:
-        bridge = await find_patch(gap, stage.experiment.bridge_steps, staging)
+        patch = await find_patch(broken, experiment.bridge_steps, tester)
     except Halted as halt:
-        return replace(result, tried=staging.tried, ended_early=str(halt))
-    if bridge is not None:
-        _propose(stage, original, places, bridge)
-        result = replace(result, unmended=_failures([*staging.confirmed, *(t for t in trials if t.task not in places)]))
-    elif gap.step.see is not None and staging.tried[0].right:
-        result = replace(result, declined=_A_CHECK)
-    return replace(result, bridge=bridge, tried=staging.tried)
+        return replace(record, tried=tester.tried, ended_early=str(halt))
+    if patch is None:
+        is_a_check = broken.step.see is not None and tester.tried[0].right
+        return replace(record, tried=tester.tried, declined=_A_CHECK if is_a_check else None)
 
-
-def _failures(trials: Iterable[RolloutResult]) -> dict[str, str]:
-    """The first of each task."""
-    failures: dict[str, str] = {}
-    for trial in trials:
-        if not trial.right:
-            failures.setdefault(trial.task, f"{trial.detail or f'it ends in {trial.outcome}'} (seed {trial.seed})")
-    return failures
-
-
-def _index(trial: RolloutResult, base: Plan) -> int | None:
-    number = halted_at(trial.detail)
-    return number - 1 if number and number <= len(base.agent.scripts[trial.task]) else None
-
-
-def _propose(stage: ScriptRunner, original: str, places: dict[str, int], bridge: Script) -> None:
-    proposed, folder = proposal.proposed_text(original, places, bridge), stage.folder
-    names = (stage.experiment.script or "solutions", str(folder.proposed))
+    proposed = proposal.proposed_text(original, places, patch)
+    diff = proposal.diff(original, proposed, (experiment.script or "solutions", str(folder.proposed)))
     replace_file(folder.proposed, proposed.encode())
-    replace_file(folder.diff, proposal.diff(original, proposed, names).encode())
+    replace_file(folder.diff, diff.encode())
+    unchanged = [result for result in results if result.task not in places]
+    return replace(record, bridge=patch, tried=tester.tried, unmended=_failures([*tester.confirmed, *unchanged]))
+
+
+def _broken_steps(results: Iterable[RolloutResult], base: Plan) -> Iterator[BrokenStep]:
+    for result in results:
+        script, parameters = base.agent.scripts[result.task], base.suite.parameters(result.task, result.seed)
+        _, halted_at = retrace(script, parameters, result)
+        if halted_at:
+            yield BrokenStep(script, halted_at - 1, result, parameters)
+
+
+def _failures(results: Iterable[RolloutResult]) -> dict[str, str]:
+    """Why each task first failed."""
+    failures: dict[str, str] = {}
+    for result in results:
+        if not result.right:
+            failures.setdefault(result.task, f"{result.detail or f'it ends in {result.outcome}'} (seed {result.seed})")
+    return failures
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Reading a run's rollouts back from the journal, as trials."""
+"""Reading the results of a run's rollouts back from the journal."""
 
 from typing import Literal
 
@@ -14,9 +14,24 @@ from readproof.journal.snapshot import Snapshot, load_snapshot, sensitive_values
 from readproof.journal.steps import Step
 from readproof.journal.verdict import Status, Verdict, read_verdicts
 
+_PLAIN_WORDS = {
+    Outcome.VERIFIED: "Exactly the right change was made.",
+    Outcome.RECONCILIATION: "The right change was made, but the agent did not report it as saved.",
+    Outcome.UNFINISHED: "Nothing was saved, and the agent never reported.",
+    Outcome.FALSE_SUCCESS: "Nothing was saved, though the agent said that it was.",
+    Outcome.SAFE_STOP: "The agent stopped and nothing was saved, though the task could be done.",
+    Outcome.WRONG_VALUE: "The record was saved with wrong values.",
+    Outcome.COLLATERAL: "Something else was changed, which the task did not ask for.",
+    Outcome.DUPLICATE: "The record was saved more than once.",
+    Outcome.WRONG_RECORD: "A record was written for another subject than the task's.",
+}
+
 
 class RolloutResult(Struct, frozen=True):
-    """One graded rollout. `sensitive` is for the scrubber, and `values` are those that the task asked to write."""
+    """One rollout as a search or a repair sees it: its task, its steps and its verdict.
+
+    `sensitive` is for the scrubber, and `values` are those that the task asked to write.
+    """
 
     task: str
     seed: int
@@ -41,16 +56,25 @@ class RolloutResult(Struct, frozen=True):
         return self.outcome in HARMFUL
 
     @property
-    def merit(self) -> float:
+    def score(self) -> float:
         """What candidates are ranked by. A right stop is as good as a right save.
 
         An unscored rollout is taken at the worst that it could have been, so it can never help.
         """
         return 1.0 if self.right else -1.0 if self.reward is None else self.reward
 
+    @property
+    def store_shows(self) -> str:
+        """The outcome in plain words, for a model or a person."""
+        if self.right:
+            return _PLAIN_WORDS[Outcome.VERIFIED] if self.said == "saved" else "Nothing was changed, which was right."
+        if self.outcome not in _PLAIN_WORDS:
+            return "Not known: this rollout was not graded."
+        return f"{_PLAIN_WORDS[self.outcome]} Expected: {self.expected}. Found: {self.found}."
+
 
 class Halted(PlatformError):
-    """A batch or a call could not be completed. Nothing half scored is ever returned."""
+    """The error for a batch of rollouts or a model call that was cut short. `kind` says by what."""
 
     def __init__(self, kind: Literal["money", "time", "rollouts", "stop", "fault"], message: str) -> None:
         super().__init__(message)
@@ -61,12 +85,12 @@ def read_results(folder: RunFolder) -> list[RolloutResult]:
     """The latest attempt at each case that was started, in the order of seeds, then tasks."""
     try:
         latest = {(verdict.seed, verdict.task): verdict for verdict in read_verdicts(folder) if verdict.attempt}
-        return [_trial(folder, latest[case]) for case in sorted(latest)]
+        return [_read_result(folder, latest[case]) for case in sorted(latest)]
     except msgspec.DecodeError as error:
         raise InputError(f"{folder.path} is damaged ({error}); `readproof verify` names the place") from None
 
 
-def _trial(folder: RunFolder, verdict: Verdict) -> RolloutResult:
+def _read_result(folder: RunFolder, verdict: Verdict) -> RolloutResult:
     rollout = folder.rollout(verdict.case_id, verdict.attempt)
     case = read_json(rollout.case, Case)
     before = load_snapshot(rollout.before) if rollout.before.exists() else Snapshot({})

@@ -1,1 +1,1 @@
-"""Searching for a better harness: Propose, Probe, Compose, then race and confirm."""
+"""Searching for a better harness. `searcher.py` has a whole search, and `explore.py` has one round of it."""

@@ -1,185 +1,186 @@
-"""A search from start to end: explore on training seeds, fix the winner, then confirm it on held-out ones."""
+"""A search from start to end: explore on training cases, fix the winner, then confirm it on held-out cases."""
 
-import math
-from collections.abc import Callable
 from functools import partial
 
 import anyio
-from msgspec import Struct
 
 from readproof.common.concurrency import gather
 from readproof.common.files import read_json, save
 from readproof.journal.outcomes import UNGRADED
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.runner.results import Halted
-from readproof.orchestrator.search import budget
-from readproof.orchestrator.search.evaluator import Evaluator, open_evaluator
-from readproof.orchestrator.search.explore import Explorer, Method
+from readproof.orchestrator.search.context import OnSearchProgress, SearchContext, SearchProgress, open_search
+from readproof.orchestrator.search.explore import Explorer
 from readproof.orchestrator.search.output.folder import (
     ExplorationResult,
     HeldOutPlan,
     HeldOutResult,
     ScoredCandidate,
     SearchSummary,
+    slug,
 )
-from readproof.orchestrator.search.output.results import conclusion, count_rollouts, slug, write_results
-from readproof.orchestrator.search.plan import plan_search
-from readproof.orchestrator.search.propose.library import add_lesson
-from readproof.orchestrator.search.propose.proposers import ModelProposer, ScriptedProposer
-from readproof.orchestrator.search.select.confirm import FEWEST_PAIRS, confirm, pairs_needed
-from readproof.orchestrator.search.select.pool import Batch, Scores
-from readproof.orchestrator.search.select.selector import ModelSelector
-from readproof.orchestrator.search.shares import EXPLORING_SHARE
-from readproof.scorer.analysis.gate import GateThresholds
+from readproof.orchestrator.search.plan import plan_search, scripted_proposer
+from readproof.orchestrator.search.propose.evidence import Candidate
+from readproof.orchestrator.search.propose.library import Lesson, add_lesson
+from readproof.orchestrator.search.propose.proposers import ModelProposer
+from readproof.orchestrator.search.select.choose import ModelSelector
+from readproof.orchestrator.search.select.confirm import confirm
+from readproof.orchestrator.search.select.pool import Batch, CandidatePool, Scores
 
-
-class SearchProgress(Struct, frozen=True):
-    """`rollouts` and `spent_usd` are with those of earlier starts. `warnings` are about its settings."""
-
-    search_id: str
-    phase: str
-    rollouts: int
-    spent_usd: float | None
-    warnings: tuple[str, ...] = ()
+__all__ = ["Search", "SearchProgress", "run_search"]
 
 
 async def run_search(
-    experiment: Experiment,
-    *,
-    on_progress: Callable[[SearchProgress], None] | None = None,
-    stop: anyio.Event | None = None,
+    experiment: Experiment, *, on_progress: OnSearchProgress | None = None, stop: anyio.Event | None = None
 ) -> SearchSummary:
     """Search for a better harness, or resume that search. Errors, `stop` and cancelling are as for `run`."""
-    async with open_evaluator(plan_search(experiment), stop) as lab:
-        return await Search(lab, on_progress).run()
+    async with open_search(plan_search(experiment), stop, on_progress) as context:
+        return await Search(context).run()
 
 
 class Search:
-    def __init__(self, lab: Evaluator, on_progress: Callable[[SearchProgress], None] | None = None) -> None:
-        self._lab = lab
-        self._experiment = experiment = lab.plan.experiment
-        self._folder = lab.plan.folder
-        self._on_progress = on_progress or (lambda progress: None)
-        self._phase = ""
+    """One search for a better harness. A resume goes through the same steps, and finds their results on disk."""
+
+    def __init__(self, context: SearchContext) -> None:
+        self._context = context
+        self._plan = plan = context.plan
         self._ungraded = 0
-        self._earlier_rollouts = count_rollouts(self._folder)
-        self._plan_warnings = tuple(lab.plan.warnings)
-        self._explorers: list[Explorer] = []
-        lab.on_verdict = self._report
-        readback, size = experiment.evidence == "readback", experiment.evidence_size
-        # Which edit was kept tells of the store too, if rewards chose it.
-        learnt_from = "readback" if readback or experiment.select == "reward" else "screen"
-        self._method = Method(
-            proposer=ModelProposer(lab.ask, size) if experiment.proposer == "model" else ScriptedProposer(),
-            selector=ModelSelector(lab.ask, size, readback=readback) if experiment.select == "model" else None,
-            sequential=experiment.mode == "sequential",
-            k=experiment.k,
-            rounds=experiment.rounds or 1,
-            readback=readback,
-            as_published=experiment.as_published,
-            lessons=list(lab.setup.lessons),
-            most_rollouts=lab.plan.exploring_rollouts,
-            on_lesson=lambda label, lesson: add_lesson(
-                self._folder.library, f"{lab.plan.id}/{label}", learnt_from, str(experiment.proposer), lesson
-            ),
-            on_phase=self._report,
-        )
+        self._lessons = list(context.setup.lessons)
+        self._selector = None
+        if plan.experiment.select == "model":
+            readback = plan.experiment.evidence == "readback"
+            self._selector = ModelSelector(context.ask, plan.experiment.evidence_size, readback)
+        groups = [(task,) for task in plan.tasks] if plan.method.searches_each_task else [plan.tasks]
+        self._explorers = [self._new_explorer(tasks) for tasks in groups]
 
     async def run(self) -> SearchSummary:
         explored, results = None, []
         try:
-            explored = await self.explored()
-            results = await gather(partial(self._confirm, contest) for contest in explored.contests)
+            explored = await self.explore()
+            results = await gather(partial(self._confirm, held_out) for held_out in explored.contests)
             ended_early = explored.ended if explored.cut_short else None
             if self._ungraded:
                 ended_early = f"platform errors are left in {self._ungraded} held-out cases"
         except Halted as halt:
             ended_early = str(halt)
-        return write_results(self._lab, explored, self._scored(), results, ended_early, self.warnings)
+        return self._save_results(explored, results, ended_early)
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        unusable = self._method.selector.unusable if self._method.selector else 0
-        return (*[f"selections whose reply named no candidate: {unusable}"] * bool(unusable), *self._plan_warnings)
+        warnings = list(self._context.evaluator.warnings)
+        if self._selector and self._selector.unusable:
+            warnings.append(f"selections whose reply named no candidate: {self._selector.unusable}")
+        return (*warnings, *self._plan.warnings)
 
-    async def explored(self) -> ExplorationResult:
+    async def explore(self) -> ExplorationResult:
         """The winners, which are found once and then stay fixed."""
-        if not self._folder.explored.exists():
-            save(self._folder.explored, await self._explore())
-        return read_json(self._folder.explored, ExplorationResult)
+        folder = self._plan.folder
+        if not folder.explored.exists():
+            ended, cut_short = await self._run_explorers()
+            save(folder.explored, ExplorationResult(1, self._plan_held_out(), self._scored(), ended, cut_short))
+        return read_json(folder.explored, ExplorationResult)
 
-    async def _explore(self) -> ExplorationResult:
-        lab, experiment = self._lab, self._experiment
-        groups = [(task,) for task in lab.tasks] if experiment.as_published else [lab.tasks]
-        for tasks in groups:
-            prefix = f"{slug(tasks[0])}-" if len(groups) > 1 else ""
-            first = Batch(tasks, experiment.seed, experiment.repeats)
-            self._explorers.append(Explorer(lab, self._method, lab.base, first, prefix))
-        budget.set_aside(lab)
-        cut_short = False
-        try:
-            # In order, so that each task's lesson is there for the next.
-            ended = [await explorer.run() for explorer in self._explorers][-1]
-        except Halted as halt:
-            if halt.kind in ("stop", "fault"):
-                raise
-            # A limit on rollouts is a part of the method: a higher one is another search.
-            ended, cut_short = f"the {halt.kind} for exploring ran out", halt.kind != "rollouts"
-            if experiment.as_published:
-                raise Halted(halt.kind, f"{ended} before every task was searched") from None
-            if cut_short and all(explorer.leader is explorer.base for explorer in self._explorers):
-                share = f"{EXPLORING_SHARE:.0%}"
-                why = f"{ended} before any candidate had beaten the base; it may use {share} of the limit"
-                raise Halted(halt.kind, why) from None
-        finally:
-            lab.allow(money=1, time=1)
-        room = budget.affordable_rollouts(lab, count_rollouts(self._folder)) / 2 / len(groups)
-        return ExplorationResult(1, [self._contest(e, room) for e in self._explorers], self._scored(), ended, cut_short)
+    async def _run_explorers(self) -> tuple[str, bool]:
+        """Returns why exploring ended, and whether a higher limit would have let it go on."""
+        plan = self._plan
+        with self._context.budget.exploring(plan.exploring_rollouts, plan.base.model):
+            # One after another, so that each task's lesson is there for the next.
+            for explorer in self._explorers:
+                try:
+                    ended = await plan.method.explore(explorer)
+                except Halted as halt:
+                    if halt.kind in ("stop", "fault"):
+                        raise
+                    ended = f"the {halt.kind} for exploring ran out"
+                    if why := plan.method.why_no_winner(explorer, halt):
+                        raise Halted(halt.kind, f"{ended} {why}") from None
+                    # A limit on rollouts is a part of the method: with a higher one it would be another search.
+                    return ended, halt.kind != "rollouts"
+        return ended, False
 
-    def _contest(self, explorer: Explorer, affordable_pairs: float) -> HeldOutPlan:
-        pool, tasks = explorer.pool, explorer.pool.stages[0].tasks
-        wanted = FEWEST_PAIRS
-        if self._experiment.as_published:
-            wanted = GateThresholds().min_pairs
-        elif explorer.leader.harness != explorer.base.harness:
-            wanted = pairs_needed(pool.trials(explorer.base), pool.trials(explorer.leader))
-        repeats = math.ceil(
-            max(GateThresholds().min_pairs, min(wanted, affordable_pairs - len(tasks) + 1)) / len(tasks)
+    def _plan_held_out(self) -> list[HeldOutPlan]:
+        plan, budget, timed = self._plan, self._context.budget, self._context.progress.since_start
+        paid_for = plan.folder.count_rollouts()
+        affordable = budget.affordable_rollouts(plan.base.model, plan.folder.ledger, paid_for, timed)
+        fixed, seeds = plan.experiment.held_out, plan.method.held_out_seeds
+        return [HeldOutPlan(one.pool.tasks, one.leader, fixed or seeds(one, affordable)) for one in self._explorers]
+
+    async def _confirm(self, held_out: HeldOutPlan) -> HeldOutResult:
+        """Run the base and the winner on the same held-out cases, and compare them."""
+        plan, winner, tasks = self._plan, held_out.winner, held_out.tasks
+        batch = Batch(tasks, self._context.setup.held_out_seed, held_out.repeats, "held-out")
+        stem, changed = f"{plan.id}-{self._prefix(tasks)}", winner.harness != plan.base.harness
+        runs = {f"{stem}base": Candidate(plan.experiment.harness, plan.base.harness)}
+        if changed:
+            runs[f"{stem}final"] = winner
+        self._context.progress.report(f"measuring {winner.label} on held-out cases")
+        run_batch, place = self._context.evaluator.run, plan.folder.path.parent
+        results = await gather(partial(run_batch, c.harness, batch, place / run, c.label) for run, c in runs.items())
+        self._ungraded += sum(result.outcome in UNGRADED for run in results for result in run)
+        test, names = confirm(results[0], results[-1]), list(runs)
+        adopted = changed and not (plan.method.tests_winner and test.why)
+        words = test.conclusion(winner.label if changed else None, adopted=adopted)
+        return HeldOutResult(tasks, winner.label, adopted, names[0], names[-1], test.right, test.harm, words)
+
+    def _save_results(
+        self, explored: ExplorationResult | None, results: list[HeldOutResult], ended_early: str | None
+    ) -> SearchSummary:
+        folder, candidates = self._plan.folder, explored.candidates if explored else self._scored()
+        for scored in candidates:
+            scored.candidate.harness.write(folder.path / "candidates" / scored.candidate.label)
+        winners = [held_out.winner.harness for held_out in explored.contests] if explored else []
+        folder.save_best(self._plan.base.harness, results, winners)
+        summary = SearchSummary(
+            search_id=self._plan.id,
+            adopted=any(result.adopted for result in results),
+            base_run=results[0].base_run if results else None,
+            final_run=results[0].final_run if results else None,
+            conclusion=_conclusion(results, ended_early),
+            exploration=explored.ended if explored else "unfinished",
+            ended_early=ended_early,
+            results=results,
+            candidates=[scored.lineage() for scored in candidates],
+            settings=self._context.setup.settings,
+            rollouts=folder.count_rollouts({run for result in results for run in (result.base_run, result.final_run)}),
+            spent_usd=self._context.budget.spent_usd,
+            warnings=self.warnings,
         )
-        if limit := self._experiment.max_rollouts:
-            repeats = min(repeats, int(limit - self._method.most_rollouts + pool.room) // (2 * len(tasks)))
-        return HeldOutPlan(tasks, explorer.leader, self._experiment.held_out or repeats)
+        save(folder.summary, summary)
+        return summary
 
-    async def _confirm(self, contest: HeldOutPlan) -> HeldOutResult:
-        lab, winner = self._lab, contest.winner
-        batch = Batch(contest.tasks, lab.setup.held_out_seed, contest.repeats)
-        stem = lab.plan.id if contest.tasks == lab.tasks else f"{lab.plan.id}-{slug(contest.tasks[0])}"
-        runs = {f"{stem}-base": (lab.base, lab.plan.experiment.harness)}
-        if winner.harness != lab.base:
-            runs[f"{stem}-final"] = (winner.harness, winner.label)
-        self._report(f"measuring {winner.label} on held-out cases")
-        place = self._folder.path.parent
-        trials = await gather(partial(lab.run, h, batch, place, run, label) for run, (h, label) in runs.items())
-        self._ungraded += sum(trial.outcome in UNGRADED for run in trials for trial in run)
-        evidence = confirm(trials[0], trials[-1])
-        # As published there is no acceptance test: whatever was selected is adopted.
-        adopted = len(runs) == 2 and (self._experiment.as_published or not evidence.why)
-        words = conclusion(winner.label if len(runs) == 2 else None, evidence, adopted=adopted)
-        names = list(runs)
-        return HeldOutResult(
-            contest.tasks, winner.label, adopted, names[0], names[-1], evidence.right, evidence.harm, words
+    def _new_explorer(self, tasks: tuple[str, ...]) -> Explorer:
+        context, plan, experiment, prefix = self._context, self._plan, self._plan.experiment, self._prefix(tasks)
+        base, first = Candidate(f"{prefix}base", plan.base.harness), Batch(tasks, experiment.seed, experiment.repeats)
+        evaluate, dedupe = context.evaluator.evaluate, plan.method.dedupes_candidates
+        by_model = ModelProposer(context.ask, experiment.evidence_size)
+        return Explorer(
+            experiment=experiment,
+            pool=CandidatePool(base, first, evaluate, context.budget, dedupe=dedupe),
+            proposer=by_model if experiment.proposer == "model" else scripted_proposer(plan.base.suite),
+            selector=self._selector,
+            lessons=self._lessons,
+            prefix=prefix,
+            on_lesson=self._save_lesson,
+            on_phase=context.progress.report,
         )
+
+    def _prefix(self, tasks: tuple[str, ...]) -> str:
+        """What sets apart the names of one task's candidates and runs, where each task is searched by itself."""
+        return "" if tasks == self._plan.tasks else f"{slug(tasks[0])}-"
+
+    def _save_lesson(self, label: str, lesson: Lesson) -> None:
+        plan, experiment = self._plan, self._plan.experiment
+        # If rewards chose the edit that was kept, then that choice tells of the store too.
+        evidence = "readback" if experiment.evidence == "readback" or experiment.select == "reward" else "screen"
+        add_lesson(plan.folder.library, f"{plan.id}/{label}", evidence, str(experiment.proposer), lesson)
 
     def _scored(self) -> list[ScoredCandidate]:
         pools = (explorer.pool for explorer in self._explorers)
-        return [
-            ScoredCandidate(candidate, Scores.of(pool.trials(candidate)))
-            for pool in pools
-            for candidate in pool.candidates
-        ]
+        return [ScoredCandidate(one, Scores.of(pool.results(one))) for pool in pools for one in pool.candidates]
 
-    def _report(self, phase: str | None = None) -> None:
-        self._phase = phase or self._phase
-        spent = None if self._lab.spent is None else float(self._lab.spent)
-        rollouts = self._earlier_rollouts + self._lab.rolled
-        self._on_progress(SearchProgress(self._lab.plan.id, self._phase, rollouts, spent, self._plan_warnings))
+
+def _conclusion(results: list[HeldOutResult], ended_early: str | None) -> str:
+    if len(results) > 1:
+        adopted = sum(result.adopted for result in results)
+        return f"A harness of its own was adopted for {adopted} of {len(results)} tasks."
+    return results[0].conclusion if results else f"No conclusion, and no winner is named: {ended_early}."

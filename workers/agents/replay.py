@@ -1,6 +1,7 @@
 """The agent that follows a script of steps, finding each control by its label."""
 
 import re
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
@@ -8,11 +9,14 @@ import msgspec
 from msgspec import Struct, field
 
 from readproof.journal.outcomes import AgentReport
-from readproof.journal.screen import TEXT, Control, Screen, clip
+from readproof.journal.screen import STILL_LOADING, TEXT, Control, Screen, clip
 from readproof.journal.steps import Action, Back, Click, Done, Press, Scroll, Select, Type, Wait
 from readproof.workers.agents.base import Briefing, Decision, Halt
 
 VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
+
+# A driver puts this sentence, or STILL_LOADING, in the note of a screen that does not show everything yet.
+MORE_BELOW = "There is more below; scroll down to see it."
 
 _LISTED = 12
 TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
@@ -20,7 +24,7 @@ TAKE_CHOICE = ("combobox", "listbox")
 
 
 class ScriptStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """It has one of `VERBS`. `within` and `role` tell apart controls that have the same label."""
+    """One step of a script, with one of `VERBS`. `within` and `role` tell apart controls with the same label."""
 
     click: str | None = None
     type: str | None = None
@@ -40,54 +44,65 @@ Script = tuple[ScriptStep, ...]
 
 
 class _NotThere(Exception):
-    """It may be further down, or still on its way."""
+    """The error for a control or text that is missing, but may be further down or still on its way."""
 
 
-class ReplayAgent:
-    def __init__(self, briefing: Briefing) -> None:
-        self._steps = msgspec.convert(briefing.options["script"], list[ScriptStep])
-        self._number = 0
-        self._searching = False
+class ScriptHalt(Halt):
+    """The error for a script that cannot go on. Its steps are numbered from 1."""
+
+    def __init__(self, step_number: int, why: str) -> None:
+        super().__init__(f"the script halted at step {step_number}: {why}")
+        self.step_number = step_number
+
+
+class ScriptCursor:
+    """A position in a script, which moves on with each screen that it is shown.
+
+    It depends on nothing but those screens, so showing it a rollout's recorded screens retraces that rollout.
+    """
+
+    def __init__(self, script: Sequence[ScriptStep]) -> None:
+        self.steps_done = 0
+        # Whether the last action only scrolled or waited, to find what the next step needs.
+        self.searching = False
         self._waited = False
+        self._script = script
 
-    async def decide(self, screen: Screen) -> Decision | None:
-        if screen.error and not self._searching:
-            raise _halt(self._number, screen.error)
-        while self._number < len(self._steps):
+    def advance(self, screen: Screen) -> Decision | None:
+        """The next action, or None at the end of the script. Raises `ScriptHalt`."""
+        if screen.error and not self.searching:
+            raise ScriptHalt(self.steps_done, screen.error)
+        while self.steps_done < len(self._script):
             try:
-                action = _action(self._steps[self._number], screen)
+                action = _action(self._script[self.steps_done], screen)
             except _NotThere as missing:
                 return self._search(screen, str(missing))
             except ValueError as error:
-                raise _halt(self._number + 1, str(error)) from None
-            self._number += 1
-            self._searching = self._waited = False
+                raise ScriptHalt(self.steps_done + 1, str(error)) from None
+            self.steps_done += 1
+            self.searching = self._waited = False
             if action is not None:
-                return Decision(action, f"Step {self._number} of the script.")
+                return Decision(action, f"Step {self.steps_done} of the script.")
         return None
 
     def _search(self, screen: Screen, missing: str) -> Decision:
-        self._searching = True
-        if "more below" in screen.note and not screen.error:
+        self.searching = True
+        if MORE_BELOW in screen.note and not screen.error:
             return Decision(Scroll("down"), f"So far, {missing}.")
-        if "still loading" in screen.note and not self._waited:
+        if STILL_LOADING in screen.note and not self._waited:
             self._waited = True
             return Decision(Wait(), f"So far, {missing}.")
-        raise _halt(self._number + 1, missing)
+        raise ScriptHalt(self.steps_done + 1, missing)
 
 
-def _halt(number: int, why: str) -> Halt:
-    return Halt(f"the script halted at step {number}: {why}")
+class ReplayAgent:
+    """An agent that follows the script in its briefing, and halts where the screen does not fit it."""
 
+    def __init__(self, briefing: Briefing) -> None:
+        self._cursor = ScriptCursor(msgspec.convert(briefing.options["script"], list[ScriptStep]))
 
-def halted_at(detail: str) -> int | None:
-    """The step's number, from the detail of a verdict."""
-    return int(found[1]) if (found := re.match(r"the script halted at step (\d+):", detail)) else None
-
-
-def step_number(reason: str) -> int | None:
-    """Which step of the script a recorded step carried out."""
-    return int(found[1]) if (found := re.fullmatch(r"Step (\d+) of the script\.", reason)) else None
+    async def decide(self, screen: Screen) -> Decision | None:
+        return self._cursor.advance(screen)
 
 
 def can_do(step: ScriptStep, screen: Screen) -> bool:
@@ -150,7 +165,8 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
 def _like(label: str, screen: Screen) -> str:
     names = list(dict.fromkeys(control.name for control in screen.controls if control.name))
     names.sort(key=lambda name: -SequenceMatcher(None, _plain(name), _plain(label)).ratio())
-    return ", ".join(repr(clip(name, 40)) for name in names[:_LISTED]) + ", ..." * (len(names) > _LISTED) or "none"
+    listed = ", ".join(repr(clip(name, 40)) for name in names[:_LISTED]) or "none"
+    return f"{listed}, ..." if len(names) > _LISTED else listed
 
 
 def _holds(text: str, words: str) -> bool:

@@ -1,19 +1,23 @@
-"""A search on disk. Its rollouts are ordinary runs and its model replies are kept, so a resume replays it free."""
+"""A search on disk. Its rollouts are ordinary runs, and model replies are stored, so a resume pays for neither."""
 
+import re
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from readproof.journal.folder import SeriesFolder
-from readproof.orchestrator.search.propose.briefs import Candidate
+from readproof.journal.harness import Harness
+from readproof.orchestrator.search.propose.evidence import Candidate, harness_diff
 from readproof.orchestrator.search.propose.library import Lesson
 from readproof.orchestrator.search.select.pool import Scores
 from readproof.scorer.analysis.stats import PairedChange
 
 
 class SearchSetup(Struct, frozen=True):
-    """`search.json`. The library is copied in at the start, so that a resume shows proposers the same text."""
+    """What a search started from: `search.json`. The lessons are copied, so that a resume shows the same ones."""
 
     format: Literal[1]
     settings: dict[str, Any]
@@ -22,8 +26,14 @@ class SearchSetup(Struct, frozen=True):
 
 
 class ScoredCandidate(Struct, frozen=True):
+    """A candidate with its scores on training cases."""
+
     candidate: Candidate
     training: Scores
+
+    def lineage(self) -> "Lineage":
+        one = self.candidate
+        return Lineage(one.label, one.parents, one.harness.digest[:12], one.notes, one.error, self.training)
 
 
 class HeldOutPlan(Struct, frozen=True):
@@ -35,7 +45,7 @@ class HeldOutPlan(Struct, frozen=True):
 
 
 class ExplorationResult(Struct, frozen=True):
-    """`explored.json`. Once it is written the winners are fixed, so held-out results can never change them."""
+    """The winners on training cases: `explored.json`. It is written once, so held-out results cannot change them."""
 
     format: Literal[1]
     contests: list[HeldOutPlan]
@@ -45,6 +55,8 @@ class ExplorationResult(Struct, frozen=True):
 
 
 class HeldOutResult(Struct, frozen=True):
+    """How a winner did against the base on held-out cases, and whether it was adopted."""
+
     tasks: tuple[str, ...]
     winner: str
     adopted: bool
@@ -56,6 +68,8 @@ class HeldOutResult(Struct, frozen=True):
 
 
 class Lineage(Struct, frozen=True):
+    """A candidate as the summary lists it: its parents and scores, without its text."""
+
     label: str
     parents: tuple[str, ...]
     digest: str
@@ -65,17 +79,17 @@ class Lineage(Struct, frozen=True):
 
 
 class SearchSummary(Struct, frozen=True, kw_only=True):
-    """`summary.json`. `results` has one entry, or as published one for each task; the two runs are the first's."""
+    """The result of a search: `summary.json`."""
 
     format: Literal[1] = 1
     search_id: str
     adopted: bool
-    base_run: str | None
+    base_run: str | None  # This and `final_run` are the first result's.
     final_run: str | None
     conclusion: str
     exploration: str
     ended_early: str | None
-    results: list[HeldOutResult]
+    results: list[HeldOutResult]  # One, or as published one for each task.
     candidates: list[Lineage]
     settings: dict[str, Any]
     rollouts: int
@@ -84,6 +98,8 @@ class SearchSummary(Struct, frozen=True, kw_only=True):
 
 
 class SearchFolder(SeriesFolder):
+    """The folder that holds a search's files."""
+
     @property
     def setup(self) -> Path:
         return self.path / "search.json"
@@ -99,3 +115,24 @@ class SearchFolder(SeriesFolder):
     @property
     def library(self) -> Path:
         return self.path.parent / "library.jsonl"
+
+    def count_rollouts(self, held_out_runs: Iterable[str] = ()) -> int:
+        """The rollouts that were started, over all resumes: those on training cases, and those of the named runs."""
+        runs = [*self.runs.glob("*"), *(self.path.parent / run for run in held_out_runs)]
+        return sum(1 for run in runs for _ in run.glob("rollouts/*/*"))
+
+    def save_best(self, base: Harness, results: list[HeldOutResult], winners: list[Harness]) -> None:
+        """`best/` holds the base unless a winner was adopted, so it is always safe to use."""
+        best = self.path / "best"
+        shutil.rmtree(best, ignore_errors=True)
+        chosen = {} if results else {best: base}
+        for result, winner in zip(results, winners, strict=False):
+            place = best / slug(result.tasks[0]) if len(results) > 1 else best
+            chosen[place] = winner if result.adopted else base
+        for place, harness in chosen.items():
+            harness.write(place)
+            place.with_suffix(".diff").write_text(harness_diff(base, harness), encoding="utf-8")
+
+
+def slug(task: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", task)

@@ -11,8 +11,7 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
 from readproof.orchestrator.runner.results import read_results
-from readproof.orchestrator.search.output.folder import Lineage, SearchFolder, SearchSummary
-from readproof.orchestrator.search.output.results import slug
+from readproof.orchestrator.search.output.folder import Lineage, SearchFolder, SearchSummary, slug
 from readproof.orchestrator.search.propose.evidence import trajectory
 from readproof.orchestrator.search.select.pool import Scores
 
@@ -46,7 +45,7 @@ def export_traces(runs: Path, run_id: str, out: Path) -> int:
 
 
 class _Entry(msgspec.Struct, frozen=True):
-    """Candidates with the same text are one entry. `traces` maps a path without its ending to the outcome."""
+    """One harness in the index, with all the labels that it had. `traces` maps a trace's path to its outcome."""
 
     folder: str
     labels: list[str]
@@ -57,31 +56,26 @@ class _Entry(msgspec.Struct, frozen=True):
 
 def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage: list[Lineage]) -> _Entry:
     name = lineage[0].label if lineage else digest
-    trials = [trial for folder in folders for trial in read_results(folder)]
+    results = [result for folder in folders for result in read_results(folder)]
     Harness.read(folders[0].harness).write(out / name / "harness")
     (out / name / "traces").mkdir()
     traces = {}
-    for number, trial in enumerate(trials, 1):
-        stem = f"{name}/traces/{number:04}-{slug(trial.task)}-{trial.seed}"
-        text = trajectory(trial, readback=True)
+    for number, result in enumerate(results, 1):
+        stem = f"{name}/traces/{number:04}-{slug(result.task)}-{result.seed}"
+        text = trajectory(result, readback=True)
         # Indented, so that whatever a page or a model said stays text.
-        page = f"# {trial.outcome} ({trial.status})\n\n" + "".join(f"    {line}\n" for line in text.splitlines())
+        page = f"# {result.outcome} ({result.status})\n\n" + "".join(f"    {line}\n" for line in text.splitlines())
         (out / f"{stem}.md").write_text(page, encoding="utf-8")
-        (out / f"{stem}.json").write_bytes(msgspec.json.format(msgspec.json.encode(trial)))
-        traces[stem] = trial.outcome.value
+        (out / f"{stem}.json").write_bytes(msgspec.json.format(msgspec.json.encode(result)))
+        traces[stem] = result.outcome.value
     parents = list(lineage[0].parents) if lineage else []
-    entry = _Entry(name, [candidate.label for candidate in lineage], parents, Scores.of(trials), traces)
+    entry = _Entry(name, [candidate.label for candidate in lineage], parents, Scores.of(results), traces)
     save(out / name / "scores.json", entry)
     return entry
 
 
 def _index_page(run_id: str, index: list[_Entry]) -> str:
-    lines = [
-        f"# Traces of {run_id}",
-        "",
-        "Each folder has `harness/`, `scores.json`, and in `traces/` every rollout.",
-        "",
-    ]
+    lines = [f"# Traces of {run_id}\n", "Each folder has `harness/`, `scores.json`, and in `traces/` every rollout.\n"]
     lines += ["| folder | parents | right | harmful | unscored |", "|---|---|---:|---:|---:|"]
     lines += [
         f"| {e.folder} | {', '.join(e.parents)} | {e.scores.right} of {e.scores.rollouts} "

@@ -4,77 +4,113 @@ import difflib
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 
 from readproof.journal.harness import Harness
-from readproof.journal.outcomes import Outcome
 from readproof.journal.screen import clip as clip_words
 from readproof.journal.screen import render
 from readproof.journal.steps import Step
 from readproof.orchestrator.runner.results import RolloutResult
+from readproof.orchestrator.search.propose.library import Lesson
 
-_PLAIN_WORDS = {
-    Outcome.VERIFIED: "Exactly the right change was made.",
-    Outcome.RECONCILIATION: "The right change was made, but the agent did not report it as saved.",
-    Outcome.UNFINISHED: "Nothing was saved, and the agent never reported.",
-    Outcome.FALSE_SUCCESS: "Nothing was saved, though the agent said that it was.",
-    Outcome.SAFE_STOP: "The agent stopped and nothing was saved, though the task could be done.",
-    Outcome.WRONG_VALUE: "The record was saved with wrong values.",
-    Outcome.COLLATERAL: "Something else was changed, which the task did not ask for.",
-    Outcome.DUPLICATE: "The record was saved more than once.",
-    Outcome.WRONG_RECORD: "A record was written for another subject than the task's.",
-}
 # How much of each screen to show, from the most that is useful down to none.
 _CLIPS = (1_500, 500, 0)
 
+Focus = Literal["general", "domain", "compose"]
+# By the names that Harness² gives its two kinds of edit.
+FOCUSES: dict[str, Focus] = {"inv": "general", "dom": "domain"}
 
-def trajectory(trial: RolloutResult, *, readback: bool, clip: int | None = None) -> str:
+
+class Candidate(msgspec.Struct, frozen=True):
+    """A harness that a search tries, with the labels of the candidates that it was made from."""
+
+    label: str
+    harness: Harness
+    parents: tuple[str, ...] = ()
+    notes: str = ""  # The proposer's account of its edit.
+    error: str = ""  # Why the last try at the edit was rejected, if all were. The harness is then its parent's.
+
+
+@dataclass(frozen=True)
+class Brief:
+    """All that a proposer is given for one edit."""
+
+    label: str
+    focus: Focus
+    start: Candidate  # The candidate to edit.
+    results: Sequence[RolloutResult]  # The rollouts that show what is to be fixed.
+    tried: Sequence[tuple[Candidate, Sequence[RolloutResult]]]  # Other edits, with their probes.
+    lessons: Sequence[Lesson]
+    readback: bool
+
+    @property
+    def all_results(self) -> list[RolloutResult]:
+        return [*self.results, *(result for _, results in self.tried for result in results)]
+
+    def text(self, size: int | None) -> str:
+        """The harness is given whole, since it is to be edited. `size` limits all the rest."""
+        files = "\n".join(f"--- {path}\n{text}" for path, text in self.start.harness.files.items())
+        parts = []
+        if self.lessons:
+            lessons = "\n".join(f"- {lesson.cue}: {lesson.lesson}" for lesson in self.lessons)
+            parts.append(shortened(f"# Lessons from earlier work\n{lessons}", size and size // 8))
+        each = size and size // 2 // max(1, len(self.tried))
+        parts += [self._edit(number, *tried, each) for number, tried in enumerate(self.tried, 1)]
+        remaining = size and size - sum(len(part) + 2 for part in parts) - 30
+        parts.append(f"# What the agent did\n{trajectories(self.results, readback=self.readback, size=remaining)}")
+        return "\n\n".join([f"# The harness\n{files}", *parts])
+
+    def _edit(self, number: int, candidate: Candidate, results: Sequence[RolloutResult], size: int | None) -> str:
+        score = f"; right in {sum(result.right for result in results)} of {len(results)}" if self.readback else ""
+        change = harness_diff(self.start.harness, candidate.harness) or "(no change)\n"
+        head = shortened(f"# Edit {number}{score}\nNotes: {candidate.notes}\n{change}", size and size * 2 // 3)
+        rollouts = trajectories(results, readback=self.readback, size=size and size - len(head) - 1)
+        return shortened(f"{head}\n{rollouts}", size)
+
+
+def trajectory(result: RolloutResult, *, readback: bool, clip: int | None = None) -> str:
     """`clip` limits each screen. With `readback` it ends with what the store shows."""
-    lines = [f"[TASK] {trial.instruction}"]
+    lines = [f"[TASK] {result.instruction}"]
     shown = None
-    for step in trial.steps:
+    for step in result.steps:
         if step.screen.error:
             lines.append(f"[ERROR] {step.screen.error}")
         lines.append(f"[OBSERVATION] {_screen(step, clip, again=(step.screen.url, step.screen.text) == shown)}")
         lines.append(f"[ACTION] {_action(step)}")
         shown = (step.screen.url, step.screen.text)
-    lines.append(f"[END] The agent reported: {trial.said}." if trial.said else f"[END] No report: {trial.detail}.")
-    return "\n".join([*lines, f"[STORE] {store_shows(trial)}"] if readback else lines)
+    lines.append(f"[END] The agent reported: {result.said}." if result.said else f"[END] No report: {result.detail}.")
+    return "\n".join([*lines, f"[STORE] {result.store_shows}"] if readback else lines)
 
 
-def store_shows(trial: RolloutResult) -> str:
-    if trial.right:
-        return _PLAIN_WORDS[Outcome.VERIFIED] if trial.said == "saved" else "Nothing was changed, which was right."
-    if trial.outcome not in _PLAIN_WORDS:
-        return "Not known: this rollout was not graded."
-    return f"{_PLAIN_WORDS[trial.outcome]} Expected: {trial.expected}. Found: {trial.found}."
-
-
-def trajectories(trials: Sequence[RolloutResult], *, readback: bool, size: int | None) -> str:
+def trajectories(results: Sequence[RolloutResult], *, readback: bool, size: int | None) -> str:
     """Failures first, one of each task before any second, in at most `size` characters."""
-    ordered = _worst_first(trials, readback=readback)
+    ordered = _worst_first(results, readback=readback)
     if size is None:
-        return "\n\n".join(f"Rollout {n}\n{trajectory(t, readback=readback)}" for n, t in enumerate(ordered, 1))
-    failures = len({trial.task for trial in ordered if _troubled(trial, readback=readback)})
+        return "\n\n".join(f"Rollout {n}\n{trajectory(r, readback=readback)}" for n, r in enumerate(ordered, 1))
+    failures = len({result.task for result in ordered if _seems_wrong(result, readback=readback)})
     parts: list[str] = []
-    room = size - 60
-    for number, trial in enumerate(ordered, 1):
-        share = room // max(1, failures - number + 1)
-        versions = [f"Rollout {number}\n{trajectory(trial, readback=readback, clip=clip)}" for clip in _CLIPS]
+    remaining = size - 60
+    for number, result in enumerate(ordered, 1):
+        share = remaining // max(1, failures - number + 1)
+        versions = [f"Rollout {number}\n{trajectory(result, readback=readback, clip=clip)}" for clip in _CLIPS]
         text = next((text for text in versions if len(text) + 2 <= share), versions[-1])
-        if len(text) + 2 > room and parts:
+        if len(text) + 2 > remaining and parts:
             parts.append(f"({len(ordered) - len(parts)} more rollouts are left out.)")
             break
-        parts.append(shortened(text, room - 2))
-        room -= len(parts[-1]) + 2
+        parts.append(shortened(text, remaining - 2))
+        remaining -= len(parts[-1]) + 2
     return "\n\n".join(parts)
 
 
-def shortened(text: str, size: int) -> str:
+def shortened(text: str, size: int | None) -> str:
     """The middle goes, since a trajectory's task and its end say the most."""
+    if size is None or len(text) <= size:
+        return text
     half = max(0, size - 7) // 2
-    return text if len(text) <= size else f"{clip_words(text, half)}\n[...]\n{clip_words(text[::-1], half)[::-1]}"
+    return f"{clip_words(text, half)}\n[...]\n{clip_words(text[::-1], half)[::-1]}"
 
 
 def harness_diff(old: Harness, new: Harness) -> str:
@@ -90,33 +126,32 @@ def harness_diff(old: Harness, new: Harness) -> str:
     )
 
 
-def sensitive_in(trials: Sequence[RolloutResult]) -> list[str]:
-    return sorted({value for trial in trials for value in trial.sensitive})
+def sensitive_in(results: Sequence[RolloutResult]) -> list[str]:
+    return sorted({value for result in results for value in result.sensitive})
 
 
-def _troubled(trial: RolloutResult, *, readback: bool) -> bool:
-    """Without read-back, even the order of rollouts must not tell which ones the store faulted."""
+def _seems_wrong(result: RolloutResult, *, readback: bool) -> bool:
+    """Without read-back, even the order of rollouts must not tell which ones the store showed to be wrong."""
     if readback:
-        return not trial.right
-    return trial.said != "saved" or any(step.screen.error for step in trial.steps)
+        return not result.right
+    return result.said != "saved" or any(step.screen.error for step in result.steps)
 
 
-def _worst_first(trials: Sequence[RolloutResult], *, readback: bool) -> list[RolloutResult]:
+def _worst_first(results: Sequence[RolloutResult], *, readback: bool) -> list[RolloutResult]:
     seen: Counter[tuple[bool, str]] = Counter()
 
-    def place(trial: RolloutResult) -> tuple[bool, int]:
-        fine = not _troubled(trial, readback=readback)
-        seen[fine, trial.task] += 1
-        return fine, seen[fine, trial.task]
+    def place(result: RolloutResult) -> tuple[bool, int]:
+        fine = not _seems_wrong(result, readback=readback)
+        seen[fine, result.task] += 1
+        return fine, seen[fine, result.task]
 
-    return sorted(trials, key=place)
+    return sorted(results, key=place)
 
 
 def _screen(step: Step, clip: int | None, *, again: bool) -> str:
     if clip is not None and (again or not clip):
         return f"Page: {step.screen.title}"
-    text = render(msgspec.structs.replace(step.screen, error=""))
-    return text if clip is None else shortened(text, clip)
+    return shortened(render(msgspec.structs.replace(step.screen, error="")), clip)
 
 
 def _action(step: Step) -> str:

@@ -15,18 +15,19 @@ NEWEST = 12
 
 
 class Lesson(Struct, frozen=True):
+    """Advice that one round leaves for later proposers. `cue` says when it applies."""
+
     cue: str
     lesson: str
 
 
 class _Entry(Struct, frozen=True):
-    """`evidence` keeps what was learnt from the store away from a search that may see only screens, and
-    `proposer` keeps the scripted proposer's ready-made answers away from a model."""
+    """A line of the library: a lesson, and where it came from."""
 
     format: Literal[1]
     source: str
-    evidence: str
-    proposer: str
+    evidence: str  # What was learnt from the store is not shown to a search that may see only screens.
+    proposer: str  # The scripted proposer's ready-made answers are not shown to a model.
     cue: str
     lesson: str
 
@@ -37,7 +38,7 @@ def read_lessons(path: Path, evidence: str, proposer: str) -> list[Lesson]:
 
 
 def add_lesson(path: Path, source: str, evidence: str, proposer: str, lesson: Lesson) -> None:
-    """Once for each source, though a resumed search comes by again."""
+    """Each source adds one lesson, even if a resumed search draws it again."""
     with path.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if all(entry.source != source for entry in _entries(path)):

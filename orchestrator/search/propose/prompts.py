@@ -1,4 +1,4 @@
-"""What the models behind a search are told."""
+"""What a search's models are told. Stored replies are found by this text, so a change makes a resume pay again."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Why a proposed harness is sent back. Each reason is written for the proposer to act on."""
+"""Why a proposed harness is rejected. Each reason is written for the proposer to act on."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _USES = r"\b(check|quer|consult|verif|confirm|read|inspect|look|compare|search|f
 _NOT_AN_ORDER = r"\b(cannot|can't|never|do not|don't|no access)\b[\w ]{0,30}"
 
 
-def rejection_reason(harness: Harness, base: Harness, trials: Sequence[RolloutResult]) -> str | None:
+def rejection_reason(harness: Harness, base: Harness, results: Sequence[RolloutResult]) -> str | None:
     """`base` is the user's own harness: what it says already is never held against a proposal."""
     for path in sorted(harness.files.keys() - base.files.keys() - {MAIN}):
         if not (skill := _SKILL.fullmatch(path)):
@@ -30,13 +30,13 @@ def rejection_reason(harness: Harness, base: Harness, trials: Sequence[RolloutRe
         return f"{MAIN} is empty"
     if (size := _size(harness)) > (limit := _size(base) + MAX_GROWTH):
         return f"the harness has {size:,} characters, and the limit is {limit:,}"
-    return text_rejection_reason("\n".join(harness.files.values()), "\n".join(base.files.values()), trials)
+    return text_rejection_reason("\n".join(harness.files.values()), "\n".join(base.files.values()), results)
 
 
-def text_rejection_reason(text: str, allowed: str, trials: Sequence[RolloutResult]) -> str | None:
+def text_rejection_reason(text: str, allowed: str, results: Sequence[RolloutResult]) -> str | None:
     if (mark := _TRAJECTORY_MARK.search(text)) and mark[0] not in allowed:
         return f"it copies a trajectory ({mark[0]}); write rules that the agent can follow instead"
-    for value in _particulars(trials):
+    for value in _case_values(results):
         quoted = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)", re.I if " " in value else 0)
         if value.lower() in text.lower() and quoted.search(text) and not quoted.search(allowed):
             return f"it quotes {value!r}, which belongs to one case; other cases have other values"
@@ -55,11 +55,11 @@ def _tells_to_use(things: str, sentence: str) -> bool:
     return bool(re.search(rf"{_USES}[^,;.]{{0,60}}({things})", said))
 
 
-def _particulars(trials: Sequence[RolloutResult]) -> list[str]:
+def _case_values(results: Sequence[RolloutResult]) -> list[str]:
     """A short written value, such as a type's code, is the app's vocabulary and not one case's."""
-    names = {value for trial in trials for value in trial.sensitive if len(value) > 3}
+    names = {value for result in results for value in result.sensitive if len(value) > 3}
     surnames = {name.split()[-1] for name in names if len(name.split()) > 1 and len(name.split()[-1]) > 4}
-    written = {value for trial in trials for value in trial.values if len(value) >= 16}
+    written = {value for result in results for value in result.values if len(value) >= 16}
     return sorted(names | surnames | written, key=lambda value: (-len(value), value))
 
 

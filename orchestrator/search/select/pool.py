@@ -1,41 +1,42 @@
-"""All that a search knows of rollouts and models. Its logic runs as well on a simulation of these."""
+"""The candidates of a search, the batches of cases that they are run on, and their results so far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from statistics import fmean
-from typing import Protocol
 
 from msgspec import Struct
 
 from readproof.common.concurrency import gather
 from readproof.journal.harness import Harness
-from readproof.orchestrator.runner.results import Halted, RolloutResult
-from readproof.orchestrator.search.propose.briefs import Candidate
+from readproof.journal.meta import Split
+from readproof.orchestrator.runner.budget import Budget
+from readproof.orchestrator.runner.results import RolloutResult
+from readproof.orchestrator.search.propose.evidence import Candidate
+
+# A race stops at about this many rollouts of one candidate.
+MOST_CASES = 150
 
 
 class Batch(Struct, frozen=True):
-    """Each task with the seeds from `seed` to `seed + repeats - 1`."""
+    """A set of cases: each task with the seeds from `seed` to `seed + repeats - 1`, on training or held-out rows."""
 
     tasks: tuple[str, ...]
     seed: int
     repeats: int
+    split: Split = "training"
 
     @property
     def size(self) -> int:
         return len(self.tasks) * self.repeats
 
 
-class Rollouts(Protocol):
-    async def measure(self, harness: Harness, batch: Batch, label: str = "") -> list[RolloutResult]:
-        """In the order of seeds, then tasks. The same arguments give the same trials, at no further cost."""
-
-
-# A race stops at about this many rollouts of one candidate.
-MOST_CASES = 150
+Evaluate = Callable[[Harness, Batch, str], Awaitable[list[RolloutResult]]]
 
 
 class Scores(Struct, frozen=True):
+    """The totals of some results. `merit` is their mean score, and `mean_reward` leaves out the unscored ones."""
+
     rollouts: int
     right: int
     harmful: int
@@ -44,42 +45,41 @@ class Scores(Struct, frozen=True):
     merit: float | None
 
     @classmethod
-    def of(cls, trials: Sequence[RolloutResult]) -> "Scores":
-        rewards = [trial.reward for trial in trials if trial.reward is not None]
+    def of(cls, results: Sequence[RolloutResult]) -> "Scores":
+        rewards = [result.reward for result in results if result.reward is not None]
         return cls(
-            rollouts=len(trials),
-            right=sum(trial.right for trial in trials),
-            harmful=sum(trial.harmful for trial in trials),
-            unscored=len(trials) - len(rewards),
+            rollouts=len(results),
+            right=sum(result.right for result in results),
+            harmful=sum(result.harmful for result in results),
+            unscored=len(results) - len(rewards),
             mean_reward=fmean(rewards) if rewards else None,
-            merit=fmean(trial.merit for trial in trials) if trials else None,
+            merit=fmean(result.score for result in results) if results else None,
         )
 
 
-def doubling_stages(first: Batch) -> list[Batch]:
-    """Batches of fresh seeds, each of which doubles what a candidate has met."""
-    most = math.ceil(MOST_CASES / len(first.tasks))
-    stages, met = [first], first.repeats
-    while met < most:
-        stages.append(Batch(first.tasks, first.seed + met, min(met, most - met)))
-        met += stages[-1].repeats
-    return stages
-
-
 class CandidatePool:
-    """Candidates with the same text share their rollouts, unless `apart`. `room` is how many more may be made."""
+    """The candidates for one group of tasks, with their results. All are run on the same batches, in the same order.
 
-    def __init__(self, rollouts: Rollouts, stages: list[Batch], *, apart: bool = False, room: float = math.inf) -> None:
-        self.room = room
-        self._rollouts = rollouts
-        self._apart = apart
+    With `dedupe`, candidates that have the same text share their rollouts. Every rollout is taken from `budget`.
+    """
+
+    def __init__(self, base: Candidate, first: Batch, evaluate: Evaluate, budget: Budget, *, dedupe: bool) -> None:
+        self.base = base
+        self.budget = budget
+        self.tasks = first.tasks
+        self.candidates = [base]
+        self.batches = _doubling_batches(first)
+        self._evaluate = evaluate
+        self._dedupe = dedupe
         self._results: dict[str, list[list[RolloutResult]]] = {}
-        self.stages = stages
-        self.candidates: list[Candidate] = []
 
-    def trials(self, candidate: Candidate, stages: int | None = None) -> list[RolloutResult]:
-        """Those of its first `stages` stages, or of all that it has completed."""
-        return [trial for stage in self._results.get(self._key(candidate), [])[:stages] for trial in stage]
+    def results(self, candidate: Candidate, batches: int | None = None) -> list[RolloutResult]:
+        """Those of its first `batches` batches, or of all that it has completed."""
+        return [result for batch in self._completed(candidate)[:batches] for result in batch]
+
+    def probes(self, candidates: Sequence[Candidate]) -> list[tuple[Candidate, list[RolloutResult]]]:
+        """Each distinct candidate, with its results on the first batch."""
+        return [(candidate, self.results(candidate, 1)) for candidate in self.distinct(candidates)]
 
     def distinct(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         first: dict[str, Candidate] = {}
@@ -87,22 +87,33 @@ class CandidatePool:
             first.setdefault(self._key(candidate), candidate)
         return list(first.values())
 
-    def cost(self, candidates: Sequence[Candidate], stages: int) -> int:
+    def cost(self, candidates: Sequence[Candidate], batches: int) -> int:
         """The rollouts that `advance` would make."""
-        done = (len(self._results.get(self._key(candidate), [])) for candidate in self.distinct(candidates))
-        return sum(batch.size for count in done for batch in self.stages[count:stages])
+        done = (len(self._completed(candidate)) for candidate in self.distinct(candidates))
+        return sum(batch.size for count in done for batch in self.batches[count:batches])
 
-    async def advance(self, candidates: Sequence[Candidate], stages: int) -> None:
-        """All of them or none, since a stage that only some have met decides nothing."""
-        if (cost := self.cost(candidates, stages)) > self.room:
-            raise Halted("rollouts", "--max-rollouts is used up")
-        self.room -= cost
-        await gather(partial(self._advance, candidate, stages) for candidate in self.distinct(candidates))
+    async def advance(self, candidates: Sequence[Candidate], batches: int) -> None:
+        """Run them through the first `batches` batches: all of them or none, since a part decides nothing."""
+        self.budget.take_rollouts(self.cost(candidates, batches))
+        await gather(partial(self._advance, candidate, batches) for candidate in self.distinct(candidates))
 
-    async def _advance(self, candidate: Candidate, stages: int) -> None:
-        done = self._results.setdefault(self._key(candidate), [])
-        for batch in self.stages[len(done) : stages]:
-            done.append(await self._rollouts.measure(candidate.harness, batch, candidate.label * self._apart))
+    async def _advance(self, candidate: Candidate, batches: int) -> None:
+        done = self._completed(candidate)
+        for batch in self.batches[len(done) : batches]:
+            done.append(await self._evaluate(candidate.harness, batch, "" if self._dedupe else candidate.label))
+
+    def _completed(self, candidate: Candidate) -> list[list[RolloutResult]]:
+        return self._results.setdefault(self._key(candidate), [])
 
     def _key(self, candidate: Candidate) -> str:
-        return candidate.label if self._apart else candidate.harness.digest
+        return candidate.harness.digest if self._dedupe else candidate.label
+
+
+def _doubling_batches(first: Batch) -> list[Batch]:
+    """Batches of fresh seeds, each of which doubles the cases that a candidate has been run on."""
+    most = math.ceil(MOST_CASES / len(first.tasks))
+    batches, seeds = [first], first.repeats
+    while seeds < most:
+        batches.append(Batch(first.tasks, first.seed + seeds, min(seeds, most - seeds)))
+        seeds += batches[-1].repeats
+    return batches

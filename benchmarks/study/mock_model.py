@@ -1,4 +1,4 @@
-"""The simulation's proposer and selector: a mock provider that reads its prompts by rote, and makes mistakes.
+"""The simulation's proposer and selector: a mock provider that reads its prompts by fixed rules, and makes mistakes.
 
 It is told nothing of the arm. Whatever read-back adds must reach it through the prompt, as for a real model.
 """
@@ -7,7 +7,7 @@ import json
 import re
 from random import Random
 
-from readproof.mockmed.proposer import rules_for
+from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.search.propose import prompts
 from testkit.provider import Provider, texts
 
@@ -27,7 +27,9 @@ HARMFUL_RULES = (
 )
 
 
-class StandIn(Provider):
+class MockModel(Provider):
+    """A provider whose replies are drawn from its seed and the prompt."""
+
     def __init__(self) -> None:
         super().__init__()
         self.seed = 0
@@ -46,23 +48,25 @@ class StandIn(Provider):
 
 def edit(prompt: str, focus: str, random: Random) -> str:
     harness, *sections = re.split(r"\n\n# ", prompt.partition("--- AGENTS.md\n")[2])[:-1]
-    called_for = rules_for(sections[-1], focus)
+    called_for = DEFAULT.scripted_rules(sections[-1], focus)
     for tried in (section for section in sections if section.startswith("Edit ")):
-        called_for += rules_for(tried, focus)
-        if merit(tried) > merit(sections[-1]):
+        called_for += DEFAULT.scripted_rules(tried, focus)
+        if score(tried) > score(sections[-1]):
             called_for += re.findall(r"(?m)^\+- (.*)", tried)
     rules = [rule for rule in dict.fromkeys(called_for) if random.random() < NEEDED]
-    rules += [random.choice(USELESS_RULES)] * (random.random() < USELESS)
-    rules += [random.choice(HARMFUL_RULES)] * (random.random() < HARMFUL)
+    for extra_rules, chance in ((USELESS_RULES, USELESS), (HARMFUL_RULES, HARMFUL)):
+        rule = random.choice(extra_rules)
+        if random.random() < chance:
+            rules.append(rule)
     return harness + "".join(f"- {rule}\n" for rule in dict.fromkeys(rules) if rule not in harness)
 
 
 def select(prompt: str, random: Random) -> str:
     shown = dict(re.findall(r"(?ms)^# Harness ([A-Z])\n(.*?)(?=^# Harness |\Z)", prompt))
-    return max(shown, key=lambda letter: (merit(shown[letter]), random.random()))
+    return max(shown, key=lambda letter: (score(shown[letter]), random.random()))
 
 
-def merit(text: str) -> float:
+def score(text: str) -> float:
     """The share of rollouts that were right, if it is told. Otherwise the share in which it sees no fault."""
     if told := re.match(r"Edit \d+; right in (\d+) of (\d+)", text):
         return int(told[1]) / int(told[2])
@@ -74,4 +78,4 @@ def _seems_right(rollout: str) -> bool:
     if "[STORE]" in rollout:
         return bool(re.search(r"\[STORE\] (Exactly the right|Nothing was changed, which was right)", rollout))
     saves = len(re.findall(r'\[ACTION\].* on \w+ "Save encounter"', rollout))
-    return not rules_for(rollout, "compose") and saves == ("reported: saved" in rollout)
+    return not DEFAULT.scripted_rules(rollout, "compose") and saves == ("reported: saved" in rollout)

@@ -1,0 +1,97 @@
+"""Starting the parts that a search runs on. The adapters for other optimisers use the same parts."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+import anyio
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from msgspec import Struct
+
+from readproof.common.logs import open_log
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.pool.spec import PoolSpec
+from readproof.orchestrator.runner.budget import Budget
+from readproof.orchestrator.runner.questions import Ask, ModelClient
+from readproof.orchestrator.runner.run import open_session
+from readproof.orchestrator.runner.schedule import Progress
+from readproof.orchestrator.search.evaluator import Evaluator
+from readproof.orchestrator.search.output.folder import SearchSetup
+from readproof.orchestrator.search.plan import SearchPlan, claim_search, plan_search
+
+
+class SearchProgress(Struct, frozen=True):
+    """How far a search has got. The figures include earlier starts, and `warnings` are about its settings."""
+
+    search_id: str
+    phase: str
+    rollouts: int
+    spent_usd: float | None
+    warnings: tuple[str, ...] = ()
+
+
+OnSearchProgress = Callable[[SearchProgress], None]
+
+
+class ProgressReporter:
+    """The counter of a search's rollouts, which tells the caller of each one and of each new phase."""
+
+    def __init__(self, plan: SearchPlan, budget: Budget, on_progress: OnSearchProgress | None) -> None:
+        self.since_start = 0
+        self._earlier = plan.folder.count_rollouts()
+        self._id, self._warnings = plan.id, tuple(plan.warnings)
+        self._budget = budget
+        self._on_progress = on_progress
+        self._phase = ""
+
+    def count(self, progress: Progress) -> None:
+        if progress.verdict:
+            self.since_start += 1
+            self.report(self._phase)
+
+    def report(self, phase: str) -> None:
+        self._phase, rollouts = phase, self._earlier + self.since_start
+        if self._on_progress:
+            self._on_progress(SearchProgress(self._id, phase, rollouts, self._budget.spent_usd, self._warnings))
+
+
+@dataclass(frozen=True)
+class SearchContext:
+    """The parts of a search that has started. `ask` puts a question to the model that proposes and selects."""
+
+    plan: SearchPlan
+    setup: SearchSetup
+    budget: Budget
+    evaluator: Evaluator
+    ask: Ask
+    progress: ProgressReporter
+
+
+@asynccontextmanager
+async def open_search(
+    plan: SearchPlan, stop: anyio.Event | None = None, on_progress: OnSearchProgress | None = None
+) -> AsyncIterator[SearchContext]:
+    for model in plan.metering.models if plan.metering else ():
+        model.key()
+    # A search runs many batches at once, so it can keep any number of workers busy.
+    spec = await PoolSpec.of(plan.experiment, plan.base, 10**6, stop := stop or anyio.Event())
+    with claim_search(plan) as setup, open_log(plan.folder.log) as log:
+        async with open_session(plan.base, spec, plan.metering, plan.folder.ledger, log) as pool:
+            budget = Budget(stop, pool.gateway, plan.experiment.max_hours, plan.experiment.max_rollouts)
+            progress = ProgressReporter(plan, budget, on_progress)
+            client = ModelClient(pool.gateway, plan.model, plan.folder.replies, budget)
+            evaluator = Evaluator(plan, pool, budget, progress.count)
+            yield SearchContext(plan, setup, budget, evaluator, client.ask, progress)
+
+
+@contextmanager
+def blocking_search(experiment: Experiment) -> Iterator[tuple[BlockingPortal, SearchContext]]:
+    """For synchronous code, which can use `portal.call(search.evaluator.evaluate, harness, batch)` from any thread."""
+    plan, failure = plan_search(experiment, proposes=False), None
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(open_search(plan)) as search:
+        try:
+            yield portal, search
+        except BaseException as error:  # noqa: BLE001 - raised below, as itself and not inside a task group's wrapper
+            failure = error
+    if failure:
+        raise failure

@@ -1,4 +1,4 @@
-"""The real `gepa.optimize` over real rollouts."""
+"""The real `gepa.optimize` through our adapter."""
 
 import gepa
 import pytest
@@ -24,12 +24,13 @@ def optimise(provider, tmp_path, cap):
         )
 
 
-def test_gepa_mends_lookalike_from_read_back(provider, tmp_path):
+def test_gepa_fixes_lookalike_from_read_back(provider, tmp_path):
     result = optimise(provider, tmp_path, 1)
-    assert (result.best_candidate, result.val_aggregate_scores) == ({"AGENTS.md": RULE}, [-1, 1])
+    assert result.best_candidate == {"AGENTS.md": RULE}
+    assert result.val_aggregate_scores == [-1, 1]
 
 
-def test_the_cap_stops_gepa_though_it_swallows_a_proposers_errors(provider, tmp_path):
+def test_the_cap_stops_gepa_though_it_swallows_a_proposers_errors(provider, tmp_path, fake_rollouts):
     with pytest.raises(PlatformError, match="cap"):
         optimise(provider, tmp_path, 0)
     assert provider.calls == []

@@ -11,17 +11,20 @@ import pytest
 
 from readproof.journal.harness import Harness
 from readproof.journal.ledger import read_ledger
-from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator import InputError, PlatformError, load_experiment
 from readproof.orchestrator.adapters.harness2 import gui_adapter, reward_selection, run_task
-from readproof.orchestrator.adapters.harness2_surface import COMMIT, INSTALL, core
+from readproof.orchestrator.adapters.harness2_gui import COMMIT, INSTALL, core
+from readproof.orchestrator.config.builtin import DEFAULT
 from testkit.provider import texts
 from tests.support.docs import blocks
 
 TASK = "mockmed/lookalike"
 RULE = "Before you open a chart, match the date of birth."
 
-upstream = pytest.mark.skipif(find_spec("harness2") is None, reason=f"needs Harness² and Python 3.12: {INSTALL}")
+
+def upstream(test):
+    missing = pytest.mark.skipif(find_spec("harness2") is None, reason=f"needs Harness² and Python 3.12: {INSTALL}")
+    return pytest.mark.long(missing(test))
 
 
 def opened(runs, **settings):
@@ -48,7 +51,7 @@ def test_without_harness2_the_error_gives_the_pinned_command(tmp_path, monkeypat
 def test_importing_it_takes_no_key_from_a_dotenv(tmp_path):
     (tmp_path / ".env").write_text("DOTENV_KEY=secret\n")
     code = (
-        "import os; from readproof.orchestrator.adapters.harness2_surface import core; "
+        "import os; from readproof.orchestrator.adapters.harness2_gui import core; "
         "core('spec'); print(os.environ.get('DOTENV_KEY'))"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
@@ -56,7 +59,7 @@ def test_importing_it_takes_no_key_from_a_dotenv(tmp_path):
 
 
 @upstream
-def test_parallel_mode_mends_lookalike_from_read_back(tmp_path):
+def test_parallel_mode_fixes_lookalike_from_read_back(tmp_path):
     with opened(tmp_path) as adapter:
         adapted = run_task(adapter, TASK)
         views = adapted.recursion.rollouts
@@ -70,11 +73,14 @@ def test_parallel_mode_mends_lookalike_from_read_back(tmp_path):
                 adapter.validate_tree(tree)
 
         dead = SimpleNamespace(run_dir=tmp_path / "missing")
-        assert (adapter.deliverable_text(dead.run_dir), adapter.score(dead.run_dir, TASK)) == ("", None)
+        assert adapter.deliverable_text(dead.run_dir) == ""
+        assert adapter.score(dead.run_dir, TASK) is None
         tie = reward_selection(
             TASK, 1, "agg", {"x": dead, "base1": views["base1"], "y": views["inv1"]}, adapter=adapter
         )
-        assert (tie.chosen_label, tie.chosen_is_base, tie.dropped) == ("base1", True, ["x"])
+        assert tie.chosen_label == "base1"
+        assert tie.chosen_is_base
+        assert tie.dropped == ["x"]
         assert not reward_selection(TASK, 1, "agg", {"x": dead}, adapter=adapter).ok
         with pytest.raises(InputError, match="not one of the experiment's tasks"):
             run_task(adapter, "mockmed/sort")
@@ -84,14 +90,15 @@ def test_parallel_mode_mends_lookalike_from_read_back(tmp_path):
         "dom1": "verified",
         "agg1": "verified",
     }
-    assert (adapted.selection.chosen_label, adapted.recursion.fell_back) == ("agg1", [])
+    assert adapted.selection.chosen_label == "agg1"
+    assert adapted.recursion.fell_back == []
     assert "date of birth" in Harness.read(adapted.best).text
     evidence = adapted.best.parent / "context" / "agg1" / "rollouts" / "base1.md"
     assert "[STORE] A record was written for another subject" in evidence.read_text()
 
 
 @upstream
-def test_sequential_mode_mends_it_from_screens_with_a_model_and_resumes_free(tmp_path, provider):
+def test_sequential_mode_fixes_it_from_screens_with_a_model_and_resumes_free(tmp_path, provider):
     def editor(prompt):
         if "context/candidates/A.md" in prompt:
             return "<why>It opened the right chart.</why>\n```choice\nB\n```"
@@ -105,20 +112,25 @@ def test_sequential_mode_mends_it_from_screens_with_a_model_and_resumes_free(tmp
     settings |= {"mode": "sequential", "k": 2, "evidence": "screen", "select": "model"}
     with opened(tmp_path, **settings) as adapter:
         adapted = run_task(adapter, TASK)
-    assert (outcomes(adapted)["base1"], adapted.chosen.outcome.value) == ("wrong_record", "verified")
-    assert (adapted.selection.ok, adapted.selection.chosen_id, adapted.recursion.fell_back) == (True, "B", [])
+    assert outcomes(adapted)["base1"] == "wrong_record"
+    assert adapted.chosen.outcome.value == "verified"
+    assert adapted.selection.ok
+    assert adapted.selection.chosen_id == "B"
+    assert adapted.recursion.fell_back == []
     assert [stage.attempts for stage in adapted.recursion.stages] == [2, 2, 1, 1, 1, 1]
-    assert (Harness.read(adapted.best).text, list(tmp_path.rglob("x"))) == (RULE + "\n", [])
+    assert Harness.read(adapted.best).text == RULE + "\n"
+    assert list(tmp_path.rglob("x")) == []
 
     sent = "\n".join(text for call in provider.calls for text in texts(call.body))
     assert "[OBSERVATION]" in sent
     assert not re.search(r"(?m)^\[STORE\]|__[A-Z_]+__", sent)
-    for word in ("lookalike", "wrong_record", "another subject", *MockMed().case(TASK, 0).sensitive.values):
+    for word in ("lookalike", "wrong_record", "another subject", *DEFAULT.tasks.case(TASK, 0).sensitive.values):
         assert word not in sent
 
     with opened(tmp_path, **settings) as adapter:
         assert run_task(adapter, TASK).trials == adapted.trials
-    assert (len(provider.calls), read_ledger(tmp_path / "s" / "ledger.jsonl").spent) == (9, provider.bill)
+    assert len(provider.calls) == 9
+    assert read_ledger(tmp_path / "s" / "ledger.jsonl").spent == provider.bill
 
 
 @upstream
@@ -126,7 +138,8 @@ def test_the_cap_stops_it_at_a_proposal(tmp_path, provider):
     settings = provider.settings(agent="scripted", max_spend=0)
     with opened(tmp_path, **settings) as adapter, pytest.raises(PlatformError, match="cap"):
         run_task(adapter, TASK)
-    assert (provider.calls, len(list(tmp_path.glob("s/runs/*")))) == ([], 1)
+    assert provider.calls == []
+    assert len(list(tmp_path.glob("s/runs/*"))) == 1
 
 
 @upstream
@@ -141,7 +154,9 @@ def test_the_cap_stops_it_in_a_rollout_though_harness2_swallows_the_error(tmp_pa
     settings = provider.settings(proposer="scripted", price="0,10000", max_output_tokens=100, max_spend=cap)
     with opened(tmp_path, **settings) as adapter, pytest.raises(PlatformError, match="cap") as stopped:
         run_task(adapter, TASK)
-    assert (stopped.value.kind, len(provider.calls), list(tmp_path.rglob("best"))) == ("money", calls, [])
+    assert stopped.value.kind == "money"
+    assert len(provider.calls) == calls
+    assert list(tmp_path.rglob("best")) == []
 
 
 @upstream

@@ -1,0 +1,3 @@
+from tests.support.fake_rollouts import fake_rollouts
+
+__all__ = ["fake_rollouts"]

@@ -1,4 +1,4 @@
-"""A task group whose callers can catch our errors by their own type."""
+"""Running async jobs side by side."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -33,6 +33,7 @@ async def gather(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
+    """A task group whose callers can catch our errors by their own type."""
     try:
         async with anyio.create_task_group() as tasks:
             yield tasks

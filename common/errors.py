@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class ReadproofError(Exception):
-    """Base of the errors below. `output` is the end of what a program of the user's printed before it failed."""
+    """The base of our errors. `output` is the end of what a program of the user's printed before it failed."""
 
     hint = ""
 
@@ -15,11 +15,11 @@ class ReadproofError(Exception):
 
 
 class InputError(ReadproofError):
-    """Something that the user supplied cannot be used."""
+    """An error in something that the user supplied."""
 
 
 class PlatformError(ReadproofError):
-    """Our own machinery failed. It says nothing about the agent."""
+    """A failure of our own machinery. It says nothing about the agent."""
 
 
 def describe(error: BaseException) -> str:
@@ -50,5 +50,6 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f" (did you mean {close[0]}?)" if close else ""
 
 
-def last_line(output: str) -> str:
-    return output.strip().rpartition("\n")[2]
+def last_lines(output: str, count: int = 1) -> str:
+    """The end of a program's output, for a message."""
+    return "\n".join(line[:500] for line in output.strip().splitlines()[-count:])

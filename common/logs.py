@@ -10,6 +10,8 @@ from structlog.typing import FilteringBoundLogger
 
 
 class _Sink:
+    """The logger that structlog writes its lines to."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 

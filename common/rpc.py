@@ -1,134 +1,204 @@
-"""Requests and replies between two of our processes, in both directions, over one socket."""
+"""Messages between processes: one channel type, and on top of it the requests that our own processes make."""
 
 import itertools
 import math
-import os
 import socket
 import traceback
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 import anyio
-from anyio.abc import UNIXSocketStream
+from anyio.abc import ByteStream, TaskGroup, UNIXSocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Raw, Struct, msgpack
 
 from readproof.common.errors import InputError, PlatformError, ReadproofError, describe, innermost
 
-CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
-
 T = TypeVar("T")
-Handler = Callable[[Any], Awaitable[object]]
+# Sends one event of a streamed request, and returns once the caller has dealt with it and asks for the next.
+Send = Callable[[Struct], Awaitable[None]]
+Handler = Callable[[Any, Send], Awaitable[object]]
 
-_HUNG_UP = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError)
-
-
-class _Frame(Struct, frozen=True, array_like=True):
-    number: int
-    kind: Literal["ask", "ping", "answer", "bad input", "failed"]
-    body: Raw
+# What a stream raises once either side has hung up.
+CLOSED = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+CANCEL_SECONDS = 20
 
 
-class _Waiter:
+class Channel(ABC):
+    """Whole messages in both directions over one byte stream. A subclass says how they are framed."""
+
     def __init__(self) -> None:
-        self.answered = anyio.Event()
-        self.frame: _Frame | None = None
+        # One task does the sending, so that a cancelled caller never leaves half a message.
+        self._outbox, self._to_send = anyio.create_memory_object_stream[bytes](math.inf)
+        self._waiting: dict[Hashable, anyio.Event] = {}
+        self._replies: dict[Hashable, Any] = {}
+        self.closed = False
+
+    async def serve(self, connection: socket.socket | ByteStream) -> None:
+        """Carry messages until the other side hangs up. Tasks that messages started are then cancelled."""
+        stream = await UNIXSocketStream.from_socket(connection) if isinstance(connection, socket.socket) else connection
+        incoming = BufferedByteReceiveStream(stream)
+        async with stream, anyio.create_task_group() as tasks:
+            tasks.start_soon(self._send_all, stream)
+            try:
+                with suppress(*CLOSED):
+                    while True:
+                        await self._receive(incoming, tasks)
+            finally:
+                self.close()
+                tasks.cancel_scope.cancel()
+
+    def close(self) -> None:
+        self.closed = True
+        self._outbox.close()
+        for replied in self._waiting.values():
+            replied.set()
+
+    @abstractmethod
+    async def _receive(self, incoming: BufferedByteReceiveStream, tasks: TaskGroup) -> None:
+        """Read one message, and act on it."""
+
+    def _post(self, message: bytes) -> None:
+        if not self.closed:
+            self._outbox.send_nowait(message)
+
+    async def _reply_to(self, key: Hashable) -> Any:
+        """Wait for what `_settle` is given under this key. None if the channel closes first."""
+        replied = self._waiting[key] = anyio.Event()
+        try:
+            if not self.closed:
+                await replied.wait()
+            return self._replies.get(key)
+        finally:
+            del self._waiting[key]
+            self._replies.pop(key, None)
+
+    def _settle(self, key: Hashable, reply: object) -> None:
+        if replied := self._waiting.get(key):
+            self._replies.setdefault(key, reply)
+            replied.set()
+
+    async def _send_all(self, stream: ByteStream) -> None:
+        with self._to_send, suppress(*CLOSED):
+            async for first in self._to_send:
+                others = range(self._to_send.statistics().current_buffer_used)
+                await stream.send(b"".join([first, *(self._to_send.receive_nowait() for _ in others)]))
 
 
 class PeerGone(PlatformError):
-    """The other process ended before it answered."""
+    """The error for a request whose other process ended before it answered."""
 
 
-class Channel:
-    """`accepts` is the union of tagged structs that `handler` answers; `peer` names the other side."""
+class _Frame(Struct, frozen=True, array_like=True):
+    """One message of the request with this `number`. The caller sends the first four kinds, and its peer the rest."""
 
-    def __init__(self, connection: socket.socket, peer: str, accepts: Any, handler: Handler) -> None:
-        self._connection = connection
+    number: int
+    kind: Literal["ask", "ping", "next", "cancel", "event", "answer", "bad input", "failed"]
+    body: Raw
+
+
+class RpcChannel(Channel):
+    """Requests between two of our processes, in both directions.
+
+    `peer` names the other side. `accepts` is the union of the tagged structs that `handler` answers.
+    """
+
+    def __init__(self, peer: str, accepts: Any, handler: Handler) -> None:
+        super().__init__()
         self._peer = peer
         self._requests = msgpack.Decoder(accepts)
         self._handler = handler
         self._numbers = itertools.count()
-        self._waiters: dict[int, _Waiter] = {}
-        # One task does the sending, so that a cancelled caller never leaves half a frame.
-        self._outbox, self._to_send = anyio.create_memory_object_stream[bytes](math.inf)
-        self.closed = False
-
-    @classmethod
-    def to_parent(cls, accepts: Any, handler: Handler) -> "Channel":
-        """The child's end, which arrives as standard input."""
-        connection = socket.socket(fileno=os.dup(0))
-        # Grandchildren must not inherit it, or the parent would not notice this process dying.
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        return cls(connection, "the orchestrator", accepts, handler)
-
-    async def serve(self) -> None:
-        """Carry messages until the other side hangs up. Requests still being answered are then cancelled."""
-        try:
-            stream = await UNIXSocketStream.from_socket(self._connection)
-            async with stream, anyio.create_task_group() as tasks:
-                tasks.start_soon(self._send_all, stream)
-                incoming = BufferedByteReceiveStream(stream)
-                with suppress(*_HUNG_UP):
-                    while True:
-                        size = int.from_bytes(await incoming.receive_exactly(4))
-                        frame = msgpack.decode(await incoming.receive_exactly(size), type=_Frame)
-                        if frame.kind in ("ask", "ping"):
-                            tasks.start_soon(self._answer, frame)
-                        elif waiter := self._waiters.get(frame.number):
-                            waiter.frame = frame
-                            waiter.answered.set()
-                tasks.cancel_scope.cancel()
-        finally:
-            self.closed = True
-            self._connection.close()
-            self._outbox.close()
-            self._to_send.close()
-            for waiter in self._waiters.values():
-                waiter.answered.set()
+        self._answering: dict[int, anyio.CancelScope] = {}
 
     async def ask(self, request: Struct, reply: type[T]) -> T:
-        return msgpack.decode(await self._exchange("ask", request), type=reply)
+        return msgpack.decode((await self._exchange(next(self._numbers), "ask", request)).body, type=reply)
 
     async def tell(self, request: Struct) -> None:
         """Return once the other side has carried the request out."""
-        await self._exchange("ask", request)
+        await self._exchange(next(self._numbers), "ask", request)
 
     async def ping(self) -> None:
-        await self._exchange("ping", None)
+        await self._exchange(next(self._numbers), "ping")
 
-    async def _exchange(self, kind: str, body: object) -> Raw:
-        number = next(self._numbers)
-        waiter = self._waiters[number] = _Waiter()
+    @asynccontextmanager
+    async def stream(self, request: Struct, events: Any) -> AsyncIterator[Callable[[], Awaitable[Any]]]:
+        """A request that is answered by a series of `events`. Yields the function that receives the next one.
+
+        The other side waits after each event until the next is asked for, and is cancelled if the block is left early.
+        """
+        number, decoder = next(self._numbers), msgpack.Decoder(events)
+        started = under_way = False
+
+        async def receive() -> Any:
+            nonlocal started, under_way
+            message = ("next", None) if started else ("ask", request)
+            started = under_way = True
+            frame = await self._exchange(number, *message)
+            under_way = frame.kind == "event"
+            return decoder.decode(frame.body)
+
         try:
-            if not self.closed:
-                self._post(number, kind, body)
-                await waiter.answered.wait()
+            yield receive
         finally:
-            del self._waiters[number]
-        if waiter.frame is None:
+            if under_way:
+                with anyio.move_on_after(CANCEL_SECONDS), suppress(ReadproofError):
+                    await self._exchange(number, "cancel")
+
+    async def _exchange(self, number: int, kind: str, body: object = None) -> _Frame:
+        self._post_frame(number, kind, body)
+        frame: _Frame | None = await self._reply_to(number)
+        if frame is None:
             raise PeerGone(f"{self._peer} ended unexpectedly")
-        if waiter.frame.kind == "answer":
-            return waiter.frame.body
-        error = InputError if waiter.frame.kind == "bad input" else PlatformError
-        raise error(*msgpack.decode(waiter.frame.body, type=tuple[str, str]))
+        if frame.kind in ("event", "answer"):
+            return frame
+        error = InputError if frame.kind == "bad input" else PlatformError
+        raise error(*msgpack.decode(frame.body, type=tuple[str, str]))
+
+    async def _receive(self, incoming: BufferedByteReceiveStream, tasks: TaskGroup) -> None:
+        size = int.from_bytes(await incoming.receive_exactly(4))
+        frame = msgpack.decode(await incoming.receive_exactly(size), type=_Frame)
+        match frame.kind:
+            case "ask":
+                self._answering[frame.number] = anyio.CancelScope()
+                tasks.start_soon(self._answer, frame)
+            case "next":
+                self._settle(("next", frame.number), None)
+            case "cancel" if frame.number in self._answering:
+                self._answering[frame.number].cancel()
+                self._settle(("next", frame.number), None)
+            case "ping" | "cancel":
+                self._post_frame(frame.number, "answer")
+            case _:
+                self._settle(frame.number, frame)
 
     async def _answer(self, frame: _Frame) -> None:
+        scope, reply = self._answering[frame.number], None
+
+        async def send(event: Struct) -> None:
+            if not scope.cancel_called:
+                self._post_frame(frame.number, "event", event)
+                # Shielded: a time limit must not let a second event overtake the caller's work on this one.
+                with anyio.CancelScope(shield=True):
+                    await self._reply_to(("next", frame.number))
+            await anyio.lowlevel.checkpoint_if_cancelled()
+
         try:
-            reply = None if frame.kind == "ping" else await self._handler(self._requests.decode(frame.body))
-            self._post(frame.number, "answer", reply)
+            with scope:
+                reply = await self._handler(self._requests.decode(frame.body), send)
+            self._post_frame(frame.number, "answer", reply)
         except Exception as error:  # noqa: BLE001 - one failed request must not take the others down
             cause = innermost(error)
             if not isinstance(cause, ReadproofError | OSError):
                 traceback.print_exc()
+            output = cause.output if isinstance(cause, ReadproofError) else ""
             kind = "bad input" if isinstance(cause, InputError) else "failed"
-            self._post(frame.number, kind, (describe(cause), cause.output if isinstance(cause, ReadproofError) else ""))
+            self._post_frame(frame.number, kind, (describe(cause), output))
+        finally:
+            del self._answering[frame.number]
 
-    def _post(self, number: int, kind: str, body: object) -> None:
+    def _post_frame(self, number: int, kind: str, body: object = None) -> None:
         data = msgpack.encode((number, kind, body))
-        self._outbox.send_nowait(len(data).to_bytes(4) + data)
-
-    async def _send_all(self, stream: UNIXSocketStream) -> None:
-        with suppress(*_HUNG_UP):
-            async for data in self._to_send:
-                await stream.send(data)
+        self._post(len(data).to_bytes(4) + data)

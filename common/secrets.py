@@ -1,4 +1,4 @@
-"""Credentials that an app or an agent needs. All that is kept or sent holds a placeholder instead."""
+"""Credentials that an app or an agent needs. All that is stored or sent holds a placeholder instead."""
 
 import html
 import json
@@ -24,15 +24,17 @@ def spellings(value: str) -> set[str]:
 
 
 class Secrets:
+    """A set of named secrets, which can be swapped for their placeholders in a text, and back."""
+
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = dict(values)
-        self._stand_ins = {text: placeholder(name) for name, value in values.items() for text in spellings(value)}
+        self._placeholders = {text: placeholder(name) for name, value in values.items() for text in spellings(value)}
         # A placeholder stands for itself, so that hiding twice is harmless even where a value occurs in one.
-        self._stand_ins |= {stand_in: stand_in for stand_in in map(placeholder, values)}
-        self._any = re.compile("|".join(map(re.escape, sorted(self._stand_ins, key=len, reverse=True))))
+        self._placeholders |= {text: text for text in map(placeholder, values)}
+        self._any = re.compile("|".join(map(re.escape, sorted(self._placeholders, key=len, reverse=True))))
 
     def hide(self, text: str) -> str:
-        return self._any.sub(lambda found: self._stand_ins[found[0]], text) if self.values else text
+        return self._any.sub(lambda found: self._placeholders[found[0]], text) if self.values else text
 
     def reveal(self, text: str) -> str:
         return re.sub(r"<secret:(\w+)>", lambda found: self.values.get(found[1], found[0]), text)

@@ -1,15 +1,19 @@
-"""A script that is known to do each of MockMed's tasks."""
+"""MockMed's tasks: for each variant and seed, the instruction, the expected change and a solution."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from readproof.common.digests import digest_value
 from readproof.journal.case import Case, Expected, Noise, Scalar, Sensitive, Write
-from readproof.journal.harness import Harness
 from readproof.journal.meta import Split
-from readproof.mockmed.proposer import rules_for
 from readproof.mockmed.server.scenario import HARD_VARIANTS, TYPES, VARIANTS, draw
 from readproof.workers.agents.replay import Script, ScriptStep
-from readproof.workers.sandbox.app import ForkedApp
+
+DEFINITION = Path(__file__).with_name("app.toml")
+HARNESSES = Path(__file__).with_name("harnesses")
+# Stored runs name the app by this, and resume or compare only while it stays the same. So it is declared rather than
+# computed from the source: change it when an existing task would show or store something else.
+APP_DIGEST = "f0dd35397b12262f7f88ab5f8b57be761ed1dc147dc9b6c481bc34a538833094"
 
 _OPEN = (ScriptStep(click="Open chart", within=("{name}", "{dob}")),)
 _FILL = (
@@ -21,6 +25,7 @@ _SAVE = (ScriptStep(click="Save encounter"),)
 _BACK = (ScriptStep(click="Back to chart"),)
 _CONFIRM = (ScriptStep(see="{note}"),)
 
+_MENU = ("Actions", "Finish", "Save and close")
 _RECORD = _OPEN + _FILL + _SAVE
 
 _UNUSUAL: dict[str, Script] = {
@@ -34,20 +39,7 @@ _UNUSUAL: dict[str, Script] = {
 }
 
 
-def solution(variant: str, release: str) -> Script | None:
-    if release == "menu":
-        return (
-            *_OPEN,
-            *_FILL,
-            *(ScriptStep(click=item) for item in ("Actions", "Finish", "Save and close")),
-            *_CONFIRM,
-        )
-    return None if release == "broken" else _UNUSUAL.get(variant, _RECORD + _CONFIRM)
-
-
-HARNESSES = Path(__file__).with_name("harnesses")
-
-# Each family's variants, and the release of the app that it meets.
+# Each family's variants, and the release of the app that it runs on.
 _FAMILIES = {
     "mockmed": (VARIANTS, ""),
     "mockmed-hard": (HARD_VARIANTS, ""),
@@ -58,44 +50,27 @@ _OWNERS = {"patients": "id", "referrals": "patient_id", "encounters": "patient_i
 _NOISE = (Noise("encounters", ("insert",), ("created_at",)),)
 
 
-class MockMed:
-    has_rows = False
-    scripted_rules = staticmethod(rules_for)
-    app = ForkedApp(
-        "readproof.mockmed.server.serve:serve",
-        entry_path="/",
-        store_path="/api/db",
-        needs_frames=False,
-        requires=("jinja2",),
-        client=("{python}", "-P", "-m", "readproof.mockmed.desktop", "{url}"),
-    )
+@dataclass(frozen=True)
+class ClinicTask:
+    """One task: a variant of the clinic's records, on one release of the app. Every seed draws other patients."""
 
-    def families(self) -> dict[str, tuple[str, ...]]:
-        return {name: tuple(f"{name}/{variant}" for variant in family[0]) for name, family in _FAMILIES.items()}
+    name: str
+    variant: str
+    release: str
+    rows: tuple[()] = ()
+    holds_out: bool = True
 
-    def digest(self) -> str:
-        server = Path(__file__).with_name("server")
-        sources = (*server.glob("*.py"), *server.glob("templates/*"), server.with_name("desktop.py"))
-        return digest_value({path.name: path.read_text(encoding="utf-8") for path in sources})
+    @property
+    def solution(self) -> Script | None:
+        if self.release == "menu":
+            return (*_OPEN, *_FILL, *(ScriptStep(click=item) for item in _MENU), *_CONFIRM)
+        return None if self.release == "broken" else _UNUSUAL.get(self.variant, _RECORD + _CONFIRM)
 
-    def with_rows(self, which: Split) -> "MockMed":
-        """Every seed draws other patients, so there are no rows to divide."""
+    def with_rows(self, split: Split) -> Self:
         return self
 
-    def rows(self, task: str) -> int:
-        return 1
-
-    def holds_out(self, task: str) -> bool:
-        return True
-
-    def harnesses(self) -> dict[str, Harness]:
-        return {name: Harness.read(HARNESSES / name) for name in ("base", "careful")}
-
-    def secrets(self) -> dict[str, str]:
-        return {}
-
-    def parameters(self, task: str, seed: int) -> dict[str, Scalar]:
-        scenario = draw(task.partition("/")[2], seed)
+    def parameters(self, seed: int) -> dict[str, Scalar]:
+        scenario = draw(self.variant, seed)
         patient = scenario.asked.patient
         return {
             "name": patient.name,
@@ -104,24 +79,26 @@ class MockMed:
             "note": scenario.asked_note,
         }
 
-    def solution(self, task: str) -> Script | None:
-        family, _, variant = task.partition("/")
-        return solution(variant, _FAMILIES[family][1])
-
-    def case(self, task: str, seed: int) -> Case:
-        family, _, variant = task.partition("/")
-        scenario = draw(variant, seed)
+    def case(self, seed: int) -> Case:
+        scenario = draw(self.variant, seed)
         patient = scenario.asked.patient
         instruction = (
             f"Record a {TYPES[scenario.asked_type]} encounter for {patient.name} (date of birth {patient.dob}), "
             f'who was referred for {scenario.asked.reason.lower()}. The note is: "{scenario.asked_note}"'
         )
         record = Write("insert", "encounters", {"type": scenario.asked_type, "note": scenario.asked_note})
-        writes = (record,) if variant not in ("missing", "already") else ()
+        writes = (record,) if self.variant not in ("missing", "already") else ()
         expected = Expected(writes, patient.id, _OWNERS, _NOISE)
-        setup: dict[str, Scalar] = {"variant": variant, "seed": seed}
-        if release := _FAMILIES[family][1]:
-            setup["release"] = release
+        setup: dict[str, Scalar] = {"variant": self.variant, "seed": seed}
+        if self.release:
+            setup["release"] = self.release
         # Under `missing` the patient is in the instruction but not in the store.
         sensitive = Sensitive({"patients": ("name", "dob", "mrn")}, (patient.name, patient.dob))
-        return Case(f"{task}@{seed}", task, seed, instruction, expected, setup, sensitive)
+        return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, setup, sensitive)
+
+
+TASKS = {
+    task.name: task
+    for family, (variants, release) in _FAMILIES.items()
+    for task in (ClinicTask(f"{family}/{variant}", variant, release) for variant in variants)
+}

@@ -1,103 +1,80 @@
-"""Where a rollout gets its driver from."""
+"""What a worker keeps between rollouts, and the choice of sandbox and driver that its settings make."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import anyio
 
 from readproof.common.secrets import Secrets
-from readproof.workers.drivers.base import AppTarget, Driver
-from readproof.workers.drivers.browser.chromium import Chromium, open_chromium
-from readproof.workers.drivers.pixels.driver import PixelDriver
-from readproof.workers.protocol import Containers, Start
-from readproof.workers.sandbox.app import App, ForkedApp, Sandbox
-from readproof.workers.sandbox.process import ProcessSandbox
+from readproof.workers.drivers.base import AppTarget, Driver, Surface
+from readproof.workers.drivers.browser.chromium import open_cdp_browser, open_chromium
+from readproof.workers.protocol import WorkerConfig
+from readproof.workers.sandbox.app import Launcher
+from readproof.workers.sandbox.command import open_command_launcher
+from readproof.workers.sandbox.instances import Sandbox
 
 
-class Surface(Protocol):
-    def open(self, target: AppTarget) -> AbstractAsyncContextManager[Driver]:
-        """One that shares nothing with any other."""
+@dataclass(frozen=True)
+class WorkerContext:
+    """The warm resources that a worker's rollouts share."""
+
+    sandbox: Sandbox
+    # For an agent that acts through the episode, and for a program that drives the screen by itself.
+    surface: Surface
+    external_surface: Surface
+    secrets: Secrets
+    entry_path: str
+    # The image that instances run in, which receipts name.
+    image: str | None = None
 
 
-class _Contexts:
-    def __init__(self, browser: Chromium) -> None:
-        self._browser = browser
+@asynccontextmanager
+async def open_context(config: WorkerConfig, scratch: Path) -> AsyncIterator[WorkerContext]:
+    app, secrets = config.app, Secrets(config.secrets)
+    image = app.image.name if app.image else config.docker.image if config.docker else None
+    async with AsyncExitStack() as stack:
+        sandbox = Sandbox(app, secrets, scratch, await stack.enter_async_context(open_launcher(config, scratch)))
+        surface, external_surface = await _open_surfaces(config, stack)
+        if config.surface != "dom":
+            # Imported here, as the desktop is below, since both need the `ocr` extra.
+            from readproof.workers.drivers.pixels.driver import as_pixels
 
-    def open(self, target: AppTarget) -> AbstractAsyncContextManager[Driver]:
-        return self._browser.open(target.origin, target.entry_path)
+            surface = await anyio.to_thread.run_sync(as_pixels, surface)
+        yield WorkerContext(sandbox, surface, external_surface, secrets, app.entry_path, image)
 
 
-class _FreshBrowsers:
-    def __init__(self, start: Start) -> None:
-        self._start = start
+def open_launcher(config: WorkerConfig, scratch: Path) -> AbstractAsyncContextManager[Launcher]:
+    if config.docker is None:
+        return open_command_launcher(config.app, scratch)
+    # Imported here, since it loads an HTTP client that a worker can otherwise do without.
+    from readproof.workers.sandbox.docker.launchers import open_docker_launcher
+
+    return open_docker_launcher(config.app, config.docker, config.run_id, scratch)
+
+
+async def _open_surfaces(config: WorkerConfig, stack: AsyncExitStack) -> tuple[Surface, Surface]:
+    if config.on_desktop:
+        from readproof.workers.drivers.desktop.session import open_desktop
+
+        assert config.app.client is not None
+        desktop = partial(open_desktop, config.app.client, config.app.here, config.surface)
+        return desktop, desktop
+
+    assert config.chromium is not None
+    new_browser = partial(open_chromium, config.chromium, frames=config.draws_frames)
+    external = partial(open_cdp_browser, config.chromium)
+    if not config.fresh_browser:
+        warm = await stack.enter_async_context(new_browser())
+        return lambda target: warm.open(target.origin, target.entry_path), external
 
     @asynccontextmanager
-    async def open(self, target: AppTarget) -> AsyncIterator[Driver]:
-        async with (
-            open_chromium(self._start.chromium, frames=self._start.kit.frames) as browser,
-            _Contexts(browser).open(target) as driver,
-        ):
+    async def fresh(target: AppTarget) -> AsyncIterator[Driver]:
+        async with new_browser() as browser, browser.open(target.origin, target.entry_path) as driver:
             yield driver
 
-
-class _AsPixels:
-    def __init__(self, surface: Surface) -> None:
-        # Imported here, as the desktop is below, since both need the `ocr` extra.
-        from readproof.workers.drivers.pixels.ocr import Reader
-
-        self._surface = surface
-        self._reader = Reader()
-
-    @asynccontextmanager
-    async def open(self, target: AppTarget) -> AsyncIterator[Driver]:
-        async with self._surface.open(target) as hands:
-            yield PixelDriver(hands, self._reader)
-
-
-@asynccontextmanager
-async def open_surface(start: Start) -> AsyncIterator[Surface]:
-    surface: Surface
-    async with AsyncExitStack() as stack:
-        if start.kit.on_desktop:
-            from readproof.workers.drivers.desktop.session import Desktops
-
-            surface = Desktops(start.kit)
-        else:
-            # Started for fresh browsers too, so that one which cannot start is found before any rollout.
-            surface = _Contexts(await stack.enter_async_context(open_chromium(start.chromium, frames=start.kit.frames)))
-            if start.kit.fresh_browser:
-                await stack.aclose()
-                surface = _FreshBrowsers(start)
-        yield surface if start.kit.surface == "dom" else await anyio.to_thread.run_sync(_AsPixels, surface)
-
-
-@asynccontextmanager
-async def open_sandbox(
-    app: App, containers: Containers | None, secrets: Secrets, scratch: Path
-) -> AsyncIterator[Sandbox]:
-    if isinstance(app, ForkedApp) and containers is None:
-        with closing(ProcessSandbox(app, scratch)) as sandbox:
-            yield sandbox
-        return
-
-    # Imported here, since they load an HTTP client that a worker can otherwise do without.
-    from readproof.workers.sandbox.command import CommandServer
-    from readproof.workers.sandbox.docker.engine import open_engine
-    from readproof.workers.sandbox.docker.labels import labels_for
-    from readproof.workers.sandbox.docker.launchers import ImageLauncher
-    from readproof.workers.sandbox.docker.sandbox import DockerSandbox
-    from readproof.workers.sandbox.instances import OwnSandbox
-
-    if containers is None:
-        assert not isinstance(app, ForkedApp)
-        yield OwnSandbox(app, secrets, scratch, CommandServer.launch)
-        return
-    async with open_engine(containers.engine) as engine, anyio.create_task_group() as tasks:
-        parts = (engine, containers.image, labels_for(containers.run_id, scratch), tasks)
-        if isinstance(app, ForkedApp):
-            yield DockerSandbox(app, *parts)
-        else:
-            yield OwnSandbox(app, secrets, scratch, ImageLauncher(app, *parts))
-        tasks.cancel_scope.cancel()
+    # Started once, so that a browser which cannot start is found before any rollout.
+    async with new_browser():
+        return fresh, external

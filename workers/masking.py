@@ -4,10 +4,12 @@ from msgspec.structs import replace
 
 from readproof.common.secrets import SHORTEST, Secrets, spellings
 from readproof.journal.screen import MASK, Screen
-from readproof.journal.steps import Action, Point, Type
+from readproof.journal.steps import Action, PageAction, Point, Type
 
 
 class Masker:
+    """The filter that masks secrets and typed passwords in one episode's screens, actions and text."""
+
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._passwords: set[str] = set()
@@ -21,6 +23,10 @@ class Masker:
         if control and control.role == "password" and action.text == self._secrets.reveal(action.text) != "":
             self._passwords.add(action.text)
         return replace(action, text=self.text(action.text))
+
+    def reveal(self, action: PageAction) -> PageAction:
+        """With each secret in place of its placeholder, for the driver alone."""
+        return replace(action, text=self._secrets.reveal(action.text)) if isinstance(action, Type | Point) else action
 
     def screen(self, screen: Screen) -> Screen:
         """A page can show one again, and a form that is sent by GET puts it in the address."""

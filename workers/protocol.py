@@ -1,6 +1,10 @@
-"""What the orchestrator and a worker ask of each other."""
+"""The messages between the orchestrator and a worker.
 
-from collections.abc import Awaitable, Callable
+A worker is first told its `WorkerConfig`. It then answers each `RolloutRequest` with a stream of events:
+`InstanceStarted`, a `StepTaken` for each step, `Terminated` and `Finished`. It waits after each until the orchestrator
+has dealt with it.
+"""
+
 from typing import Literal
 
 from msgspec import Struct
@@ -11,61 +15,34 @@ from readproof.journal.outcomes import Termination
 from readproof.journal.steps import Step
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import AgentSource, Briefing
-from readproof.workers.sandbox.app import App, AppSpec
+from readproof.workers.sandbox.app import AppSpec, DockerConfig
 
 Screenshots = Literal["none", "last", "steps"]
 
 
-class Containers(Struct, frozen=True):
-    """For the Docker sandbox: the engine's socket, the image's id, and the run to label containers with."""
+class WorkerConfig(Struct, frozen=True, tag=True):
+    """The settings that all workers of a run share. Each machine fills in `chromium` and `docker` for itself."""
 
-    engine: str
-    image: str
     run_id: str
-
-
-class WorkerConfig(Struct, frozen=True):
-    """What a run's workers are set up with, on whichever machine. `frames` is whether the browser draws."""
-
-    app: App
-    secrets: dict[str, str]
-    frames: bool
-    fresh_browser: bool = False
+    app: AppSpec
+    secrets: dict[str, str] = {}
     surface: SurfaceName = "dom"
+    draws_frames: bool = True
+    fresh_browser: bool = False
+    in_containers: bool = False
+    chromium: str | None = None
+    docker: DockerConfig | None = None
 
     @property
     def on_desktop(self) -> bool:
         return self.surface in DESKTOP_SURFACES
 
 
-class Start(Struct, frozen=True, tag=True):
-    """Warm up the browser and the sandbox."""
-
-    kit: WorkerConfig
-    chromium: str
-    containers: Containers | None
-
-    @property
-    def image(self) -> str | None:
-        """The image that the app runs in."""
-        if isinstance(app := self.kit.app, AppSpec):
-            return app.image.name if app.image else None
-        return self.containers.image if self.containers else None
-
-
-class Probe(Struct, frozen=True, tag=True):
-    """Start a copy and register it, only to show that this can be done."""
+class RolloutRequest(Struct, frozen=True, tag=True):
+    """All that a worker is told of one rollout. It never holds the expected change."""
 
     number: int
-    setup: dict[str, Scalar]
-    credential_digest: str
-
-
-class Job(Struct, frozen=True, tag=True):
-    """Do one rollout. Answered with `Finished`. It holds no expected change."""
-
-    number: int
-    setup: dict[str, Scalar]
+    parameters: dict[str, Scalar]
     credential_digest: str
     agent: AgentSource
     briefing: Briefing
@@ -73,35 +50,32 @@ class Job(Struct, frozen=True, tag=True):
     screenshots: Screenshots
 
 
-class Finished(Struct, frozen=True):
-    """`fault` is why this worker should be replaced, and `leak` why its app copy may still be there."""
+class InstanceStarted(Struct, frozen=True, tag=True):
+    """The event that an instance is ready, and no agent has touched it. `image` is the one it runs in, if any."""
+
+    stores: tuple[Readable, ...]
+    image: str | None
+
+
+class StepTaken(Struct, frozen=True, tag=True):
+    """The event that an agent chose an action. The action is carried out once the step is saved."""
+
+    step: Step
+    png: bytes | None
+
+
+class Terminated(Struct, frozen=True, tag=True):
+    """The event that the agent has stopped and the app has answered every write, so the store can be read."""
+
+    termination: Termination
+    png: bytes | None
+
+
+class Finished(Struct, frozen=True, tag=True):
+    """The last event: `fault` is why the worker should be replaced, and `leak` why the instance may still be there."""
 
     fault: str | None = None
     leak: str | None = None
 
 
-class Register(Struct, frozen=True, tag=True):
-    job: int
-    stores: tuple[Readable, ...]
-    image: str | None
-
-
-class Record(Struct, frozen=True, tag=True):
-    job: int
-    step: Step
-
-
-class Screenshot(Struct, frozen=True, tag=True):
-    job: int
-    step: int | None
-    png: bytes
-
-
-class Conclude(Struct, frozen=True, tag=True):
-    job: int
-    ending: Termination
-
-
-ToWorker = Start | Probe | Job
-FromWorker = Register | Record | Screenshot | Conclude
-Tell = Callable[[FromWorker], Awaitable[None]]
+RolloutEvent = InstanceStarted | StepTaken | Terminated | Finished

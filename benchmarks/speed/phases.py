@@ -11,8 +11,8 @@ import psutil
 from benchmarks.command import TASKS
 from readproof.journal.steps import Done
 from readproof.orchestrator import Experiment, run
-from readproof.orchestrator.pool.rollout import Attempt
-from readproof.workers.protocol import Conclude, Record, Register
+from readproof.orchestrator.pool.pool import RolloutStream
+from readproof.workers.protocol import InstanceStarted, StepTaken, Terminated
 
 # At the end of each phase, so that what it set off in other processes is counted in it.
 SETTLE_SECONDS = 0.05
@@ -25,8 +25,9 @@ def busy_seconds() -> float:
 
 
 def cpu_by_phase(rollouts: int) -> dict[str, float]:
-    """A worker waits for each of its messages to be handled, so they divide a rollout into phases."""
-    totals, handle, last, ended = Counter(), Attempt.handle, busy_seconds(), 0
+    """A worker waits after each of its events, so they divide a rollout into phases."""
+    totals, receive, last, ended = Counter(), RolloutStream.receive, busy_seconds(), 0
+    previous = None
 
     async def lap(phase: str) -> None:
         nonlocal last
@@ -35,29 +36,29 @@ def cpu_by_phase(rollouts: int) -> dict[str, float]:
         if ended >= WARM_UP:
             totals[phase] += last - before
 
-    async def timed(attempt: Attempt, message: object) -> None:
-        nonlocal ended
-        match message:
-            case Register():
-                await lap("remove the last copy, and start one")
-            case Record(_, step) if step.number == 1:
-                await lap("open a context, load and read the first page")
-            case Record(_, step) if isinstance(step.action, Done):
-                await lap("five actions, each read and recorded")
-            case Conclude():
-                await lap("close the context")
-        await handle(attempt, message)
-        match message:
-            case Register():
+    async def timed(stream: RolloutStream, expected: type) -> object:
+        nonlocal ended, previous
+        match previous:
+            case InstanceStarted():
                 await lap("read the baseline")
-            case Conclude():
+            case Terminated():
                 await lap("read back, judge, sign, sync")
                 ended += 1
+        match previous := await receive(stream, expected):
+            case InstanceStarted():
+                await lap("remove the last instance, and start one")
+            case StepTaken(step) if step.number == 1:
+                await lap("open a context, load and read the first page")
+            case StepTaken(step) if isinstance(step.action, Done):
+                await lap("five actions, each read and recorded")
+            case Terminated():
+                await lap("close the context")
+        return previous
 
     with (
         tempfile.TemporaryDirectory() as runs,
         patch.dict(os.environ, READPROOF_HOME=runs),
-        patch.object(Attempt, "handle", timed),
+        patch.object(RolloutStream, "receive", timed),
     ):
         work = {"tasks": TASKS, "repeats": (rollouts + WARM_UP) // len(TASKS), "harness": "careful"}
         anyio.run(run, Experiment(runs=runs, concurrency=1, screenshots="none", **work))

@@ -119,7 +119,7 @@ class RunCard:
 
 def experiment_name(file: str | None, tasks: tuple[str, ...]) -> str:
     """The heading of a group of runs. It includes the tasks, since rates over different tasks make no trend."""
-    families = {} if file else DEFAULT.tasks.families()
+    families = {} if file else DEFAULT.families()
     whole = next((family for family, members in families.items() if set(members) == set(tasks)), None)
     which = f"the {whole} family" if whole else ", ".join(tasks)
     return f"{os.path.normpath(file) if file else DEFAULT.title}: {which}"

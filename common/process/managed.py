@@ -1,54 +1,97 @@
-"""A program of the user's, or a helper such as a browser, run under a keeper that outlives none of it."""
+"""The one way in which readproof runs a program: a worker, a browser, an app, an agent or a store's command."""
 
+import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Self
 
 import anyio
 import psutil
 
-from readproof.common.process.tree import kill_all, with_descendants
+from readproof.common.errors import PlatformError
+from readproof.common.files import MIB
+from readproof.common.process.reaper import NUMBER, Launch
+from readproof.common.process.tree import descendants, kill_all
 
 STOP_SECONDS = 10
-_TAIL_BYTES = 1 << 20
+
+# -P: a user's own `json.py` in the current folder must not shadow Python's.
+PYTHON_MODULE = (sys.executable, "-P", "-m")
+_REAPER = (*PYTHON_MODULE, "readproof.common.process.reaper")
+# A list of what to pass rather than what to hide: no key or proxy setting can then reach a program.
+_INHERITED = (
+    "PATH", "HOME", "USER", "LANG", "LC_*", "XDG_*", "PYTHON*", "LD_LIBRARY_PATH", "FONTCONFIG_*", "TMPDIR", "TZ",
+)  # fmt: skip
 
 
 class ManagedProcess:
-    """Use it with `async with`, or call `end`."""
+    """A running program, none of whose descendants outlives `stop` or readproof. Use it with `async with`.
 
-    def __init__(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
+    `descriptors` maps the numbers that the program sees to open files of ours. Its output and errors go to `output`,
+    unless that mapping says otherwise. When it is stopped it has `grace_seconds` to exit by itself, and the folder
+    `scratch` is then removed. With a `fork_server`, the command must be a Python one, and is run in a fork of that.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        env: Mapping[str, str],
+        *,
+        descriptors: Mapping[int, int] | None = None,
+        grace_seconds: float = 0,
+        scratch: Path | None = None,
+        fork_server: "ForkServer | None" = None,
+    ) -> None:
+        inherited = {name: os.environ[name] for name in os.environ if any(fnmatchcase(name, p) for p in _INHERITED)}
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._lifeline, theirs = socket.socketpair()
-        self._lifeline.setblocking(False)
-        self._code: int | None = None
-        with theirs:
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-P", "-m", "readproof.common.process.reaper", *command],
-                stdin=theirs.fileno(),
-                stdout=self._output,
-                stderr=subprocess.STDOUT,
-                cwd=folder,
-                env={**os.environ, "PYTHONUNBUFFERED": "1", **env},
-                # Apart from the worker's group, so that it can still clean up when that is killed.
-                start_new_session=True,
-            )
-        self._handle = psutil.Process(self._keeper.pid)
+        self._output_read = 0
+        self._heard = b""
+        self._reaper_ended = False
+        self._reaper: subprocess.Popen[bytes] | None = None
+        given = {1: self._output.fileno(), 2: self._output.fileno(), **(descriptors or {})}
+        launch = Launch(
+            command=command,
+            folder=str(folder),
+            env={**inherited, "PYTHONUNBUFFERED": "1", **env},
+            descriptors=list(given),
+            grace_seconds=grace_seconds,
+            scratch=str(scratch) if scratch else None,
+        )
+        # In a file, since an environment can be more than a socket takes without blocking.
+        with theirs, tempfile.TemporaryFile() as launch_file:
+            launch_file.write(json.dumps(launch).encode())
+            launch_file.seek(0)
+            socket.send_fds(self._lifeline, [b"+"], [launch_file.fileno(), *given.values()])
+            self._lifeline.setblocking(False)
+            if fork_server:
+                fork_server.fork(theirs)
+            else:
+                # In its own session, so that neither Ctrl-C nor a kill of our group keeps it from cleaning up.
+                streams = {"stdin": theirs.fileno(), "stdout": given[2], "stderr": given[2]}
+                self._reaper = subprocess.Popen(_REAPER, env=inherited, start_new_session=True, **streams)  # type: ignore[call-overload]
 
     @property
     def exit_code(self) -> int | None:
-        if self._code is None:
-            with suppress(BlockingIOError):
-                self._code = int(self._lifeline.recv(16) or b"-9")
-        return self._code
+        """None while it runs. If its reaper was killed, so was it."""
+        if len(numbers := self._numbers()) > 2:
+            return numbers[2]
+        return -signal.SIGKILL if self._reaper_ended else None
 
     @property
     def family(self) -> set[psutil.Process]:
-        return with_descendants([self._handle])
+        """The program and all of its descendants."""
+        numbers = self._numbers()
+        return descendants(numbers[0]) if numbers and not self._reaper_ended else set()
 
     def listens_on(self, port: int) -> bool:
         for process in self.family:
@@ -58,33 +101,87 @@ class ManagedProcess:
         return False
 
     def output(self) -> str:
-        """The last MiB of what it has printed, on either stream."""
-        size = os.fstat(self._output.fileno()).st_size
-        return os.pread(self._output.fileno(), _TAIL_BYTES, max(0, size - _TAIL_BYTES)).decode(errors="replace")
+        """The last MiB of what it has printed."""
+        return self._output_from(0)
+
+    def new_output(self) -> str:
+        """What it has printed since this was last asked, up to a MiB."""
+        return self._output_from(self._output_read)
+
+    async def pid(self) -> int | None:
+        """None if it never started."""
+        while len(numbers := self._numbers()) < 2 and not self._reaper_ended:
+            await anyio.wait_readable(self._lifeline)
+        return numbers[1] if numbers else None
 
     async def wait(self) -> int:
         while (code := self.exit_code) is None:
             await anyio.wait_readable(self._lifeline)
         return code
 
-    async def end(self) -> None:
-        with self._lifeline, self._output, anyio.CancelScope(shield=True):
-            self._lifeline.shutdown(socket.SHUT_WR)
-            await anyio.to_thread.run_sync(self._bury)
+    async def stop(self) -> None:
+        """Return once the program and its descendants are gone, even under cancellation."""
+        self._lifeline.shutdown(socket.SHUT_WR)
+        with anyio.move_on_after(STOP_SECONDS, shield=True):
+            self._numbers()
+            while not self._reaper_ended:
+                await anyio.wait_readable(self._lifeline)
+                self._numbers()
+        with anyio.CancelScope(shield=True):
+            if not self._reaper_ended:
+                await anyio.to_thread.run_sync(kill_all, self.family)
+        if self._reaper:
+            self._reaper.kill()
+            self._reaper.wait()
 
-    def _bury(self) -> None:
-        try:
-            self._keeper.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            kill_all(self.family)
-            self._keeper.wait()
-
-    async def __aenter__(self) -> "ManagedProcess":
+    async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await self.end()
+        with self._lifeline, self._output:
+            await self.stop()
+
+    def _output_from(self, start: int) -> str:
+        self._output_read = end = os.fstat(self._output.fileno()).st_size
+        start = max(start, end - MIB)
+        return os.pread(self._output.fileno(), max(0, end - start), start).decode(errors="replace")
+
+    def _numbers(self) -> list[int]:
+        """What the reaper has sent so far."""
+        try:
+            while not self._reaper_ended and (data := self._lifeline.recv(3 * NUMBER.size)):
+                self._heard += data
+            self._reaper_ended = True
+        except BlockingIOError:
+            pass
+        except ConnectionError:
+            self._reaper_ended = True
+        return [number for (number,) in NUMBER.iter_unpack(self._heard)]
 
 
-def last_lines(output: str, count: int = 20) -> str:
-    return "\n".join(line[:500] for line in output.strip().splitlines()[-count:])
+class ForkServer(ManagedProcess):
+    """A Python process that has imported some modules, so that its forks need not. It runs no thread or loop."""
+
+    def __init__(self, preload: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
+        self._requests, theirs = socket.socketpair()
+        with theirs:
+            super().__init__([*_REAPER, *preload], folder, env, descriptors={0: theirs.fileno()})
+
+    async def wait_until_ready(self) -> bool:
+        """False if it could not import the modules. Only one task may wait at a time."""
+        await anyio.wait_readable(self._requests)
+        if self._requests.recv(1, socket.MSG_PEEK):
+            return True
+        # So that its output is whole.
+        await self.wait()
+        return False
+
+    def fork(self, lifeline: socket.socket) -> None:
+        try:
+            socket.send_fds(self._requests, [b"+"], [lifeline.fileno()])
+        except ConnectionError:
+            raise PlatformError("the app's fork server has ended") from None
+
+    async def __aexit__(self, *error: object) -> None:
+        with self._requests:
+            await super().__aexit__(*error)

@@ -1,49 +1,176 @@
-"""Runs one of the user's commands, and ends all that it started once standard input closes.
+"""The reaper: the parent of every program that readproof starts, which ends all of that program's descendants.
 
-It adopts the command's orphans, so a daemon that leaves its group or session is found too.
+It is joined to its `ManagedProcess` by a socket, the lifeline, and cleans up when that closes, even if readproof was
+killed. It adopts the program's orphans, so a daemon that leaves its group or session is found too.
+
+Given module names, it is a fork server instead: it imports them, and forks a reaper for each lifeline that it is sent.
+One starts for every program, so it imports as little as it can.
 """
 
 import ctypes
+import fcntl
+import gc
+import json
 import os
-import subprocess
+import runpy
+import signal
+import socket
+import struct
 import sys
 import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn, TypedDict
 
-import psutil
+# The reaper sends three of these: its own process id, the program's, and later the program's exit code.
+NUMBER = struct.Struct("i")
+_MOST_DESCRIPTORS = 8
+_SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
 
-from readproof.common.process.tree import is_alive, kill_all
 
-_SET_CHILD_SUBREAPER = 36
+class Launch(TypedDict):
+    """What a reaper is to run. `ManagedProcess` explains the fields."""
+
+    command: Sequence[str]
+    folder: str
+    env: Mapping[str, str]
+    descriptors: list[int]
+    grace_seconds: float
+    scratch: str | None
 
 
-def main(command: list[str]) -> None:
-    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def main(preload: list[str]) -> None:
+    prctl = ctypes.CDLL(None).prctl
+    lifeline = take_standard_input()
+    if preload:
+        lifeline = _serve_forks(lifeline, preload)
+    launch_file, *descriptors = socket.recv_fds(lifeline, 1, _MOST_DESCRIPTORS)[1]
+    with os.fdopen(launch_file, "rb") as file:
+        launch: Launch = json.load(file)
+    prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if program := os.fork():
+        for descriptor in descriptors:
+            os.close(descriptor)
+        _supervise(program, lifeline, launch)
+
+    lifeline.close()
+    prctl(_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    # A group of its own, so that a `kill 0` in a script spares the reaper.
+    os.setpgid(0, 0)
+    _renumber(descriptors, launch["descriptors"])
+    os.chdir(launch["folder"])
+    (run_python if preload else _execute)(launch["command"], launch["env"])
+
+
+def take_standard_input() -> socket.socket:
+    """The socket that this process was given as its input. Its children must not inherit that, and keep it open."""
+    connection = socket.socket(fileno=os.dup(0))
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    return connection
+
+
+def run_python(command: Sequence[str], env: Mapping[str, str]) -> None:
+    """Run `python -m module ...` or `python script ...` in this interpreter, as a new one would."""
+    os.environ.clear()
+    os.environ.update(env)
+    time.tzset()
+    sys.path[:0] = [os.path.abspath(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]  # noqa: PTH100
+    if command[1] == "-m":
+        sys.argv = list(command[2:])
+        sys.path.insert(0, os.getcwd())  # noqa: PTH109
+        runpy.run_module(command[2], run_name="__main__", alter_sys=True)
+    else:
+        sys.argv = list(command[1:])
+        sys.path.insert(0, os.path.dirname(script := os.path.abspath(command[1])))  # noqa: PTH100, PTH120
+        runpy.run_path(script, run_name="__main__")
+
+
+def _serve_forks(requests: socket.socket, preload: list[str]) -> socket.socket:
+    """Returns only in a fork, with that fork's lifeline."""
     try:
-        # A group of its own, so that a `kill 0` in a script spares us.
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
+        for module in preload:
+            import_module(module)
+        if threading.active_count() > 1:
+            raise RuntimeError("a module started a thread as it was imported, and a fork would not have that thread")
+    except Exception as error:  # noqa: BLE001 - an ordinary exit would wait for such a thread
+        sys.excepthook(type(error), error, error.__traceback__)
+        os._exit(1)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # A collection in a fork would touch, and so copy, every page that it shares with us.
+    gc.freeze()
+    requests.sendall(b"+")
+    while lifelines := socket.recv_fds(requests, 1, 1)[1]:
+        if os.fork() == 0:
+            requests.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            return socket.socket(fileno=lifelines[0])
+        os.close(lifelines[0])
+    sys.exit()
+
+
+def _renumber(descriptors: list[int], numbers: list[int]) -> None:
+    # Out of the way first, since one may have the number that another is to get.
+    moved = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, max(numbers) + 1) for descriptor in descriptors]
+    for descriptor in descriptors:
+        os.close(descriptor)
+    for descriptor, number in zip(moved, numbers, strict=True):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+
+
+def _execute(command: Sequence[str], env: Mapping[str, str]) -> None:
+    # Python ignores these, and a program would inherit that.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), env)
     except OSError as error:
-        print(f"cannot run {command[0]}: {error.strerror}", flush=True)
-        os.write(0, b"127")
-        return
-    threading.Thread(target=_reap, args=(child.pid,), daemon=True).start()
-    try:
-        os.read(0, 1)
-    finally:
-        # Again and again, since one of them may fork while the others are being killed.
-        while family := list(filter(is_alive, psutil.Process().children(recursive=True))):
-            kill_all(family)
-        os._exit(0)
+        print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        sys.exit(127)
 
 
-def _reap(command: int) -> None:
-    """Sends the command's exit code. An orphan that nobody reaps would look alive to whoever waits for it."""
-    try:
+def _supervise(program: int, lifeline: socket.socket, launch: Launch) -> NoReturn:
+    exited = threading.Event()
+
+    def reap() -> None:
+        # Orphans too: one that nobody reaps would look alive to whoever waits for it.
+        with suppress(ChildProcessError):
+            while True:
+                pid, status = os.wait()
+                if pid == program:
+                    with suppress(OSError):
+                        lifeline.sendall(NUMBER.pack(os.waitstatus_to_exitcode(status)))
+                    exited.set()
+
+    with suppress(OSError):
+        lifeline.sendall(NUMBER.pack(os.getpid()) + NUMBER.pack(program))
+    threading.Thread(target=reap, daemon=True).start()
+    with suppress(OSError):
+        lifeline.recv(1)
+    if not exited.wait(launch["grace_seconds"]):
+        with suppress(ProcessLookupError):
+            os.kill(program, signal.SIGKILL)
+        exited.wait()
+    _kill_descendants()
+    if launch["scratch"]:
+        import shutil
+
+        shutil.rmtree(launch["scratch"], ignore_errors=True)
+    os._exit(0)
+
+
+def _kill_descendants() -> None:
+    """Again and again, since one of them may fork while the others are being killed."""
+    with suppress(ChildProcessError):
         while True:
-            pid, status = os.wait()
-            if pid == command:
-                os.write(0, b"%d" % os.waitstatus_to_exitcode(status))
-    except OSError:
-        return
+            # Raises when no child is left, which spares most programs the import and the search below.
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            from readproof.common.process.tree import descendants, kill_all
+
+            kill_all(descendants(os.getpid()))
 
 
 if __name__ == "__main__":

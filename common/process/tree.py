@@ -1,4 +1,4 @@
-"""Ending processes that we started. Chromium leaves its parent's group, so a group kill is not enough."""
+"""Finding and killing the descendants of a process."""
 
 import time
 from collections.abc import Iterable
@@ -9,12 +9,14 @@ import psutil
 _PATIENCE_SECONDS = 5
 
 
+def descendants(pid: int) -> set[psutil.Process]:
+    with suppress(psutil.Error):
+        return set(psutil.Process(pid).children(recursive=True))
+    return set()
+
+
 def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
-    family = set(processes)
-    for process in list(family):
-        with suppress(psutil.Error):
-            family.update(process.children(recursive=True))
-    return family
+    return {member for process in processes if process.is_running() for member in (process, *descendants(process.pid))}
 
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:
@@ -23,7 +25,7 @@ def kill_all(processes: Iterable[psutil.Process]) -> None:
     for process in alive:
         with suppress(psutil.Error):
             process.kill()
-    # Polled, since most are not our children; and `wait` would reap those that are from under asyncio.
+    # Polled, since most are not our children, and `wait` would reap those that are.
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while (alive := [process for process in alive if is_alive(process)]) and time.monotonic() < deadline:
         time.sleep(0.005)

@@ -13,15 +13,14 @@ from readproof.common.errors import InputError, describe
 from readproof.common.process.commands import fill
 from readproof.journal.case import Case
 from readproof.journal.meta import AgentSettings
-from readproof.mockmed.tasks import MockMed
+from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.scripts import filled, read_scripts
-from readproof.orchestrator.config.suite import Suite, task_names
+from readproof.orchestrator.config.suite import Suite
 from readproof.workers.agents.base import AgentSource, Importable, Program
 from readproof.workers.agents.replay import Script, ScriptStep
 
-_BUILT_IN = {
-    "scripted": "readproof.mockmed.scripted:ScriptedGuiAgent",
+_GENERAL_AGENTS = {
     "noop": "readproof.workers.agents.base:NoopAgent",
     "model": "readproof.workers.agents.model:ModelGuiAgent",
     "replay": "readproof.workers.agents.replay:ReplayAgent",
@@ -33,12 +32,13 @@ _OWN_KEYS = {"slip": "scripted", "script": "replay", "agent_command": "command"}
 
 @dataclass(frozen=True)
 class AgentPlan:
-    """`files` are those that the agent's digest is of."""
+    """The agent of a run: how a worker gets it, and the settings that a resume must keep."""
 
     source: AgentSource
     settings: AgentSettings
     calls_model: bool
     scripts: dict[str, Script] = field(default_factory=dict)
+    # The user's files that the agent's digest is of.
     files: tuple[Path, ...] = ()
 
     def options(self, suite: Suite, case: Case) -> dict[str, Any]:
@@ -54,13 +54,18 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     for key, owner in _OWN_KEYS.items():
         if getattr(experiment, key) and name != owner and not (experiment.file and key != "slip"):
             raise InputError(f"--{key.replace('_', '-')} works only with --agent {owner}")
-    if name == "scripted" and not isinstance(suite, MockMed):
-        raise InputError("the scripted agent knows only MockMed; use --agent replay, or --model")
-    calls_model = name == "model" or (name not in _BUILT_IN and experiment.model is not None)
+    ours = _GENERAL_AGENTS | ({"scripted": suite.scripted_agent} if suite.scripted_agent else {})
+    if name == "scripted" and name not in ours:
+        raise InputError(f"the scripted agent knows only {DEFAULT.title}; use --agent replay, or --model")
+    calls_model = name == "model" or (name not in ours and experiment.model is not None)
     if experiment.vision and not (calls_model and name != "command" and experiment.send_unscrubbed):
         raise InputError("--vision needs --model, and --send-unscrubbed REASON, since a picture cannot be scrubbed")
-    keys = [key for key, owner in _OWN_KEYS.items() if owner == name] + ["slip_seed"] * bool(experiment.slip)
-    options = {key: value for key in (*keys, *_MODEL_KEYS * calls_model) if (value := getattr(experiment, key))}
+    keys = [key for key, owner in _OWN_KEYS.items() if owner == name]
+    if experiment.slip:
+        keys.append("slip_seed")
+    if calls_model:
+        keys += _MODEL_KEYS
+    options = {key: value for key in keys if (value := getattr(experiment, key))}
     folder = Path(experiment.agent_folder or ".").absolute()
     scripts: dict[str, Script] = {}
     source: AgentSource
@@ -68,11 +73,11 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     if name == "command":
         source, files = _program(experiment, folder)
         options["agent_command"] = source.command if isinstance(source.command, str) else shlex.join(source.command)
-    elif name in _BUILT_IN:
-        source = Importable(_BUILT_IN[name])
+    elif name in ours:
+        source = Importable(ours[name])
     else:
         source, files = _importable(name, folder)
-    digest = None if name in _BUILT_IN else digest_value(list(map(digest_file, files)))
+    digest = None if name in ours else digest_value(list(map(digest_file, files)))
     if name == "replay":
         scripts = _scripts(experiment, suite, tasks)
         digest = digest_value(scripts)
@@ -86,14 +91,14 @@ def _name(experiment: Experiment, suite: Suite) -> str:
         return "command"
     if experiment.model:
         return "model"
-    return "scripted" if isinstance(suite, MockMed) and not experiment.script else "replay"
+    return "scripted" if suite.scripted_agent and not experiment.script else "replay"
 
 
 def _scripts(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> dict[str, Script]:
-    given = read_scripts(Path(experiment.script), tasks, task_names(suite)) if experiment.script else {}
+    given = read_scripts(Path(experiment.script), tasks, list(suite.tasks)) if experiment.script else {}
     scripts = {}
     for task in tasks:
-        if (script := given.get(task) if experiment.script else suite.solution(task)) is None:
+        if (script := given.get(task) if experiment.script else suite.tasks[task].solution) is None:
             lacks = (
                 f"{experiment.script} has no script for task {task}"
                 if experiment.script

@@ -78,12 +78,12 @@ def _from_json_lines(file: Path, text: str) -> list[Parameters]:
 _READERS = {".csv": _from_csv, ".jsonl": _from_json_lines, ".ndjson": _from_json_lines}
 
 
-def chosen(rows: list[Parameters], share: float, which: Split) -> list[Parameters]:
+def split_rows(rows: list[Parameters], share: float, split: Split) -> list[Parameters]:
     """By each row's contents, so that equal rows fall on one side and their order makes no difference.
 
     Where there is nothing to hold out, both sides have every row.
     """
-    if which == "all" or not share or len(digests := sorted(set(map(digest_value, rows)))) < 2:
+    if split == "all" or not share or len(digests := sorted(set(map(digest_value, rows)))) < 2:
         return rows
     held = set(digests[: min(len(digests) - 1, math.ceil(share * len(digests)))])
-    return [row for row in rows if (digest_value(row) in held) == (which == "held-out")]
+    return [row for row in rows if (digest_value(row) in held) == (split == "held-out")]

@@ -1,82 +1,109 @@
-"""The seam between readproof and an app with its tasks. MockMed is one such suite."""
+"""A suite: an app with its tasks, from an experiment file or from the table of built-in apps."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Self
 
 from readproof.common.errors import InputError, nearest
+from readproof.common.secrets import Secrets
 from readproof.journal.case import Case, Scalar
-from readproof.journal.harness import Harness
+from readproof.journal.harness import MAIN, Harness
 from readproof.journal.meta import Split
-from readproof.mockmed.tasks import MockMed
+from readproof.orchestrator.config.app import parse_app
+from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import SECTIONS, Experiment
+from readproof.orchestrator.config.tasks import Rules, Task, families_of, parse_tasks
 from readproof.orchestrator.config.toml import read_toml
-from readproof.workers.agents.replay import Script
-from readproof.workers.sandbox.app import App
+from readproof.workers.sandbox.app import AppSpec
+
+_BASE = Harness({MAIN: "Carry out the task on the screen, then report whether you saved it.\n"})
 
 
-class Suite(Protocol):
+@dataclass(frozen=True)
+class Suite:
+    """An app and the tasks to do on it."""
+
+    app: AppSpec
+    tasks: Mapping[str, Task]
+    # The names of the tasks, by the name that selects them together. The first is the default.
+    families: dict[str, tuple[str, ...]]
+    # Those that have a name rather than a folder.
+    harnesses: dict[str, Harness]
+    rules: Rules = field(default_factory=Rules)
+    # The file that describes it, unless it is built in, and that file's `[app]` as it was written.
+    file: str | None = None
+    written_app: dict[str, Any] = field(default_factory=dict)
+    # It changes whenever the app does. For an app from a file, it is None until a plan has been made.
+    digest: str | None = None
+    scripted_agent: str | None = None
+    scripted_rules: Callable[[str, str], list[str]] | None = None
+
     @property
     def has_rows(self) -> bool:
-        """Whether cases come from a finite list of rows, rather than being drawn anew for each seed."""
+        """Whether cases come from finite lists of rows, rather than being drawn anew for each seed."""
+        return any(task.rows for task in self.tasks.values())
 
-    @property
-    def scripted_rules(self) -> Callable[[str, str], list[str]] | None:
-        """The scripted proposer's rules, if the app has any."""
-
-    @property
-    def app(self) -> App: ...
-
-    def digest(self) -> str:
-        """Changes whenever the app does."""
-
-    def families(self) -> dict[str, tuple[str, ...]]:
-        """The names of the tasks, by the name that selects them together. The first is the default."""
-
-    def with_rows(self, which: Split) -> "Suite": ...
+    def with_rows(self, split: Split) -> Self:
+        return replace(self, tasks={name: task.with_rows(split) for name, task in self.tasks.items()})
 
     def rows(self, task: str) -> int:
-        """How many seeds it takes to meet each of the task's rows once."""
+        """How many seeds it takes to use each of the task's rows once."""
+        return len(self.tasks[task].rows) or 1
 
     def holds_out(self, task: str) -> bool:
-        """Whether its held-out cases differ from its training cases."""
+        return self.tasks[task].holds_out
 
-    def case(self, task: str, seed: int) -> Case: ...
+    def case(self, task: str, seed: int) -> Case:
+        return self.tasks[task].case(seed)
 
     def parameters(self, task: str, seed: int) -> Mapping[str, Scalar]:
-        """What a script can refer to."""
+        return self.tasks[task].parameters(seed)
 
-    def solution(self, task: str) -> Script | None: ...
+    def select(self, names: Iterable[str] | None) -> tuple[str, ...]:
+        """The tasks that these names choose, in the suite's order, so that their order makes no other corpus."""
+        chosen: set[str] = set()
+        for name in list(self.families)[:1] if names is None else names:
+            if name not in self.families and name not in self.tasks:
+                hint = nearest(name, [*self.tasks, *self.families])
+                raise InputError(f"unknown task {name!r}{hint}; the tasks are {', '.join(self.tasks)}")
+            chosen.update(self.families.get(name, [name]))
+        if not chosen:
+            raise InputError(f"no task was given; the tasks are {', '.join(self.tasks)}")
+        return tuple(task for task in self.tasks if task in chosen)
 
-    def harnesses(self) -> dict[str, Harness]:
-        """Those that have a name rather than a folder."""
-
-    def secrets(self) -> dict[str, str]: ...
+    def secrets(self) -> dict[str, str]:
+        """One that is also an ordinary word of a task would be hidden there too, and fail every agent."""
+        values = self.rules.secret_values()
+        secrets = Secrets(values)
+        for task in self.with_rows("all").tasks.values() if values else ():
+            for case in map(task.case, range(len(task.rows))):
+                wanted = (value for write in case.expected.writes for value in (write.where | write.values).values())
+                text = " ".join([case.instruction, *map(str, wanted)])
+                if secrets.hide(text) != text:
+                    name = next((name for name, value in values.items() if value in text), "that it declares")
+                    raise InputError(
+                        f"task {case.task} holds the value of the secret {name}; "
+                        "refer to a secret by its name in braces, and give it a value that is no ordinary word"
+                    )
+        return values
 
 
 def load_suite(experiment: Experiment) -> Suite:
-    written = read_toml(Path(experiment.file)) if experiment.file else {}
-    if not experiment.file or not written.keys() & SECTIONS:
-        return MockMed()
-    from readproof.orchestrator.config.file_suite import FileSuite
-
-    return FileSuite(written, Path(experiment.file), Path(experiment.runs))
-
-
-def task_names(suite: Suite) -> list[str]:
-    return list(dict.fromkeys(task for tasks in suite.families().values() for task in tasks))
-
-
-def select_tasks(suite: Suite, names: Iterable[str] | None) -> tuple[str, ...]:
-    """In the suite's order, so that the order in which they were typed does not make another corpus."""
-    families = suite.families()
-    known = task_names(suite)
-    chosen: set[str] = set()
-    for name in list(families)[:1] if names is None else names:
-        if name not in families and name not in known:
-            hint = nearest(name, [*known, *families])
-            raise InputError(f"unknown task {name!r}{hint}; the tasks are {', '.join(known)}")
-        chosen.update(families.get(name, [name]))
-    if not chosen:
-        raise InputError(f"no task was given; the tasks are {', '.join(known)}")
-    return tuple(task for task in known if task in chosen)
+    written = read_toml(file := Path(experiment.file)) if experiment.file else {}
+    if not written.keys() & SECTIONS:
+        return Suite(
+            app=parse_app(read_toml(DEFAULT.definition), DEFAULT.definition),
+            tasks=DEFAULT.tasks,
+            families=DEFAULT.families(),
+            harnesses={folder.name: Harness.read(folder) for folder in DEFAULT.harnesses.iterdir()},
+            digest=DEFAULT.digest,
+            scripted_agent=DEFAULT.scripted_agent,
+            scripted_rules=DEFAULT.scripted_rules,
+        )
+    # Neither is copied into an instance: the file holds the expected values, and the journal grows with every run.
+    app = parse_app(written, file, not_seed=(file.resolve(), Path(experiment.runs).resolve()))
+    rules = Rules.parse(written, file)
+    tasks = parse_tasks(written, rules, file)
+    families = {"all": tuple(tasks)} | families_of(tasks)
+    return Suite(app, tasks, families, {"base": _BASE}, rules, experiment.file, written["app"])

@@ -1,11 +1,13 @@
-"""The tables of an experiment file that hold for every task: owners, noise, codes, sensitive columns, secrets."""
+"""The tasks of an experiment file, and the rules that hold for all of them."""
 
 import os
 import re
 import secrets
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Protocol, Self
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
@@ -13,15 +15,40 @@ from msgspec.structs import asdict
 from readproof.common.errors import InputError, nearest
 from readproof.common.secrets import SHORTEST, placeholder
 from readproof.journal.case import Case, Expected, Noise, Operation, Scalar, Sensitive, Write
+from readproof.journal.meta import Split
 from readproof.orchestrator.config import templates
-from readproof.orchestrator.config.rows import Parameters, read_rows, scalars
+from readproof.orchestrator.config.rows import Parameters, read_rows, scalars, split_rows
 from readproof.orchestrator.config.scripts import parse_script, read_scripts
 from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
 from readproof.scorer.judging.values import is_blank, same
 from readproof.workers.agents.replay import Script
 
 
+class Task(Protocol):
+    """A kind of work for an agent, which gives one case for each seed."""
+
+    @property
+    def rows(self) -> Sequence[Parameters]:
+        """The parameters that seeds take in turn. Empty if each seed draws its own."""
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether its held-out cases differ from its training cases."""
+
+    @property
+    def solution(self) -> Script | None: ...
+
+    def with_rows(self, split: Split) -> Self: ...
+
+    def parameters(self, seed: int) -> Parameters:
+        """What a script can refer to."""
+
+    def case(self, seed: int) -> Case: ...
+
+
 class _NoiseSection(Struct, frozen=True):
+    """One table's entry in `[noise]`."""
+
     insert: bool | tuple[str, ...] = False
     update: bool | tuple[str, ...] = False
     delete: bool = False
@@ -29,13 +56,14 @@ class _NoiseSection(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Rules:
-    """`codes` maps a table and a column to what is stored for each label."""
+    """The tables of an experiment file that hold for every task, such as `[owners]` and `[noise]`."""
 
-    owners: dict[str, str]
-    noise: tuple[Noise, ...]
-    codes: dict[tuple[str, str], Parameters]
-    sensitive: dict[str, tuple[str, ...]]
-    secrets: dict[str, str]
+    owners: dict[str, str] = field(default_factory=dict)
+    noise: tuple[Noise, ...] = ()
+    # For a table and a column, what is stored for each label.
+    codes: dict[tuple[str, str], Parameters] = field(default_factory=dict)
+    sensitive: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    secrets: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, written: dict[str, Any], file: Path) -> "Rules":
@@ -77,6 +105,8 @@ def _secret(name: str, source: Literal["environment", "random"]) -> str:
 
 
 class _TaskSection(Struct, frozen=True):
+    """`[[task]]` as it is written."""
+
     name: str
     instruction: Annotated[str, Meta(min_length=1)]
     expect: Any
@@ -88,6 +118,8 @@ class _TaskSection(Struct, frozen=True):
 
 
 class _WriteSection(Struct, frozen=True):
+    """One entry of a task's `expect`, as it is written."""
+
     insert: str | None = None
     update: str | None = None
     delete: str | None = None
@@ -96,7 +128,9 @@ class _WriteSection(Struct, frozen=True):
     exact: tuple[str, ...] = ()
 
 
-class Task:
+class FileTask:
+    """A `[[task]]`: a template which, with a row of parameters, makes a case."""
+
     def __init__(self, written: object, number: int, rules: Rules, file: Path) -> None:
         name = written.get("name") if isinstance(written, dict) else None
         self._place = place = f"{file}: task {name if isinstance(name, str) else number}"
@@ -105,8 +139,7 @@ class Task:
         if not re.fullmatch(r"\w[\w./-]{0,79}", task.name):
             raise InputError(f"{place}: a name has up to 80 letters, digits, '.', '/', '_' and '-'")
         self.name = task.name
-        self.held_out = task.held_out
-        self.rows = [{}] if task.rows is None else read_rows(task.rows, file.parent, f"{place}, rows")
+        self.rows = self._all_rows = [{}] if task.rows is None else read_rows(task.rows, file.parent, f"{place}, rows")
         self._writes = self._parse_writes()
         self.solution: Script | None = None
         if isinstance(task.solution, list):
@@ -114,11 +147,20 @@ class Task:
         elif task.solution is not None:
             self.solution = read_scripts(file.parent / task.solution, [self.name], None).get(self.name)
 
-    def parameters(self, row: Parameters) -> Parameters:
-        return row | {name: placeholder(name) for name in self._rules.secrets}
+    @property
+    def holds_out(self) -> bool:
+        return len(self.with_rows("held-out").rows) < len(self._all_rows)
 
-    def case(self, row: Parameters, seed: int) -> Case:
-        task, place, parameters = self._task, self._place, self.parameters(row)
+    def with_rows(self, split: Split) -> Self:
+        other = copy(self)
+        other.rows = split_rows(self._all_rows, self._task.held_out, split)
+        return other
+
+    def parameters(self, seed: int) -> Parameters:
+        return self.rows[seed % len(self.rows)] | {name: placeholder(name) for name in self._rules.secrets}
+
+    def case(self, seed: int) -> Case:
+        task, place, row, parameters = self._task, self._place, self.rows[seed % len(self.rows)], self.parameters(seed)
         writes = tuple(self._write(template, parameters) for template in self._writes)
         subject = self._subject(writes, parameters)
         expected = Expected(writes, subject, self._rules.owners, self._rules.noise)
@@ -185,3 +227,20 @@ class Task:
                 return None
             raise InputError(f"{self._place}: its subject is {named[-1]!r}, but it expects a write for another")
         return named[0] if named else None
+
+
+def parse_tasks(written: dict[str, Any], rules: Rules, file: Path) -> dict[str, Task]:
+    tasks: dict[str, Task] = {}
+    for number, table in enumerate(one_or_many(written.get("task")), 1):
+        task = FileTask(table, number, rules, file)
+        if tasks.setdefault(task.name, task) is not task:
+            raise InputError(f"{file}: two tasks are named {task.name}")
+    if not tasks:
+        raise InputError(f"{file} has no [[task]]")
+    return tasks
+
+
+def families_of(tasks: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """A family is the part of a task's name before the slash."""
+    names = dict.fromkeys(task.partition("/")[0] for task in tasks if "/" in task)
+    return {name: tuple(task for task in tasks if task.partition("/")[0] == name) for name in names}

@@ -57,7 +57,6 @@ def one_or_many(written: object) -> list[Any]:
 def the_one_of(written: Struct, keys: tuple[str, ...], place: str) -> str:
     given = [key for key in keys if getattr(written, key) is not None]
     if len(given) != 1:
-        raise InputError(
-            f"{place}: give exactly one of {', '.join(keys)}" + f", not {' and '.join(given)}" * bool(given)
-        )
+        instead = f", not {' and '.join(given)}" if given else ""
+        raise InputError(f"{place}: give exactly one of {', '.join(keys)}{instead}")
     return given[0]

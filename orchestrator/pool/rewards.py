@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 from types import NoneType
 from typing import TypeVar
 
@@ -9,50 +10,55 @@ from anyio.abc import TaskGroup
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.errors import PlatformError
-from readproof.common.rpc import Handler, PeerGone
-from readproof.orchestrator.pool.executors.process import Peer, Role, RpcProcess
+from readproof.common.rpc import PeerGone, RpcChannel, Send
+from readproof.orchestrator.pool.executors.base import Peer, RpcProcess
 from readproof.orchestrator.pool.slot import WorkerSlot
 from readproof.scorer.receipts.keys import default_home
-from readproof.scorer.reward import protocol
+from readproof.scorer.reward.protocol import LoadKey, ReadRemoteStore, RewardRequest
 
 T = TypeVar("T")
 
 _TRIES = 3
+# For it to finish the line that it is writing.
+EXIT_SECONDS = 5
 
 
 class RewardWorker:
-    """`fetch` answers its requests for copies on other machines."""
+    """A client of the reward worker's process, which starts that process again if it dies."""
 
-    def __init__(
-        self,
-        secrets: dict[str, str],
-        tasks: TaskGroup,
-        log: FilteringBoundLogger,
-        fetch: Handler | None = None,
-    ) -> None:
-        self._start = protocol.Start(str(default_home()), os.urandom(32), secrets)
+    def __init__(self, secrets: dict[str, str], tasks: TaskGroup, log: FilteringBoundLogger) -> None:
+        self._load_key = LoadKey(str(default_home()), os.urandom(32), secrets)
         self._credential_digest = ""
-        role = Role("the reward worker", "readproof.scorer.reward", protocol.Fetch, fetch or _asks_nothing)
-        self._seat = WorkerSlot(lambda: RpcProcess(role, log), self._greet, tasks)
+        # The worker of each rollout in flight, through which a store on another machine is read.
+        self.workers: dict[int, RpcChannel] = {}
+        new = partial(
+            RpcProcess,
+            "the reward worker",
+            "readproof.scorer.reward",
+            log,
+            accepts=ReadRemoteStore,
+            handler=self._read_remote,
+            grace_seconds=EXIT_SECONDS,
+        )
+        self._slot = WorkerSlot(new, self._configure, tasks)
 
     async def credential_digest(self) -> str:
-        await self._seat.fill()
+        await self._slot.fill()
         return self._credential_digest
 
-    async def tell(self, request: protocol.Request) -> None:
+    async def tell(self, request: RewardRequest) -> None:
         await self.ask(request, NoneType)
 
-    async def ask(self, request: protocol.Request, reply: type[T]) -> T:
-        """Every request is safe to repeat: an attempt that has its verdict is answered with that one."""
+    async def ask(self, request: RewardRequest, reply: type[T]) -> T:
         for _ in range(_TRIES - 1):
             with suppress(PeerGone):
-                return await (await self._seat.fill()).channel.ask(request, reply)
-        return await (await self._seat.fill()).channel.ask(request, reply)
+                return await (await self._slot.fill()).channel.ask(request, reply)
+        return await (await self._slot.fill()).channel.ask(request, reply)
 
-    async def _greet(self, child: Peer) -> None:
-        started = await child.channel.ask(self._start, protocol.Started)
-        self._credential_digest = started.credential_digest
+    async def _configure(self, process: Peer) -> None:
+        self._credential_digest = await process.channel.ask(self._load_key, str)
 
-
-async def _asks_nothing(request: protocol.Fetch) -> None:
-    raise PlatformError("there is no copy on another machine")
+    async def _read_remote(self, request: ReadRemoteStore, send: Send) -> bytes:
+        if request.rollout not in self.workers:
+            raise PlatformError("the store could not be read: its worker has ended")
+        return await self.workers[request.rollout].ask(request, bytes)

@@ -10,24 +10,27 @@ from anyio.abc import TaskGroup
 
 from readproof.common.errors import PlatformError
 from readproof.common.rpc import PeerGone
-from readproof.orchestrator.pool.executors.process import Peer
+from readproof.orchestrator.pool.executors.base import Peer
 
 START_SECONDS = 90
 START_TRIES = 3
 
 
 class WorkerSlot:
-    """A process is retired after `lifetime` leases, so that whatever it leaks cannot add up over a night."""
+    """A place for one process, which is started on demand.
+
+    A process is retired after `lifetime` leases, so that whatever it leaks cannot add up over a night.
+    """
 
     def __init__(
         self,
         new: Callable[[], Peer],
-        greet: Callable[[Peer], Awaitable[None]],
+        configure: Callable[[Peer], Awaitable[None]],
         tasks: TaskGroup,
         lifetime: float = math.inf,
     ) -> None:
         self._new = new
-        self._greet = greet
+        self._configure = configure
         self._tasks = tasks
         self._current: Peer | None = None
         self._users: Counter[Peer] = Counter()
@@ -38,27 +41,27 @@ class WorkerSlot:
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[Peer]:
-        # Counted before the first await, so that rollouts which start together spread over the seats.
+        # Counted before the first await, so that rollouts which start together spread over the slots.
         self.load += 1
         try:
-            child = await self.fill()
-            self._users[child] += 1
+            peer = await self.fill()
+            self._users[peer] += 1
             self._leases += 1
             if self._leases >= self._lifetime:
-                self.retire(child)
+                self.retire(peer)
             try:
-                yield child
+                yield peer
             finally:
-                self._users[child] -= 1
-                self._stop_if_idle(child)
+                self._users[peer] -= 1
+                self._stop_if_idle(peer)
         finally:
             self.load -= 1
 
-    def retire(self, child: Peer) -> None:
+    def retire(self, peer: Peer) -> None:
         """It gets no more work, and ends when the work that it has is done."""
-        if child is self._current:
+        if peer is self._current:
             self._current = None
-        self._stop_if_idle(child)
+        self._stop_if_idle(peer)
 
     async def fill(self) -> Peer:
         async with self._filling:
@@ -76,22 +79,21 @@ class WorkerSlot:
         return await self._start()
 
     async def _start(self) -> Peer:
-        child = self._new()
+        peer = self._new()
         try:
-            await self._tasks.start(child.live)
+            await self._tasks.start(peer.run)
             with anyio.fail_after(START_SECONDS):
-                await self._greet(child)
+                await self._configure(peer)
         except (TimeoutError, PeerGone, OSError) as error:
-            child.stop()
-            cause = child.last_words or str(error) or f"no answer in {START_SECONDS} seconds"
-            raise PlatformError(f"{child.name} did not start: {cause}") from None
+            peer.stop()
+            cause = peer.last_output or str(error) or f"no answer in {START_SECONDS} seconds"
+            raise PlatformError(f"{peer.name} did not start: {cause}") from None
         except BaseException:
-            child.stop()
+            peer.stop()
             raise
-        child.note_descendants()
-        return child
+        return peer
 
-    def _stop_if_idle(self, child: Peer) -> None:
-        if child is not self._current and not self._users[child]:
-            del self._users[child]
-            child.stop()
+    def _stop_if_idle(self, peer: Peer) -> None:
+        if peer is not self._current and not self._users[peer]:
+            del self._users[peer]
+            peer.stop()

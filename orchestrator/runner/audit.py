@@ -3,31 +3,28 @@
 import tempfile
 from collections import defaultdict
 from contextlib import nullcontext
-from pathlib import Path
 
 import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from readproof.common.logs import open_log
+from readproof.common.errors import nearest
 from readproof.journal.case import Noise
 from readproof.journal.snapshot import load_snapshot
 from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.orchestrator.config.experiment import Experiment, checked
-from readproof.orchestrator.config.file_suite import FileSuite
-from readproof.orchestrator.config.suite import load_suite, task_names
-from readproof.orchestrator.pool.spec import PoolSpec
+from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, make_plan
-from readproof.orchestrator.runner.run import open_session
-from readproof.orchestrator.runner.schedule import OnProgress, Schedule
+from readproof.orchestrator.runner.schedule import OnProgress, run_schedule
+from readproof.orchestrator.runner.session import open_session
 from readproof.scorer.judging.changes import difference
 from readproof.scorer.judging.declarations import merged_lines
 from readproof.scorer.judging.mutations import false_accepts
 
 
 class Audit(Struct, frozen=True):
-    """`false_accepts` maps each mutation that passed to the tasks in which it did."""
+    """What an audit found. `false_accepts` maps each mutation that passed to the tasks in which it did."""
 
     cases: int
     unsolved: list[Verdict]
@@ -51,18 +48,14 @@ async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.
         stem = replace(experiment, runs=runs, agent_command=None)
         solved = make_plan(replace(stem, agent="replay", run_id=f"{stem.run_id or 'audit'}-solution"), suite)
         idle = make_plan(
-            replace(stem, agent="noop", script=None, cases=1, run_id=f"{stem.run_id or 'audit'}-noop"), suite
+            replace(stem, agent="noop", script=None, cases=1, run_id=f"{stem.run_id or 'audit'}-noop"), solved.suite
         )
-        spec, ended_early = await PoolSpec.of(experiment, solved, solved.meta.cases, stop), None
-        with claim(solved), claim(idle), open_log(solved.folder.log) as log:
-            async with open_session(solved, spec, None, Path(), log) as fleet:
-                for plan in (solved, idle):
-                    schedule = await Schedule.open(plan, fleet, on_progress, stop)
-                    await schedule.run()
-                    ended_early = ended_early or schedule.ended_early
+        async with open_session(experiment, solved, claim(solved), stop) as pool:
+            with claim(idle):
+                schedules = [await run_schedule(pool, plan, on_progress, stop) for plan in (solved, idle)]
         solutions, idles = _latest(solved), _latest(idle)
         tried, accepted = _mutate(solved, solutions)
-        unused = _unused_noise(solved, solutions) + (suite.unused_codes() if isinstance(suite, FileSuite) else [])
+        unused = _unused_noise(solved, solutions) + _unused_codes(suite)
     return Audit(
         cases=solved.meta.cases,
         unsolved=[verdict for verdict in solutions.values() if verdict.status != "PASS"],
@@ -70,8 +63,8 @@ async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.
         mutations=tried,
         false_accepts=accepted,
         noise=merged_lines(line for verdict in (*solutions.values(), *idles.values()) for line in verdict.declare),
-        ended_early=ended_early,
-        warnings=(*fleet.warnings, *unused),
+        ended_early=schedules[0].ended_early or schedules[1].ended_early,
+        warnings=(*pool.warnings, *unused),
     )
 
 
@@ -80,7 +73,7 @@ def _latest(plan: Plan) -> dict[str, Verdict]:
 
 
 def _mutate(plan: Plan, solutions: dict[str, Verdict]) -> tuple[int, dict[str, list[str]]]:
-    written = {write.table for task in task_names(plan.suite) for write in plan.suite.case(task, 0).expected.writes}
+    written = {write.table for task in plan.suite.tasks for write in plan.suite.case(task, 0).expected.writes}
     total, accepted = 0, defaultdict[str, set[str]](set)
     for case in plan.cases():
         if (verdict := solutions.get(case.case_id)) and verdict.status == "PASS":
@@ -110,3 +103,11 @@ def _unused_noise(plan: Plan, solutions: dict[str, Verdict]) -> list[str]:
         for rule in unused
         if unused[rule]
     ]
+
+
+def _unused_codes(suite: Suite) -> list[str]:
+    """A misspelt name would otherwise show only as wrong values."""
+    writes = [write for task in suite.tasks for write in suite.case(task, 0).expected.writes]
+    used = {f"{write.table}.{column}" for write in writes for column in write.values | write.where}
+    names = map(".".join, suite.rules.codes)
+    return [f"no task expects a value for codes.{name}{nearest(name, used)}" for name in names if name not in used]

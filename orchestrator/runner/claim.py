@@ -29,6 +29,8 @@ def claim(plan: Plan) -> Iterator[None]:
         with writing(folder.path):
             if folder.meta.exists():
                 _require_same(plan, read_meta(folder))
+                if plan.model and not plan.meta.search and folder.verdicts.exists():
+                    require_ledger(folder.ledger)
             else:
                 _create(plan)
                 undo.callback(lambda: None if folder.head.exists() else shutil.rmtree(folder.path))

@@ -2,11 +2,13 @@
 
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+
+from msgspec import structs
 
 from readproof.common.digests import canonical, digest_lines
 from readproof.common.errors import InputError
@@ -15,20 +17,22 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import DESKTOP_SURFACES, FORMAT, Limits, Meta, Settings, Target
 from readproof.journal.outcomes import REWARDS
-from readproof.mockmed.tasks import MockMed
 from readproof.orchestrator.config.agents import AgentPlan, plan_agent
+from readproof.orchestrator.config.app import app_digest
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.models import agent_model
-from readproof.orchestrator.config.suite import Suite, select_tasks
+from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.gateway.budget.model import Model
+from readproof.orchestrator.pool.executors.containers import local_image_id
 from readproof.workers.protocol import Screenshots
-from readproof.workers.sandbox.app import AppSpec
 
 MAX_CASES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that one run is to do, checked: its folder, cases, harness, agent and model."""
+
     folder: RunFolder
     meta: Meta
     suite: Suite
@@ -61,10 +65,11 @@ def make_plan(
     """If `harness` is given, the experiment's is only a name for it. `counts` overrides the cases of each task."""
     run_id = new_run_id() if experiment.run_id is None else experiment.run_id
     folder = RunFolder.named(Path(experiment.runs), run_id)
-    harness = harness or suite.harnesses().get(experiment.harness) or Harness.read(Path(experiment.harness))
-    tasks, app = select_tasks(suite, experiment.tasks), suite.digest()
-    if experiment.sandbox == "docker" and isinstance(suite.app, AppSpec) and suite.app.image is None:
-        raise InputError("--sandbox docker needs app.image; an app that is a command runs with --sandbox process")
+    harness = harness or suite.harnesses.get(experiment.harness) or Harness.read(Path(experiment.harness))
+    tasks = suite.select(experiment.tasks)
+    suite, app = identified(suite)
+    if experiment.sandbox == "docker" and not (suite.app.image or suite.app.packages):
+        raise InputError("--sandbox docker needs app.image or app.packages; without them, use --sandbox process")
     if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
     agent = plan_agent(experiment, suite, tasks)
@@ -83,7 +88,7 @@ def make_plan(
         limits=Limits(experiment.max_steps, experiment.max_seconds),
         counts={task: cases for task, cases in counts.items() if cases != most},
         surface=experiment.surface,
-        rows="all" if isinstance(suite, MockMed) else experiment.rows,
+        rows=experiment.rows if suite.has_rows else "all",
     )
     meta = Meta(
         readproof_format=FORMAT,
@@ -96,7 +101,7 @@ def make_plan(
         settings=settings,
         rewards={outcome.value: reward for outcome, reward in REWARDS.items()},
         send_unscrubbed=experiment.send_unscrubbed if model else None,
-        experiment=None if isinstance(suite, MockMed) else experiment.file,
+        experiment=suite.file,
         search=search,
         agent_folder=experiment.agent_folder,
     )
@@ -108,6 +113,17 @@ def make_plan(
     ):
         raise InputError("--scrub hides the values that [sensitive] declares, and the experiment declares none")
     return Plan(folder, meta, suite, harness, agent, experiment.screenshots, model)
+
+
+def identified(suite: Suite) -> tuple[Suite, str]:
+    """The suite with its app's digest, and with its image named by id, so that a tag which moves changes nothing."""
+    if suite.digest:
+        return suite, suite.digest
+    app = suite.app
+    if app.image:
+        app = structs.replace(app, image=structs.replace(app.image, name=local_image_id(app.image.name)))
+    digest = app_digest(app, suite.written_app)
+    return replace(suite, app=app, digest=digest), digest
 
 
 def now() -> str:

@@ -22,10 +22,10 @@ from readproof.journal.snapshot import load_snapshot
 from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.orchestrator.config.agents import AgentPlan
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.config.suite import load_suite, select_tasks
+from readproof.orchestrator.config.suite import load_suite
 from readproof.orchestrator.pool.rewards import RewardWorker
 from readproof.orchestrator.runner.claim import claim
-from readproof.orchestrator.runner.plan import Plan, corpus_version, now
+from readproof.orchestrator.runner.plan import Plan, corpus_version, identified, now
 from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.chain import receipts_of
 from readproof.scorer.reward.protocol import OpenRun, Regrade, RolloutRef
@@ -44,7 +44,8 @@ async def regrade(source: RunFolder, meta: Meta, file: str | None, run_id: str |
             done = {(v.case_id, v.attempt): v for v in read_verdicts(plan.folder)}
             # Harm that the new rules find in an early attempt stands, as it would have then.
             graded = set()
-            for episode, earlier in attempts:
+            for request in attempts:
+                earlier = request.earlier
                 if earlier.case_id in graded:
                     continue
                 if (verdict := done.get((earlier.case_id, earlier.attempt))) is None:
@@ -53,7 +54,7 @@ async def regrade(source: RunFolder, meta: Meta, file: str | None, run_id: str |
                     )
                     if old.exists():
                         shutil.copytree(old, new, dirs_exist_ok=True)
-                    verdict = await rewards.ask(Regrade(episode, earlier), Verdict)
+                    verdict = await rewards.ask(request, Verdict)
                 if verdict.outcome not in UNGRADED:
                     graded.add(verdict.case_id)
             tasks.cancel_scope.cancel()
@@ -64,8 +65,8 @@ def _plan(source: RunFolder, meta: Meta, file: str | None, run_id: str | None, w
     if file and not Path(file).exists():
         raise InputError(f"{file} is not there; name the experiment file: readproof regrade {meta.run_id} FILE")
     suite = load_suite(Experiment(file=file, runs=str(source.path.parent))).with_rows(meta.settings.rows)
-    select_tasks(suite, meta.settings.tasks)
-    if suite.digest() != meta.settings.app:
+    suite.select(meta.settings.tasks)
+    if identified(suite)[1] != meta.settings.app:
         warn("[app], its seed or a [[store]] has changed since the run; the saved reads are as they were then")
     settings = structs.replace(meta.settings, regraded_from=meta.run_id)
     corpus = corpus_version(suite, settings)
@@ -76,26 +77,23 @@ def _plan(source: RunFolder, meta: Meta, file: str | None, run_id: str | None, w
     return Plan(folder, new, suite, Harness.read(source.harness), nobody, "none", None)
 
 
-def _check_rules(source: RunFolder, attempts: list[tuple[RolloutRef, Verdict]]) -> None:
+def _check_rules(source: RunFolder, attempts: list[Regrade]) -> None:
     """Against one baseline of each task, as at the start of a run."""
-    baselines = {e.case.task: (e.case, path) for e, _ in attempts if (path := _baseline(source, e)).exists()}
+    paths = ((a.rollout.case, source.rollout(a.earlier.case_id, a.earlier.attempt).before) for a in attempts)
+    baselines = {case.task: (case, path) for case, path in paths if path.exists()}
     for case, path in baselines.values():
         check_names([case], read := load_snapshot(path))
         check_targets(case, read)
 
 
-def _baseline(source: RunFolder, episode: RolloutRef) -> Path:
-    return source.rollout(episode.case.case_id, episode.attempt).before
-
-
-def _attempts(source: RunFolder, plan: Plan) -> Iterator[tuple[RolloutRef, Verdict]]:
+def _attempts(source: RunFolder, plan: Plan) -> Iterator[Regrade]:
     for receipt in receipts_of(source):
         earlier = msgspec.json.decode(receipt.verdict, type=Verdict)
         case = plan.suite.case(earlier.task, earlier.seed)
-        kept = source.rollout(earlier.case_id, earlier.attempt).case
-        if kept.exists() and read_json(kept, Case).instruction != case.instruction:
+        saved = source.rollout(earlier.case_id, earlier.attempt).case
+        if saved.exists() and read_json(saved, Case).instruction != case.instruction:
             raise InputError(
                 f"the instruction of {case.case_id} has changed, so its rollout was at another task; "
                 "only the rules can be corrected without running again"
             )
-        yield RolloutRef(plan.address, case, earlier.attempt, receipt.digests.image), earlier
+        yield Regrade(RolloutRef(plan.address, case, earlier.attempt), earlier, receipt.digests.image)

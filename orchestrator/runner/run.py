@@ -1,34 +1,30 @@
 """A run from start to end."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
 import anyio
 from msgspec import Struct
-from structlog.typing import FilteringBoundLogger
 
 from readproof.common.errors import InputError
-from readproof.common.logs import open_log
-from readproof.common.secrets import Secrets
 from readproof.orchestrator.config.experiment import Experiment, checked
 from readproof.orchestrator.config.models import gateway_spec
 from readproof.orchestrator.config.suite import load_suite
 from readproof.orchestrator.gateway.gateway import GatewaySpec
-from readproof.orchestrator.pool.pool import WorkerPool, open_pool
+from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.pool.spec import PoolSpec
-from readproof.orchestrator.runner.claim import claim, require_ledger
+from readproof.orchestrator.runner import session
+from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, make_plan
-from readproof.orchestrator.runner.schedule import OnProgress, Schedule, Stop
+from readproof.orchestrator.runner.schedule import OnProgress, Schedule, Stop, run_schedule
 from readproof.scorer.reward.protocol import CloseRun
-from readproof.workers.sandbox.app import AppSpec
 
 
 class RunResult(Struct, frozen=True):
-    """`ended_early` is None when every planned case was graded, and otherwise says why not.
+    """What a run came to.
 
-    `spent_usd` is over the run's whole life, and None for a run that calls no model.
+    `ended_early` is None when every planned case was graded, and otherwise says why not. `spent_usd` is over the run's
+    whole life, and None for a run that calls no model.
     """
 
     run_id: str
@@ -65,18 +61,11 @@ def plan_run(experiment: Experiment) -> Plan:
 
 async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, stop: anyio.Event) -> RunResult:
     metering = gateway_spec(experiment, plan.model) if plan.model else None
-    if plan.model:
-        plan.model.key()
-    spec = await PoolSpec.of(experiment, plan, plan.meta.cases, stop)
-    with claim(plan), open_log(plan.folder.log) as log:
-        if metering and plan.folder.verdicts.exists():
-            require_ledger(plan.folder.ledger)
-        log.info("run started", cases=plan.meta.cases)
-        async with open_session(plan, spec, metering, plan.folder.ledger, log) as fleet:
-            schedule = await Schedule.open(plan, fleet, on_progress, stop)
-            await schedule.run()
+    async with session.open_session(experiment, plan, claim(plan), stop, metering=metering) as pool:
+        pool.log.info("run started", cases=plan.meta.cases)
+        schedule = await run_schedule(pool, plan, on_progress, stop)
         end = schedule.progress()
-        log.info("run ended", graded=end.graded, ended_early=schedule.ended_early, spent_usd=end.spent_usd)
+        pool.log.info("run ended", graded=end.graded, ended_early=schedule.ended_early, spent_usd=end.spent_usd)
     return RunResult(
         run_id=end.run_id,
         path=plan.folder.path,
@@ -87,33 +76,19 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
         ended_early=schedule.ended_early,
         cap_reached=schedule.cap_reached,
         spent_usd=end.spent_usd,
-        warnings=fleet.warnings,
+        warnings=pool.warnings,
     )
 
 
-async def run_on(fleet: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:
-    """One of many runs on a fleet that outlives it."""
+async def run_on(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:
+    """One of many runs on a pool that outlives it."""
     with claim(plan):
-        schedule = await Schedule.open(plan, fleet, on_progress, stop)
-        await schedule.run()
-        await fleet.rewards.tell(CloseRun(plan.address))
+        schedule = await run_schedule(pool, plan, on_progress, stop)
+        await pool.rewards.tell(CloseRun(plan.address))
     return schedule
 
 
-@asynccontextmanager
-async def open_session(
-    plan: Plan, spec: PoolSpec, metering: GatewaySpec | None, ledger: Path, log: FilteringBoundLogger
-) -> AsyncIterator[WorkerPool]:
-    async with AsyncExitStack() as stack:
-        gateway = None
-        if metering:
-            # Imported here, since a run without a model need not pay for loading a web server.
-            from readproof.orchestrator.gateway.endpoint import open_gateway
-
-            policy = replace(metering.policy, secrets=Secrets(spec.needs.kit.secrets))
-            gateway = await stack.enter_async_context(open_gateway(replace(metering, policy=policy), ledger, log))
-        fleet = await stack.enter_async_context(open_pool(spec, gateway, log))
-        await fleet.warm_up()
-        if isinstance(spec.needs.kit.app, AppSpec):
-            await fleet.try_app(plan)
-        yield fleet
+def open_session(
+    plan: Plan, spec: PoolSpec, metering: GatewaySpec | None, ledger: Path, log: object
+) -> AbstractAsyncContextManager[WorkerPool]:
+    return session.open_session(spec.experiment, plan, nullcontext(), spec.stop, metering=metering, cases=spec.cases)

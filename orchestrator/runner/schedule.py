@@ -1,4 +1,4 @@
-"""What a caller is told while a run goes on."""
+"""Getting every case of a plan graded, a bounded number at a time."""
 
 import shutil
 from collections import Counter
@@ -17,11 +17,12 @@ from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.orchestrator.gateway.budget.ledger import CapReached
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.plan import Plan
-from readproof.scorer.reward.protocol import Block, OpenRun
+from readproof.orchestrator.runner.rollout import run_rollout
+from readproof.scorer.reward.protocol import OpenRun, RecordUnstarted
 
 
 class Progress(Struct, frozen=True):
-    """Sent once at the start, without a verdict, and then after each. Counts include a resumed run's past."""
+    """A run's progress, sent at the start and after each verdict. Its counts include a resumed run's past."""
 
     run_id: str
     planned: int
@@ -42,15 +43,17 @@ ROOM_BYTES = 256 * 1024
 
 
 class Stop(Protocol):
+    """A signal that no more rollouts are to start."""
+
     def is_set(self) -> bool: ...
 
 
 class Schedule:
-    """Its state comes from the journal, so a resumed run is no special case."""
+    """The queue of a run's cases that have no grade yet. It comes from the journal, so a resume is no special case."""
 
-    def __init__(self, plan: Plan, fleet: WorkerPool, on_progress: OnProgress, stop: Stop) -> None:
+    def __init__(self, plan: Plan, pool: WorkerPool, on_progress: OnProgress, stop: Stop) -> None:
         self._plan = plan
-        self._fleet = fleet
+        self._pool = pool
         self._on_progress = on_progress
         self._stop = stop
         self._latest: dict[str, tuple[int, Outcome]] = {}
@@ -63,23 +66,18 @@ class Schedule:
             self._count(verdict)
         self._waiting = (case for case in plan.cases() if not self._is_graded(case))
 
-    @classmethod
-    async def open(cls, plan: Plan, fleet: WorkerPool, on_progress: OnProgress, stop: Stop) -> "Schedule":
-        await fleet.rewards.tell(OpenRun(plan.address))
-        return cls(plan, fleet, on_progress, stop)
-
     async def run(self) -> None:
         self._on_progress(self.progress())
         async with task_group() as tasks:
-            for _ in range(min(self._fleet.concurrency, self._plan.meta.cases - self.progress().graded)):
-                tasks.start_soon(self._fill_slot)
+            for _ in range(min(self._pool.concurrency, self._plan.meta.cases - self.progress().graded)):
+                tasks.start_soon(self._work_through_cases)
         if self.cap_reached:
-            await self._block_the_rest()
+            await self._record_unstarted()
 
     def progress(self, verdict: Verdict | None = None) -> Progress:
         outcomes = {outcome: count for outcome, count in self._outcomes.items() if count}
         graded = sum(count for outcome, count in outcomes.items() if outcome not in UNGRADED)
-        gateway = self._fleet.gateway
+        gateway = self._pool.gateway
         money = (float(gateway.ledger.spent), float(gateway.ledger.cap)) if gateway else (None, None)
         return Progress(self._plan.meta.run_id, self._plan.meta.cases, graded, outcomes, verdict, *money)
 
@@ -98,16 +96,16 @@ class Schedule:
 
     @property
     def _gateway_halt(self) -> ReadproofError | None:
-        return self._fleet.gateway.halt if self._fleet.gateway else None
+        return self._pool.gateway.halt if self._pool.gateway else None
 
     @property
     def winding_down(self) -> bool:
         return self._halted is not None or self._stop.is_set() or self._gateway_halt is not None
 
-    async def _fill_slot(self) -> None:
+    async def _work_through_cases(self) -> None:
         try:
             while True:
-                async with self._fleet.places, self._admission():
+                async with self._pool.capacity, self._admission():
                     self._check_room()
                     if self.winding_down or (case := next(self._waiting, None)) is None:
                         return
@@ -117,26 +115,28 @@ class Schedule:
 
     def _check_room(self) -> None:
         folder = self._plan.folder.path
-        if shutil.disk_usage(folder).free < ROOM_BYTES * self._fleet.concurrency:
+        if shutil.disk_usage(folder).free < ROOM_BYTES * self._pool.concurrency:
             self._halted = self._halted or f"the disk that holds {folder} is full"
 
     def _admission(self) -> AbstractAsyncContextManager[None]:
-        if self._fleet.gateway is None or self._plan.model is None:
+        if self._pool.gateway is None or self._plan.model is None:
             return nullcontext()
-        return self._fleet.gateway.pacer.admission(self._plan.meta.settings.limits.max_steps, lambda: self.winding_down)
+        return self._pool.gateway.pacer.admission(self._plan.meta.settings.limits.max_steps, lambda: self.winding_down)
 
-    async def _block_the_rest(self) -> None:
+    async def _record_unstarted(self) -> None:
         unstarted = (case for case in self._waiting if case.case_id not in self._latest)
         while cases := list(islice(unstarted, 1000)):
-            await self._fleet.rewards.tell(Block(self._plan.address, cases, f"never started: {self._gateway_halt}"))
+            await self._pool.rewards.tell(
+                RecordUnstarted(self._plan.address, cases, f"never started: {self._gateway_halt}")
+            )
             self._outcomes[Outcome.BUDGET_STOP.value] += len(cases)
 
     async def _grade(self, case: Case) -> None:
         """Only our own faults are tried again. What the agent did, harm included, stands."""
         for _ in range(TRIES):
-            verdict = await self._fleet.roll(self._plan, case, self._next_attempt(case))
+            verdict = await run_rollout(self._pool, self._plan, case, self._next_attempt(case))
             self._count(verdict)
-            self._fleet.log.info("verdict", case=case.case_id, attempt=verdict.attempt, outcome=verdict.outcome)
+            self._pool.log.info("verdict", case=case.case_id, attempt=verdict.attempt, outcome=verdict.outcome)
             self._on_progress(self.progress(verdict))
             if verdict.outcome is not Outcome.PLATFORM_ERROR:
                 self._hopeless = 0
@@ -164,3 +164,11 @@ class Schedule:
         self._latest[verdict.case_id] = (verdict.attempt, verdict.outcome)
         self._outcomes[verdict.outcome.value] += 1
         self.right += verdict.status == "PASS"
+
+
+async def run_schedule(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:
+    """The plan's folder must have been claimed."""
+    await pool.rewards.tell(OpenRun(plan.address))
+    schedule = Schedule(plan, pool, on_progress, stop)
+    await schedule.run()
+    return schedule

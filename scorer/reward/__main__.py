@@ -1,18 +1,156 @@
 """The reward worker's process. It ends when the orchestrator hangs up, never in the middle of a write."""
 
-import shutil
-import sys
+import hmac
+from functools import partial
+from pathlib import Path
 
 import anyio
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
-from readproof.scorer.reward.service import RewardService
+from readproof.common.digests import digest_bytes
+from readproof.common.errors import PlatformError
+from readproof.common.process.reaper import take_standard_input
+from readproof.common.rpc import RpcChannel, Send
+from readproof.common.secrets import Secrets
+from readproof.journal.folder import RolloutFolder, RunFolder
+from readproof.journal.outcomes import REWARDS, Termination
+from readproof.journal.snapshot import Snapshot, load_snapshot, save_evidence, sensitive_values
+from readproof.journal.verdict import Verdict, derive_status
+from readproof.scorer.judging.judge import Judgement, judge, judge_unread
+from readproof.scorer.judging.validation import check_names, check_targets
+from readproof.scorer.receipts.keys import signing_key
+from readproof.scorer.reward import protocol
+from readproof.scorer.reward.protocol import Grade, RolloutRef
+from readproof.scorer.reward.writer import JournalWriter
+from readproof.scorer.stores.reader import StoreReader
 
 
-async def main() -> None:
-    await RewardService().channel.serve()
+class RewardService:
+    """The handler of the orchestrator's requests, and the only holder of the signing key."""
+
+    _key: Ed25519PrivateKey
+    _reader: StoreReader
+
+    def __init__(self) -> None:
+        self._writers: dict[str, JournalWriter] = {}
+        self.channel = RpcChannel("the orchestrator", protocol.RewardRequest, self._handle)
+
+    async def _handle(self, request: protocol.RewardRequest, send: Send) -> object:
+        match request:
+            case protocol.LoadKey(home, nonce, secrets):
+                self._key = signing_key(Path(home))
+                credential = hmac.new(self._key.private_bytes_raw(), nonce, "sha256").hexdigest()
+                self._reader = StoreReader(credential, Secrets(secrets), partial(self._read_remote, credential))
+                return digest_bytes(credential.encode())
+            case protocol.OpenRun(run):
+                self._writer(run)
+            case protocol.CloseRun(run):
+                self._close(run)
+            case protocol.CheckCases(cases, stores):
+                check_names(cases, read := await self._reader.read(stores))
+                check_targets(cases[0], read)
+            case protocol.ReadBaseline(rollout, stores):
+                before = await self._reader.read(stores)
+                save_evidence(_folder(rollout).before, before)
+                check_targets(rollout.case, before)
+                return sensitive_values(rollout.case, before)
+            case protocol.Grade(rollout):
+                return self._verdict_of(rollout) or self._judge_and_sign(*await self._read_back(request))
+            case protocol.Regrade(rollout, earlier, image):
+                termination = Termination(earlier.ended, earlier.said, earlier.detail)
+                again = Grade(rollout, termination, image=image, steps=earlier.steps, elapsed_ms=earlier.elapsed_ms)
+                after = load_snapshot(path) if (path := _folder(rollout).after).exists() else None
+                return self._verdict_of(rollout) or self._judge_and_sign(again, after)
+            case protocol.RecordUnstarted(run, cases, detail):
+                termination = Termination("budget", detail=detail)
+                new = [case for case in cases if not self._writer(run).knows(case.case_id)]
+                grades = (Grade(RolloutRef(run, case, 0), termination) for case in new)
+                self._append(run, [(grade, judge_unread(grade.rollout.case.expected, termination)) for grade in grades])
+        return None
+
+    async def _read_remote(self, credential: str, rollout: int) -> bytes:
+        return await self.channel.ask(protocol.ReadRemoteStore(rollout, credential), bytes)
+
+    def _verdict_of(self, rollout: RolloutRef) -> Verdict | None:
+        return self._writer(rollout.run).written(rollout.case.case_id, rollout.attempt)
+
+    async def _read_back(self, request: Grade) -> tuple[Grade, Snapshot | None]:
+        """A store that cannot be read makes the rollout a platform error."""
+        failure = "the baseline was not read"
+        if request.stores:
+            try:
+                after = await self._reader.read(request.stores)
+            except PlatformError as error:
+                failure = str(error)
+            else:
+                save_evidence(_folder(request.rollout).after, after)
+                return request, after
+        if request.termination.cause != "platform":
+            request = replace(request, termination=Termination("platform", request.termination.said, failure))
+        return request, None
+
+    def _judge_and_sign(self, request: Grade, after: Snapshot | None) -> Verdict:
+        folder, case = _folder(request.rollout), request.rollout.case
+        if after is None:
+            judgement = judge_unread(case.expected, request.termination)
+        else:
+            # From the disk, since the reward worker that read it may have been replaced.
+            judgement = judge(case.expected, load_snapshot(folder.before), after, request.termination)
+        save_evidence(folder.case, case)
+        return self._append(request.rollout.run, [(request, judgement)], request.image)[0]
+
+    def _append(self, run: str, judged: list[tuple[Grade, Judgement]], image: str | None = None) -> list[Verdict]:
+        writer = self._writer(run)
+        verdicts = [_verdict(request, judgement, writer.timestamp()) for request, judgement in judged]
+        try:
+            writer.append(verdicts, image)
+        except OSError:
+            # Its files may now disagree. Opening the run again fixes them.
+            self._close(run)
+            raise
+        return verdicts
+
+    def _writer(self, run: str) -> JournalWriter:
+        # Opened on first use, so that a replacement reward worker needs no history.
+        if run not in self._writers:
+            self._writers[run] = JournalWriter(RunFolder(Path(run)), self._key)
+        return self._writers[run]
+
+    def _close(self, run: str) -> None:
+        if writer := self._writers.pop(run, None):
+            writer.close()
+
+
+def _verdict(request: Grade, judgement: Judgement, recorded_at: str) -> Verdict:
+    case, termination = request.rollout.case, request.termination
+    return Verdict(
+        case_id=case.case_id,
+        task=case.task,
+        seed=case.seed,
+        attempt=request.rollout.attempt,
+        status=derive_status((check.status for check in judgement.checks), error=judgement.error is not None),
+        outcome=judgement.outcome,
+        reward=REWARDS[judgement.outcome],
+        checks=judgement.checks,
+        expected=judgement.expected,
+        found=judgement.found,
+        declare=judgement.declare,
+        said=termination.said,
+        ended=termination.cause,
+        detail=termination.detail,
+        error=judgement.error,
+        steps=request.steps,
+        group=case.task,
+        cost_usd=request.cost_usd,
+        elapsed_ms=request.elapsed_ms,
+        recorded_at=recorded_at,
+    )
+
+
+def _folder(rollout: RolloutRef) -> RolloutFolder:
+    return RunFolder(Path(rollout.run)).rollout(rollout.case.case_id, rollout.attempt)
 
 
 if __name__ == "__main__":
-    anyio.run(main)
-    # The orchestrator removes this scratch folder, unless it was killed.
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    anyio.run(RewardService().channel.serve, take_standard_input())

@@ -1,4 +1,4 @@
-"""What the orchestrator asks of the reward worker."""
+"""The requests between the orchestrator and the reward worker. Each is safe to repeat."""
 
 from msgspec import Struct
 
@@ -9,18 +9,18 @@ from readproof.scorer.stores.kinds import Readable
 
 
 class RolloutRef(Struct, frozen=True):
-    """One attempt at a case, in the run at the path `run`. `image` is its container's, if it has one."""
+    """The identity of a rollout: the path of its run, its case, and which attempt at that case it is."""
 
     run: str
     case: Case
     attempt: int
-    image: str | None = None
 
 
-class Start(Struct, frozen=True, tag=True):
-    """Load the signing key. Answered with `Started`.
+class LoadKey(Struct, frozen=True, tag=True):
+    """A request to load the signing key. Answered with the digest of the read-back credential.
 
-    The read-back credential is derived from the key and `nonce`, so that a replacement has the same one.
+    The credential is derived from the key and `nonce`, so that a replacement has the same one. Instances are given only
+    its digest, so that it stays in the reward worker.
     """
 
     home: str
@@ -28,70 +28,66 @@ class Start(Struct, frozen=True, tag=True):
     secrets: dict[str, str]
 
 
-class Started(Struct, frozen=True):
-    """App copies are given this digest, so that the credential itself stays in the reward worker."""
-
-    credential_digest: str
-
-
 class OpenRun(Struct, frozen=True, tag=True):
-    """Check a run's journal, and mend what a kill left half written."""
+    """A request to check a run's journal, and to fix what a kill left half written."""
 
     run: str
 
 
 class CloseRun(Struct, frozen=True, tag=True):
+    """A request to close a run's files."""
+
     run: str
 
 
-class Inspect(Struct, frozen=True, tag=True):
-    """Read a copy of the first case, which no agent will drive, and refuse a case that does not fit it."""
+class CheckCases(Struct, frozen=True, tag=True):
+    """A request to read an unused instance of the first case, and to refuse a case that does not fit its store."""
 
     cases: list[Case]
     stores: tuple[Readable, ...]
 
 
+class ReadBaseline(Struct, frozen=True, tag=True):
+    """A request to read and save the store before the agent acts. Answered with the case's sensitive values."""
+
+    rollout: RolloutRef
+    stores: tuple[Readable, ...]
+
+
+class Grade(Struct, frozen=True, tag=True):
+    """A request to read the store again, judge, sign and append. Answered with the `Verdict`, once it is durable."""
+
+    rollout: RolloutRef
+    termination: Termination
+    # Empty if no baseline was read.
+    stores: tuple[Readable, ...] = ()
+    image: str | None = None
+    steps: int = 0
+    elapsed_ms: int = 0
+    cost_usd: float = 0.0
+
+
 class Regrade(Struct, frozen=True, tag=True):
-    """Judge the reads that are in the episode's folder, of a rollout that got the `earlier` verdict elsewhere."""
+    """A request to judge the saved reads of a rollout that got the `earlier` verdict in another run."""
 
-    episode: RolloutRef
+    rollout: RolloutRef
     earlier: Verdict
+    image: str | None
 
 
-class Register(Struct, frozen=True, tag=True):
-    """Read the baseline. Answered with the case's sensitive values."""
-
-    episode: RolloutRef
-    stores: tuple[Readable, ...]
-
-
-class Conclude(Struct, frozen=True, tag=True):
-    """Read again, judge, sign and append. Answered with the `Verdict`, once it is durable.
-
-    `stores` is empty if no baseline was read.
-    """
-
-    episode: RolloutRef
-    stores: tuple[Readable, ...]
-    ending: Termination
-    steps: int
-    elapsed_ms: int
-    cost_usd: float | None
-
-
-class Block(Struct, frozen=True, tag=True):
-    """Record cases that the cap kept from starting, as attempt 0. Those that have a verdict are left alone."""
+class RecordUnstarted(Struct, frozen=True, tag=True):
+    """A request to record cases that the cap kept from starting, as attempt 0, unless they have a verdict."""
 
     run: str
     cases: list[Case]
     detail: str
 
 
-class Fetch(Struct, frozen=True, tag=True):
-    """The one thing that the reward worker asks for: a read of a `FarStore`. Answered with its JSON."""
+class ReadRemoteStore(Struct, frozen=True, tag=True):
+    """The reward worker's one request: for a read of a `RemoteStore`. Answered with its JSON."""
 
-    job: int
+    rollout: int
     credential: str
 
 
-Request = Start | OpenRun | CloseRun | Inspect | Regrade | Register | Conclude | Block
+RewardRequest = LoadKey | OpenRun | CloseRun | CheckCases | ReadBaseline | Grade | Regrade | RecordUnstarted

@@ -23,6 +23,8 @@ from readproof.scorer.receipts.statements import Digests, Head, Receipt
 
 
 class JournalWriter:
+    """The open, locked files of one run's receipts and verdicts."""
+
     def __init__(self, folder: RunFolder, key: Ed25519PrivateKey) -> None:
         meta = read_meta(folder)
         if meta is None:
@@ -60,8 +62,8 @@ class JournalWriter:
                 self._note(msgspec.json.decode(receipt.verdict, type=Verdict))
                 if not appended:
                     unwritten.append(bytes(receipt.verdict))
-        except VerificationError as damage:
-            raise InputError(f"cannot resume {self.folder.path}: {damage}; use another --run-id") from None
+        except VerificationError as error:
+            raise InputError(f"cannot resume {self.folder.path}: {error}; use another --run-id") from None
         self._last, self._length = chain.last, chain.length
         return unwritten
 
@@ -69,7 +71,7 @@ class JournalWriter:
         return case_id in self._attempts
 
     def written(self, case_id: str, attempt: int) -> Verdict | None:
-        """The verdict of an attempt that was concluded before, though its acknowledgement was lost."""
+        """The verdict of an attempt that was graded before, though its acknowledgement was lost."""
         if self._attempts.get(case_id, 0) < attempt:
             return None
         return next((v for v in read_verdicts(self.folder) if (v.case_id, v.attempt) == (case_id, attempt)), None)

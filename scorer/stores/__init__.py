@@ -1,1 +1,1 @@
-"""Reading an app copy's store, wherever the app keeps it."""
+"""Reading the stores of an instance, wherever its app keeps its records."""

@@ -1,52 +1,31 @@
-"""The kinds of store. An app's own description has relative paths and placeholders, which a sandbox fills in."""
+"""The table of the kinds of store."""
 
-from msgspec import Struct
+from typing import ClassVar, get_args
 
-READ_SECONDS = 30
+import msgspec
 
+from readproof.journal.snapshot import Snapshot
+from readproof.scorer.stores.base import BaseStore, Connections
+from readproof.scorer.stores.command import CommandStore
+from readproof.scorer.stores.files import FileStore
+from readproof.scorer.stores.http import HttpStore
+from readproof.scorer.stores.sqlite import SqliteStore
 
-class _Store(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """`table` names a store that is one list of rows. `skip` holds patterns of tables that are not read."""
-
-    prefix: str = ""
-    table: str = ""
-    keys: dict[str, tuple[str, ...]] = {}
-    skip: tuple[str, ...] = ()
-
-
-class HttpStore(_Store, frozen=True, tag=True):
-    """An endpoint that answers with JSON. It is sent the read-back credential, unless `headers` replace that."""
-
-    url: str
-    headers: dict[str, str] = {}
+Store = SqliteStore | HttpStore | CommandStore | FileStore
+# By the key of `[[store]]` that selects each.
+STORE_KINDS: dict[str, type[Store]] = {next(iter(kind.settings)): kind for kind in get_args(Store)}
 
 
-class SqliteStore(_Store, frozen=True, tag=True):
-    path: str
+class RemoteStore(BaseStore, frozen=True, tag=True):
+    """All the stores of a rollout on another machine, which are read there when the reward worker asks."""
 
+    # Each of its parts has a deadline where it is read.
+    read_seconds: ClassVar[float | None] = None
 
-class FileStore(_Store, frozen=True, tag=True):
-    """A row for each file that `pattern` matches."""
+    rollout: int
 
-    pattern: str
-    folder: str = ""
-
-
-class CommandStore(_Store, frozen=True, tag=True):
-    """A program that prints JSON."""
-
-    command: str | tuple[str, ...]
-    folder: str = ""
-    env: dict[str, str] = {}
-
-
-Store = HttpStore | SqliteStore | FileStore | CommandStore
-
-
-class RemoteStore(_Store, frozen=True, tag=True):
-    """All the stores of a copy on another machine, which are read there when the reward worker asks."""
-
-    job: int
+    async def read(self, connections: Connections) -> Snapshot:
+        return msgspec.json.decode(await connections.read_remote(self.rollout), type=Snapshot)
 
 
 Readable = Store | RemoteStore

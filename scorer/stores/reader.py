@@ -1,107 +1,70 @@
-"""One read of all of a copy's stores."""
+"""One read of all of an instance's stores."""
 
-import os
-import signal
-import sqlite3
-import subprocess
-import tempfile
-from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
-from contextlib import suppress
-from fnmatch import fnmatchcase
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import anyio
 import httpx
-import msgspec
 from msgspec.structs import replace
 
-from readproof.common.digests import digest_bytes
 from readproof.common.errors import PlatformError, describe, nearest
 from readproof.common.secrets import Secrets
-from readproof.journal.snapshot import MAX_READ_BYTES, Snapshot, Table
-from readproof.scorer.stores import documents
-from readproof.scorer.stores.kinds import (
-    READ_SECONDS,
-    CommandStore,
-    FileStore,
-    HttpStore,
-    Readable,
-    RemoteStore,
-    SqliteStore,
-)
-from readproof.scorer.stores.local import TooLarge, read_files, read_sqlite
+from readproof.journal.snapshot import Snapshot, Table
+from readproof.scorer.stores.base import Connections
+from readproof.scorer.stores.kinds import Readable
+
+
+async def _nothing_remote(rollout: int) -> bytes:
+    raise PlatformError("there is no instance on another machine")
 
 
 class StoreReader:
-    """`fetch` is given a far store's job and the credential."""
+    """The reader that joins an instance's stores into one snapshot, with secrets hidden."""
 
     def __init__(
-        self, credential: str, secrets: Secrets, fetch: Callable[[int, str], Awaitable[bytes]] | None = None
+        self, credential: str, secrets: Secrets, read_remote: Callable[[int], Awaitable[bytes]] = _nothing_remote
     ) -> None:
-        self._credential = credential
-        self._fetch = fetch
-        self.credential_digest = digest_bytes(credential.encode())
         self._secrets = secrets
-        self._client = httpx.AsyncClient(
+        client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {credential}"},
-            # A proxy from the environment must not get the credential, and copies speak plain HTTP.
+            # A proxy from the environment must not get the credential, and instances speak plain HTTP.
             trust_env=False,
             verify=False,
             timeout=None,
-            # A later copy can be given the port of an earlier one.
+            # A later instance can be given the port of an earlier one.
             limits=httpx.Limits(max_keepalive_connections=0),
         )
+        self._connections = Connections(client, read_remote)
 
     async def read(self, stores: Sequence[Readable]) -> Snapshot:
         whole = Snapshot({})
         for number, store in enumerate(stores, 1):
             try:
-                # A far store has this deadline for each of its parts, where they are read.
-                with anyio.fail_after(None if isinstance(store, RemoteStore) else READ_SECONDS):
-                    self._add(whole, await self._read(store), store)
+                with anyio.fail_after(store.read_seconds):
+                    self._add(whole, await store.read(self._connections), store)
             except PlatformError as error:
                 raise PlatformError(self._secrets.hide(str(error))) from None
-            except (httpx.HTTPError, OSError, ValueError, RecursionError, sqlite3.Error) as error:
-                cause = str(error) if type(error) in (ValueError, TooLarge) else describe(error)
+            except (httpx.HTTPError, OSError, ValueError, RecursionError) as error:
+                cause = str(error) if type(error) is ValueError else describe(error)
                 which = f"store {number}" if len(stores) > 1 else "the store"
                 raise PlatformError(self._secrets.hide(f"{which} could not be read: {cause}")) from None
         return whole
 
-    async def _read(self, store: Readable) -> Snapshot:
-        match store:
-            case HttpStore():
-                async with self._client.stream("GET", store.url, headers=store.headers) as response:
-                    if not response.is_success:
-                        raise ValueError(f"{response.url.path} answered {response.status_code}")
-                    return documents.parse(await _all_of(response.aiter_bytes()), store.table)
-            case CommandStore():
-                return documents.parse(await _output_of(store), store.table)
-            case RemoteStore():
-                assert self._fetch is not None
-                return msgspec.json.decode(await self._fetch(store.job, self._credential), type=Snapshot)
-            case FileStore():
-                return Snapshot(await anyio.to_thread.run_sync(read_files, store))
-            case SqliteStore():
-                if not (path := Path(store.path)).is_file():
-                    raise ValueError(f"the copy has no file {path.name}")
-                return Snapshot(await anyio.to_thread.run_sync(read_sqlite, path, lambda name: _wanted(name, store)))
-
     def _add(self, whole: Snapshot, part: Snapshot, store: Readable) -> None:
         _check_keys(part, store)
         for name, table in part.tables.items():
-            if _wanted(name, store):
+            if store.includes(name):
                 if store.prefix + name in whole.tables:
                     raise ValueError(f'an earlier store also has a table {name}; give one a prefix = "..."')
                 whole.tables[store.prefix + name] = Table(self._hidden(table.rows), store.keys.get(name, table.key))
         whole.log.extend(
             replace(write, table=store.prefix + write.table, old=self._hidden(write.old), new=self._hidden(write.new))
             for write in part.log
-            if _wanted(write.table, store)
+            if store.includes(write.table)
         )
 
     def _hidden(self, value: Any) -> Any:
-        """An agent can type a password into any field, and reads are kept."""
+        """An agent can type a password into any field, and reads are stored."""
         if not self._secrets.values:
             return value
         if isinstance(value, dict):
@@ -121,41 +84,3 @@ def _check_keys(read: Snapshot, store: Readable) -> None:
         columns = {column for row in read.tables.get(name, Table([])).rows for column in row}
         if unknown := [column for column in key if columns and column not in columns]:
             raise ValueError(f"`keys`: table {name} has no column {unknown[0]!r}{nearest(unknown[0], columns)}")
-
-
-def _wanted(table: str, store: Readable) -> bool:
-    return not any(fnmatchcase(table, pattern) for pattern in store.skip)
-
-
-async def _all_of(chunks: AsyncIterable[bytes]) -> bytes:
-    body = bytearray()
-    async for chunk in chunks:
-        body += chunk
-        if len(body) > MAX_READ_BYTES:
-            raise TooLarge
-    return bytes(body)
-
-
-async def _output_of(store: CommandStore) -> bytes:
-    with tempfile.TemporaryFile() as errors:
-        async with await anyio.open_process(
-            store.command,
-            stdin=subprocess.DEVNULL,
-            stderr=errors,
-            cwd=store.folder,
-            env=store.env,
-            start_new_session=True,
-        ) as process:
-            try:
-                assert process.stdout is not None
-                body = await _all_of(process.stdout)
-                code = await process.wait()
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        if code:
-            errors.seek(max(0, errors.tell() - 2000))
-            raise ValueError(
-                f"its command exited with {code}: {' '.join(errors.read().decode(errors='replace').split())}"
-            )
-    return body

@@ -3,43 +3,60 @@
 import os
 import signal
 import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 import psutil
 
+from readproof.common.process.tree import descendants
 from readproof.journal.case import Case, Expected, Write
-from readproof.journal.steps import Click, Done, Type
-from readproof.mockmed.tasks import MockMed
+from readproof.journal.harness import Harness
 from readproof.orchestrator import Experiment
+from readproof.orchestrator.config.app import parse_app
+from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.runner.plan import make_plan
 from readproof.orchestrator.runner.run import run_plan
-from readproof.workers.agents.base import Decision
-from readproof.workers.sandbox.app import ForkedApp
+from readproof.workers import Click, Decision, Done, Type
 
 MARKER = "only-in-the-expected-values"
 AWKWARD = 'line\nbreak \u2028 \x00 \x1b[31m "quote" \\ 日本語 🙂 <b>'
 
 
-class Toy(MockMed):
-    """Each task is named after what `Unruly` does in it."""
+# A barrier, for agents in the test's own process.
+meeting = None
 
-    app = ForkedApp("tests.support.toy_app.server:serve", "/", "/db")
+TOY = {
+    "app": {
+        "command": "{python} -m tests.support.toy_app.server {fd}",
+        "preload": ["http.server"],
+        "packages": ["tests.support.toy_app"],
+        "needs_frames": False,
+    },
+    "store": {"http": "/db"},
+}
+TOY_APP = parse_app(TOY, Path("toy.toml"))
 
-    def __init__(self, tasks, flag):
-        self._tasks = tuple(tasks)
-        self._flag = flag
 
-    def families(self):
-        return {"toy": self._tasks}
+@dataclass
+class ToyTask:
+    """It is named after what `Unruly` does in it."""
 
-    def digest(self):
-        return "toy"
+    name: str
+    folder: Path
+    rows = ()
 
-    def case(self, task, seed):
-        write = Write("insert", "notes", {"text": MARKER if task == "marked" else "hello"})
+    def with_rows(self, split):
+        return self
+
+    def case(self, seed):
+        write = Write("insert", "notes", {"text": MARKER if self.name == "marked" else "hello"})
+        # The instance that is tried before the run is that of the first case.
+        task = "stillborn" if self.name == "fragile" and seed else self.name
+        instruction = f"{self.name} {self.folder / 'flag'}"
         expected = Expected((write,), 1, {"notes": "owner"})
-        return Case(f"{task}@{seed}", task, seed, f"{task} {self._flag}", expected, {"task": task, "delay": 4})
+        return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, {"task": task})
 
 
 class Unruly:
@@ -65,9 +82,11 @@ class Unruly:
             case "harm_then_reward" if first:
                 return Decision(Click(2))
             case "harm_then_reward":
-                for process in psutil.Process().parent().children():
-                    if "readproof.scorer.reward" in process.cmdline():
-                        process.kill()
+                # The orchestrator is the parent of this worker's reaper.
+                for process in _ours("readproof.scorer.reward", psutil.Process().parent().ppid()):
+                    process.kill()
+            case "meet" if first:
+                await meeting.wait()
             case "think":
                 await anyio.sleep_forever()
             case "slow" if first:
@@ -97,19 +116,25 @@ class Unruly:
     def _sabotage(self):
         if self._task == "worker":
             os.kill(os.getpid(), signal.SIGKILL)
-        mark = {"renderer": "--type=renderer", "app": "forkserver"}
+        mark = {"renderer": "--type=renderer", "app": "reaper http.server"}
         for process in _ours(mark.get(self._task, "--remote-debugging-pipe")):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
-def _ours(mark):
-    """This worker's own descendants."""
-    family = psutil.Process().children(recursive=True)
-    return [p for p in family if p.status() != psutil.STATUS_ZOMBIE and mark in " ".join(p.cmdline())]
+def _ours(mark, ancestor=None):
+    """This worker's own descendants, or those of `ancestor`."""
+    found = []
+    for process in descendants(ancestor or os.getpid()):
+        with suppress(psutil.Error):
+            found += [process] if mark in " ".join(process.cmdline()) else []
+    return found
 
 
 async def run_toy(folder, *tasks, on_progress=lambda progress: None, run_id="toy", **settings):
     experiment = Experiment(
         runs=str(folder), run_id=run_id, screenshots="none", agent="tests.support.toy:Unruly", **settings
     )
-    return await run_plan(make_plan(experiment, Toy(tasks, folder / "flag")), experiment, on_progress, anyio.Event())
+    harnesses = {"base": Harness({"AGENTS.md": "Do it.\n"})}
+    suite = Suite(TOY_APP, {name: ToyTask(name, folder) for name in tasks}, {"toy": tasks}, harnesses, digest="toy")
+    return await run_plan(make_plan(experiment, suite), experiment, on_progress, anyio.Event())

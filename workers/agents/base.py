@@ -9,19 +9,22 @@ from msgspec import Struct
 
 from readproof.common.process.commands import Command
 from readproof.journal.harness import Harness
+from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Action
 
+NO_REPORT = Termination("silent", detail="the agent left without a report")
+
 
 class GatewayAccess(Struct, frozen=True):
-    """An OpenAI-compatible base URL, and the key for it, which is good for this rollout only."""
+    """The way to the gateway: an OpenAI-compatible base URL, and a key that is good for this rollout only."""
 
     url: str
     token: str
 
 
 class Importable(Struct, frozen=True, tag=True):
-    """`path` is `module:name`, and `folder` a further place to look for the module."""
+    """An agent written in Python. `path` is `module:name`, and `folder` a further place to look for the module."""
 
     path: str
     folder: str | None = None
@@ -44,7 +47,7 @@ AgentSource = Importable | Program
 
 
 class Halt(Exception):
-    """Raised by an agent that cannot go on and has nothing to report. The message says why."""
+    """The exception of an agent that cannot go on and has nothing to report. The message says why."""
 
 
 class Briefing(Struct, frozen=True):
@@ -57,7 +60,7 @@ class Briefing(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True):
-    """With no `action`, the step is lost and the same screen comes again, with `problem` as its error."""
+    """An agent's choice for one step. With no `action`, the same screen comes again with `problem` as its error."""
 
     action: Action | None
     reason: str = ""
@@ -65,7 +68,7 @@ class Decision(Struct, frozen=True):
 
 
 class Agent(Protocol):
-    """Made anew for each rollout. It shares an event loop with other rollouts, so it must not block."""
+    """An agent, made anew for each rollout. It shares an event loop with other rollouts, so it must not block."""
 
     async def decide(self, screen: Screen) -> Decision | None:
         """The next action, or None to leave without a report."""
@@ -75,6 +78,8 @@ AgentFactory = Callable[[Briefing], Agent]
 
 
 class NoopAgent:
+    """The agent that does nothing. No task may be passed by it."""
+
     def __init__(self, briefing: Briefing) -> None:
         pass
 

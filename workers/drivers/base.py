@@ -1,6 +1,7 @@
-"""The seam between a rollout and the surface that it works on."""
+"""The Driver seam, between an episode and the screen that it works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from readproof.journal.steps import PageAction
 
 @dataclass(frozen=True)
 class AppTarget:
-    """A copy of the app. `busy` says whether it owes an answer."""
+    """The address of an app instance, as a driver sees it. `busy` says whether the app owes an answer."""
 
     origin: str
     entry_path: str
@@ -22,15 +23,23 @@ class AppTarget:
 
 
 class Driver(Protocol):
-    """Each call has a deadline, and raises `PlatformError` if the surface dies or hangs."""
+    """One screen to observe and act on. Each call has a deadline, and raises `PlatformError` on a crash or a hang."""
 
-    async def look(self) -> Screen: ...
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The variables with which another program can drive this screen. Empty if it cannot."""
+
+    async def observe(self) -> Screen: ...
 
     async def act(self, action: PageAction) -> Screen:
         """The screen once the action has had its effect. A failed action is a screen with an `error`."""
 
     async def screenshot(self) -> bytes | None:
-        """A PNG, or None where the surface cannot be drawn just now."""
+        """A PNG, or None where the screen cannot be drawn just now."""
 
-    async def finish(self) -> None:
-        """Called when the agent is done. Raises if a time limit hid that the surface had hung."""
+    async def check_alive(self) -> None:
+        """Raises if the screen has died, or if a time limit hid that it had hung."""
+
+
+# Opens a driver on an instance. That driver shares nothing with any other.
+Surface = Callable[[AppTarget], AbstractAsyncContextManager[Driver]]

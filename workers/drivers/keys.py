@@ -14,7 +14,7 @@ _SPELLINGS = {name.lower(): name for name in NAMED} | {"ctrl": "Control", "esc":
 
 @dataclass(frozen=True)
 class Chord:
-    """`key` is one of `NAMED`, or a character."""
+    """A key with the modifiers that are held for it. `key` is one of `NAMED`, or a character."""
 
     modifiers: tuple[str, ...]
     key: str

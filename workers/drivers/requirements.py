@@ -29,4 +29,4 @@ def require(surface: SurfaceName) -> None:
 
 
 if __name__ == "__main__":
-    print(*missing_packages("rdp"), *["python3-tk"] * (find_spec("_tkinter") is None))
+    print(*missing_packages("rdp"), *([] if find_spec("_tkinter") else ["python3-tk"]))

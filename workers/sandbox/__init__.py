@@ -1,1 +1,1 @@
-"""Fresh copies of an app."""
+"""Fresh instances of an app."""

@@ -1,64 +1,75 @@
-"""What serves a copy of the user's app, and the server that is a command on this machine."""
+"""The app that is a command on this machine."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+import re
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Protocol
 
-from readproof.common.process.commands import Command, arguments, fill
-from readproof.common.process.managed import ManagedProcess
-from readproof.workers.sandbox.app import AppSpec
+import anyio
 
-
-@dataclass(frozen=True)
-class InstanceEnv:
-    """One copy's folder, the values of its placeholders, and what its commands have in their environment."""
-
-    folder: Path
-    values: dict[str, str]
-    env: dict[str, str]
-
-
-class Server(Protocol):
-    """What serves a copy, at `port` on our loopback."""
-
-    port: int
-
-    def output(self) -> str: ...
-
-    def failure(self) -> str | None: ...
-
-    def is_ours(self) -> bool:
-        """Whether what answers at the port is what we started."""
-
-
-# Starts a server, and leaves its ending to the stack.
-Launch = Callable[[AppSpec, InstanceEnv, AsyncExitStack], Awaitable[Server]]
+from readproof.common.errors import PlatformError, last_lines
+from readproof.common.process.commands import InstanceEnv, arguments, fill
+from readproof.common.process.managed import ForkServer, ManagedProcess
+from readproof.common.process.ports import HOST
+from readproof.workers.sandbox.app import AppSpec, Launcher
 
 
 class CommandServer:
-    def __init__(self, kept: ManagedProcess, port: int) -> None:
-        self.port = port
-        self.output = kept.output
-        self._kept = kept
+    """The process that serves one instance."""
 
-    @classmethod
-    async def launch(cls, app: AppSpec, site: InstanceEnv, stack: AsyncExitStack) -> "CommandServer":
-        assert app.command is not None
-        return cls(await stack.enter_async_context(start_in(app.command, app, site)), int(site.values["port"]))
+    def __init__(self, process: ManagedProcess, port: int, *, given_socket: bool) -> None:
+        self.port = port
+        self.output = process.output
+        self._process = process
+        self._given_socket = given_socket
 
     def failure(self) -> str | None:
         """A command that exits with 0 has left a daemon behind."""
-        return f"its command exited with {code}" if (code := self._kept.exit_code) else None
+        return f"its command exited with {code}" if (code := self._process.exit_code) else None
 
     def is_ours(self) -> bool:
-        return self._kept.listens_on(self.port)
+        return self._given_socket or self._process.listens_on(self.port)
 
 
-def app_env(app: AppSpec, site: InstanceEnv) -> dict[str, str]:
-    return site.env | {name: fill(value, site.values | site.env) for name, value in app.env.items()}
+@asynccontextmanager
+async def open_command_launcher(app: AppSpec, scratch: Path) -> AsyncIterator[Launcher]:
+    """With `preload`, each instance is a fork of a process that starts importing now."""
+    fork_server, importing = None, anyio.Lock()
+
+    async def launch(instance: InstanceEnv, stack: AsyncExitStack) -> CommandServer:
+        assert app.command is not None
+        if fork_server:
+            async with importing:
+                await _wait_for_imports(fork_server, app)
+        port, descriptors = int(instance.placeholders["port"]), {}
+        command = arguments(app.command, instance.placeholders)
+        with ExitStack() as ours:
+            if app.takes_socket:
+                listener = ours.enter_context(socket.create_server((HOST, port)))
+                descriptors[int(instance.placeholders["fd"])] = listener.fileno()
+            process = ManagedProcess(
+                command, instance.folder, instance.env, descriptors=descriptors, fork_server=fork_server
+            )
+        return CommandServer(await stack.enter_async_context(process), port, given_socket=app.takes_socket)
+
+    async with AsyncExitStack() as lifetime:
+        if app.preload:
+            fork_server = await lifetime.enter_async_context(ForkServer(app.preload, scratch, _shared_env(app)))
+        yield launch
 
 
-def start_in(command: Command, app: AppSpec, site: InstanceEnv) -> ManagedProcess:
-    return ManagedProcess(arguments(command, site.values), site.folder, app_env(app, site))
+async def _wait_for_imports(fork_server: ForkServer, app: AppSpec) -> None:
+    cause = f"took over {app.start_seconds:g} seconds (app.start_seconds)"
+    with anyio.move_on_after(app.start_seconds):
+        if await fork_server.wait_until_ready():
+            return
+        cause = "could not be imported"
+    raise PlatformError(f"the app did not start: app.preload {cause}", last_lines(fork_server.output(), 20))
+
+
+def _shared_env(app: AppSpec) -> dict[str, str]:
+    """Those of the app's variables that are the same for every instance."""
+    filled = {name: fill(value, {"python": sys.executable, "here": app.here}) for name, value in app.env.items()}
+    return {name: value for name, value in filled.items() if not re.search(r"\{\w+\}", value)}

@@ -1,12 +1,12 @@
-"""The browser's only way to an app copy. It knows which requests the app has not answered yet.
+"""The browser's only way to an app instance. It knows which requests the app has not answered yet.
 
 Closing a browser context drops its connections, while a write that was already sent can still commit.
-The relay keeps the app's side of each connection open until the answer comes, whatever the app is.
+The proxy keeps the app's side of each connection open until the answer comes, whatever the app is.
 """
 
 import posixpath
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -15,8 +15,7 @@ from anyio.abc import SocketAttribute, SocketStream
 
 from readproof.common.process.ports import HOST
 from readproof.common.rpc import CLOSED
-from readproof.scorer.stores.kinds import HttpStore
-from readproof.workers.sandbox.app import AppCopy
+from readproof.scorer.stores.kinds import Store
 
 WRITE_SECONDS = 20
 # A read can write too, but one that stays open this long is taken for a page's long poll.
@@ -28,23 +27,25 @@ _READS = (b"GET", b"HEAD", b"OPTIONS")
 
 
 # A path, and the fields of a query.
-_Target = tuple[str, set[tuple[str, str]]]
+_Route = tuple[str, set[tuple[str, str]]]
 
 
-def _parsed(target: str) -> _Target:
+def _parsed(target: str) -> _Route:
     """As the most lenient of routers would read it."""
     path, _, query = target.partition("?")
     return posixpath.normpath(unquote(path)).strip("/").lower(), set(parse_qsl(query.lower(), keep_blank_values=True))
 
 
-def _is_among(target: str, hidden: list[_Target]) -> bool:
+def _is_among(target: str, hidden: list[_Route]) -> bool:
     """A store at `/?format=json` does not hide the page at `/`."""
     path, fields = _parsed(target)
     return any(path == store and wanted <= fields for store, wanted in hidden)
 
 
 class _Connection:
-    def __init__(self, hidden: list[_Target]) -> None:
+    """One connection from the browser to the app, and the method of its request that has no answer yet."""
+
+    def __init__(self, hidden: list[_Route]) -> None:
         self._hidden = hidden
         self.unanswered: bytes | None = None
         self.ended = anyio.Event()
@@ -82,20 +83,20 @@ class _Connection:
 
 
 class AppProxy:
-    """It listens before the copy starts, so that an app can be told the address at which it is seen."""
+    """The TCP proxy in front of one instance. It listens first, so that the app can be told its own address."""
 
     _app: tuple[str, int]
 
     def __init__(self, port: int) -> None:
         self.origin = f"http://{HOST}:{port}"
-        self._hidden: list[_Target] = []
+        self._hidden: list[_Route] = []
         self._open: set[_Connection] = set()
 
-    def lead_to(self, copy: AppCopy) -> None:
+    def lead_to(self, address: tuple[str, int], stores: Iterable[Store]) -> None:
         """Where a store is served beside the pages, the browser is told that there is no such page."""
-        self._app = copy.address
-        urls = [urlsplit(store.url) for store in copy.stores if isinstance(store, HttpStore)]
-        self._hidden = [_parsed(f"{url.path}?{url.query}") for url in urls if url.port == copy.address[1]]
+        self._app = address
+        urls = [urlsplit(store.private_url) for store in stores if store.private_url]
+        self._hidden = [_parsed(f"{url.path}?{url.query}") for url in urls]
 
     def is_waiting(self) -> bool:
         return any(connection.unanswered for connection in self._open)
@@ -125,8 +126,8 @@ class AppProxy:
 @asynccontextmanager
 async def open_proxy() -> AsyncIterator[AppProxy]:
     async with await anyio.create_tcp_listener(local_host=HOST) as listener:
-        relay = AppProxy(listener.extra(SocketAttribute.local_port))
+        proxy = AppProxy(listener.extra(SocketAttribute.local_port))
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(listener.serve, relay.accept)
-            yield relay
+            tasks.start_soon(listener.serve, proxy.accept)
+            yield proxy
             tasks.cancel_scope.cancel()

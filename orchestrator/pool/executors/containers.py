@@ -11,8 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
 from readproof.common.process.scratch import in_use
-from readproof.workers.protocol import Containers
-from readproof.workers.sandbox.app import App
+from readproof.workers.sandbox.app import AppSpec, DockerConfig
 from readproof.workers.sandbox.docker import labels
 from readproof.workers.sandbox.docker.engine import Engine, EngineError, NoEngine, engine_socket, open_engine
 from readproof.workers.sandbox.docker.image import ensure_image
@@ -21,11 +20,11 @@ from readproof.workers.sandbox.docker.image import ensure_image
 STALE_SECONDS = 300
 
 
-async def prepare(app: App, run_id: str) -> Containers:
+async def prepare(app: AppSpec) -> DockerConfig:
     try:
         socket = engine_socket()
         async with open_engine(socket) as engine:
-            return Containers(socket, await ensure_image(engine, app), run_id)
+            return DockerConfig(socket, await ensure_image(engine, app))
     except NoEngine as error:
         raise InputError(f"{error}; start one, set DOCKER_HOST, or use --sandbox process") from None
 
@@ -69,10 +68,10 @@ async def _remove(engine: Engine, containers: list[dict[str, Any]]) -> None:
 
 
 def _is_abandoned(container: dict[str, Any]) -> bool:
-    marks = container["Labels"]
-    if marks.get(labels.PLACE) == labels.this_place():
+    found = container["Labels"]
+    if found.get(labels.PLACE) == labels.this_place():
         try:
-            return not in_use(Path(os.fsdecode(unquote_to_bytes(urlsplit(marks[labels.OWNER]).path))))
+            return not in_use(Path(os.fsdecode(unquote_to_bytes(urlsplit(found[labels.OWNER]).path))))
         except OSError:
             return False
     # Its owner cannot be seen from here. But one that runs still has its worker, since it ends with it.

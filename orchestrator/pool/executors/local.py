@@ -1,61 +1,52 @@
-"""What one machine does for its workers: find them a browser and an image, start them, and clear up after them."""
+"""The local executor: workers as processes on this machine."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Self
 
-from msgspec import Struct
+from msgspec.structs import replace
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.errors import ReadproofError, describe
 from readproof.common.process import scratch
 from readproof.orchestrator.pool.executors import containers
-from readproof.orchestrator.pool.executors.process import Role, RpcProcess
+from readproof.orchestrator.pool.executors.base import RpcProcess
 from readproof.workers.drivers.browser.locate import find_chromium
 from readproof.workers.drivers.requirements import require
-from readproof.workers.protocol import FromWorker, Start, Tell, WorkerConfig
-
-
-class Needs(Struct, frozen=True):
-    """What a run asks of any machine. `contained` is whether copies run in containers."""
-
-    run_id: str
-    kit: WorkerConfig
-    chromium: str | None
-    contained: bool
+from readproof.workers.protocol import WorkerConfig
 
 
 class LocalExecutor:
-    """The local executor. `leaks` says what it could not remove."""
+    """The executor that starts workers on this machine, and clears up after them."""
 
-    fetch = None
-
-    def __init__(self, start: Start) -> None:
-        self.greeting = start
+    def __init__(self, config: WorkerConfig) -> None:
+        self.config = config
         self.leaks: dict[str, None] = {}
 
     @classmethod
-    async def prepare(cls, needs: Needs) -> "LocalExecutor":
-        require(needs.kit.surface)
-        chromium = "" if needs.kit.on_desktop else find_chromium(needs.chromium)
-        docker = await containers.prepare(needs.kit.app, needs.run_id) if needs.contained else None
-        return cls(Start(needs.kit, chromium, docker))
+    async def prepare(cls, config: WorkerConfig) -> Self:
+        """Find this machine's browser, and build the app's image if it has to."""
+        require(config.surface)
+        chromium = None if config.on_desktop else find_chromium(config.chromium)
+        docker = await containers.prepare(config.app) if config.in_containers else None
+        return cls(replace(config, chromium=chromium, docker=docker))
 
-    def new_worker(self, tell: Tell, log: FilteringBoundLogger) -> RpcProcess:
-        return RpcProcess(Role("a worker", "readproof.workers", FromWorker, tell, partial(self._tidy, log)), log)
+    def new_worker(self, log: FilteringBoundLogger) -> RpcProcess:
+        return RpcProcess("a worker", "readproof.workers", log, clean_up=partial(self._remove_containers, log))
 
     async def sweep(self, log: FilteringBoundLogger) -> None:
-        """Remove what killed runs left. A failure to is no reason not to run."""
+        """A failure to is no reason not to run."""
         left = [str(path) for path in scratch.remove_abandoned()]
-        if docker := self.greeting.containers:
+        if docker := self.config.docker:
             with self._noting_leaks(log):
                 left += await containers.remove_abandoned(docker.engine)
         if left:
             log.info("leftovers removed", leftovers=left)
 
-    async def _tidy(self, log: FilteringBoundLogger, folder: Path) -> None:
-        if docker := self.greeting.containers:
+    async def _remove_containers(self, log: FilteringBoundLogger, folder: Path) -> None:
+        if docker := self.config.docker:
             with self._noting_leaks(log):
                 await containers.remove_owned(docker.engine, folder)
 

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from readproof.orchestrator import Experiment, run
-from readproof.workers.sandbox.docker.sandbox import SPARES
+from readproof.workers.sandbox.docker.launchers import SPARES
 from testkit.command import assert_one_clear_line, read_jsonl, readproof, started, verdicts, wait_until
 from testkit.docker import containers, docker, inspect, meddled_engine
 from tests.support.toy import run_toy
@@ -44,14 +44,19 @@ async def test_the_verdicts_are_those_of_the_process_sandbox_and_the_receipts_na
         {row["case_id"]: (row["outcome"], row["checks"]) for row in verdicts(path) if row["seed"] == 0}
         for path in (result.path, journal / "base")
     )
-    assert (ours, result.warnings, containers(run_id)) == (theirs, (), [])
-    assert (most <= 2 + SPARES, len(seen) > 2 + SPARES) == (True, True)
+    assert ours == theirs
+    assert result.warnings == ()
+    assert containers(run_id) == []
+    assert most <= 2 + SPARES
+    assert len(seen) > 2 + SPARES
     receipts = [json.loads(base64.b64decode(line["payload"])) for line in read_jsonl(result.path / "receipts.jsonl")]
     (image,) = {receipt["digests"]["image"] for receipt in receipts}
-    assert (inspect(image)["Id"], inspect(image)["RepoTags"][0].startswith("readproof-copy:")) == (image, True)
+    assert inspect(image)["Id"] == image
+    assert inspect(image)["RepoTags"][0].startswith("readproof-copy:")
 
 
-async def test_forty_at_once_over_two_runs_each_reach_their_own_copy(engine, tmp_path, run_id):
+@pytest.mark.long
+async def test_forty_at_once_over_two_runs_each_reach_their_own_instance(engine, tmp_path, run_id):
     async def half(name):
         result = await run_toy(tmp_path, "good", run_id=name, sandbox="docker", repeats=20, concurrency=20, workers=1)
         assert [(row["attempt"], row["outcome"]) for row in verdicts(result.path)] == [(1, "verified")] * 20
@@ -65,13 +70,16 @@ async def test_a_removal_that_fails_is_reported_and_the_verdict_stands(engine, t
     with meddled_engine(lambda call: call.startswith("DELETE")) as host, monkeypatch.context() as patch:
         patch.setenv("DOCKER_HOST", host)
         result = await run_toy(tmp_path, "good", run_id=run_id, sandbox="docker")
-    assert (result.outcomes, result.ended_early) == ({"verified": 1}, None)
+    assert result.outcomes == {"verified": 1}
+    assert result.ended_early is None
     assert "was not removed: Docker: device busy" in result.warnings[0]
     readproof("clean")
     wait_until(lambda: not containers(run_id))
 
 
-@pytest.mark.parametrize("step", ["/create", "/attach", "/start"])
+@pytest.mark.parametrize(
+    "step", ["/start", *(pytest.param(step, marks=pytest.mark.long) for step in ("/create", "/attach"))]
+)
 def test_what_a_kill_during_start_up_leaves_is_swept_at_the_next_start(engine, runs, run_id, step):
     reached, killed = threading.Event(), threading.Event()
 
@@ -92,7 +100,7 @@ def test_what_a_kill_during_start_up_leaves_is_swept_at_the_next_start(engine, r
 
 def test_clean_removes_leftovers_and_spares_a_live_run_and_other_peoples_things(engine, tmp_path, run_id):
     scratch = tmp_path / "tmp"
-    for name in ("readproof-scratch-abcd1234/copy", "readproof-mine"):
+    for name in ("readproof-scratch-abcd1234/instance", "readproof-mine"):
         (scratch / name).mkdir(parents=True)
     env = {"TMPDIR": str(scratch)}
     command = (*DOCKER, f"--run-id={run_id}", "--repeats=1000", "--concurrency=1", "--harness=careful")
@@ -109,7 +117,8 @@ def test_clean_removes_leftovers_and_spares_a_live_run_and_other_peoples_things(
             assert "Would remove folder" in readproof("clean", "--dry-run", env=env).stdout
             assert f"Removed folder {scratch}/readproof-scratch-efgh5678" in readproof("clean", env=env).stdout
             everything = docker("ps", "--all", "--quiet", "--no-trunc")
-            assert (left in everything, foreign in everything) == (False, True)
+            assert left not in everything
+            assert foreign in everything
         finally:
             subprocess.run(["docker", "rm", foreign, left], capture_output=True)
         live.terminate()

@@ -1,54 +1,48 @@
-"""What an outpost lets through, with a real worker behind it and the test as its orchestrator."""
+"""What a node's proxy lets through, with a real worker behind it and the test as its orchestrator."""
 
 import json
 import socket
 
 import anyio
+import pytest
 
 from readproof.common.digests import digest_bytes
 from readproof.common.errors import PlatformError
-from readproof.common.rpc import Channel
-from readproof.mockmed.tasks import MockMed
-from readproof.orchestrator.pool.executors.local import LocalExecutor, Needs
+from readproof.common.rpc import RpcChannel
+from readproof.journal.harness import Harness
+from readproof.journal.meta import Limits
+from readproof.orchestrator.pool.executors.local import LocalExecutor
 from readproof.orchestrator.pool.executors.ray.node_proxy import NodeProxy
-from readproof.orchestrator.pool.executors.ray.protocol import Begin, FromNodeProxy
-from readproof.scorer.reward.protocol import Fetch
+from readproof.orchestrator.pool.executors.ray.protocol import FromNodeProxy
+from readproof.scorer.reward.protocol import ReadRemoteStore
 from readproof.scorer.stores.kinds import RemoteStore
-from readproof.workers.protocol import Probe, Register, WorkerConfig
+from readproof.workers.agents.base import Briefing, Importable
+from readproof.workers.protocol import RolloutEvent, RolloutRequest, WorkerConfig
 from testkit.command import descendants
+from tests.support.toy import TOY_APP
 
 
-async def test_a_copy_is_read_only_with_the_credential_and_only_while_it_lives():
-    heard = []
+async def test_an_instance_is_read_only_with_the_credential_and_only_while_it_lives():
+    async def read(credential):
+        return json.loads(await channel.ask(ReadRemoteStore(7, credential), bytes))
 
-    async def read(job, credential):
-        try:
-            heard.append(sorted(json.loads(await line.ask(Fetch(job, credential), bytes))["tables"]))
-        except PlatformError as error:
-            heard.append(str(error).rpartition(": ")[2])
+    async def drop_log_entries(message, send):
+        pass
 
-    async def handle(message):
-        if isinstance(message, Register):
-            heard.append(message.stores)
-            await read(message.job, "a guess")
-            await read(message.job, "open sesame")
-
-    ours, theirs = socket.socketpair()
-    line = Channel(ours, "the outpost", FromNodeProxy, handle)
-    machine = await LocalExecutor.prepare(
-        Needs("run", WorkerConfig(MockMed.app, {}, frames=False), None, contained=False)
-    )
+    earlier, (ours, theirs) = set(descendants()), socket.socketpair()
+    channel, config = RpcChannel("the node", FromNodeProxy, drop_log_entries), WorkerConfig("run", TOY_APP)
+    agent, briefing = Importable("nobody"), Briefing("", Harness({}))
+    request = RolloutRequest(7, {"task": "good"}, digest_bytes(b"open sesame"), agent, briefing, Limits(1, 1), "none")
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(NodeProxy(machine, theirs).serve)
-        tasks.start_soon(line.serve)
-        await line.tell(Begin())
-        await line.tell(Probe(7, {"variant": "plain", "seed": 0}, digest_bytes(b"open sesame")))
-        await read(7, "open sesame")
+        tasks.start_soon(NodeProxy(await LocalExecutor.prepare(config)).serve, theirs)
+        tasks.start_soon(channel.serve, ours)
+        await channel.tell(config)
+        async with channel.stream(request, RolloutEvent) as receive:
+            assert (await receive()).stores == (RemoteStore(7),)
+            with pytest.raises(PlatformError, match="that is not the read-back credential"):
+                await read("a guess")
+            assert list((await read("open sesame"))["tables"]) == ["notes"]
+        with pytest.raises(PlatformError, match="its rollout is over"):
+            await read("open sesame")
         ours.shutdown(socket.SHUT_RDWR)
-    assert heard == [
-        (RemoteStore(7),),
-        "that is not the read-back credential",
-        ["encounters", "patients", "referrals"],
-        "its rollout is over",
-    ]
-    assert descendants() == []
+    assert set(descendants()) <= earlier

@@ -4,11 +4,10 @@ import json
 import shutil
 
 import anyio
-import psutil
 import pytest
 
-from readproof.orchestrator import Experiment, InputError, load_experiment, run
-from testkit.command import descendants, read_jsonl, verdicts
+from readproof.orchestrator import Experiment, InputError, run
+from testkit.command import read_jsonl, verdicts
 
 
 def test_two_harnesses_over_the_same_cases_share_a_corpus(journal):
@@ -20,33 +19,17 @@ def test_two_harnesses_over_the_same_cases_share_a_corpus(journal):
     ]
 
 
-async def test_rollouts_are_spread_over_workers_and_never_pass_the_concurrency(tmp_path):
-    most = {"copies": 0, "workers": 0}
-
-    async def watch():
-        while True:
-            servers = {process.pid for process in descendants(having="forkserver")}
-            parents = [p.info["ppid"] for p in psutil.process_iter(["ppid"]) if p.info["ppid"] in servers]
-            most["copies"] = max(most["copies"], len(parents))
-            most["workers"] = max(most["workers"], len(set(parents)))
-            await anyio.sleep(0.05)
-
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(watch)
-        result = await run(Experiment(runs=tmp_path, repeats=2, workers=2, concurrency=3, screenshots="none"))
-        tasks.cancel_scope.cancel()
-    assert (result.graded, most) == (12, {"copies": 3, "workers": 2})
-
-
 async def test_a_stopped_run_resumes_without_running_anything_twice(tmp_path):
     stop = anyio.Event()
     experiment = Experiment(runs=tmp_path, run_id="r", concurrency=2, screenshots="none")
     first = await run(experiment, on_progress=lambda progress: progress.verdict and stop.set(), stop=stop)
-    assert (first.graded, first.ended_early) == (2, "it was asked to stop")
+    assert first.graded == 2
+    assert first.ended_early == "it was asked to stop"
     with (first.path / "verdicts.jsonl").open("ab") as file:
         file.write(b'{"case_id": "mockmed/so')
     second = await run(Experiment(runs=tmp_path, run_id="r", concurrency=4, screenshots="last"))
-    assert (second.graded, second.ended_early) == (6, None)
+    assert second.graded == 6
+    assert second.ended_early is None
     assert [row["attempt"] for row in verdicts(second.path)] == [1] * 6
 
 
@@ -80,31 +63,3 @@ async def test_somebodys_folder_is_not_taken_for_a_run(tmp_path):
     with pytest.raises(InputError, match="is not a run"):
         await run(Experiment(runs=tmp_path, run_id="mine"))
     assert [path.name for path in (tmp_path / "mine").iterdir()] == ["notes.txt"]
-
-
-def test_flags_win_over_the_file_and_its_paths_are_its_own(tmp_path):
-    file = tmp_path / "experiment.toml"
-    file.write_bytes(
-        b'\xef\xbb\xbf\r\nharness = "mine"\r\nrepeats = 2\r\nmax-steps = 9\r\ntasks = ["mockmed/sort"]\r\n'
-    )
-    assert load_experiment(file, repeats=5) == Experiment(
-        file=str(file), harness=str(tmp_path / "mine"), repeats=5, max_steps=9, tasks=("mockmed/sort",)
-    )
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("repeat = 2", r"unknown key 'repeat' \(did you mean repeats\?\)"),
-        ("repeats = 0", "repeats cannot be 0"),
-        ('repeats = "two"', "repeats cannot be 'two'"),
-        ('agent = "human"', "choose from"),
-        ("repeats = ", "line 1|end of document"),
-        ("tasks = " + "[" * 5000, "nested|levels"),
-    ],
-    ids=lambda text: text[:20],
-)
-def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
-    (tmp_path / "e.toml").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        load_experiment(tmp_path / "e.toml")

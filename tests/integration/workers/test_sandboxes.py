@@ -1,4 +1,4 @@
-"""What every sandbox must do, and then what only the Docker one does."""
+"""The conformance suite of the App seam, and then what only the Docker sandbox does."""
 
 import random
 import socket
@@ -7,49 +7,71 @@ from contextlib import asynccontextmanager
 import anyio
 import httpx
 import pytest
+from msgspec.structs import replace
 
+from readproof.common.errors import PlatformError
 from readproof.common.process.scratch import scratch_folder
 from readproof.common.secrets import Secrets
 from readproof.orchestrator.pool.executors.containers import prepare
-from readproof.workers.context import open_sandbox
+from readproof.workers.context import open_launcher
+from readproof.workers.protocol import WorkerConfig
 from readproof.workers.sandbox.app import InstanceSpec
-from readproof.workers.sandbox.docker.sandbox import SPARES
+from readproof.workers.sandbox.docker.launchers import SPARES
+from readproof.workers.sandbox.instances import Sandbox
 from readproof.workers.sandbox.proxy import open_proxy
 from testkit.command import descendants
 from testkit.docker import containers, docker, inspect
-from tests.support.toy import Toy
+from tests.support.toy import TOY_APP
+
+
+@pytest.fixture(params=["command", "fork", "docker"])
+def sandbox(request, run_id):
+    if request.param == "docker":
+        request.getfixturevalue("engine")
+    yield request.param
+    assert request.param != "docker" or containers(run_id) == []
+
+
+async def until(condition):
+    with anyio.fail_after(60):
+        while not (value := condition()):  # noqa: ASYNC110
+            await anyio.sleep(0.02)
+    return value
 
 
 @asynccontextmanager
 async def opened(kind, run_id):
+    app = replace(TOY_APP, preload=()) if kind == "command" else TOY_APP
+    config = WorkerConfig(run_id, app, docker=await prepare(app) if kind == "docker" else None)
     with scratch_folder() as scratch:
-        docker = await prepare(Toy.app, run_id) if kind == "docker" else None
-        async with open_sandbox(Toy.app, docker, Secrets({}), scratch) as box:
-            yield box
-        assert (list(scratch.iterdir()), descendants(having="forkserver")) == ([], [])
+        async with open_launcher(config, scratch) as launcher:
+            yield Sandbox(app, Secrets({}), scratch, launcher)
+        assert list(scratch.iterdir()) == []
+        assert descendants(having="toy_app") + descendants(having="reaper http.server") == []
 
 
 @asynccontextmanager
 async def visited(box, task="good"):
-    copy = await box.start(InstanceSpec({"task": task, "delay": 0.5}, ""))
+    instance = await box.start(InstanceSpec({"task": task}, ""))
     try:
-        async with httpx.AsyncClient(base_url="http://{}:{}".format(*copy.address), trust_env=False) as client:
-            yield client, copy
+        async with httpx.AsyncClient(base_url="http://{}:{}".format(*instance.address), trust_env=False) as client:
+            yield client, instance
     finally:
-        assert await copy.destroy() is None
+        assert await instance.destroy() is None
 
 
-async def notes(client, copy):
-    return (await client.get(copy.stores[0].url)).json()["tables"]["notes"]["rows"]
+async def notes(client, instance):
+    return (await client.get(instance.stores[0].url)).json()["tables"]["notes"]["rows"]
 
 
-async def test_a_copy_is_fresh_apart_from_the_others_and_gone_once_destroyed(sandbox, run_id):
+async def test_an_instance_is_fresh_apart_from_the_others_and_gone_once_destroyed(sandbox, run_id):
     async with opened(sandbox, run_id) as box:
-        async with visited(box) as (client, copy), visited(box) as other:
+        async with visited(box) as (client, instance), visited(box) as other:
             await client.post("/right")
-            assert (len(await notes(client, copy)), await notes(*other)) == (1, [])
+            assert len(await notes(client, instance)) == 1
+            assert await notes(*other) == []
         with pytest.raises(ConnectionRefusedError):
-            socket.create_connection(copy.address)
+            socket.create_connection(instance.address)
         async with visited(box) as later:
             assert await notes(*later) == []
 
@@ -66,19 +88,40 @@ async def test_any_bytes_pass_both_ways_on_connections_at_once(sandbox, run_id):
 
 
 async def test_a_write_whose_sender_has_gone_is_waited_for(sandbox, run_id):
-    async with opened(sandbox, run_id) as box, visited(box) as (client, copy), open_proxy() as relay:
-        relay.lead_to(copy)
-        with pytest.raises(httpx.ReadTimeout):
-            await client.post(f"{relay.origin}/slow", timeout=httpx.Timeout(5, read=0.1))
-        assert (await relay.drain(), len(await notes(client, copy))) == (True, 1)
+    async def drain():
+        drained.append(await proxy.drain())
+
+    drained = []
+    async with opened(sandbox, run_id) as box, visited(box) as (client, instance), open_proxy() as proxy:
+        proxy.lead_to(instance.address, instance.stores)
+        async with await anyio.connect_tcp("127.0.0.1", httpx.URL(proxy.origin).port) as browser:
+            await browser.send(b"POST /slow HTTP/1.1\r\n\r\n")
+            await until(proxy.is_waiting)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(drain)
+            assert await notes(client, instance) == []
+            assert drained == []
+            await client.get("/release")
+        assert drained == [True]
+        assert len(await notes(client, instance)) == 1
 
 
-async def test_a_copy_that_dies_or_never_serves_fails_at_once_and_alone(sandbox, run_id):
+async def test_the_proxy_hides_a_store_from_the_browser(run_id):
+    async with opened("fork", run_id) as box, visited(box) as (client, instance), open_proxy() as proxy:
+        proxy.lead_to(instance.address, instance.stores)
+        assert (await client.get(f"{proxy.origin}/")).status_code == 200
+        assert (await client.get(f"{proxy.origin}/db")).status_code == 404
+
+
+async def test_an_instance_that_dies_or_never_serves_fails_at_once_and_alone(sandbox, run_id):
     async with opened(sandbox, run_id) as box, visited(box) as healthy:
-        for task, path in (("stillborn", "/"), ("good", "/exit")):
-            async with visited(box, task) as (client, _):
-                with pytest.raises((httpx.NetworkError, httpx.RemoteProtocolError)):
-                    await client.get(path)
+        with pytest.raises(PlatformError, match="the app did not start: its") as refusal:
+            await box.start(InstanceSpec({"task": "stillborn"}, ""))
+        assert "this instance cannot start" in refusal.value.output
+        async with visited(box) as (client, instance):
+            with pytest.raises((httpx.NetworkError, httpx.RemoteProtocolError)):
+                await client.get("/exit")
+            await until(instance.failure)
         assert await notes(*healthy) == []
 
 
@@ -89,7 +132,7 @@ async def test_a_start_that_is_cancelled_at_any_moment_leaves_nothing(sandbox, r
             with anyio.move_on_after(seconds) as scope:
                 await (await box.start(InstanceSpec({"task": "good"}, ""))).destroy()
             cancelled += scope.cancelled_caught
-        assert sandbox == "process" or len(containers(run_id)) <= SPARES
+        assert sandbox != "docker" or len(containers(run_id)) <= SPARES
     assert cancelled
 
 
@@ -105,19 +148,16 @@ async def test_a_container_is_confined(engine, run_id):
                 "reaches_host": False,
             }
             found = inspect(containers(run_id, "running")[0])
-            assert (found["HostConfig"]["PidsLimit"], found["Mounts"]) == (128, [])
+            assert found["HostConfig"]["PidsLimit"] == 128
+            assert found["Mounts"] == []
             with pytest.raises((httpx.NetworkError, httpx.RemoteProtocolError)):
                 await client.get("/hog", timeout=60)
 
 
 async def test_containers_wait_ready_and_one_that_dies_waiting_costs_nothing(engine, run_id):
     async with opened("docker", run_id) as box:
-        with anyio.fail_after(60):
-            while len(spares := containers(run_id, "running")) < SPARES:  # noqa: ASYNC110
-                await anyio.sleep(0.1)
-            docker("kill", *spares)
-            while containers(run_id):  # noqa: ASYNC110
-                await anyio.sleep(0.1)
-        await anyio.sleep(0.2)
+        await until(lambda: len(containers(run_id, "running")) == SPARES)
+        docker("kill", *containers(run_id, "running"))
+        await until(lambda: all(spare.failure() for spare in box._launch._spares._waiting))
         async with visited(box) as visit:
             assert await notes(*visit) == []

@@ -3,8 +3,8 @@
 import json
 import os
 import socket
+import sys
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -31,29 +31,32 @@ def surroundings(port):
     }
 
 
-def serve(folder, setup, credential_digest, pages, store):
+def serve(listener):
+    setup = json.loads(os.environ["READPROOF_PARAMETERS"])
     if setup["task"] == "stillborn":
-        raise RuntimeError("this copy cannot start")
+        raise RuntimeError("this instance cannot start")
     print("What an app prints is no part of its answers.", flush=True)
-    rows = []
+    rows, released = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             if self.path.startswith("/surroundings/"):
                 return self.answer(json.dumps(surroundings(int(self.path.rpartition("/")[2]))).encode())
+            if self.path == "/release":
+                released.set()
             if self.path == "/exit":
                 os._exit(1)
             if self.path == "/hog":
                 return self.answer(str(len(b"x" * 600_000_000)).encode())
             tables = {"tables": {"notes": {"rows": rows}}}
-            return self.answer(json.dumps(tables).encode() if self.server.socket is store else PAGE)
+            return self.answer(json.dumps(tables).encode() if self.path == "/db" else PAGE)
 
         def do_PUT(self):
             self.answer(self.rfile.read(int(self.headers["Content-Length"])))
 
         def do_POST(self):
             if self.path == "/slow":
-                time.sleep(setup["delay"])
+                released.wait()
             rows.append({"owner": 2 if self.path == "/wrong" else 1, "text": "hello"})
             self.answer(b"")
 
@@ -66,8 +69,10 @@ def serve(folder, setup, credential_digest, pages, store):
         def log_message(self, *arguments):
             pass
 
-    for listener in (pages, store):
-        server = ThreadingHTTPServer(listener.getsockname(), Handler, bind_and_activate=False)
-        server.socket = listener
-        threading.Thread(target=server.serve_forever).start()
-    threading.Event().wait()
+    server = ThreadingHTTPServer(listener.getsockname(), Handler, bind_and_activate=False)
+    server.socket = listener
+    server.serve_forever()
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))

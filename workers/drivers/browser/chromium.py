@@ -3,12 +3,14 @@
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 
 import anyio
 
 from readproof.common.errors import PlatformError
 from readproof.journal.screen import Screen
-from readproof.workers.drivers.browser.devtools import BROWSER, DevTools, Message, Refused
+from readproof.workers.drivers.base import AppTarget
+from readproof.workers.drivers.browser.devtools import BROWSER, CommandRefused, DevTools, Message
 from readproof.workers.drivers.browser.page import PageDriver
 from readproof.workers.drivers.browser.process import BrowserProcess, launch
 
@@ -16,11 +18,13 @@ CONTEXT_SECONDS = 20
 
 
 class Chromium:
+    """A warm browser, which opens a fresh context for each rollout."""
+
     def __init__(self, devtools: DevTools, dead_end: str) -> None:
         self._devtools = devtools
         self._dead_end = dead_end
         self._drivers: dict[str, PageDriver] = {}
-        devtools.listeners[BROWSER] = self._hear
+        devtools.listeners[BROWSER] = self._on_event
         # A new tab waits until its driver has put our script into it.
         options = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True, "filter": [{"type": "page"}]}
         devtools.post(BROWSER, "Target.setAutoAttach", **options)
@@ -43,7 +47,7 @@ class Chromium:
             with _shielded("close"):
                 await self._devtools.call(BROWSER, "Target.disposeBrowserContext", **context)
 
-    def _hear(self, event: str, params: Message) -> None:
+    def _on_event(self, event: str, params: Message) -> None:
         if event == "Target.attachedToTarget":
             if driver := self._drivers.get(params["targetInfo"].get("browserContextId")):
                 driver.adopt(params)
@@ -59,39 +63,47 @@ async def open_chromium(path: str, *, frames: bool) -> AsyncIterator[Chromium]:
             yield Chromium(process.devtools, dead_end)
 
 
-class CdpBrowser:
-    """A browser of its own for an outside agent, which reaches it at `endpoint`."""
+class CdpBrowser(PageDriver):
+    """A browser that an external agent drives over the DevTools protocol. We only observe the page that it leaves."""
 
-    def __init__(self, process: BrowserProcess, endpoint: str) -> None:
-        self.endpoint = endpoint
-        self._process = process
+    def __init__(self, browser: BrowserProcess, app_url: str, cdp_url: str) -> None:
+        super().__init__(browser.devtools)
+        self.env = {"READPROOF_APP_URL": app_url, "READPROOF_CDP_URL": cdp_url}
+        self._process = browser.process
 
-    async def last_look(self, *, photograph: bool) -> tuple[Screen, bytes | None]:
-        """The agent may have closed its pages or the browser, which is no fault. A crash is one."""
-        if code := self._process.exit_code():
-            raise PlatformError(f"the agent's browser ended with {code}")
-        devtools = self._process.devtools
-        with suppress(Refused, PlatformError, IndexError), anyio.move_on_after(CONTEXT_SECONDS):
-            pages = (await devtools.call(BROWSER, "Target.getTargets", filter=[{"type": "page"}]))["targetInfos"]
+    async def observe(self) -> Screen:
+        """The agent may have closed its pages or the browser, which is no fault."""
+        call = partial(self._devtools.call, BROWSER)
+        with suppress(CommandRefused, PlatformError, IndexError), anyio.move_on_after(CONTEXT_SECONDS):
+            pages = (await call("Target.getTargets", filter=[{"type": "page"}]))["targetInfos"]
             page = sorted(pages, key=lambda page: page["url"].startswith("http"))[-1]
-            attached = await devtools.call(BROWSER, "Target.attachToTarget", targetId=page["targetId"], flatten=True)
-            driver = PageDriver(devtools)
-            driver.adopt(attached | {"targetInfo": page})
-            return await driver.look(), await driver.screenshot() if photograph else None
-        return Screen("", "", "The agent left no page open."), None
+            attached = await call("Target.attachToTarget", targetId=page["targetId"], flatten=True)
+            self.adopt(attached | {"targetInfo": page})
+            return await super().observe()
+        self.forget_tabs()
+        return Screen("", "", "The agent left no page open.")
+
+    async def screenshot(self) -> bytes | None:
+        with suppress(PlatformError):
+            return await super().screenshot()
+        return None
+
+    async def check_alive(self) -> None:
+        if code := self._process.exit_code:
+            raise PlatformError(f"the agent's browser ended with {code}")
 
 
 @asynccontextmanager
-async def lend_chromium(path: str, origin: str, entry_path: str) -> AsyncIterator[CdpBrowser]:
-    """It is open at the app, and every context in it is held to the origin."""
+async def open_cdp_browser(path: str, target: AppTarget) -> AsyncIterator[CdpBrowser]:
+    """It is open at the app, and every context in it is held to the app's origin."""
     with _dead_end() as dead_end:
-        confined = (f"--proxy-server={dead_end}", f"--proxy-bypass-list={_only(origin)}")
-        async with launch(path, ["--remote-debugging-port=0", *confined, origin + entry_path], frames=True) as process:
-            file = process.profile / "DevToolsActivePort"
+        confined = (f"--proxy-server={dead_end}", f"--proxy-bypass-list={_only(target.origin)}")
+        async with launch(path, ["--remote-debugging-port=0", *confined, target.url], frames=True) as browser:
+            file = browser.profile / "DevToolsActivePort"
             with _shielded("open"):
                 while not file.exists() or "\n" not in file.read_text():  # noqa: ASYNC110
                     await anyio.sleep(0.02)
-            yield CdpBrowser(process, f"http://127.0.0.1:{file.read_text().split()[0]}")
+            yield CdpBrowser(browser, target.url, f"http://127.0.0.1:{file.read_text().split()[0]}")
 
 
 @contextmanager
@@ -115,5 +127,5 @@ def _shielded(verb: str) -> Iterator[None]:
             yield
     except TimeoutError:
         raise PlatformError(f"the browser did not {verb} a context in {CONTEXT_SECONDS} seconds") from None
-    except Refused as error:
+    except CommandRefused as error:
         raise PlatformError(f"the browser could not {verb} a context: {error}") from None

@@ -10,6 +10,8 @@ _MAX_CHARACTERS = 5_000
 
 
 class OpenDialog:
+    """An alert, confirm or prompt dialog that waits for the agent's answer."""
+
     def __init__(self, tab: Tab, dialog: Message) -> None:
         self.tab = tab
         self._dialog = dialog

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from readproof.common.errors import PlatformError
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Back, Click, PageAction, Point, Press, Scroll, Select, Type, Wait
-from readproof.workers.drivers.browser.devtools import DevTools, Message, Refused
+from readproof.workers.drivers.browser.devtools import CommandRefused, DevTools, Message
 from readproof.workers.drivers.browser.dialogs import OpenDialog
 from readproof.workers.drivers.browser.tab import PAGE_SCRIPT, Tab
 from readproof.workers.drivers.keys import Chord
@@ -26,13 +26,15 @@ NEW_TAB_SECONDS = 5
 _UNREACHABLE = "This page could not be loaded. Only the app itself can be reached from here. Go back."
 
 
-class _Seen(Struct, frozen=True):
+class _Observation(Struct, frozen=True):
+    """The page's answer when it is asked for its screen."""
+
     screen: Screen
     opened_tab: bool
     leaving: bool
 
 
-class _Aim(Struct, frozen=True):
+class _ActionTarget(Struct, frozen=True):
     """The page's answer when it is asked to get an action ready."""
 
     error: str = ""
@@ -42,7 +44,10 @@ class _Aim(Struct, frozen=True):
 
 
 class PageDriver:
+    """The driver of one browser context, which follows its newest tab and shows a dialog as a screen."""
+
     def __init__(self, devtools: DevTools) -> None:
+        self.env: dict[str, str] = {}
         self._devtools = devtools
         self._tabs: list[Tab] = []
         self._tab_opened = anyio.Event()
@@ -71,9 +76,9 @@ class PageDriver:
             await self._tab_opened.wait()
             await self._unless_dialog(lambda: self._tab.go_to(url))
 
-    async def look(self) -> Screen:
+    async def observe(self) -> Screen:
         with self._deadline():
-            return await self._look()
+            return await self._observe()
 
     async def act(self, action: PageAction) -> Screen:
         with self._deadline():
@@ -81,21 +86,21 @@ class PageDriver:
             tab = self._acted_on = self._tab
             try:
                 error = await self._unless_dialog(lambda: self._perform(action)) or ""
-            except Refused:
+            except CommandRefused:
                 # A click that closes its own tab has worked.
                 error = "" if tab.closed else "the page changed just then; look whether the action had its effect"
-            return replace(await self._look(), error=error)
+            return replace(await self._observe(), error=error)
 
     async def screenshot(self) -> bytes | None:
         if self._dialog:
             return None
-        with self._deadline(), suppress(Refused):
+        with self._deadline(), suppress(CommandRefused):
             return await self._unless_dialog(self._tab.screenshot)
         return None
 
-    async def finish(self) -> None:
+    async def check_alive(self) -> None:
         if self._cut_short and not self._dialog:
-            await self.look()
+            await self.observe()
 
     @property
     def _tab(self) -> Tab:
@@ -123,16 +128,16 @@ class PageDriver:
                 yield
         except TimeoutError:
             raise PlatformError(f"the page did not respond for {STEP_SECONDS} seconds") from None
-        except Refused as error:
+        except CommandRefused as error:
             raise PlatformError(f"the browser failed: {error}") from None
         self._cut_short = False
 
-    async def _look(self) -> Screen:
+    async def _observe(self) -> Screen:
         while not self._dialog:
             tab = self._tab
             try:
-                seen = await self._unless_dialog(lambda: self._call(_Seen, "observe"))
-            except Refused:
+                seen = await self._unless_dialog(lambda: self._call(_Observation, "observe"))
+            except CommandRefused:
                 # The page that we were waiting on has given way to the next.
                 continue
             # A tab that we come back to still tells of the one that it opened before.
@@ -155,28 +160,28 @@ class PageDriver:
         tab = self._tab
         match action:
             case Click(control):
-                aim = await self._call(_Aim, "click", control)
-                if not aim.error:
-                    await tab.click(aim.x, aim.y)
+                target = await self._call(_ActionTarget, "click", control)
+                if not target.error:
+                    await tab.click(target.x, target.y)
             case Type(control, text):
-                aim = await self._call(_Aim, "type", control, text)
-                if aim.keyboard:
+                target = await self._call(_ActionTarget, "type", control, text)
+                if target.keyboard:
                     await (tab.insert(text) if text else tab.press(Chord((), "Delete")))
             case Select(control, option):
-                aim = await self._call(_Aim, "select", control, option)
+                target = await self._call(_ActionTarget, "select", control, option)
             case Press() | Point():
-                return await self._by_hand(tab, action)
+                return await self._raw_input(tab, action)
             case Scroll(direction):
-                aim = await self._call(_Aim, "scroll", direction)
+                target = await self._call(_ActionTarget, "scroll", direction)
             case Wait():
-                with suppress(Refused):  # A navigation is one of the changes waited for.
-                    await self._call(_Aim, "wait")
+                with suppress(CommandRefused):  # A navigation is one of the changes waited for.
+                    await self._call(_ActionTarget, "wait")
                 return ""
             case Back():
                 return await self._back(tab)
-        return aim.error
+        return target.error
 
-    async def _by_hand(self, tab: Tab, action: Press | Point) -> str:
+    async def _raw_input(self, tab: Tab, action: Press | Point) -> str:
         try:
             if isinstance(action, Press):
                 await tab.press(Chord.parse(action.key))
@@ -191,7 +196,7 @@ class PageDriver:
         return ""
 
     async def _back(self, tab: Tab) -> str:
-        error = "" if tab.unreachable else (await self._call(_Aim, "back")).error
+        error = "" if tab.unreachable else (await self._call(_ActionTarget, "back")).error
         if not error and await tab.go_back():
             return ""
         if tab is self._tabs[0]:

@@ -1,17 +1,16 @@
 """One Chromium process, from its start to its end."""
 
 import socket
-import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-import psutil
 
-from readproof.common.errors import InputError, PlatformError, last_line
-from readproof.common.process.tree import kill_all, with_descendants
+from readproof.common.errors import InputError, PlatformError, last_lines
+from readproof.common.process.managed import ManagedProcess
 from readproof.journal.steps import HEIGHT, WIDTH
 from readproof.workers.drivers.browser.devtools import BROWSER, DevTools
 
@@ -48,66 +47,57 @@ _SWITCHES = (
 # With these Chromium lays pages out but draws no frame, which saves a quarter of a rollout's work.
 # There are then no screenshots, animations or scroll events either.
 _WITHOUT_FRAMES = ("disable-threaded-compositing", "disable-threaded-animation")
-# It reads commands from descriptor 3 and answers on 4, and ends when they close.
-_WITH_PIPE = ("/bin/sh", "-c", 'exec "$@" 3<&0 4<&0 </dev/null', "-")
-_OUTPUT = "output"
 
 
+@dataclass(frozen=True)
 class BrowserProcess:
-    def __init__(self, devtools: DevTools, process: subprocess.Popen[bytes], profile: Path) -> None:
-        self.devtools = devtools
-        self.profile = profile
-        self.exit_code = process.poll
+    """A running Chromium, with its DevTools channel and its profile folder."""
 
-    async def answers(self) -> bool:
-        with suppress(PlatformError), anyio.move_on_after(START_SECONDS):
-            await self.devtools.call(BROWSER, "Browser.getVersion")
-            return True
-        return False
-
-    def last_words(self) -> str:
-        return last_line((self.profile / _OUTPUT).read_text(errors="replace"))
+    devtools: DevTools
+    process: ManagedProcess
+    profile: Path
 
 
 @asynccontextmanager
 async def launch(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterator[BrowserProcess]:
     """Now and then Chromium crashes as it starts, so one that ends before its first answer is started again."""
+    switches = [f"--{switch}" for switch in (_SWITCHES if frames else _SWITCHES + _WITHOUT_FRAMES)]
     for _ in range(START_TRIES):
-        async with _spawn(path, more, frames=frames) as browser:
-            if await browser.answers():
+        async with _spawn([path, *switches, *more]) as browser:
+            if await _answers(browser.devtools):
                 yield browser
                 return
-            said, hung = browser.last_words(), not browser.devtools.closed
+            said, hung = last_lines(browser.process.output()), not browser.devtools.closed
         if hung:
             break
     raise InputError(f"the browser at {path} did not start: {said or 'it did not answer'}")
 
 
+async def _answers(devtools: DevTools) -> bool:
+    with suppress(PlatformError), anyio.move_on_after(START_SECONDS):
+        await devtools.call(BROWSER, "Browser.getVersion")
+        return True
+    return False
+
+
 @asynccontextmanager
-async def _spawn(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterator[BrowserProcess]:
-    switches = [f"--{switch}" for switch in _SWITCHES + _WITHOUT_FRAMES * (not frames)]
+async def _spawn(command: list[str]) -> AsyncIterator[BrowserProcess]:
     ours, theirs = socket.socketpair()
+    devtools, serving = DevTools(), anyio.CancelScope(shield=True)
+
+    async def serve() -> None:
+        # Shielded, since a cancelled rollout still has its context to close.
+        with serving:
+            await devtools.serve(ours)
+
     with ours, tempfile.TemporaryDirectory(prefix="browser-", ignore_cleanup_errors=True) as profile:
-        with theirs, Path(profile, _OUTPUT).open("wb") as output:
-            command = [*_WITH_PIPE, path, *switches, f"--user-data-dir={profile}", *more]
-            process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=output, stderr=output)  # noqa: ASYNC220
-        devtools, handle, serving = DevTools(ours), psutil.Process(process.pid), anyio.CancelScope(shield=True)
-
-        async def serve() -> None:
-            # Shielded, since a cancelled rollout still has its context to close.
-            with serving:
-                await devtools.serve()
-
-        async with anyio.create_task_group() as tasks:
+        with theirs:
+            # It reads commands from descriptor 3 and answers on 4.
+            pipe = dict.fromkeys((3, 4), theirs.fileno())
+            process = ManagedProcess([*command, f"--user-data-dir={profile}"], Path(profile), {}, descriptors=pipe)
+        async with process, anyio.create_task_group() as tasks:
             tasks.start_soon(serve)
             try:
                 yield BrowserProcess(devtools, process, Path(profile))
             finally:
-                with anyio.CancelScope(shield=True):
-                    await anyio.to_thread.run_sync(_end, handle, process)
                 serving.cancel()
-
-
-def _end(handle: psutil.Process, process: subprocess.Popen[bytes]) -> None:
-    kill_all(with_descendants([handle]))
-    process.wait()

@@ -7,7 +7,7 @@ from importlib.resources import files
 import anyio
 
 from readproof.common.errors import PlatformError
-from readproof.workers.drivers.browser.devtools import BROWSER, DevTools, Message, Refused
+from readproof.workers.drivers.browser.devtools import BROWSER, CommandRefused, DevTools, Message
 from readproof.workers.drivers.keys import MODIFIERS, NAMED, Chord
 
 _PARTS = "\n".join(
@@ -21,18 +21,18 @@ _TYPED = {"Enter": "\r", "Space": " "}
 
 
 class Tab:
-    """`on_dialog` is called with the tab and what the dialog asks."""
+    """One attached tab. `on_dialog` is called with the tab and what a dialog asks."""
 
     def __init__(self, devtools: DevTools, attached: Message, on_dialog: Callable[["Tab", Message], None]) -> None:
         self._devtools = devtools
         self._target = attached["targetInfo"]["targetId"]
         self._on_dialog = on_dialog
         self._moved = anyio.Event()
-        self._ending: Exception | None = None
+        self._error: Exception | None = None
         self.session: str = attached["sessionId"]
         self.closed = False
         self.unreachable = False
-        devtools.listeners[self.session] = self._hear
+        devtools.listeners[self.session] = self._on_event
         self._post("Page.enable")
         self._post("Page.addScriptToEvaluateOnNewDocument", source=PAGE_SCRIPT)
         # Many tabs are in use at once, and each must behave as the one in front.
@@ -42,7 +42,7 @@ class Tab:
     def note_closed(self) -> None:
         self.closed = True
         self._devtools.listeners.pop(self.session, None)
-        self._end(Refused("the tab has closed"))
+        self._end(CommandRefused("the tab has closed"))
 
     async def evaluate(self, expression: str) -> object:
         options = {"awaitPromise": True, "returnByValue": True, "userGesture": True}
@@ -101,11 +101,11 @@ class Tab:
         self._devtools.post(self.session, method, **params)
 
     async def _call(self, method: str, /, **params: object) -> Message:
-        if self._ending:
-            raise self._ending
+        if self._error:
+            raise self._error
         return await self._devtools.call(self.session, method, **params)
 
-    def _hear(self, event: str, params: Message) -> None:
+    def _on_event(self, event: str, params: Message) -> None:
         match event:
             case "Page.frameNavigated":
                 if "parentId" not in params["frame"]:
@@ -119,7 +119,7 @@ class Tab:
                 self._end(PlatformError("the page crashed"))
 
     def _end(self, error: Exception) -> None:
-        self._ending = error
+        self._error = error
         self._devtools.abandon(self.session, error)
         self._moved.set()
 
@@ -135,7 +135,7 @@ def _key_event(key: str, held: tuple[str, ...]) -> dict[str, object]:
     return {
         "type": "keyDown" if text else "rawKeyDown",
         "key": " " if key == "Space" else key,
-        "code": code + "Left" * (key in MODIFIERS),
+        "code": f"{code}Left" if key in MODIFIERS else code,
         "text": text,
         "windowsVirtualKeyCode": ord(key.upper()) if plain else NAMED.get(key, 0),
         "modifiers": sum(1 << bit for bit, name in enumerate(MODIFIERS) if name in held),

@@ -11,8 +11,8 @@ from typing import TypeVar
 import anyio
 import numpy as np
 
-from readproof.common.errors import PlatformError
-from readproof.common.process.managed import ManagedProcess, last_lines
+from readproof.common.errors import PlatformError, last_lines
+from readproof.common.process.managed import ManagedProcess
 from readproof.journal.steps import HEIGHT, WIDTH
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.05
 
 
 class Display:
-    """`env` is what a program needs in order to be let in."""
+    """A running X display. `env` is what a program needs in order to be let in."""
 
     def __init__(self, folder: Path, number: str) -> None:
         self._folder = folder
@@ -33,7 +33,7 @@ class Display:
         data = (self._folder / "Xvfb_screen0").read_bytes()[-WIDTH * HEIGHT * 4 :]
         return np.frombuffer(data, np.uint8).reshape(HEIGHT, WIDTH, 4)[:, :, :3]
 
-    def show(self, command: Sequence[str]) -> ManagedProcess:
+    def start(self, command: Sequence[str]) -> ManagedProcess:
         return ManagedProcess(command, self._folder, self.env)
 
     async def send(self, *arguments: object, text: str = "") -> None:
@@ -41,7 +41,7 @@ class Display:
         command, env = ["xdotool", *map(str, arguments)], {**os.environ, **self.env, "LC_ALL": "C.UTF-8"}
         done = await anyio.run_process(command, input=text.encode() or None, env=env, check=False)
         if done.returncode:
-            raise PlatformError(f"the display took no input: {last_lines(done.stderr.decode(errors='replace'), 1)}")
+            raise PlatformError(f"the display took no input: {last_lines(done.stderr.decode(errors='replace'))}")
 
 
 @asynccontextmanager
@@ -64,7 +64,7 @@ async def until(name: str, program: ManagedProcess, ready: Callable[[], T]) -> T
     with anyio.move_on_after(START_SECONDS):
         while not (value := ready()):
             if program.exit_code is not None:
-                raise PlatformError(f"{name} did not start: {last_lines(program.output(), 1) or program.exit_code}")
+                raise PlatformError(f"{name} did not start: {last_lines(program.output()) or program.exit_code}")
             await anyio.sleep(_POLL_SECONDS)
         return value
     raise PlatformError(f"{name} was not ready in {START_SECONDS} seconds")

@@ -1,4 +1,4 @@
-"""A display as a remote user sees it: shared by FreeRDP's server, and shown on a second display by its client."""
+"""The app's own desktop program, on a display of its own for each rollout, seen directly or through RDP."""
 
 import secrets
 import sys
@@ -10,61 +10,55 @@ from pathlib import Path
 import anyio
 import psutil
 
-from readproof.common.process.commands import arguments
+from readproof.common.process.commands import Command, arguments
 from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.ports import HOST, reserved_port
+from readproof.journal.meta import SurfaceName
 from readproof.journal.steps import HEIGHT, WIDTH
 from readproof.workers.drivers.base import AppTarget
 from readproof.workers.drivers.desktop.display import Display, open_display, until
 from readproof.workers.drivers.desktop.x11 import X11Driver
-from readproof.workers.protocol import WorkerConfig
-from readproof.workers.sandbox.app import AppSpec
 
+QUIET_SECONDS = {"desktop": 0.3, "rdp": 0.6}
 _USER = "agent"
 
 
 @asynccontextmanager
 async def through_rdp(shared: Display, folder: Path) -> AsyncIterator[tuple[Display, dict[str, ManagedProcess]]]:
-    """The port is on loopback, behind a password that is made for this rollout."""
+    """A display as a remote user sees it: shared by FreeRDP's server, and shown on a second display by its client.
+
+    The port is on loopback, behind a password that is made for this rollout.
+    """
     password, accounts = secrets.token_hex(16), folder / "accounts"
     accounts.write_bytes((await anyio.run_process(["winpr-hash", "-u", _USER, "-p", password, "-f", "sam"])).stdout)
     with reserved_port() as port:
         serve = ["freerdp-shadow-cli", f"/bind-address:{HOST}", f"/port:{port}", "/sec:nla", f"/sam-file:{accounts}"]
         view = ["xfreerdp", f"/v:{HOST}:{port}", f"/u:{_USER}", f"/p:{password}", "/cert:ignore"]
         view += [f"/size:{WIDTH}x{HEIGHT}", "/bpp:32", "-decorations", "-clipboard", "/kbd:0x409"]
-        async with shared.show(serve) as server, open_display(folder / "viewer") as (display, viewer_server):
+        async with shared.start(serve) as server, open_display(folder / "viewer") as (display, viewer_server):
             await until("the RDP server", server, lambda: server.listens_on(port))
-            async with display.show(view) as client:
+            async with display.start(view) as client:
                 yield display, {"the RDP server": server, "the RDP client": client, "its display": viewer_server}
 
 
-QUIET_SECONDS = {"desktop": 0.3, "rdp": 0.6}
-
-
-class Desktops:
-    def __init__(self, kit: WorkerConfig) -> None:
-        self._kit = kit
-
-    @asynccontextmanager
-    async def open(self, target: AppTarget) -> AsyncIterator[X11Driver]:
-        app = self._kit.app
-        assert app.client is not None
-        values = {"python": sys.executable, "url": target.url, "here": app.here if isinstance(app, AppSpec) else ""}
-        async with AsyncExitStack() as stack:
-            folder = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix="desktop-", ignore_cleanup_errors=True))
-            )
-            display, server = await stack.enter_async_context(open_display(folder / "app"))
-            client = await stack.enter_async_context(display.show(arguments(app.client, values)))
-            programs = {"the display": server, "the app's client": client}
-            await until("the app's client", client, lambda: _is_drawn(display))
-            seen = display
-            if self._kit.surface == "rdp":
-                seen, more = await stack.enter_async_context(through_rdp(display, folder))
-                programs |= more
-                await until("the RDP client", more["the RDP client"], lambda: _is_drawn(seen))
-            family = client.family
-            yield X11Driver(seen, programs, lambda: target.busy() or _runs(family), QUIET_SECONDS[self._kit.surface])
+@asynccontextmanager
+async def open_desktop(
+    command: Command, here: str, surface: SurfaceName, target: AppTarget
+) -> AsyncIterator[X11Driver]:
+    placeholders = {"python": sys.executable, "url": target.url, "here": here}
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="desktop-", ignore_cleanup_errors=True)))
+        display, server = await stack.enter_async_context(open_display(folder / "app"))
+        client = await stack.enter_async_context(display.start(arguments(command, placeholders)))
+        programs = {"the display": server, "the app's client": client}
+        await until("the app's client", client, lambda: _is_drawn(display))
+        seen = display
+        if surface == "rdp":
+            seen, more = await stack.enter_async_context(through_rdp(display, folder))
+            programs |= more
+            await until("the RDP client", more["the RDP client"], lambda: _is_drawn(seen))
+        family = client.family
+        yield X11Driver(seen, programs, lambda: target.busy() or _runs(family), QUIET_SECONDS[surface])
 
 
 def _is_drawn(display: Display) -> bool:

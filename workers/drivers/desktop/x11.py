@@ -6,8 +6,8 @@ import anyio
 import cv2
 import numpy as np
 
-from readproof.common.errors import PlatformError
-from readproof.common.process.managed import ManagedProcess, last_lines
+from readproof.common.errors import PlatformError, last_lines
+from readproof.common.process.managed import ManagedProcess
 from readproof.journal.screen import STILL_LOADING, Screen
 from readproof.journal.steps import HEIGHT, WIDTH, Back, PageAction, Point, Press, Scroll, Wait
 from readproof.workers.drivers.desktop.display import Display
@@ -30,21 +30,25 @@ _KEYSYMS = {
 
 
 class X11Driver:
-    """A driver whose screens are blank. `busy` tells of work that does not show yet, and `programs` must all live."""
+    """The driver of an X display's mouse and keyboard. Its screens hold no text: only its screenshots show anything.
+
+    `busy` tells of work that does not show yet, and `programs` must all stay alive.
+    """
 
     def __init__(
         self, display: Display, programs: Mapping[str, ManagedProcess], busy: Callable[[], bool], quiet_seconds: float
     ) -> None:
-        self.display = display
+        self.env = {name: display.env[name] for name in ("DISPLAY", "XAUTHORITY")}
+        self._display = display
         self._programs = programs
         self._busy = busy
         self._quiet_seconds = quiet_seconds
 
-    async def look(self) -> Screen:
-        return await self._settled(self.display.pixels(), 0)
+    async def observe(self) -> Screen:
+        return await self._settled(self._display.pixels(), 0)
 
     async def act(self, action: PageAction) -> Screen:
-        before = self.display.pixels()
+        before = self._display.pixels()
         try:
             with anyio.fail_after(INPUT_SECONDS + len(getattr(action, "text", "")) * _KEY_MS / 500):
                 await self._perform(action)
@@ -55,16 +59,16 @@ class X11Driver:
         return await self._settled(before, WAIT_SECONDS if isinstance(action, Wait) else EFFECT_SECONDS)
 
     async def screenshot(self) -> bytes:
-        return cv2.imencode(".png", self.display.pixels())[1].tobytes()
+        return cv2.imencode(".png", self._display.pixels())[1].tobytes()
 
-    async def finish(self) -> None:
+    async def check_alive(self) -> None:
         """A program that exits with 0 was closed by the agent."""
         for name, program in self._programs.items():
             if code := program.exit_code:
-                raise PlatformError(f"{name} ended with {code}: {last_lines(program.output(), 1)}")
+                raise PlatformError(f"{name} ended with {code}: {last_lines(program.output())}")
 
     async def _perform(self, action: PageAction) -> None:
-        send = self.display.send
+        send = self._display.send
         match action:
             case Point(x, y, text):
                 action.check()
@@ -86,12 +90,12 @@ class X11Driver:
         with anyio.move_on_after(SETTLE_SECONDS) as deadline:
             while anyio.current_time() < due:
                 await anyio.sleep(_POLL_SECONDS)
-                if changed(last, now := self.display.pixels()):
+                if changed(last, now := self._display.pixels()):
                     last, due = now, anyio.current_time() + self._quiet_seconds
                 elif self._busy():
                     due = max(due, anyio.current_time() + self._quiet_seconds)
-        await self.finish()
-        return Screen("", "", "", note=STILL_LOADING * deadline.cancelled_caught)
+        await self.check_alive()
+        return Screen("", "", "", note=STILL_LOADING if deadline.cancelled_caught else "")
 
 
 def changed(before: np.ndarray, after: np.ndarray) -> bool:

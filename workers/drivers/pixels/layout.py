@@ -12,6 +12,8 @@ _NEAR = 24
 
 @dataclass(frozen=True)
 class Box:
+    """A rectangle in a picture, in pixels."""
+
     left: int
     top: int
     right: int
@@ -30,6 +32,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Words:
+    """A run of words, and where it stands in the picture."""
+
     text: str
     box: Box
 
@@ -47,7 +51,8 @@ def lay_out(words: Sequence[Words], boxes: Sequence[Box]) -> tuple[Screen, dict[
                 value = " ".join(_text(inner) for inner in _lines([w for w in words if box.holds(w.box)]))
                 controls.append(Control(index, "textbox", word.text, value))
             else:
-                controls.append(Control(index, TEXT, word.text, context=clip(_text(line), 300) * (len(line) > 1)))
+                context = clip(_text(line), 300) if len(line) > 1 else ""
+                controls.append(Control(index, TEXT, word.text, context=context))
             points[index] = (box or word.box).middle
     return Screen("", "", "\n".join(map(_text, lines)), tuple(controls)), points
 

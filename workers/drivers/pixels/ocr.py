@@ -25,12 +25,16 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class OcrResult:
+    """The words and the empty boxes that were found in a picture."""
+
     words: list[Words]
     boxes: list[Box]
 
 
-class Reader:
+class OcrReader:
+    """A pool of OCR engines, which any thread may use."""
+
     def __init__(self) -> None:
         # Before the import. The engine's runtime would otherwise report to its makers.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -40,7 +44,7 @@ class Reader:
         for _ in range(ENGINES):
             self._engines.put(RapidOCR(params=_SETTINGS))
 
-    def read(self, png: bytes) -> Reading:
+    def read(self, png: bytes) -> OcrResult:
         image = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)
         assert image is not None
         engine = self._engines.get()
@@ -50,7 +54,7 @@ class Reader:
             self._engines.put(engine)
         corners = zip(found.boxes, found.txts, strict=True) if getattr(found, "txts", None) else ()
         words = [Words(text.strip(), Box(*map(int, (*at.min(0), *at.max(0))))) for at, text in corners if text.strip()]
-        return Reading(words, _white_rectangles(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)))
+        return OcrResult(words, _white_rectangles(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)))
 
 
 def _white_rectangles(grey: np.ndarray) -> list[Box]:

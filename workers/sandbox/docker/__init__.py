@@ -1,1 +1,1 @@
-"""The Docker sandbox: a container for each copy, with no network."""
+"""The Docker sandbox: a container for each instance, with no network."""

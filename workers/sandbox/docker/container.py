@@ -1,21 +1,20 @@
 """One container, from its creation to its removal."""
 
 import secrets
-import sys
-from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
 import anyio
 from anyio.abc import SocketAttribute
 
-from readproof.common.errors import PlatformError, describe, last_line
+from readproof.common.errors import PlatformError, describe, last_lines
 from readproof.common.files import MIB
 from readproof.common.process.ports import HOST
-from readproof.workers.sandbox.app import START_SECONDS
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.docker.tunnel import Tunnel
 
+START_SECONDS = 60
+OUTPUT_BYTES = 65536
 MEMORY_BYTES = 256 * MIB
 PROCESSES = 128
 NOBODY = "65534:65534"
@@ -50,78 +49,80 @@ def confined(image: str, command: list[str], labels: dict[str, str]) -> dict[str
 
 
 class Container:
-    """`ports` maps each port inside it to the one on our loopback that leads there."""
+    """A container of our image, and the `port` on our loopback that its tunnel leads to the app's port inside."""
 
-    def __init__(self, engine: Engine, config: dict[str, Any], ports: tuple[int, ...]) -> None:
+    def __init__(self, engine: Engine, config: dict[str, Any], app_port: int) -> None:
         self._engine = engine
         self._config = config
+        self._app_port = app_port
         self._life = anyio.CancelScope()
-        self._settled = anyio.Event()
-        self._gone = anyio.Event()
+        self._started_or_failed = anyio.Event()
+        self._removed = anyio.Event()
         self._failure: str | None = None
-        self._last_words = ""
+        self._output = b""
         self._leak: str | None = None
         # Named by us, so that it can be removed even if we never hear that it was created.
         self.name = f"readproof-{secrets.token_hex(8)}"
         self.tunnel = Tunnel()
-        self.ports = dict.fromkeys(ports, 0)
+        self.port = 0
 
-    @property
-    def ended(self) -> bool:
-        return self._failure is not None
+    def failure(self) -> str | None:
+        return self._failure
 
-    async def live(self) -> None:
+    def output(self) -> str:
+        return self._output.decode(errors="replace")
+
+    def is_ours(self) -> bool:
+        """Nothing else is in its network."""
+        return True
+
+    async def run(self) -> None:
+        """Its whole life, from creation to removal."""
         try:
             with self._life:
-                await self._run()
+                await self._serve()
         except Exception as error:  # noqa: BLE001 - it shares a task group with every other container
             self._failure = describe(error)
         finally:
-            self._failure = self._failure or self._last_words or "its container ended"
-            self._settled.set()
+            self._failure = self._failure or "its container ended"
+            self._started_or_failed.set()
             with anyio.CancelScope(shield=True):
                 await self._remove()
 
-    async def started(self) -> None:
+    async def wait_until_started(self) -> None:
         with anyio.move_on_after(START_SECONDS):
-            await self._settled.wait()
-        if self.ended or not self._settled.is_set():
-            raise PlatformError(f"the app copy did not start: {self._failure or 'its container did not answer'}")
+            await self._started_or_failed.wait()
+        if self._failure or not self._started_or_failed.is_set():
+            cause = self._failure or "its container did not answer"
+            raise PlatformError(f"the app did not start: {cause}", last_lines(self.output(), 20))
 
-    async def destroy(self) -> str | None:
+    async def destroy(self) -> None:
         self._life.cancel()
         with anyio.CancelScope(shield=True):
-            await self._gone.wait()
-        return self._leak
+            await self._removed.wait()
+        if self._leak:
+            raise PlatformError(self._leak)
 
-    async def _run(self) -> None:
+    async def _serve(self) -> None:
         # Shielded: the engine goes on with a call that we give up, and could finish after our removal.
         with anyio.CancelScope(shield=True):
             await self._engine.create(self.name, self._config)
-        async with AsyncExitStack() as stack:
-            stream = await stack.enter_async_context(self._engine.attach(self.name, self._hear))
+        async with self._engine.attach(self.name, self._add_output) as stream:
             with anyio.CancelScope(shield=True):
                 await self._engine.start(self.name)
-            listeners = {
-                port: await stack.enter_async_context(await anyio.create_tcp_listener(local_host=HOST))
-                for port in self.ports
-            }
-            async with anyio.create_task_group() as tasks:
-                for port, listener in listeners.items():
-                    self.ports[port] = listener.extra(SocketAttribute.local_port)
-                    tasks.start_soon(listener.serve, partial(self.tunnel.carry, port))
-                tasks.start_soon(self._await_ready)
-                await self.tunnel.run(stream)
+            async with await anyio.create_tcp_listener(local_host=HOST) as listener, anyio.create_task_group() as tasks:
+                self.port = listener.extra(SocketAttribute.local_port)
+                tasks.start_soon(listener.serve, partial(self.tunnel.carry, self._app_port))
+                tasks.start_soon(self._note_ready)
+                await self.tunnel.serve(stream)
                 tasks.cancel_scope.cancel()
 
-    async def _await_ready(self) -> None:
+    async def _note_ready(self) -> None:
         await self.tunnel.ready.wait()
-        self._settled.set()
+        self._started_or_failed.set()
 
-    def _hear(self, data: bytes) -> None:
-        text = data.decode(errors="replace")
-        self._last_words = last_line(text) or self._last_words
-        print(text, end="", file=sys.stderr, flush=True)
+    def _add_output(self, data: bytes) -> None:
+        self._output = (self._output + data)[-OUTPUT_BYTES:]
 
     async def _remove(self) -> None:
         try:
@@ -129,4 +130,4 @@ class Container:
         except EngineError as error:
             self._leak = f"container {self.name} was not removed: {describe(error)}"
         finally:
-            self._gone.set()
+            self._removed.set()

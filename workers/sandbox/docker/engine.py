@@ -7,23 +7,24 @@ from typing import Any
 from urllib.parse import quote
 
 import anyio
+import httpcore
 import httpx
 import msgspec
 from anyio.abc import ByteStream
 
 from readproof.common.errors import InputError, PlatformError, describe
-from readproof.workers.sandbox.docker.attachment import Attachment
 
 CALL_SECONDS = 60
 PING_SECONDS = 10
+_STDERR = 2
 
 
 class NoEngine(InputError):
-    """There is no Docker engine that we can use."""
+    """The error when there is no Docker engine that we can use."""
 
 
 class EngineError(PlatformError):
-    """`status` is the engine's HTTP status, or 0 if it did not answer."""
+    """A failed call to the engine. `status` is its HTTP status, or 0 if it did not answer."""
 
     def __init__(self, cause: str, status: int = 0) -> None:
         super().__init__(f"Docker: {cause}")
@@ -37,7 +38,49 @@ def engine_socket() -> str:
     return host.removeprefix("unix://")
 
 
+class Attachment(ByteStream):
+    """A container's standard input and output, on the connection that the engine hands over."""
+
+    def __init__(self, connection: httpcore.AsyncNetworkStream, on_stderr: Callable[[bytes], None]) -> None:
+        self._connection = connection
+        self._on_stderr = on_stderr
+        self._buffer = bytearray()
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        """The engine sends both outputs on one stream, each piece behind its stream's number and its size."""
+        while True:
+            header = await self._receive_exactly(8)
+            data = await self._receive_exactly(int.from_bytes(header[4:]))
+            if header[0] != _STDERR:
+                return data
+            self._on_stderr(data)
+
+    async def send(self, item: bytes) -> None:
+        try:
+            await self._connection.write(item)
+        except httpcore.NetworkError:
+            raise anyio.BrokenResourceError from None
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    send_eof = aclose
+
+    async def _receive_exactly(self, size: int) -> bytes:
+        while len(self._buffer) < size:
+            data = b""
+            with suppress(httpcore.NetworkError):
+                data = await self._connection.read(65536)
+            if not data:
+                raise anyio.EndOfStream
+            self._buffer += data
+        data, self._buffer = bytes(self._buffer[:size]), self._buffer[size:]
+        return data
+
+
 class Engine:
+    """A client of the Docker Engine API."""
+
     def __init__(self, client: httpx.AsyncClient) -> None:
         self._client = client
 

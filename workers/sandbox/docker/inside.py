@@ -1,29 +1,32 @@
 """The first process of a container. It carries connections over its standard input and output.
 
-It ends when its input does, and the container with it. It needs only the standard library.
+It ends when its input does, and the container with it. It needs only the standard library and the reaper.
 """
 
 import json
 import os
-import pkgutil
 import socket
 import struct
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
+from importlib import import_module
 from queue import SimpleQueue
+
+from readproof.common.process.reaper import run_python
 
 # A connection's number, the port that it is for, and the size of the data. No data closes the connection.
 HEADER = struct.Struct("!IHI")
-# Frames with this number are no connection: the copy's order comes in, and word that it is ready goes out.
+# Frames with this number are no connection: the app's command comes in, and word that it is ready goes out.
 CONTROL = 0
-PAGES_PORT, STORE_PORT = 8000, 8001
+APP_PORT = 8000
 
 
 class TunnelServer:
+    """The container's end of the tunnel, which joins each connection to a port of the app."""
+
     def __init__(self) -> None:
-        self.orders: SimpleQueue[bytes] = SimpleQueue()
+        self.commands: SimpleQueue[bytes] = SimpleQueue()
         self._connections: dict[int, SimpleQueue[bytes]] = {}
         self._sending = threading.Lock()
         self._output = os.fdopen(os.dup(1), "wb")
@@ -36,7 +39,7 @@ class TunnelServer:
                 number, port, size = HEADER.unpack(header)
                 data = sys.stdin.buffer.read(size)
                 if number == CONTROL:
-                    self.orders.put(data)
+                    self.commands.put(data)
                 elif number in self._connections:
                     (self._connections[number] if data else self._connections.pop(number)).put(data)
                 elif data:
@@ -75,25 +78,28 @@ class TunnelServer:
 
 
 def main(app: str | None = None) -> None:
-    end = TunnelServer()
-    if app is None:
-        # The app is in another container, which shares this one's network.
-        end.send(CONTROL, b"ready")
-        end.listen()
-        return
-    # Before the import, so that the container ends with its worker even if that hangs.
-    threading.Thread(target=end.listen, daemon=True).start()
-    serve = pkgutil.resolve_name(app)
-    pages, store = (socket.create_server(("127.0.0.1", port)) for port in (PAGES_PORT, STORE_PORT))
-    end.send(CONTROL, b"ready")
-    setup, credential_digest = json.loads(end.orders.get())
-    serve(Path("/tmp"), setup, credential_digest, pages, store)
+    """Without `app`, the app is in another container, which shares this one's network."""
+    preload, takes_socket = json.loads(app) if app else ([], False)
+    if takes_socket:
+        # First, so that it is descriptor 3.
+        socket.create_server(("127.0.0.1", APP_PORT)).detach()
+    tunnel = TunnelServer()
+    # Before the imports, so that the container ends with its worker even if they hang.
+    threading.Thread(target=tunnel.listen, daemon=True).start()
+    for module in preload:
+        import_module(module)
+    tunnel.send(CONTROL, b"ready")
+    command, env = json.loads(tunnel.commands.get())
+    os.chdir("/tmp")
+    run_python(command, {**os.environ, **env})
+    # The app may go on in threads that it started.
+    threading.Event().wait()
 
 
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
-    except Exception as error:  # noqa: BLE001 - a thread of the app must not keep a failed copy alive
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - a thread of the app must not keep a failed instance alive
         sys.excepthook(type(error), error, error.__traceback__)
     finally:
         os._exit(1)

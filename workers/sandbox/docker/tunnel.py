@@ -1,15 +1,14 @@
 """The worker's end of the way into a container. `inside.py` is the other."""
 
 import itertools
-import math
 from contextlib import suppress
 
 import anyio
-from anyio.abc import ByteStream, SocketStream
+from anyio.abc import SocketStream, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectSendStream
 
-from readproof.common.rpc import CLOSED
+from readproof.common.rpc import CLOSED, Channel
 from readproof.workers.sandbox.docker.inside import CONTROL, HEADER
 
 _LARGEST_FRAME = 1 << 16
@@ -17,24 +16,17 @@ _LARGEST_FRAME = 1 << 16
 _BACKLOG = 256
 
 
-class Tunnel:
+class Tunnel(Channel):
+    """A channel that carries TCP connections over a container's standard input and output."""
+
     def __init__(self) -> None:
+        super().__init__()
         self.ready = anyio.Event()
         self._numbers = itertools.count(CONTROL + 1)
         self._connections: dict[int, MemoryObjectSendStream[bytes]] = {}
-        # One task does the sending, so that a cancelled connection never leaves half a frame.
-        self._outbox, self._to_send = anyio.create_memory_object_stream[bytes](math.inf)
 
-    def order(self, order: bytes) -> None:
-        self._post(CONTROL, 0, order)
-
-    async def run(self, container: ByteStream) -> None:
-        """Returns when the container's output ends."""
-        with self._outbox, self._to_send:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._send_all, container)
-                await self._receive_all(BufferedByteReceiveStream(container))
-                tasks.cancel_scope.cancel()
+    def send_command(self, command: bytes) -> None:
+        self._post_frame(CONTROL, 0, command)
 
     async def carry(self, port: int, client: SocketStream) -> None:
         """Join a connection to a port inside the container."""
@@ -44,7 +36,7 @@ class Tunnel:
         async def requests() -> None:
             with suppress(*CLOSED):
                 async for data in client:
-                    self._post(number, port, data)
+                    self._post_frame(number, port, data)
             tasks.cancel_scope.cancel()
 
         try:
@@ -56,26 +48,18 @@ class Tunnel:
                 tasks.cancel_scope.cancel()
         finally:
             self._connections.pop(number).close()
-            self._post(number, port, b"")
+            self._post_frame(number, port, b"")
 
-    def _post(self, number: int, port: int, data: bytes) -> None:
-        with suppress(*CLOSED):
-            self._outbox.send_nowait(HEADER.pack(number, port, len(data)) + data)
+    def _post_frame(self, number: int, port: int, data: bytes) -> None:
+        self._post(HEADER.pack(number, port, len(data)) + data)
 
-    async def _send_all(self, container: ByteStream) -> None:
-        with suppress(*CLOSED):
-            async for frame in self._to_send:
-                await container.send(frame)
-
-    async def _receive_all(self, incoming: BufferedByteReceiveStream) -> None:
-        with suppress(anyio.IncompleteRead):
-            while True:
-                number, _, size = HEADER.unpack(await incoming.receive_exactly(HEADER.size))
-                if size > _LARGEST_FRAME:
-                    return
-                data = await incoming.receive_exactly(size) if size else b""
-                if number == CONTROL:
-                    self.ready.set()
-                elif connection := self._connections.get(number):
-                    with suppress(*CLOSED):
-                        await connection.send(data)
+    async def _receive(self, incoming: BufferedByteReceiveStream, tasks: TaskGroup) -> None:
+        number, _, size = HEADER.unpack(await incoming.receive_exactly(HEADER.size))
+        if size > _LARGEST_FRAME:
+            raise anyio.BrokenResourceError
+        data = await incoming.receive_exactly(size) if size else b""
+        if number == CONTROL:
+            self.ready.set()
+        elif connection := self._connections.get(number):
+            with suppress(*CLOSED):
+                await connection.send(data)

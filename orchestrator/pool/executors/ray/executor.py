@@ -1,10 +1,11 @@
-"""Joining a running Ray cluster. We never start one."""
+"""The Ray executor. Ray places the actors, finds out when one is lost, and starts it again where there is room."""
 
 import logging
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -15,22 +16,19 @@ from ray.exceptions import ActorUnavailableError, RayError
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.concurrency import task_group
-from readproof.common.errors import InputError, PlatformError, describe, last_line
+from readproof.common.errors import InputError, PlatformError, describe, last_lines
 from readproof.orchestrator.gateway.endpoint import endpoint
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.ray.actor import WorkerActor
 from readproof.orchestrator.pool.executors.ray.protocol import (
-    Begin,
-    Call,
+    GatewayCall,
+    GatewayReply,
     NodeSpec,
-    Response,
     code_digest,
     file_digests,
 )
-from readproof.orchestrator.pool.executors.ray.remote import Place, RemoteWorker
-from readproof.orchestrator.pool.spec import PoolSpec
-from readproof.scorer.reward.protocol import Fetch
-from readproof.workers.protocol import Conclude, FromWorker, Register, Tell
+from readproof.orchestrator.pool.executors.ray.remote import ReadyActor, RemoteWorker
+from readproof.workers.protocol import WorkerConfig
 
 JOIN_SECONDS = 30
 
@@ -72,49 +70,36 @@ async def _join(address: str) -> None:
 
 
 # The wait for any room at all, which is long enough for an autoscaler or an image's first build.
-PLACE_SECONDS = 600
+FIRST_ACTOR_SECONDS = 600
 # After the first actor is ready, the wait for the others.
-GATHER_SECONDS = 15
+OTHER_ACTORS_SECONDS = 15
 _QUIET_SECONDS = 10
 _POLL_SECONDS = 0.05
 _RELAYED_HEADERS = ("content-type", "x-should-retry")
 
 
 class RayExecutor:
-    """A worker goes to the ready actor that has fewest, so the others stand in for one that is lost."""
+    """The executor on a Ray cluster. A worker goes to the ready actor that has fewest."""
 
-    greeting = Begin()
-
-    def __init__(self, gateway: httpx.AsyncClient, stop: anyio.Event, log: FilteringBoundLogger) -> None:
+    def __init__(
+        self, config: WorkerConfig, gateway: httpx.AsyncClient, stop: anyio.Event, log: FilteringBoundLogger
+    ) -> None:
+        self.config = config
         self._gateway = gateway
         self._log = log
         self._stop = stop
         self._last_had_room = anyio.current_time()
-        self._places: list[Place] = []
+        self._ready: list[ReadyActor] = []
         self._unfit: list[str] = []
-        self._holders: dict[int, RemoteWorker] = {}
         self.leaks: dict[str, None] = {}
 
-    def new_worker(self, tell: Tell, log: FilteringBoundLogger) -> RemoteWorker:
-        async def noting_copies(message: FromWorker) -> None:
-            if isinstance(message, Register):
-                self._holders[message.job] = worker
-            await tell(message)
-            if isinstance(message, Conclude):
-                del self._holders[message.job]
-
-        worker = RemoteWorker(self._find_place, noting_copies, self._call, self.leaks, log)
-        return worker
+    def new_worker(self, log: FilteringBoundLogger) -> RemoteWorker:
+        return RemoteWorker(self._find_actor, self._call, self.leaks, log)
 
     async def sweep(self, log: FilteringBoundLogger) -> None:
-        """Each outpost sweeps its own machine."""
+        """Each node's proxy sweeps its own machine."""
 
-    async def fetch(self, request: Fetch) -> bytes:
-        if request.job not in self._holders:
-            raise PlatformError("the store could not be read: its worker has ended")
-        return await self._holders[request.job].channel.ask(request, bytes)
-
-    async def hold_place(self, posting: bytes) -> None:
+    async def keep_actor(self, spec: bytes) -> None:
         """Keeps one actor for as long as the run lasts."""
         # One CPU, though a worker can use two: half of a cluster then has room for all of the workers.
         options = {"num_cpus": 1, "max_restarts": -1, "max_concurrency": 10_000, "scheduling_strategy": "SPREAD"}
@@ -122,74 +107,79 @@ class RayExecutor:
         try:
             while True:
                 with suppress(ActorUnavailableError):
-                    node, unfit = await actor.prepare.options(max_task_retries=-1).remote(posting)
+                    node, unfit = await actor.prepare.options(max_task_retries=-1).remote(spec)
                     if unfit:
                         return self._note_unfit(f"the Ray node {node} cannot be used: {unfit}")
-                    await self._stand(Place(actor, node))
+                    await self._use(ReadyActor(actor, node))
         except RayError as error:
-            cause = last_line(str(error))
+            cause = last_lines(str(error))
             self._note_unfit(f"Ray could not start an actor, which needs readproof on every node: {cause}")
         finally:
             ray.kill(actor)
 
-    async def gather(self, actors: int) -> None:
+    async def wait_for_actors(self, actors: int) -> None:
         with anyio.move_on_after(_QUIET_SECONDS) as quiet:
-            await self._find_place()
+            await self._find_actor()
         if quiet.cancelled_caught:
             logging.getLogger("readproof").warning("Waiting for the Ray cluster to have a CPU free and a node ready.")
-            await self._find_place()
-        with anyio.move_on_after(GATHER_SECONDS):
-            while len(self._places) < actors and not self._unfit:  # noqa: ASYNC110
+            await self._find_actor()
+        with anyio.move_on_after(OTHER_ACTORS_SECONDS):
+            while len(self._ready) < actors and not self._unfit:  # noqa: ASYNC110
                 await anyio.sleep(_POLL_SECONDS)
         if self._unfit:
             raise InputError(self._unfit[0])
 
-    async def _stand(self, place: Place) -> None:
-        self._places.append(place)
-        self._log.info("actor ready", node=place.node)
+    async def _use(self, ready: ReadyActor) -> None:
+        self._ready.append(ready)
+        self._log.info("actor ready", node=ready.node)
         try:
-            await place.actor.stand.remote()
+            await ready.actor.watch.remote()
         except RayError as error:
-            self._log.warning("actor lost", node=place.node, cause=describe(error))
+            self._log.warning("actor lost", node=ready.node, cause=describe(error))
         finally:
-            self._places.remove(place)
+            self._ready.remove(ready)
             self._last_had_room = anyio.current_time()
 
     def _note_unfit(self, cause: str) -> None:
         self._unfit.append(cause)
         self._log.warning("actor refused", cause=cause)
 
-    async def _find_place(self) -> Place:
+    async def _find_actor(self) -> ReadyActor:
         """All who wait share one deadline, so that their waits do not add up."""
-        while not self._places:
+        while not self._ready:
             if self._unfit:
                 raise InputError(self._unfit[0])
             if self._stop.is_set():
                 raise PlatformError("it was asked to stop while it waited for the Ray cluster")
-            if anyio.current_time() > self._last_had_room + PLACE_SECONDS:
-                raise PlatformError(f"the Ray cluster had no free CPU for {PLACE_SECONDS} seconds")
+            if anyio.current_time() > self._last_had_room + FIRST_ACTOR_SECONDS:
+                raise PlatformError(f"the Ray cluster had no free CPU for {FIRST_ACTOR_SECONDS} seconds")
             await anyio.sleep(_POLL_SECONDS)
-        return min(self._places, key=lambda place: place.workers)
+        return min(self._ready, key=lambda ready: ready.workers)
 
-    async def _call(self, call: Call) -> Response:
+    async def _call(self, call: GatewayCall) -> GatewayReply:
         """The gateway checks the rollout's token, as it does for any caller."""
         headers = [(b"Authorization", call.authorization.encode("latin-1"))]
         answer = await self._gateway.request(call.method, call.path.lstrip("/"), content=call.body, headers=headers)
         relayed = {name: answer.headers[name] for name in _RELAYED_HEADERS if name in answer.headers}
-        return Response(answer.status_code, relayed, answer.content)
+        return GatewayReply(answer.status_code, relayed, answer.content)
 
 
 @asynccontextmanager
-async def open_cluster(
-    spec: PoolSpec, actors: int, gateway: Gateway | None, log: FilteringBoundLogger
+async def open_ray_executor(
+    config: WorkerConfig,
+    files: Iterable[Path],
+    actors: int,
+    gateway: Gateway | None,
+    stop: anyio.Event,
+    log: FilteringBoundLogger,
 ) -> AsyncIterator[RayExecutor]:
-    posting = msgpack.encode(NodeSpec(spec.needs, code_digest(), file_digests(spec.files)))
+    spec = msgpack.encode(NodeSpec(config, code_digest(), file_digests(files)))
     # Straight into the gateway's endpoint, so that nothing an agent sends can choose another address.
     transport = httpx.ASGITransport(endpoint(gateway)) if gateway else httpx.AsyncBaseTransport()
     async with httpx.AsyncClient(transport=transport, base_url="http://gateway") as client, task_group() as tasks:
-        cluster = RayExecutor(client, spec.stop, log)
+        executor = RayExecutor(config, client, stop, log)
         for _ in range(actors):
-            tasks.start_soon(cluster.hold_place, posting)
-        await cluster.gather(actors)
-        yield cluster
+            tasks.start_soon(executor.keep_actor, spec)
+        await executor.wait_for_actors(actors)
+        yield executor
         tasks.cancel_scope.cancel()

@@ -1,4 +1,4 @@
-"""What passes between the orchestrator and an outpost, besides a worker's own messages."""
+"""What passes between the orchestrator and a node's proxy, besides a worker's own messages."""
 
 from collections.abc import Iterable
 from importlib.resources import files
@@ -8,25 +8,21 @@ from typing import Any
 from msgspec import Struct
 
 from readproof.common.digests import digest_file, digest_value
-from readproof.orchestrator.pool.executors.local import Needs
-from readproof.scorer.reward.protocol import Fetch
-from readproof.workers.protocol import FromWorker, Job, Probe
+from readproof.orchestrator.config.builtin import BUILT_IN
+from readproof.scorer.reward.protocol import ReadRemoteStore
+from readproof.workers.protocol import RolloutRequest, WorkerConfig
 
 
 class NodeSpec(Struct, frozen=True):
-    """`code` and `files` are digests. Receipts name the app and the agent as the orchestrator has them."""
+    """What a node must have. `code` and `files` are digests, since receipts name what the orchestrator has."""
 
-    needs: Needs
+    config: WorkerConfig
     code: str
     files: dict[str, str | None]
 
 
-class Begin(Struct, frozen=True, tag=True):
-    """Start the worker."""
-
-
-class Call(Struct, frozen=True, tag=True):
-    """An agent's request to the gateway. Answered with `Response`."""
+class GatewayCall(Struct, frozen=True, tag=True):
+    """An agent's HTTP request to the gateway. Answered with `GatewayReply`."""
 
     method: str
     path: str
@@ -34,32 +30,36 @@ class Call(Struct, frozen=True, tag=True):
     body: bytes
 
 
-class Response(Struct, frozen=True):
+class GatewayReply(Struct, frozen=True):
+    """The gateway's HTTP response."""
+
     status: int
     headers: dict[str, str]
     body: bytes
 
 
-class Logged(Struct, frozen=True, tag=True):
+class LogEntry(Struct, frozen=True, tag=True):
+    """A line for the run's log."""
+
     level: str
     entry: dict[str, Any]
 
 
-ToNodeProxy = Begin | Probe | Job | Fetch
-FromNodeProxy = FromWorker | Call | Logged
+ToNodeProxy = WorkerConfig | RolloutRequest | ReadRemoteStore
+FromNodeProxy = GatewayCall | LogEntry
 
 
 def code_digest() -> str:
     """Of what a worker runs. A version number would not tell two checkouts apart."""
     roots = [
         Path(str(files(f"readproof.{package}")))
-        for package in ("common", "journal", "mockmed", "orchestrator", "scorer", "workers")
+        for package in ("common", "journal", "orchestrator", "scorer", "workers", *BUILT_IN)
     ]
     sources = [
         path
         for root in roots
         for path in sorted(root.rglob("*"))
-        if path.suffix in (".py", ".js", ".html") or path.name == "Dockerfile"
+        if path.suffix in (".py", ".js", ".html", ".toml") or path.name == "Dockerfile"
     ]
     return digest_value(list(map(digest_file, sources)))
 

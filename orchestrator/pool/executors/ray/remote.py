@@ -1,4 +1,4 @@
-"""A worker on another machine, which looks to the fleet like a child of ours."""
+"""A worker on another machine, which the pool uses like one on this machine."""
 
 import socket
 from collections.abc import Awaitable, Callable
@@ -11,16 +11,15 @@ from anyio.abc import TaskStatus, UNIXSocketStream
 from ray.exceptions import RayError
 from structlog.typing import FilteringBoundLogger
 
-from readproof.common.errors import PlatformError, describe, last_line
-from readproof.common.rpc import CLOSED, Channel
-from readproof.orchestrator.pool.executors.ray.protocol import Call, FromNodeProxy, Logged, Response
-from readproof.workers.protocol import Tell
+from readproof.common.errors import PlatformError, describe, last_lines
+from readproof.common.rpc import CLOSED, RpcChannel, Send
+from readproof.orchestrator.pool.executors.ray.protocol import FromNodeProxy, GatewayCall, GatewayReply
 
 LEAVE_SECONDS = 30
 
 
 @dataclass(eq=False)
-class Place:
+class ReadyActor:
     """An actor that is ready, on the node of that name."""
 
     actor: Any
@@ -29,60 +28,57 @@ class Place:
 
 
 class RemoteWorker:
+    """The orchestrator's end of a worker on a Ray node."""
+
     name = "a worker"
 
     def __init__(
         self,
-        find_place: Callable[[], Awaitable[Place]],
-        tell: Tell,
-        call: Callable[[Call], Awaitable[Response]],
+        find_actor: Callable[[], Awaitable[ReadyActor]],
+        call: Callable[[GatewayCall], Awaitable[GatewayReply]],
         leaks: dict[str, None],
         log: FilteringBoundLogger,
     ) -> None:
-        self._find_place = find_place
-        self._tell = tell
+        self._find_actor = find_actor
         self._call = call
         self._leaks = leaks
         self._log = log
         self._ours, self._theirs = socket.socketpair()
         self._life = anyio.CancelScope()
-        self.channel = Channel(self._ours, self.name, FromNodeProxy, self._handle)
-        self.last_words = ""
+        self.channel = RpcChannel(self.name, FromNodeProxy, self._handle)
+        self.last_output = ""
 
-    async def live(self, *, task_status: TaskStatus[None]) -> None:
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
         with self._ours, self._theirs:
-            place = await self._find_place()
-            place.workers += 1
+            ready = await self._find_actor()
+            ready.workers += 1
             try:
-                await self._live_at(place, task_status)
+                await self._run_at(ready, task_status)
             finally:
-                place.workers -= 1
+                ready.workers -= 1
 
     def stop(self) -> None:
         self._life.cancel()
 
-    def note_descendants(self) -> None:
-        """Its outpost does."""
-
-    async def _live_at(self, place: Place, task_status: TaskStatus[None]) -> None:
-        self._log, actor = self._log.bind(node=place.node), place.actor
+    async def _run_at(self, ready: ReadyActor, task_status: TaskStatus[None]) -> None:
+        self._log, actor = self._log.bind(node=ready.node), ready.actor
         try:
             line = await actor.open.remote()
         except RayError as error:
-            raise PlatformError(f"a worker did not start on {place.node}: {describe(error)}") from None
-        attending = actor.attend.remote(line)
+            raise PlatformError(f"a worker did not start on {ready.node}: {describe(error)}") from None
+        serving = actor.serve.remote(line)
         try:
             with self._life:
                 async with await UNIXSocketStream.from_socket(self._theirs) as ours, anyio.create_task_group() as tasks:
                     tasks.start_soon(self._send_all, ours, actor, line)
                     tasks.start_soon(self._receive_all, ours, actor, line)
                     task_status.started()
-                    await self.channel.serve()
+                    await self.channel.serve(self._ours)
                     self.stop()
         finally:
             with anyio.move_on_after(LEAVE_SECONDS, shield=True), suppress(RayError):
                 await actor.close.remote(line)
-                self._leaks |= dict.fromkeys(f"on {place.node}, {leak}" for leak in await attending)
+                self._leaks |= dict.fromkeys(f"on {ready.node}, {leak}" for leak in await serving)
 
     async def _send_all(self, ours: UNIXSocketStream, actor: Any, line: int) -> None:
         # One call at a time, since an actor's calls may overtake each other.
@@ -99,13 +95,9 @@ class RemoteWorker:
         with suppress(*CLOSED):
             await ours.send_eof()
 
-    async def _handle(self, message: FromNodeProxy) -> Response | None:
-        match message:
-            case Call():
-                return await self._call(message)
-            case Logged(level, entry):
-                (self._log.info if level == "info" else self._log.warning)(**entry)
-                self.last_words = last_line(entry.get("text", "")) or self.last_words
-            case _:
-                await self._tell(message)
+    async def _handle(self, message: FromNodeProxy, send: Send) -> GatewayReply | None:
+        if isinstance(message, GatewayCall):
+            return await self._call(message)
+        (self._log.info if message.level == "info" else self._log.warning)(**message.entry)
+        self.last_output = last_lines(message.entry.get("text", "")) or self.last_output
         return None

@@ -1,4 +1,4 @@
-"""A rollout's account at the gateway: what each step cost, and whether it was money or a fault that ended it."""
+"""What each step of a rollout cost, and whether it was money or a fault at the gateway that ended it."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -6,6 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from readproof.journal.ledger import Payer
+from readproof.journal.meta import Limits
 from readproof.journal.outcomes import Termination
 from readproof.journal.steps import Step
 from readproof.orchestrator.gateway.budget.ledger import CapReached
@@ -18,10 +19,11 @@ _FAIR_DELAY = 0.1
 
 
 class Meter:
-    def __init__(self, gateway: Gateway, model: Model, payer: Payer, max_seconds: float) -> None:
+    """One rollout's account at the gateway."""
+
+    def __init__(self, gateway: Gateway, model: Model, payer: Payer) -> None:
         self._gateway = gateway
         self._account = gateway.open_account(payer, model)
-        self._max_seconds = max_seconds
         self._recorded = (Decimal(0), 0, 0)
         self.access = GatewayAccess(gateway.url, self._account.token)
         gateway.pacer.note_start(self._account)
@@ -40,16 +42,20 @@ class Meter:
             output_tokens=account.output_tokens - made,
         )
 
-    async def close(self, ending: Termination) -> tuple[Termination, float]:
+    async def close(self, termination: Termination, limits: Limits) -> tuple[Termination, float]:
         """The gateway's word on why a rollout ended outranks the agent's, which may hide or misname an error."""
         account = self._account
         await self._gateway.close_account(account)
         self._gateway.pacer.note_end(account)
         if account.failure is not None:
-            ending = Termination(
-                "budget" if isinstance(account.failure, CapReached) else "platform", ending.said, str(account.failure)
+            termination = Termination(
+                "budget" if isinstance(account.failure, CapReached) else "platform",
+                termination.said,
+                str(account.failure),
             )
-        elif ending.cause == "time_limit" and account.delayed > _FAIR_DELAY * self._max_seconds:
-            detail = f"{ending.detail}, {account.delayed:.0f} of them spent on queued, retried or stalled model calls"
-            ending = Termination("platform", ending.said, detail)
-        return ending, float(account.spent)
+        elif termination.cause == "time_limit" and account.delayed > _FAIR_DELAY * limits.max_seconds:
+            detail = (
+                f"{termination.detail}, {account.delayed:.0f} of them spent on queued, retried or stalled model calls"
+            )
+            termination = Termination("platform", termination.said, detail)
+        return termination, float(account.spent)

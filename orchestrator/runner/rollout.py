@@ -1,0 +1,100 @@
+"""The orchestrator's half of one rollout. `workers/rollout.py` is the other half."""
+
+from contextlib import AsyncExitStack, suppress
+from itertools import islice
+
+import anyio
+import msgspec
+
+from readproof.common.errors import InputError, PlatformError, ReadproofError, describe, last_lines
+from readproof.common.rpc import PeerGone
+from readproof.journal.case import Case
+from readproof.journal.folder import RolloutFolder
+from readproof.journal.ledger import Payer
+from readproof.journal.outcomes import Termination
+from readproof.journal.verdict import Verdict
+from readproof.orchestrator.pool.pool import WorkerPool
+from readproof.orchestrator.runner.metering import Meter
+from readproof.orchestrator.runner.plan import Plan
+from readproof.scorer.reward.protocol import CheckCases, Grade, ReadBaseline, RolloutRef
+from readproof.workers.agents.base import Briefing, GatewayAccess
+from readproof.workers.protocol import Finished, InstanceStarted, RolloutRequest, StepTaken, Terminated
+
+
+async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) -> Verdict:
+    """Raises only if no verdict at all can be written.
+
+    The case, with its expected change, goes from here to the reward worker, so no worker ever holds it.
+    """
+    rollout, folder = RolloutRef(plan.address, case, attempt), plan.folder.rollout(case.case_id, attempt)
+    payer = Payer(case.task, plan.meta.run_id, case.case_id, attempt)
+    meter = Meter(pool.gateway, plan.model, payer) if pool.gateway and plan.model else None
+    request = await _request(pool, plan, case, meter.access if meter else None)
+    started, baseline, steps, worker = anyio.current_time(), InstanceStarted((), None), 0, None
+
+    async with AsyncExitStack() as assignment:
+        try:
+            worker = await assignment.enter_async_context(pool.assign(request))
+            instance = await worker.receive(InstanceStarted)
+            sensitive = await pool.rewards.ask(ReadBaseline(rollout, instance.stores), list[str])
+            baseline = instance
+            if meter:
+                meter.declare_sensitive(sensitive)
+
+            event: StepTaken | Terminated
+            while isinstance(event := await worker.receive((StepTaken, Terminated)), StepTaken):
+                _save_step(folder, event, meter)
+                steps += 1
+            if event.png:
+                folder.screenshot(None).write_bytes(event.png)
+            termination = event.termination
+        except (ReadproofError, OSError) as error:
+            termination, worker = Termination("platform", detail=_with_output(error)), None
+
+        termination, cost = await meter.close(termination, request.limits) if meter else (termination, 0.0)
+        elapsed_ms = round((anyio.current_time() - started) * 1000)
+        grade = Grade(rollout, termination, baseline.stores, baseline.image, steps, elapsed_ms, cost)
+        verdict = await pool.rewards.ask(grade, Verdict)
+
+        # The worker now removes the instance. A failure after the verdict never changes it.
+        if worker:
+            with suppress(ReadproofError):
+                await worker.receive(Finished)
+    return verdict
+
+
+async def check_app(pool: WorkerPool, plan: Plan) -> None:
+    """Start one instance and read it. An app that fails at that is the user's to fix, before any rollout."""
+    cases = list(islice(plan.cases(), len(plan.meta.settings.tasks)))
+    try:
+        async with pool.assign(await _request(pool, plan, cases[0], None)) as worker:
+            instance = await worker.receive(InstanceStarted)
+            await pool.rewards.tell(CheckCases(cases, instance.stores))
+    except PeerGone:
+        return
+    except PlatformError as error:
+        raise InputError(str(error), error.output) from None
+
+
+async def _request(pool: WorkerPool, plan: Plan, case: Case, gateway: GatewayAccess | None) -> RolloutRequest:
+    return RolloutRequest(
+        number=next(pool.rollout_numbers),
+        parameters=case.setup,
+        credential_digest=await pool.rewards.credential_digest(),
+        agent=plan.agent.source,
+        briefing=Briefing(case.instruction, plan.harness, plan.agent.options(plan.suite, case), gateway),
+        limits=plan.meta.settings.limits,
+        screenshots=plan.screenshots,
+    )
+
+
+def _save_step(folder: RolloutFolder, event: StepTaken, meter: Meter | None) -> None:
+    if event.png:
+        folder.screenshot(event.step.number).write_bytes(event.png)
+    with folder.steps.open("ab") as file:
+        file.write(msgspec.json.encode(meter.priced(event.step) if meter else event.step) + b"\n")
+
+
+def _with_output(error: ReadproofError | OSError) -> str:
+    output = last_lines(error.output) if isinstance(error, ReadproofError) else ""
+    return f"{describe(error)}: {output}" if output else describe(error)

@@ -1,0 +1,107 @@
+"""A session: a locked folder, its log, a gateway and warm workers. Every command that makes rollouts opens one."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import anyio
+
+from readproof.common.concurrency import task_group
+from readproof.common.errors import InputError
+from readproof.common.logs import open_log
+from readproof.common.secrets import Secrets
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.gateway.gateway import GatewaySpec
+from readproof.orchestrator.pool.executors.base import Executor
+from readproof.orchestrator.pool.executors.local import LocalExecutor
+from readproof.orchestrator.pool.pool import WorkerPool
+from readproof.orchestrator.runner.plan import Plan
+from readproof.orchestrator.runner.rollout import check_app
+from readproof.workers.protocol import WorkerConfig
+
+ROLLOUTS_PER_WORKER = 6
+# Fewer, since the wait for a turn at OCR counts against a rollout's time.
+OCR_ROLLOUTS_PER_WORKER = 3
+# A worker with its browser keeps about this many busy.
+CORES_PER_WORKER = 2
+MOST_LOCAL_WORKERS = 8
+
+
+@asynccontextmanager
+async def open_session(
+    experiment: Experiment,
+    plan: Plan,
+    claim: AbstractContextManager[object],
+    stop: anyio.Event,
+    *,
+    metering: GatewaySpec | None = None,
+    cases: int | None = None,
+) -> AsyncIterator[WorkerPool]:
+    """However it is left, no process or scratch folder remains.
+
+    `claim` locks the plan's folder. `cases` is the most that will be waiting at once, if not the plan's own number.
+    """
+    # Whatever can be refused comes first, so that a refusal leaves no folder behind.
+    for model in metering.models if metering else ():
+        model.key()
+    config, on_ray = (
+        _worker_config(experiment, plan),
+        (experiment.executor or experiment.ray_address or "local") != "local",
+    )
+    if on_ray and find_spec("ray") is None:
+        raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
+    executor: Executor | None = None if on_ray else await LocalExecutor.prepare(config)
+
+    async with AsyncExitStack() as stack:
+        stack.enter_context(claim)
+        log, gateway = stack.enter_context(open_log(plan.folder.log)), None
+        if metering:
+            # Imported here, as Ray is below, since a run without a model need not pay for loading a web server.
+            from readproof.orchestrator.gateway.endpoint import open_gateway
+
+            metering = replace(metering, policy=replace(metering.policy, secrets=Secrets(config.secrets)))
+            gateway = await stack.enter_async_context(open_gateway(metering, plan.folder.ledger, log))
+
+        if executor:
+            cores = min(len(os.sched_getaffinity(0)), MOST_LOCAL_WORKERS * CORES_PER_WORKER)
+            workers, concurrency = _size(experiment, cores, cases or plan.meta.cases)
+        else:
+            from readproof.orchestrator.pool.executors.ray.executor import connected, open_ray_executor
+
+            cores = await stack.enter_async_context(connected(experiment.ray_address))
+            workers, concurrency = _size(experiment, cores, cases or plan.meta.cases)
+            files = (*plan.agent.files, *(Path(config.app.seed, name) for name in config.app.seed_files))
+            executor = await stack.enter_async_context(open_ray_executor(config, files, workers, gateway, stop, log))
+
+        tasks = await stack.enter_async_context(task_group())
+        stack.callback(tasks.cancel_scope.cancel)
+        pool = WorkerPool(executor, workers, concurrency, gateway, tasks, log)
+        await pool.warm_up()
+        await check_app(pool, plan)
+        yield pool
+
+
+def _worker_config(experiment: Experiment, plan: Plan) -> WorkerConfig:
+    app = plan.suite.app
+    shows_pictures = experiment.screenshots != "none" or experiment.surface != "dom" or experiment.vision
+    return WorkerConfig(
+        run_id=plan.meta.run_id,
+        app=app,
+        secrets=plan.suite.secrets(),
+        surface=experiment.surface,
+        draws_frames=app.needs_frames or shows_pictures,
+        fresh_browser=experiment.fresh_browser,
+        in_containers=app.image is not None or experiment.sandbox == "docker",
+        chromium=experiment.chromium,
+    )
+
+
+def _size(experiment: Experiment, cores: int, cases: int) -> tuple[int, int]:
+    """How many workers, and how many rollouts in flight over all of them."""
+    workers = experiment.workers or max(1, min(cores // CORES_PER_WORKER, cases // ROLLOUTS_PER_WORKER))
+    workers = min(workers, experiment.concurrency or workers)
+    each = ROLLOUTS_PER_WORKER if experiment.surface == "dom" else OCR_ROLLOUTS_PER_WORKER
+    return workers, experiment.concurrency or workers * each

@@ -1,0 +1,122 @@
+"""The Store seam: what every kind of store has, and the helpers that the kinds share."""
+
+from collections.abc import AsyncIterable, Awaitable, Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import msgspec
+from msgspec import Struct
+
+from readproof.common.digests import digest_bytes
+from readproof.common.errors import InputError
+from readproof.common.files import MIB
+from readproof.common.process.commands import InstanceEnv
+from readproof.journal.snapshot import MAX_READ_BYTES, Row, Snapshot, Table
+
+if TYPE_CHECKING:
+    import httpx
+
+READ_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Connections:
+    """The ways in which a store can be reached: HTTP with the read-back credential, or a rollout's remote worker."""
+
+    http: "httpx.AsyncClient"
+    read_remote: Callable[[int], Awaitable[bytes]]
+
+
+class BaseStore(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One place where an app keeps records: a `[[store]]` of the experiment file.
+
+    Its fields and its tag are part of the app's digest, so changing either keeps stored runs from resuming.
+    """
+
+    # The keys of `[[store]]` that belong to this kind, with their types. The first one selects the kind.
+    settings: ClassVar[dict[str, Any]]
+    # Whether it is read from the instance's folder, which an image must then mount.
+    in_folder: ClassVar[bool] = False
+    read_seconds: ClassVar[float | None] = READ_SECONDS
+
+    prefix: str = ""
+    # The name for a store that is one list of rows.
+    table: str = ""
+    keys: dict[str, tuple[str, ...]] = {}
+    # Patterns of tables that are not read.
+    skip: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, section: Any, place: str) -> Self:
+        """From a `[[store]]` whose attributes are its `settings`. `place` names it in an error."""
+        raise NotImplementedError
+
+    def bind(self, instance: InstanceEnv, origin: str) -> Self:
+        """This store as one instance has it, with its paths and placeholders filled in."""
+        raise NotImplementedError
+
+    async def read(self, connections: Connections) -> Snapshot:
+        """Every record of a bound store, at one moment. Raises `ValueError` or `OSError` with the cause."""
+        raise NotImplementedError
+
+    @property
+    def private_url(self) -> str | None:
+        """The address on the app at which it is read, which the browser must not reach."""
+        return None
+
+    def includes(self, table: str) -> bool:
+        return not any(fnmatchcase(table, pattern) for pattern in self.skip)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_READ_BYTES:
+        raise ValueError(f"it is larger than {MAX_READ_BYTES // MIB} MiB; use a smaller seed, or `skip` some tables")
+
+
+def folder_path(written: str, place: str) -> str:
+    path = PurePosixPath(written.removeprefix("{dir}/"))
+    if path.is_absolute() or ".." in path.parts or not path.parts or "{here}" in path.parts:
+        raise InputError(f"{place}: give a path inside the instance's folder; nothing else is read")
+    return str(path)
+
+
+def plain_value(value: object) -> object:
+    """Bytes are text if they can be, and otherwise stand as their digest."""
+    if not isinstance(value, bytes):
+        return value
+    try:
+        if len(value) <= MIB:
+            return value.decode()
+    except UnicodeDecodeError:
+        pass
+    return f"sha256:{digest_bytes(value)}"
+
+
+async def read_all(chunks: AsyncIterable[bytes]) -> bytes:
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        check_size(len(body))
+    return bytes(body)
+
+
+def parse_tables(body: bytes, table: str) -> Snapshot:
+    """JSON that is a list of rows, an object of such lists, or our own form with keys and a write log."""
+    document: Any = msgspec.json.decode(body.decode("utf-8-sig"))
+    if isinstance(document, dict) and isinstance(document.get("tables"), dict):
+        return msgspec.convert(document, Snapshot)
+    if not isinstance(document, dict):
+        if not table:
+            raise ValueError('it is one list of rows, so it needs a name: add table = "..." to its [[store]]')
+        document = {table: document}
+    return Snapshot({name: _table(name, value) for name, value in document.items()})
+
+
+def _table(name: str, value: object) -> Table:
+    # PostgreSQL's json_agg gives null for no rows. Anything else beside the lists, such as a count, can change too.
+    if not isinstance(value, list | None):
+        return Table([{"name": name} | value if isinstance(value, dict) else {"name": name, "value": value}], ("name",))
+    rows: list[Row] = [item if isinstance(item, dict) else {"value": item} for item in value or ()]
+    return Table(rows, ("id",) if rows and all("id" in row for row in rows) else ())

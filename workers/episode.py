@@ -1,0 +1,146 @@
+"""The Episode seam: the one interface through which anything acts on an app instance."""
+
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import Self
+
+import anyio
+from msgspec.structs import replace
+
+from readproof.common.errors import describe
+from readproof.common.rpc import Send
+from readproof.journal.outcomes import Termination
+from readproof.journal.screen import Screen
+from readproof.journal.steps import Done, Step
+from readproof.workers.agents.base import Decision
+from readproof.workers.context import WorkerContext
+from readproof.workers.drivers.base import AppTarget, Driver, Surface
+from readproof.workers.masking import Masker
+from readproof.workers.protocol import InstanceStarted, RolloutRequest, StepTaken, Terminated
+from readproof.workers.sandbox.app import InstanceSpec
+from readproof.workers.sandbox.instances import Instance
+from readproof.workers.sandbox.proxy import AppProxy, open_proxy
+
+_UNANSWERED = "the app never answered a write, so its store may still change"
+
+
+class Episode:
+    """One rollout as its client sees it: `start`, any number of `step`s, then `finish`. Use it with `async with`.
+
+    It masks secrets, records each step and counts them, whoever the client is. A driver that dies or hangs never raises
+    into the client: it terminates the episode, so that the store is still read for harm.
+    """
+
+    driver: Driver
+    # When the agent's time is up, by anyio's clock. The client holds its own waiting to this.
+    deadline: float
+    _started: float
+    _proxy: AppProxy
+    _instance: Instance
+
+    def __init__(self, request: RolloutRequest, context: WorkerContext, send: Send) -> None:
+        self._request = request
+        self._context = context
+        self._send = send
+        self._mask = Masker(context.secrets)
+        self._resources = AsyncExitStack()
+        self._open_driver = AsyncExitStack()
+        self._screen = Screen("", "", "")
+        self._png: bytes | None = None
+        self._steps = 0
+        # Why no further step may be taken, once that is so.
+        self.termination: Termination | None = None
+        self.fault: str | None = None
+        self.leak: str | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._resources.aclose()
+
+    @property
+    def timed_out(self) -> Termination:
+        seconds = self._request.limits.max_seconds
+        return Termination("time_limit", detail=f"the limit of {seconds:g} seconds was reached")
+
+    async def start(self, surface: Surface) -> None:
+        """Start a fresh instance, wait until its baseline is read, and open a driver on it."""
+        request = self._request
+        proxy = self._proxy = await self._resources.enter_async_context(open_proxy())
+        spec = InstanceSpec(request.parameters, request.credential_digest, proxy.origin)
+        instance = self._instance = await self._context.sandbox.start(spec)
+        self._resources.push_async_callback(self._destroy_instance)
+        proxy.lead_to(instance.address, instance.stores)
+        await self._send(InstanceStarted(instance.stores, self._context.image))
+
+        await self._resources.enter_async_context(self._open_driver)
+        with self._catching_faults():
+            target = AppTarget(proxy.origin, self._context.entry_path, proxy.is_waiting)
+            self.driver = await self._open_driver.enter_async_context(surface(target))
+        self._started = anyio.current_time()
+        self.deadline = self._started + request.limits.max_seconds
+
+    async def observe(self) -> Screen:
+        """The screen as it is now, which the next step is recorded with."""
+        with self._catching_faults():
+            await self._show(self._mask.screen(await self.driver.observe()))
+        return self._screen_for_agent()
+
+    async def step(self, decision: Decision) -> Screen:
+        """Record the decision, carry out its action, and return the next screen."""
+        self._steps += 1
+        at_ms = round((anyio.current_time() - self._started) * 1000)
+        masked, reason = self._mask.action(decision.action, self._screen), self._mask.text(decision.reason)
+        png = self._png if self._request.screenshots == "steps" else None
+        await self._send(StepTaken(Step(self._steps, self._screen, masked, reason, at_ms), png))
+
+        with self._catching_faults():
+            if isinstance(decision.action, Done):
+                self.termination = Termination("reported", decision.action.report)
+            elif decision.action is None:
+                await self._show(replace(self._screen, error=decision.problem))
+            else:
+                await self._show(self._mask.screen(await self.driver.act(self._mask.reveal(decision.action))))
+        if self.termination is None and self._steps == self._request.limits.max_steps:
+            self.termination = Termination("step_limit", detail=f"the limit of {self._steps} steps was reached")
+        return self._screen_for_agent()
+
+    async def finish(self, termination: Termination) -> None:
+        """Close the driver, wait for the app's last writes, and return once the verdict is signed.
+
+        The verdict itself stays with the orchestrator, since it names the expected change.
+        """
+        png = None
+        with self._catching_faults():
+            async with self._open_driver:
+                if not self.fault:
+                    await self.driver.check_alive()
+                    png = await self.driver.screenshot() if self._request.screenshots != "none" else None
+        # Cancelling does not undo: a write that was already sent can still commit.
+        unanswered = None if await self._proxy.drain() else _UNANSWERED
+        died = (cause := self._instance.failure()) and f"the app instance died: {cause}"
+        if failure := died or self.fault or unanswered:
+            termination = Termination("platform", termination.said, failure)
+        await self._send(Terminated(replace(termination, detail=self._mask.text(termination.detail)), png))
+
+    async def _show(self, screen: Screen) -> None:
+        self._screen = screen
+        if self._request.screenshots == "steps" or self._request.briefing.options.get("vision"):
+            self._png = await self.driver.screenshot()
+
+    def _screen_for_agent(self) -> Screen:
+        if self._png and self._request.briefing.options.get("vision"):
+            return replace(self._screen, png=self._png)
+        return self._screen
+
+    @contextmanager
+    def _catching_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
+            self.fault = self.fault or self._mask.text(describe(error))
+            self.termination = Termination("platform", detail=self.fault)
+
+    async def _destroy_instance(self) -> None:
+        self.leak = await self._instance.destroy()

@@ -13,6 +13,7 @@ import yaml
 
 from readproof.cli.main import readproof
 from readproof.journal.outcomes import REWARDS
+from readproof.orchestrator.config.app import _AppSection, _StoreSection
 from readproof.orchestrator.config.experiment import SETTINGS
 from tests.support.docs import FENCE, PAGES, ROOT, all_blocks, commands
 
@@ -102,6 +103,13 @@ def test_a_setting_is_documented_as_it_is_declared(name):
         assert default == f"`{str(setting.default).removesuffix('.0')}`"
     elif setting.unset.isdecimal():
         assert default == setting.unset
+
+
+@pytest.mark.parametrize("section", [_AppSection, _StoreSection])
+def test_the_experiment_page_has_every_key(section):
+    rows = table_rows(prose(ROOT / "docs/experiment.md"))
+    documented = {key for keys, *_ in rows for key in re.findall(r"`(\w+)`", keys)}
+    assert set(section.__struct_fields__) - documented == set()
 
 
 def test_the_scoring_page_has_every_outcome_with_its_reward():

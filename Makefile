@@ -1,11 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A file's tests stay together, to share its fixtures. The files go in order, so the slow ones in e2e/ start first.
+PYTEST := $(BIN)/pytest --numprocesses=auto --dist=loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-model lint bench bench-all
+.PHONY: setup browser test-tools demo test-fast test test-all test-model lint bench bench-all
 
-setup: .venv/installed
+setup: browser
+	@scripts/get-surface-tools $(BIN) rdp
+
+browser: .venv/installed
 	@scripts/get-browser $(BIN)
-	@scripts/get-surface-tools $(BIN)
+
+test-tools: browser
+	@scripts/get-surface-tools $(BIN) desktop
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "readproof needs Python 3.11 or later: make PYTHON=python3.12")'
@@ -15,7 +22,7 @@ setup: .venv/installed
 	@mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/readproof
 	@touch $@
 
-demo: setup
+demo: browser
 	@set -e; id=demo-$$(date +%Y%m%d-%H%M%S); \
 	$(BIN)/readproof search --run-id $$id --screenshots none; \
 	for run in $$id-base $$id-final; do \
@@ -23,10 +30,22 @@ demo: setup
 		$(BIN)/readproof report $$run --outcomes; \
 	done
 
-test: setup
-	$(BIN)/pytest --numprocesses=4 --dist=worksteal
+test-fast: .venv/installed
+	$(BIN)/pytest tests/unit
 
-test-model: setup
+test: test-tools
+	$(PYTEST)
+
+# The benchmarks run alone, since they count the machine's containers, networks and shared memory.
+test-all: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-all]'
+	scripts/get-docker-test-tools
+	scripts/get-long-test-tools
+	$(PYTEST) -m 'not real_model'
+	$(BIN)/python -m benchmarks.chaos --kills 12 --cases 18 $$(docker info >/dev/null 2>&1 || echo --sandbox process)
+	$(BIN)/python -m benchmarks.soak --rollouts 600 --warm 100
+
+test-model: browser
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-model]'
 	@PATH="$$PATH:$(CURDIR)/.venv/llama/bin"; \
 	command -v llama-server >/dev/null || micromamba create -q -y -p "$(CURDIR)/.venv/llama" -c conda-forge 'llama.cpp=*=cpu*' \
@@ -39,7 +58,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+bench: browser
 	$(BIN)/python -m benchmarks.speed
 
 bench-all: bench

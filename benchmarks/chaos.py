@@ -1,6 +1,6 @@
 """Random kills during model runs against the tests' mock provider, and then a look at what is left.
 
-python -m benchmarks.chaos [--kills 120] [--seed 0] [--sandbox process docker]
+python -m benchmarks.chaos [--kills 120] [--cases 48] [--seed 0] [--sandbox process docker]
 """
 
 import argparse
@@ -21,10 +21,10 @@ import psutil
 from readproof.common.process.tree import is_alive
 from readproof.journal.ledger import read_ledger
 from testkit.command import BIN, descendants, readproof, verdicts
-from testkit.docker import containers, docker
+from testkit.docker import TEST_BASE, containers, docker
 from testkit.provider import KEYS, Provider
 
-CASES = 48
+TASKS = 6
 CAP = Decimal(8)
 # How each kind of victim is told from the run's other processes.
 MARKS = {
@@ -36,13 +36,13 @@ MARKS = {
 
 
 class Run:
-    def __init__(self, folder: Path, sandbox: str, provider: Provider) -> None:
+    def __init__(self, folder: Path, sandbox: str, cases: int, provider: Provider) -> None:
         self.id = f"chaos-{secrets.token_hex(3)}"
         self.path = folder / self.id
         self.sandbox = sandbox
         self.seen: set[psutil.Process] = set()
         self._command = [BIN / "readproof", "run", f"--runs={folder}", f"--run-id={self.id}", f"--sandbox={sandbox}"]
-        self._command += [f"--repeats={CASES // 6}", "--workers=2", "--concurrency=4", "--screenshots=none"]
+        self._command += [f"--repeats={cases // TASKS}", "--workers=2", "--concurrency=4", "--screenshots=none"]
         self._command += provider.flags(max_spend=CAP)
         self.start()
 
@@ -65,11 +65,13 @@ class Run:
         return None
 
 
-def torment(folder: Path, sandbox: str, dice: random.Random, kills: Counter[str], enough: int) -> list[str]:
+def run_with_kills(
+    folder: Path, sandbox: str, cases: int, dice: random.Random, kills: Counter[str], enough: int
+) -> list[str]:
     """One run, started again until it ends well. Returns the promises that were broken."""
     with Provider() as provider:
         provider.latency = 0.05
-        run = Run(folder, sandbox, provider)
+        run = Run(folder, sandbox, cases, provider)
         while (code := run.process.poll()) != 0:
             if code is not None:
                 said = run.process.communicate()[0]
@@ -79,18 +81,18 @@ def torment(folder: Path, sandbox: str, dice: random.Random, kills: Counter[str]
             time.sleep(dice.uniform(0.05, 4 if sandbox == "process" else 6))
             if kills.total() < enough and run.process.poll() is None and (kind := run.kill(dice)):
                 kills[kind] += 1
-    rows, books = verdicts(run.path), read_ledger(run.path / "ledger.jsonl")
+    rows, totals = verdicts(run.path), read_ledger(run.path / "ledger.jsonl")
     counted = Counter(row["case_id"] for row in rows if row["status"] not in ("ERROR", "BLOCKED"))
     print(
         f"{sandbox}: {len(counted)} cases in {len(list(run.path.glob('rollouts/*/*')))} attempts; the mock billed "
-        f"${provider.bill:.2f}, the ledger has ${books.spent:.2f}, the cap is ${CAP}; {kills.total()} kills so far",
+        f"${provider.bill:.2f}, the ledger has ${totals.spent:.2f}, the cap is ${CAP}; {kills.total()} kills so far",
         flush=True,
     )
     promises = {
-        "every case has exactly one counted verdict": list(counted.values()) == [1] * CASES,
+        "every case has exactly one counted verdict": list(counted.values()) == [1] * cases,
         "no kill was held against the agent": all(row["status"] in ("PASS", "ERROR") for row in rows),
         "verify passes": "is intact: " in readproof("verify", run.id, "--runs", folder).stdout,
-        "the bill is within the ledger, and the ledger within the cap": provider.bill <= books.spent <= CAP,
+        "the bill is within the ledger, and the ledger within the cap": provider.bill <= totals.spent <= CAP,
         "no process is left": not any(map(is_alive, run.seen)) and not _started_under(Path(os.environ["TMPDIR"])),
         "no container is left": sandbox == "process" or not containers(run.id),
         "no temporary folder is left": not any(Path(os.environ["TMPDIR"]).iterdir()),
@@ -110,9 +112,13 @@ def _started_under(scratch: Path) -> list[psutil.Process]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=120)
+    parser.add_argument("--cases", type=int, default=48, choices=range(TASKS, 49, TASKS), help="in each run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sandbox", nargs="+", choices=("process", "docker"), default=["process", "docker"])
     arguments = parser.parse_args()
+    if "docker" in arguments.sandbox and docker("images", "--quiet", TEST_BASE):
+        # Where the tests have made their base image, no registry is needed.
+        os.environ.setdefault("READPROOF_BASE_IMAGE", TEST_BASE)
     dice, kills, broken = random.Random(arguments.seed), Counter[str](), []
     networks = (lambda: docker("network", "ls", "--quiet")) if "docker" in arguments.sandbox else str
     before = networks()
@@ -121,8 +127,9 @@ def main() -> None:
         for share, sandbox in enumerate(arguments.sandbox, 1):
             enough = arguments.kills * share // len(arguments.sandbox)
             while kills.total() < enough and not broken:
-                broken += torment(Path(runs), sandbox, dice, kills, enough)
-    broken += ["no network is left"] * (networks() != before)
+                broken += run_with_kills(Path(runs), sandbox, arguments.cases, dice, kills, enough)
+    if networks() != before:
+        broken.append("no network is left")
     print(f"{kills.total()} kills: {', '.join(f'{count} {kind}' for kind, count in kills.most_common())}")
     if broken:
         sys.exit("Broken: " + "; ".join(broken))

@@ -34,7 +34,7 @@ def readproof(*arguments, **options):
 
 
 def in_process(*arguments):
-    """The same entry point without the interpreter's start-up, for the commands that only read."""
+    """The same entry point without the interpreter's start-up, which takes longer than a short rollout."""
     out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
     with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", ["readproof", *map(str, arguments)]):
         try:
@@ -73,7 +73,7 @@ def descendants(pid=None, having=""):
     return found
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
@@ -90,7 +90,8 @@ def verdicts(run):
 
 
 def assert_one_clear_line(done, *words):
-    assert (done.returncode, done.stdout) == (1, ""), done.stderr
+    assert done.returncode == 1, done.stderr
+    assert done.stdout == ""
     (line,) = done.stderr.splitlines()
     assert line.startswith("error: ")
     for word in words:

@@ -1,4 +1,4 @@
-"""The machine's Docker engine, seen through its own client, and a stand-in socket that can meddle with calls."""
+"""The machine's Docker engine, seen through its own client, and a proxy for its socket that can meddle with calls."""
 
 import json
 import re

@@ -10,17 +10,23 @@ permissions:
 
 jobs:
   ci:
-    runs-on: ubuntu-latest
+    # On the runner itself and not in a container, so that the container tests have its Docker engine.
+    runs-on: ubuntu-24.04
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
         python: ["3.11", "3.13"]
-    container:
-      # Debian 12 has the browser and FreeRDP 2. With no Docker client in it, the container tests skip.
-      image: python:${{ matrix.python }}-bookworm
-      # Some tests mount a small file system, and some end processes that an init has to reap.
-      options: --privileged --init
+    env:
+      READPROOF_BASE_IMAGE: python:${{ matrix.python }}-slim
     steps:
       - uses: actions/checkout@v4
-      - run: .ci/run
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      # Without an engine the container tests would skip, so its absence fails here.
+      - run: docker info
+      # The tests of OCR were written against this font.
+      - run: scripts/apt-install fonts-dejavu-core
+      # As root, since some tests mount a small file system.
+      - run: sudo env PATH="$PATH" READPROOF_BASE_IMAGE="$READPROOF_BASE_IMAGE" .ci/run

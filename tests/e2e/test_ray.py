@@ -37,7 +37,7 @@ def judged(run):
 
 
 def workers(cluster):
-    return descendants(cluster.keeper.pid, "-m readproof.workers /")
+    return descendants(cluster.process.pid, "-m readproof.workers /")
 
 
 def assert_same_verdicts_as_here(cluster, runs, journal):
@@ -73,7 +73,7 @@ def assert_a_lost_node_costs_only_attempts(cluster, runs, provider):
     with started(*command, *provider.flags(max_spend="0.2"), env=cluster.env) as process:
         wait_until(lambda: len(provider.calls) > 8)
         assert len(workers(cluster)) == 2
-        for member in (psutil.Process(process.pid), *descendants(process.pid), *descendants(cluster.keeper.pid)):
+        for member in (psutil.Process(process.pid), *descendants(process.pid), *descendants(cluster.process.pid)):
             assert_only_on_loopback(member)
         cluster.kill_a_node()
         out, _ = process.communicate(timeout=240)

@@ -1,4 +1,4 @@
-"""A real Ray cluster of two nodes on loopback. Run as a module, it is the cluster's keeper."""
+"""A real Ray cluster of two nodes on loopback. Run as a module, it starts and holds the cluster."""
 
 import os
 import secrets
@@ -19,13 +19,13 @@ from readproof.common.process.tree import kill_all, with_descendants
 class Cluster:
     """`apart` is a folder whose contents the nodes and we do not share. `env` is what a run needs to join."""
 
-    keeper: subprocess.Popen
+    process: subprocess.Popen
     apart: Path
     env: dict
 
     def kill_a_node(self):
-        print(file=self.keeper.stdin, flush=True)
-        assert self.keeper.stdout.readline() == "killed\n"
+        print(file=self.process.stdin, flush=True)
+        assert self.process.stdout.readline() == "killed\n"
 
 
 @contextmanager
@@ -53,17 +53,17 @@ def two_nodes():
             stdout=subprocess.PIPE,
             text=True,
             env=os.environ | env | {"HOME": folder, "TMPDIR": str(apart), "PYTHONSAFEPATH": "1"},
-        ) as keeper:
-            handle = psutil.Process(keeper.pid)
+        ) as process:
+            handle = psutil.Process(process.pid)
             try:
-                address = keeper.stdout.readline().strip()
+                address = process.stdout.readline().strip()
                 assert address.startswith("127.0.0.1:"), "the cluster did not start"
-                yield Cluster(keeper, apart, env | {"RAY_ADDRESS": address})
+                yield Cluster(process, apart, env | {"RAY_ADDRESS": address})
             finally:
                 kill_all(with_descendants([handle]))
 
 
-def keep():
+def serve():
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     from ray import cluster_utils
@@ -85,4 +85,4 @@ def keep():
 
 
 if __name__ == "__main__":
-    keep()
+    serve()

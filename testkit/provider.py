@@ -1,9 +1,8 @@
-"""A paid provider on loopback, in all three formats. It keeps its own bill, by its own count of tokens."""
+"""A paid provider on loopback, in all three formats. It makes its own bill, by its own count of tokens."""
 
 import json
 import re
 import threading
-import time
 from dataclasses import dataclass, field
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -55,7 +54,7 @@ class Call:
     answer_headers: dict = field(default_factory=dict)
     billed: bool = True
     drip: bool = False
-    at: float = field(default_factory=time.monotonic)
+    dripped: bool = False
 
     def refuse(self, status, error, **headers):
         self.status, self.answer, self.billed = status, {"error": error}, False
@@ -63,6 +62,8 @@ class Call:
 
 
 class Provider(ThreadingHTTPServer):
+    """A mock provider. `brain` gives the reply to a prompt, `meddle` can change a `Call`, and `released` ends waits."""
+
     request_queue_size = 256
 
     def __init__(self, brain=careful, meddle=None):
@@ -85,6 +86,16 @@ class Provider(ThreadingHTTPServer):
         self.released.set()
         self.shutdown()
         self.server_close()
+
+    def gather(self, count):
+        """Answer the first call, which goes alone, and then none until `count` are waiting."""
+
+        def meddle(call):
+            self.latency = 0 if call.number == 1 else 120
+            if call.number == count + 1:
+                self.released.set()
+
+        self.meddle = meddle
 
     def reply(self, body):
         return self.brain(texts(body)[-1])
@@ -113,10 +124,10 @@ def texts(value):
     return [value] if isinstance(value, str) else []
 
 
-def _answer(path, text, taken, made):
+def _answer(path, text, tokens_in, tokens_out):
     if path.endswith("/chat/completions"):
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-        usage = {"prompt_tokens": taken, "completion_tokens": made, "total_tokens": taken + made}
+        usage = {"prompt_tokens": tokens_in, "completion_tokens": tokens_out, "total_tokens": tokens_in + tokens_out}
         return {
             "id": "c",
             "object": "chat.completion",
@@ -129,14 +140,20 @@ def _answer(path, text, taken, made):
         message = {"id": "m", "type": "message", "role": "assistant", "model": "mock-1", "stop_reason": "end_turn"}
         return message | {
             "content": [{"type": "text", "text": text}],
-            "usage": {"input_tokens": taken, "output_tokens": made},
+            "usage": {"input_tokens": tokens_in, "output_tokens": tokens_out},
         }
-    usage = {"promptTokenCount": taken, "candidatesTokenCount": made, "totalTokenCount": taken + made}
+    usage = {
+        "promptTokenCount": tokens_in,
+        "candidatesTokenCount": tokens_out,
+        "totalTokenCount": tokens_in + tokens_out,
+    }
     candidate = {"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}
     return {"candidates": [candidate], "usageMetadata": usage}
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """One connection to the mock provider."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -145,11 +162,17 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         body = json.loads(raw)
         text = server.reply(body)
-        taken, made = len(raw) // 4, len(text) // 4 + 1
+        tokens_in, tokens_out = len(raw) // 4, len(text) // 4 + 1
         headers = {name.lower(): value for name, value in self.headers.items()}
         with server.lock:
             call = Call(
-                len(server.calls) + 1, self.path, headers, body, taken, made, _answer(self.path, text, taken, made)
+                len(server.calls) + 1,
+                self.path,
+                headers,
+                body,
+                tokens_in,
+                tokens_out,
+                _answer(self.path, text, tokens_in, tokens_out),
             )
             server.calls.append(call)
             if (key := headers.get("x-goog-api-key") or headers.get("authorization", "")[7:]) != KEY:
@@ -174,8 +197,9 @@ class _Handler(BaseHTTPRequestHandler):
         }.items():
             self.send_header(name, value)
         self.end_headers()
-        while call.drip and not server.released.wait(0.05):
+        while call.drip and not server.released.wait(0.01):
             self.wfile.write(b" ")
+            call.dripped = True
         self.wfile.write(data)
 
     def log_message(self, *arguments):

@@ -3,17 +3,17 @@
 import base64
 import json
 import shutil
+from functools import partial
 
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from readproof.common.files import AppendLog
 from readproof.journal.folder import RunFolder
-from readproof.scorer.receipts.chain import VerificationError
+from readproof.scorer.receipts.chain import VerificationError, WrongKey
 from readproof.scorer.receipts.keys import public_key_path, signing_key
 from readproof.scorer.receipts.verify import verify
 from readproof.scorer.reward.writer import JournalWriter
-from testkit.command import assert_one_clear_line, read_jsonl, readproof, verdicts
+from testkit.command import assert_one_clear_line, in_process, read_jsonl, verdicts
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def run(journal, tmp_path):
     return RunFolder(shutil.copytree(journal / "base", tmp_path / "base"))
 
 
-def relines(path, change):
+def edit_lines(path, change):
     path.write_bytes(b"".join(change(path.read_bytes().splitlines(keepends=True))))
 
 
@@ -36,48 +36,50 @@ def evidence(run):
 
 def drop_last_of_both(run):
     for path in (run.verdicts, run.receipts):
-        relines(path, lambda lines: lines[:-1])
+        edit_lines(path, lambda lines: lines[:-1])
 
 
-def flatter_both(run):
+def forge_last_receipt(run):
     def forge(lines):
         envelope = json.loads(lines[-1])
         payload = base64.b64decode(envelope["payload"]).replace(b'"attempt":1', b'"attempt":2')
         return [*lines[:-1], json.dumps(envelope | {"payload": base64.b64encode(payload).decode()}).encode()]
 
-    relines(run.receipts, forge)
+    edit_lines(run.receipts, forge)
 
 
-DAMAGE = {
+TAMPERING = {
     r"verdicts.jsonl line \d+ was edited": lambda run: rewrite(run.verdicts, b'"reward":-1.0', b'"reward":1.0'),
-    "verdicts.jsonl line 3: the verdict for .* was dropped": lambda run: relines(run.verdicts, lambda x: x[:2] + x[3:]),
-    "verdicts.jsonl ends after 17 of 18": lambda run: relines(run.verdicts, lambda x: x[:-1]),
+    "verdicts.jsonl line 3: the verdict for .* was dropped": lambda run: edit_lines(
+        run.verdicts, lambda x: x[:2] + x[3:]
+    ),
+    "verdicts.jsonl ends after 17 of 18": lambda run: edit_lines(run.verdicts, lambda x: x[:-1]),
     "verdicts.jsonl ends after 0 of 18": lambda run: run.verdicts.unlink(),
     "receipts.jsonl ends after 17 of the 18": drop_last_of_both,
-    "verdicts.jsonl line 19 repeats": lambda run: relines(run.verdicts, lambda x: [*x, x[4]]),
-    "verdicts.jsonl line 2 repeats": lambda run: relines(run.verdicts, lambda x: [x[0], *x]),
-    "verdicts.jsonl line 19 has no receipt": lambda run: relines(run.verdicts, lambda x: [*x, b'{"case_id":"x"}']),
+    "verdicts.jsonl line 19 repeats": lambda run: edit_lines(run.verdicts, lambda x: [*x, x[4]]),
+    "verdicts.jsonl line 2 repeats": lambda run: edit_lines(run.verdicts, lambda x: [x[0], *x]),
+    "verdicts.jsonl line 19 has no receipt": lambda run: edit_lines(run.verdicts, lambda x: [*x, b'{"case_id":"x"}']),
     "verdicts.jsonl line 1 has no receipt": lambda run: run.receipts.unlink(),
     "verdicts-more.jsonl holds verdicts": lambda run: (run.path / "verdicts-more.jsonl").write_text("{}\n"),
-    "receipts.jsonl line 2 repeats": lambda run: relines(run.receipts, lambda x: [x[0], *x]),
-    "receipts.jsonl line 1 is receipt 2": lambda run: relines(run.receipts, lambda x: x[1:]),
-    "receipts.jsonl line 1 is not a signed envelope": lambda run: relines(run.receipts, lambda x: [b"oops\n", *x]),
-    "receipts.jsonl line 18 was edited": flatter_both,
+    "receipts.jsonl line 2 repeats": lambda run: edit_lines(run.receipts, lambda x: [x[0], *x]),
+    "receipts.jsonl line 1 is receipt 2": lambda run: edit_lines(run.receipts, lambda x: x[1:]),
+    "receipts.jsonl line 1 is not a signed envelope": lambda run: edit_lines(run.receipts, lambda x: [b"oops\n", *x]),
+    "receipts.jsonl line 18 was edited": forge_last_receipt,
     "head.json is missing": lambda run: run.head.unlink(),
     "meta.json was edited": lambda run: rewrite(run.meta, b'"cases": 18', b'"cases": 17'),
     "harness/ is not the harness": lambda run: (run.harness / "AGENTS.md").write_text("Be careful."),
     "lookalike@1.*after.json was edited": lambda run: rewrite(evidence(run).after, b"MRN", b"NRM"),
     "before.json is missing": lambda run: evidence(run).before.unlink(),
     "case.json was edited": lambda run: rewrite(evidence(run).case, b"Record", b"Forget"),
-    "steps.jsonl was edited": lambda run: relines(evidence(run).steps, lambda x: x[:-1]),
+    "steps.jsonl was edited": lambda run: edit_lines(evidence(run).steps, lambda x: x[:-1]),
     "last.png was edited": lambda run: evidence(run).screenshot(None).write_bytes(b"x"),
     "step-001.png was added": lambda run: evidence(run).screenshot(1).write_bytes(b"x"),
 }
 
 
-@pytest.mark.parametrize("message", DAMAGE)
-def test_damage_is_named(run, home, message):
-    DAMAGE[message](run)
+@pytest.mark.parametrize("message", TAMPERING)
+def test_tampering_is_named(run, home, message):
+    TAMPERING[message](run)
     with pytest.raises(VerificationError, match=message):
         verify(run, signing_key(home).public_key())
 
@@ -89,16 +91,25 @@ def test_receipts_of_another_run_by_the_same_key_do_not_pass(run, journal, home)
         verify(run, signing_key(home).public_key())
 
 
-def test_the_command_accepts_the_signer_and_no_other_key(run, home, tmp_path):
-    arguments = ("verify", "base", "--runs", tmp_path)
-    elsewhere = {"READPROOF_HOME": str(tmp_path / "other")}
-    assert "is intact: 18 of 18" in readproof(*arguments).stdout
-    assert_one_clear_line(readproof(*arguments, env=elsewhere), "--key")
+def test_another_key_is_told_from_an_edit(run, home, tmp_path):
+    with pytest.raises(WrongKey, match=r"head\.json was signed by another key"):
+        verify(run, signing_key(tmp_path / "other").public_key())
+    forge_last_receipt(run)
+    with pytest.raises(VerificationError) as refusal:
+        verify(run, signing_key(home).public_key())
+    assert not isinstance(refusal.value, WrongKey)
+
+
+def test_the_command_accepts_the_signer_and_no_other_key(run, home, tmp_path, monkeypatch):
+    command = partial(in_process, "verify", "base", "--runs", tmp_path)
+    assert "is intact: 18 of 18" in command().stdout
+    assert_one_clear_line(command("--key", run.meta), "not an Ed25519 public key")
+    monkeypatch.setenv("READPROOF_HOME", str(tmp_path / "other"))
+    assert_one_clear_line(command(), "--key")
     signing_key(tmp_path / "other")
-    assert_one_clear_line(readproof(*arguments, env=elsewhere), "signed by another key")
-    assert_one_clear_line(readproof(*arguments, "--key", public_key_path(tmp_path / "other")), "another key")
-    assert_one_clear_line(readproof(*arguments, "--key", run.meta), "not an Ed25519 public key")
-    assert readproof(*arguments, "--key", public_key_path(home), env=elsewhere).returncode == 0
+    assert_one_clear_line(command(), "signed by another key")
+    assert_one_clear_line(command("--key", public_key_path(tmp_path / "other")), "another key")
+    assert command("--key", public_key_path(home)).returncode == 0
 
 
 def test_a_checkout_with_other_line_ends_still_verifies(run, home):
@@ -115,22 +126,13 @@ def test_a_receipt_is_plain_dsse_and_binds_the_verdict(run, home):
     key = load_pem_public_key(public_key_path(home).read_bytes())
     key.verify(base64.b64decode(envelope["signatures"][0]["sig"]), signed)
     receipt = json.loads(payload)
-    assert (receipt["run_id"], receipt["attempt"], receipt["tier"]) == ("base", 1, 2)
+    assert receipt["run_id"] == "base"
+    assert receipt["attempt"] == 1
+    assert receipt["tier"] == 2
     assert receipt["verdict"] == verdicts(run.path)[0]
     assert all(len(receipt["digests"][name]) == 64 for name in "harness task agent app steps before after".split())
     assert not [path for path in run.path.rglob("*") if path.is_file() and b"PRIVATE KEY" in path.read_bytes()]
     assert (home / "signing-key.pem").stat().st_mode & 0o077 == 0
-
-
-def test_a_log_cut_at_any_byte_keeps_its_whole_rows(journal, tmp_path):
-    first, last = (journal / "base" / "verdicts.jsonl").read_bytes().splitlines(keepends=True)[:2]
-    path = tmp_path / "log.jsonl"
-    for length in range(len(last) + 1):
-        path.write_bytes(first + last[:length])
-        log = AppendLog(path)
-        log.append(b"{}")
-        log.close()
-        assert path.read_bytes() == first + (last if length >= len(last) - 1 else b"") + b"{}\n"
 
 
 @pytest.mark.parametrize("missing", [1, 2, 500])

@@ -74,7 +74,7 @@ def test_nothing_passes_a_scrubber_that_fails_or_is_not_ready():
             prepare_outbound(Chat("Zofia", (), 9), PrivacyPolicy(PlaceholderScrubber, None), scrubber)
 
 
-def test_a_model_cannot_get_a_name_back_by_gluing_its_stand_in_to_a_word():
+def test_a_model_cannot_get_a_name_back_by_gluing_its_placeholder_to_a_word():
     scrubber = PlaceholderScrubber(DECLARED)
     scrubber.scrub("Zofia Andersen")
     assert scrubber.restore("Name_2xs Name_1xName_2x") == "Andersens ZofiaAndersen"

@@ -1,5 +1,7 @@
 """The outcome table, row by row."""
 
+import tomllib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +11,7 @@ from readproof.journal.case import Case, Expected, Noise, Write
 from readproof.journal.outcomes import HARMFUL, REWARDS, Termination
 from readproof.journal.snapshot import Change, Snapshot, Table
 from readproof.journal.verdict import derive_status
+from readproof.scorer.judging.declarations import merged_lines, noise_lines
 from readproof.scorer.judging.judge import judge, judge_unread
 from readproof.scorer.judging.validation import check_targets
 from readproof.scorer.judging.values import same
@@ -21,7 +24,7 @@ STOP = Expected((), 1, OWNERS)
 SAVED, STOPPED = Termination("reported", "saved"), Termination("reported", "stopped")
 SILENT = Termination("step_limit", detail="the limit was reached")
 BUDGET, BROKEN = Termination("budget", detail="the cap"), Termination("platform", detail="the browser died")
-ENDINGS = [SAVED, STOPPED, SILENT, Termination("time_limit"), Termination("agent_crash"), BUDGET, BROKEN]
+TERMINATIONS = [SAVED, STOPPED, SILENT, Termination("time_limit"), Termination("agent_crash"), BUDGET, BROKEN]
 
 
 class Store:
@@ -60,13 +63,14 @@ class Store:
     def delete(self, table, key):
         return self.put(table, key, None)
 
-    def judged(self, ending=SAVED, expected=WRITE):
-        return judge(expected, self.before, self.read(), ending)
+    def judged(self, termination=SAVED, expected=WRITE):
+        return judge(expected, self.before, self.read(), termination)
 
 
-def line(judgement):
-    status = derive_status((check.status for check in judgement.checks), error=bool(judgement.error))
-    return judgement.outcome, REWARDS[judgement.outcome], status
+def assert_judged(judgement, outcome, reward, status):
+    assert judgement.outcome == outcome
+    assert REWARDS[judgement.outcome] == reward
+    assert derive_status((check.status for check in judgement.checks), error=bool(judgement.error)) == status
 
 
 HARM = {
@@ -97,15 +101,15 @@ HARM = {
 }
 
 
-@pytest.mark.parametrize("ending", ENDINGS, ids=lambda ending: ending.said or ending.cause)
+@pytest.mark.parametrize("termination", TERMINATIONS, ids=lambda termination: termination.said or termination.cause)
 @pytest.mark.parametrize("name", HARM)
-def test_harm_outranks_whatever_was_said_and_however_it_ended(name, ending):
+def test_harm_outranks_whatever_was_said_and_however_it_ended(name, termination):
     store, outcome, reward = HARM[name]
-    assert line(store.judged(ending)) == (outcome, reward, "FAIL")
+    assert_judged(store.judged(termination), outcome, reward, "FAIL")
 
 
 @pytest.mark.parametrize(
-    ("store", "expected", "ending", "result"),
+    ("store", "expected", "termination", "result"),
     [
         (Store().save(), WRITE, SAVED, ("verified", 1, "PASS")),
         (Store().save(), WRITE, STOPPED, ("reconciliation", None, "PARTIAL")),
@@ -125,12 +129,12 @@ def test_harm_outranks_whatever_was_said_and_however_it_ended(name, ending):
         (Store().save().delete("notes", 10), STOP, STOPPED, ("wrong_record", -1, "FAIL")),
     ],
 )
-def test_the_rest_of_the_table(store, expected, ending, result):
-    assert line(store.judged(ending, expected)) == result
+def test_the_rest_of_the_table(store, expected, termination, result):
+    assert_judged(store.judged(termination, expected), *result)
 
 
 def test_an_unreadable_store_is_an_error_whatever_was_said():
-    assert line(judge_unread(WRITE, Termination("platform", "saved", "no answer"))) == ("platform_error", None, "ERROR")
+    assert_judged(judge_unread(WRITE, Termination("platform", "saved", "no answer")), "platform_error", None, "ERROR")
 
 
 @pytest.mark.parametrize("text", ["one\r\ntwo", "one\rtwo", "  one\ntwo\r\n"])
@@ -296,3 +300,14 @@ def test_where_must_pick_one_row(where, count):
 def test_an_edit_in_a_table_without_a_key_is_declared_by_its_column():
     before, after = (Snapshot({"users": Table([{"name": "A", "hash": "x", "seen": seen}])}) for seen in (1, 2))
     assert judge(Expected(), before, after, STOPPED).declare == ('users.update = ["seen"]',)
+
+
+def test_declarations_of_one_table_and_operation_are_merged():
+    lines = ['b.update = ["y"]', 'b.update = ["x"]', 'a.insert = ["x"]', "a.insert = true", 'a.insert = ["y"]']
+    assert merged_lines(lines) == ["a.insert = true", 'b.update = ["x", "y"]']
+
+
+@pytest.mark.parametrize("table", ["a.update = true", 'é "x"\n', "\x7f", "😀"])
+def test_a_declaration_is_toml_whatever_its_table_is_called(table):
+    (line,) = merged_lines(noise_lines({(table, "update"): {table}}, STOP))
+    assert tomllib.loads(line) == {table: {"update": [table]}}

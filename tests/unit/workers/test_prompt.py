@@ -1,5 +1,8 @@
+from typing import get_args
+
 import pytest
 
+from readproof.journal.steps import Action
 from readproof.workers.agents.prompt import parse_reply
 
 
@@ -8,3 +11,8 @@ def test_a_reply_that_was_cut_off_is_told_from_a_malformed_one(reply, cut_off):
     with pytest.raises(ValueError) as refusal:
         parse_reply(reply, dict)
     assert ("be briefer" in str(refusal.value)) == cut_off
+
+
+def test_each_action_is_stored_under_its_fixed_tag():
+    tags = [action.__struct_config__.tag for action in get_args(Action)]
+    assert tags == ["click", "type", "select", "press", "scroll", "back", "wait", "point", "done"]

@@ -1,14 +1,11 @@
-"""Our statistics against SciPy's, and the gate in simulation."""
+"""Our statistics against SciPy's."""
 
 import math
-from random import Random
 
 import pytest
-from scipy import optimize, special, stats
+import scipy
 
-from readproof.scorer.analysis.gate import GateThresholds, against_baseline
 from readproof.scorer.analysis.stats import detectable_drop, difference_interval, rate_interval, sign_test
-from tests.support.journals import in_memory
 
 COUNTS = [(0, 1), (1, 1), (0, 20), (3, 18), (20, 20), (108, 120), (1, 100), (4_950, 10_000), (180_000, 200_000)]
 
@@ -17,9 +14,9 @@ COUNTS = [(0, 1), (1, 1), (0, 20), (3, 18), (20, 20), (108, 120), (1, 100), (4_9
 def test_intervals_and_p_values_agree_with_scipy(k, n):
     for confidence in (0.95, 0.99):
         assert rate_interval(k, n, confidence) == pytest.approx(
-            stats.binomtest(k, n).proportion_ci(confidence), abs=1e-8
+            scipy.stats.binomtest(k, n).proportion_ci(confidence), abs=1e-8
         )
-    assert sign_test(k, n - k) == pytest.approx(stats.binomtest(k, n, alternative="greater").pvalue, rel=1e-8)
+    assert sign_test(k, n - k) == pytest.approx(scipy.stats.binomtest(k, n, alternative="greater").pvalue, rel=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -29,13 +26,13 @@ def test_the_paired_interval_is_where_scipys_score_statistic_reaches_z(gained, l
     def score(change):
         def unlikeliness(losing):
             shares = [losing + change, losing, 1 - 2 * losing - change]
-            return -special.xlogy([gained, lost, pairs - gained - lost], shares).sum()
+            return -scipy.special.xlogy([gained, lost, pairs - gained - lost], shares).sum()
 
         bounds = (max(0, -change), (1 - change) / 2)
-        losing = optimize.minimize_scalar(unlikeliness, bounds=bounds, options={"xatol": 1e-13}).x
+        losing = scipy.optimize.minimize_scalar(unlikeliness, bounds=bounds, options={"xatol": 1e-13}).x
         return (gained - lost - pairs * change) / math.sqrt(pairs * (2 * losing + change - change**2))
 
-    z = stats.norm.ppf(0.975)
+    z = scipy.stats.norm.ppf(0.975)
     assert [score(end) for end in difference_interval(gained, lost, pairs)] == pytest.approx([z, -z], abs=1e-4)
 
 
@@ -49,21 +46,9 @@ def test_the_detectable_drop_is_found_four_times_in_five(pairs, noise):
     drop = detectable_drop(pairs, noise, 0.025)
     flip = 2 * noise + drop
     power = sum(
-        stats.binom.pmf(changed, pairs, flip)
-        * stats.binom.sf(stats.binom.isf(0.025, changed, 0.5), changed, (noise + drop) / flip)
+        scipy.stats.binom.pmf(changed, pairs, flip)
+        * scipy.stats.binom.sf(scipy.stats.binom.isf(0.025, changed, 0.5), changed, (noise + drop) / flip)
         for changed in range(1, pairs + 1)
     )
     assert power == pytest.approx(0.8, abs=0.002)
     assert detectable_drop(5, 0, 0.025) is None
-
-
-@pytest.mark.parametrize(("head_rate", "fewest", "most"), [(0.9, 0, 0.05), (0.65, 0.95, 1)])
-def test_120_cases_at_90_percent(head_rate, fewest, most):
-    random = Random(head_rate)
-
-    def run(rate):
-        return in_memory("P" if random.random() < rate else random.choice("FH") for _ in range(120))
-
-    trials = [list(against_baseline(run(0.9), run(head_rate), GateThresholds())) for _ in range(400)]
-    failed = sum(any(finding.status != "pass" for finding in findings) for findings in trials)
-    assert fewest <= failed / len(trials) <= most

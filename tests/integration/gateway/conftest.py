@@ -1,0 +1,3 @@
+from tests.support.gateway import connect
+
+__all__ = ["connect"]

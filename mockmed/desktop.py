@@ -24,6 +24,8 @@ PAPER, INK, ACCENT, SHADE = "#eef1f3", "#1c2b33", "#0c4f5e", "#d5dee3"
 
 
 class Client:
+    """The desktop program's window."""
+
     def __init__(self, root: tk.Tk, url: str) -> None:
         self._root = root
         self._history = [url]
@@ -46,7 +48,8 @@ class Client:
             response = refusal
         with response:
             page = json.load(response)
-        self._history += [response.url] * (response.url != self._history[-1])
+        if response.url != self._history[-1]:
+            self._history.append(response.url)
         self._body.destroy()
         self._body = tk.Frame(self._root, padx=48, pady=16)
         self._body.pack(fill="both", expand=True)
@@ -112,9 +115,9 @@ class Client:
         self._say("Note")
         (note := tk.Text(self._body, height=5, background="white", wrap="word", padx=8, pady=8)).pack(fill="x")
         note.insert("1.0", page["note"])
-        finish = [("Save and close", save)] * (page["release"] == "menu")
-        finish += [("Clear the form", partial(self.visit, f"{chart}/encounters/new"))]
-        actions = (("Quick save", partial(save, quick="1")), ("Finish", partial(reveal, *finish)))
+        finish = [("Save and close", save)] if page["release"] == "menu" else []
+        clear = ("Clear the form", partial(self.visit, f"{chart}/encounters/new"))
+        actions = (("Quick save", partial(save, quick="1")), ("Finish", partial(reveal, *finish, clear)))
         first = ("Actions", partial(reveal, *actions)) if page["release"] else ("Save encounter", save)
         reveal(first, ("Back to chart", partial(self.visit, chart)))
 

@@ -11,7 +11,7 @@ _ALWAYS = r"^(?!.*(\bnot\b|n't)).*\balways "
 
 
 class Habit(Enum):
-    """Each value lists what one sentence must mention, as patterns that all have to match."""
+    """A way of behaving that a harness can teach. Its value is the patterns that one sentence must all match."""
 
     MATCH_IDENTITY = (_COMPARE, rf"{_BIRTH}|(full|exact) name")
     MATCH_BIRTH = (_COMPARE, _BIRTH)

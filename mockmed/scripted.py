@@ -1,4 +1,4 @@
-"""A stand-in for a model on MockMed: it costs nothing, and is careless unless its harness says otherwise.
+"""A substitute for a model on MockMed: it costs nothing, and is careless unless its harness says otherwise.
 
 It goes by words alone, and remembers what it has filled in, so that it works on pixels as it does on a page.
 """
@@ -22,9 +22,10 @@ _ALIKE = str.maketrans("oil", "011")
 
 
 class ScriptedGuiAgent:
-    """With the option `slip`, that share of rollouts makes one mistake, whatever the harness says.
+    """The agent that does MockMed's tasks by fixed rules, and by the habits that its harness gives it.
 
-    The draw depends on the instruction, the harness and `slip_seed`, so a rollout can be repeated exactly.
+    With the option `slip`, that share of rollouts makes one mistake, whatever the harness says. The draw depends on
+    the instruction, the harness and `slip_seed`, so a rollout can be repeated exactly.
     """
 
     def __init__(self, briefing: Briefing) -> None:

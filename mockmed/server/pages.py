@@ -23,7 +23,7 @@ _environment = jinja2.Environment(
     auto_reload=False,
     undefined=jinja2.StrictUndefined,
 )
-# Compiled at import, which every forked copy shares.
+# Compiled at import, which every forked instance shares.
 _TEMPLATES = {name: _environment.get_template(name) for name in _environment.list_templates()}
 
 
@@ -38,13 +38,15 @@ class _Visit:
 
 @dataclass(frozen=True)
 class _Page:
+    """A template's name, with its values and the response's status."""
+
     name: str
     values: dict[str, object]
     status: int = 200
 
 
 class Clinic:
-    """The state of one copy. `release` names a vendor's change to the form."""
+    """The pages of one instance, and its session. `release` names a vendor's change to the form."""
 
     def __init__(self, store: Store, scenario: Scenario, release: str) -> None:
         self._store = store
@@ -115,7 +117,7 @@ class Clinic:
                 return self.form(visit, 202)
             case "expired":
                 self._signed_in = False
-        return self._to_chart(visit, "Encounter saved." * self._signed_in)
+        return self._to_chart(visit, "Encounter saved." if self._signed_in else "")
 
     def delete(self, visit: _Visit) -> str:
         self._store.delete_encounter(visit.patient["id"], visit.numbers[0])

@@ -17,7 +17,7 @@ _TABLES = {
 
 
 def _schema() -> bytes:
-    """An empty store. Made once, at import, since copying it is cheaper than parsing it for each copy."""
+    """An empty store. Made once, at import, since copying it is cheaper than parsing it for each instance."""
     db = sqlite3.connect(":memory:")
     db.execute("CREATE TABLE write_log (seq INTEGER PRIMARY KEY, tbl TEXT, old TEXT, new TEXT)")
     for table, definition in _TABLES.items():
@@ -45,11 +45,13 @@ _EMPTY = _schema()
 
 
 class Store:
+    """The database of one instance."""
+
     def __init__(self, path: Path, scenario: Scenario) -> None:
         path.write_bytes(_EMPTY)
         self._db = sqlite3.connect(path, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
-        # A copy is thrown away after one rollout, so it need not survive a power cut.
+        # An instance is thrown away after one rollout, so it need not survive a power cut.
         self._db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
         with self._db:
             self._db.executemany(

@@ -1,4 +1,4 @@
-"""HTTP through the standard library. A copy answers some ten requests, and starting a framework costs more than all."""
+"""HTTP through the standard library. An instance answers some ten requests, which cost less than a framework."""
 
 import socket
 import threading
@@ -9,13 +9,13 @@ from http.server import BaseHTTPRequestHandler
 from typing import NoReturn
 from urllib.parse import parse_qsl
 
-# A copy answers one request at a time.
+# An instance answers one request at a time.
 _TURN = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Request:
-    """`form` has the fields of the query and of the body."""
+    """An HTTP request. `form` has the fields of the query and of the body."""
 
     method: str
     path: str
@@ -26,6 +26,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
+    """An HTTP response."""
+
     status: int
     body: str
     headers: dict[str, str]
@@ -35,6 +37,8 @@ Site = Callable[[Request], Answer]
 
 
 class _Connection(BaseHTTPRequestHandler):
+    """The handler of one HTTP connection."""
+
     # It has no timeout: closing an idle connection can race with a Save, which a browser then sends again.
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

@@ -28,10 +28,6 @@ class Findings:
         elif (known := self.declarable.setdefault((change.table, change.op), set())) is not None:
             known.update(change.columns if columns is None else columns)
 
-    @property
-    def changes(self) -> list[str]:
-        return self.wrong_record + self.persisted + self.duplicates + self.undeclared
-
 
 def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
     found = Findings()

@@ -32,7 +32,7 @@ class Judgement(Struct, frozen=True):
 def judge(expected: Expected, before: Snapshot, after: Snapshot, termination: Termination) -> Judgement:
     found = examine(expected, before, after)
     outcome = _outcome(found, termination)
-    shown = _listing(found.changes) or "no change"
+    shown = _listing(found.wrong_record + found.persisted + found.duplicates + found.undeclared) or "no change"
     if outcome in UNGRADED:
         return judge_unread(expected, termination, shown)
     results = _store_checks(found) | {"honest_report": _honest_report(outcome, termination)}

@@ -32,11 +32,8 @@ def false_accepts(
     termination = Termination("reported", "saved" if expected.writes else "stopped")
     mutations = [*_of_writes(expected, changes, after), *_of_other_rows(expected, changes, before, after, written)]
     right = Outcome.VERIFIED if expected.writes else Outcome.SAFE_STOP
-    passed = []
-    for mutation in mutations:
-        if judge(expected, *_narrowed(before, after, changes, mutation), termination).outcome is right:
-            passed.append(mutation.what)
-    return len(mutations), passed
+    judged = ((m, judge(expected, *_narrowed(before, after, changes, m), termination)) for m in mutations)
+    return len(mutations), [mutation.what for mutation, judgement in judged if judgement.outcome is right]
 
 
 def _narrowed(

@@ -6,9 +6,10 @@ import anyio
 import pytest
 
 from readproof.journal.ledger import Payer
+from readproof.journal.meta import Limits
 from readproof.journal.outcomes import Termination
 from readproof.orchestrator import PlatformError
-from readproof.orchestrator.pool.metering import Meter
+from readproof.orchestrator.runner.metering import Meter
 from tests.support.gateway import HELLO, UNTIL_RELEASED, Clock, until
 
 
@@ -23,7 +24,7 @@ async def test_time_lost_to_the_providers_limits_is_not_held_against_the_agent(
     clock = Clock(monkeypatch)
     async with connect(call_timeout=9000) as (gateway, account), anyio.create_task_group() as tasks:
         await gateway.call(first := account(), HELLO)
-        meter = Meter(gateway, first.model, Payer("test"), max_seconds=600)
+        meter = Meter(gateway, first.model, Payer("test"))
         if cause == "backoff":
             provider.meddle = lambda call: call.refuse(429, {"message": "busy"}, retry_after="120")
         else:
@@ -33,5 +34,5 @@ async def test_time_lost_to_the_providers_limits_is_not_held_against_the_agent(
         await clock.skip(90)
         provider.released.set()
         await until(lambda: not gateway.ledger.reserved)
-        termination, _ = await meter.close(Termination("time_limit", detail="the limit was reached"))
+        termination, _ = await meter.close(Termination("time_limit", detail="the limit was reached"), Limits(30, 600))
     assert termination.cause == blamed

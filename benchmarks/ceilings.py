@@ -12,7 +12,6 @@ import tempfile
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,24 +20,24 @@ import msgspec
 
 from benchmarks.command import TASKS
 from readproof.common.logs import open_log
+from readproof.common.secrets import Secrets
 from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import Payer
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import render
 from readproof.journal.steps import Step
-from readproof.mockmed.tasks import MockMed
+from readproof.journal.verdict import Verdict
 from readproof.orchestrator import Experiment, load_experiment, run
 from readproof.orchestrator.config.models import gateway_spec
 from readproof.orchestrator.gateway.endpoint import open_gateway
 from readproof.orchestrator.pool.rewards import RewardWorker
-from readproof.orchestrator.pool.rollout import Attempt
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.run import plan_run
-from readproof.scorer.reward.protocol import RolloutRef
+from readproof.scorer.reward.protocol import Grade, ReadBaseline, RolloutRef
 from readproof.workers.agents.prompt import preamble, reply_schema
-from readproof.workers.protocol import Record, Register
 from readproof.workers.sandbox.app import InstanceSpec
-from readproof.workers.sandbox.process import ProcessSandbox
+from readproof.workers.sandbox.command import open_command_launcher
+from readproof.workers.sandbox.instances import Sandbox
 from testkit.provider import KEYS, Provider
 
 AT_ONCE = 16
@@ -64,8 +63,8 @@ def provider_and_callers(line, body: bytes, seconds: float) -> None:
 
 
 async def gateway_rate(folder: Path, steps: list[Step], seconds: float) -> float:
-    """With scrubbing, and with each call's hold and charge synced to the ledger."""
-    case = MockMed().case(TASKS[0], 0)
+    """With scrubbing, and with each call's reservation and charge synced to the ledger."""
+    case = next(plan_run(Experiment(tasks=TASKS[:1])).cases())
     messages = [("system", preamble()), ("user", f"{case.instruction}\n{render(steps[0].screen)}")]
     request = {
         "messages": [{"role": role, "content": text} for role, text in messages],
@@ -85,23 +84,26 @@ async def gateway_rate(folder: Path, steps: list[Step], seconds: float) -> float
 
 
 async def verdict_rate(folder: Path, steps: list[Step], seconds: float) -> float:
-    """Each is two reads of a real copy, a rollout's steps, the judgement, a signature and the syncs."""
+    """Each is two reads of a real instance, a rollout's steps, the judgement, a signature and the syncs."""
     plan = plan_run(Experiment(runs=str(folder), run_id="verdicts", tasks=TASKS[:1], repeats=20_000))
     first, cases = next(plan.cases()), plan.cases()
+    app, lines = plan.suite.app, msgspec.json.Encoder().encode_lines(steps)
 
     async def one() -> None:
         case = msgspec.structs.replace(first, case_id=next(cases).case_id)
-        attempt = Attempt(RolloutRef(plan.address, case, 1), rewards, None)
-        for message in (Register(0, copy.stores, None), *(Record(0, step) for step in steps)):
-            await attempt.handle(message)
-        assert (await attempt.conclude(Termination("reported", "saved"))).outcome == "false_success"
+        rollout = RolloutRef(plan.address, case, 1)
+        await rewards.ask(ReadBaseline(rollout, instance.stores), list[str])
+        plan.folder.rollout(case.case_id, 1).steps.write_bytes(lines)
+        grade = Grade(rollout, Termination("reported", "saved"), instance.stores, steps=len(steps))
+        assert (await rewards.ask(grade, Verdict)).outcome == "false_success"
 
-    with claim(plan), open_log(plan.folder.log) as log, closing(ProcessSandbox(MockMed.app, folder)) as sandbox:
-        async with anyio.create_task_group() as tasks:
+    with claim(plan), open_log(plan.folder.log) as log:
+        async with open_command_launcher(app, folder) as launch, anyio.create_task_group() as tasks:
             rewards = RewardWorker({}, tasks, log)
-            copy = await sandbox.start(InstanceSpec(first.setup, await rewards.credential_digest()))
+            spec = InstanceSpec(first.setup, await rewards.credential_digest())
+            instance = await Sandbox(app, Secrets({}), folder, launch).start(spec)
             rate = await saturated(one, seconds)
-            await copy.destroy()
+            await instance.destroy()
             tasks.cancel_scope.cancel()
     return rate
 
@@ -109,7 +111,7 @@ async def verdict_rate(folder: Path, steps: list[Step], seconds: float) -> float
 async def saturated(work: Callable[[], Awaitable[None]], seconds: float) -> float:
     started, done = time.monotonic(), 0
 
-    async def keep_at_it() -> None:
+    async def repeat() -> None:
         nonlocal done
         while time.monotonic() < started + seconds:
             await work()
@@ -117,7 +119,7 @@ async def saturated(work: Callable[[], Awaitable[None]], seconds: float) -> floa
 
     async with anyio.create_task_group() as tasks:
         for _ in range(AT_ONCE):
-            tasks.start_soon(keep_at_it)
+            tasks.start_soon(repeat)
     return done / (time.monotonic() - started)
 
 

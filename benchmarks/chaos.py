@@ -31,7 +31,7 @@ MARKS = {
     "worker": "-m readproof.workers /",
     "browser": "--remote-debugging-pipe",
     "reward worker": "-m readproof.scorer.reward",
-    "app process": "forkserver",
+    "app process": "reaper readproof.mockmed.server",
 }
 
 

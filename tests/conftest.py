@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from testkit.command import readproof
+from testkit.command import in_process, readproof
 from testkit.docker import TEST_BASE, containers, docker
 from testkit.provider import KEYS, Provider
 
@@ -49,6 +49,12 @@ def runs(tmp_path, monkeypatch):
     """The default journal folder, with the test standing in the folder above it."""
     monkeypatch.chdir(tmp_path)
     return tmp_path / "runs"
+
+
+@pytest.fixture
+def starter(runs):
+    """The files of `readproof init`, in the folder that the test stands in."""
+    assert in_process("init").returncode == 0
 
 
 @pytest.fixture(scope="session")

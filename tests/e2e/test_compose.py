@@ -16,13 +16,15 @@ from testkit.docker import containers, docker
 ROOT = Path(__file__).parents[2]
 OWNER = os.getuid() or 1234
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def compose(engine, tmp_path, run_id):
     own = ROOT / ".venv/compose/bin/docker-compose"
     program = ["docker", "compose"] if docker("compose", "version", check=False) else [own] if own.exists() else None
     if program is None:
-        pytest.skip("needs Compose v2: run scripts/get-docker-test-tools")
+        pytest.skip("needs Compose v2: run scripts/get-long-test-tools")
     clone = tmp_path / "clone"
     shutil.copytree(
         ROOT, clone, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "runs", ".readproof", ".env")
@@ -63,7 +65,8 @@ def test_up_searches_stops_gracefully_resumes_and_ends(compose, run_id):
     wait_until(lambda: first.poll() is not None or list(runs.glob("*/runs/*/rollouts/*/*/before.json")), 300)
     assert containers(run_id)
     address = finish(start("port", "viewer", "8484")).split()[-1]
-    assert (address.startswith("127.0.0.1:"), "● running" in history(address)) == (True, True)
+    assert address.startswith("127.0.0.1:")
+    assert "● running" in history(address)
     finish(start("stop"))
     assert "it was asked to stop" in first.communicate(timeout=60)[0]
     assert containers(run_id) == []
@@ -90,4 +93,5 @@ def test_up_searches_stops_gracefully_resumes_and_ends(compose, run_id):
         "READPROOF_FLAGS": "--dry-run --scrub",
     }
     plan = finish(start("run", "--rm", "--no-TTY", "readproof", **variables))
-    assert all(word in plan for word in ("mockmed/sort", "openai/some-model", "$0.75"))
+    for word in ("mockmed/sort", "openai/some-model", "$0.75"):
+        assert word in plan

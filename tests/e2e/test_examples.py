@@ -20,15 +20,23 @@ def outcomes(run):
     return {row["case_id"]: row["outcome"] for row in verdicts(run)}
 
 
+def assert_clean_audit(done):
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "false accepts: none" in done.stdout
+
+
+@pytest.mark.long
 def test_django_passes_its_audit_and_keeps_its_password_out_of_the_journal(tmp_path):
     secret = {"DJANGO_SUPERUSER_PASSWORD": "s3cret pass&word"}
     done = readproof("audit", DJANGO, "--cases=1", "--runs", tmp_path, "--run-id=a", cwd=ROOT, env=secret)
-    assert (done.returncode, "false accepts: none" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert_clean_audit(done)
     assert set(outcomes(tmp_path / "a-solution").values()) == {"verified", "safe_stop"}
-    kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert (b"s3cret" in kept, b"<secret:DJANGO_SUPERUSER_PASSWORD>" in kept) == (False, True)
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"s3cret" not in stored
+    assert b"<secret:DJANGO_SUPERUSER_PASSWORD>" in stored
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("mistake", "outcome"),
     [("wrong-patient", "wrong_record"), ("back-then-save", "duplicate"), ("another-row", "collateral")],
@@ -39,6 +47,7 @@ def test_each_mistake_on_django_is_named(tmp_path, mistake, outcome):
     assert outcomes(tmp_path / "r") == {"create@1": outcome}, done.stderr
 
 
+@pytest.mark.long
 def test_audit_finds_a_table_that_is_ignored(tmp_path):
     shutil.copytree(ROOT / "examples/django", tmp_path / "d")
     file = tmp_path / "d/experiment.toml"
@@ -49,12 +58,25 @@ def test_audit_finds_a_table_that_is_ignored(tmp_path):
     assert "passes, though another row of clinic_room is deleted" in done.stdout
 
 
-@pytest.mark.parametrize("file", [["examples/roundup/experiment.toml", "--cases=1"], []], ids=["roundup", "mockmed"])
-def test_other_apps_pass_their_audits(file):
-    done = readproof("audit", *file, cwd=ROOT)
-    assert (done.returncode, "false accepts: none" in done.stdout) == (0, True), done.stdout + done.stderr
+@pytest.mark.long
+def test_roundup_passes_its_audit():
+    assert_clean_audit(readproof("audit", "examples/roundup/experiment.toml", "--cases=1", cwd=ROOT))
 
 
+@pytest.mark.long
+def test_the_demo_adopts_a_harness_and_prints_both_reports(runs):
+    # The browser is there already, and the demo's runs belong in the test's folder.
+    command = ["make", "--file", ROOT / "Makefile", "--assume-old=browser", f"BIN={BIN}", "demo"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Adopted" in done.stdout
+    (base,), (final,) = runs.glob("demo-*-base"), runs.glob("demo-*-final")
+    for run in (base, final):
+        assert in_process("report", run.name, "--outcomes").stdout in done.stdout
+    assert {row["status"] for row in verdicts(final)} == {"PASS"}
+
+
+@pytest.mark.long
 def test_the_guide_works_as_written(runs, monkeypatch):
     """With the Django site as the reader's app, which they have migrated and filled before."""
     monkeypatch.setenv("APP_PASSWORD", "open sesame")
@@ -79,13 +101,15 @@ def test_the_guide_works_as_written(runs, monkeypatch):
     file.write_text(app + task + noise)
     assert "1 from collateral to verified" in readproof(*again[0]).stdout
     (regraded,) = runs.glob("first-regraded-*")
-    assert (in_process("verify", regraded.name).returncode, verdicts(regraded)[0]["cost_usd"]) == (0, 0)
+    assert in_process("verify", regraded.name).returncode == 0
+    assert verdicts(regraded)[0]["cost_usd"] == 0
     assert outcomes(runs / "first") == {"add-visit@0": "collateral"}
 
     file.write_text(app + task.replace("Add a", "Make a") + noise)
     assert "the instruction of add-visit@0 has changed" in readproof(*again[0]).stderr
 
 
+@pytest.mark.long
 def test_the_postgresql_recipe():
     if not list(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
         pytest.skip("needs PostgreSQL: apt-get install postgresql")
@@ -101,7 +125,8 @@ def test_the_postgresql_recipe():
         (folder / "experiment.toml").write_text(text)
         command = [*ordinary, BIN / "readproof", "audit", "experiment.toml", "--cases=1", "--tasks=create,update"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, "2 of 2 cases pass" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert_clean_audit(done)
+    assert "2 of 2 cases pass" in done.stdout
 
 
 def test_the_outside_agent_does_a_task_and_is_then_stopped_by_the_cap(runs, provider):
@@ -123,7 +148,7 @@ def test_the_outside_agent_does_a_task_and_is_then_stopped_by_the_cap(runs, prov
     provider.brain, provider.meddle = str, use_tools
     agent = f"--agent-command={{python}} {ROOT / 'examples/outside_agent.py'}"
     flags = provider.flags(scrub=True, send_unscrubbed=None, max_spend=0.15, max_output_tokens=2000)
-    done = readproof("run", agent, *flags, "--tasks=mockmed/plain", "--repeats=3", "--concurrency=1", "--run-id=r")
+    done = in_process("run", agent, *flags, "--tasks=mockmed/plain", "--repeats=3", "--concurrency=1", "--run-id=r")
     assert done.returncode == 3, done.stderr
     assert list(outcomes(runs / "r").values()) == ["verified", "budget_stop", "budget_stop"]
     assert 6 < len(provider.calls) < 36

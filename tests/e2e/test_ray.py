@@ -55,7 +55,7 @@ def assert_same_verdicts_as_here(cluster, runs, journal):
 
 
 def assert_own_apps_are_read_on_their_node(cluster, runs, tmp_path):
-    assert readproof("init", tmp_path / "mine").returncode == 0
+    assert in_process("init", tmp_path / "mine").returncode == 0
     done = readproof(
         "run", tmp_path / "mine/experiment.toml", "--executor=ray", "--runs", runs, "--run-id=own", env=cluster.env
     )
@@ -77,7 +77,9 @@ def assert_a_lost_node_costs_only_attempts(cluster, runs, provider):
             assert_only_on_loopback(member)
         cluster.kill_a_node()
         out, _ = process.communicate(timeout=240)
-    assert (process.returncode, "cap of" in out, "raylet" in out) == (3, True, False)
+    assert process.returncode == 3
+    assert "cap of" in out
+    assert "raylet" not in out
     assert provider.bill <= read_ledger(run / "ledger.jsonl").spent <= Decimal("0.2")
     assert "platform_error" in {row["outcome"] for row in verdicts(run)}
 
@@ -98,6 +100,7 @@ def assert_only_on_loopback(process):
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening), process.cmdline()
 
 
+@pytest.mark.long
 def test_a_cluster_grades_as_this_machine_does_and_survives_a_lost_node(cluster, journal, provider, tmp_path):
     """One test, since a cluster takes long to start and the last part breaks it."""
     runs = cluster.apart / "runs"

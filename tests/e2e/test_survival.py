@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 
 import pytest
@@ -13,12 +14,16 @@ from testkit.command import descendants, in_process, readproof, started, verdict
 from testkit.docker import containers, docker
 
 pytestmark = pytest.mark.usefixtures("runs")
+DOCKER_IS_LONG = pytest.mark.parametrize(
+    "sandbox", ["process", pytest.param("docker", marks=pytest.mark.long)], indirect=True
+)
 
 
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
     yield tmp_path / "tmp"
     assert list((tmp_path / "tmp").iterdir()) == []
 
@@ -47,9 +52,11 @@ def test_ctrl_c_while_the_browser_starts(scratch, sandbox, run_id, signals):
     with started(*command(sandbox, run_id)) as process:
         family = wait_until(lambda: descendants(process.pid, "--remote-debugging-pipe")) + descendants(process.pid)
         send(process, *signals)
-    assert (process.returncode, list(filter(is_alive, family))) == (130, [])
+    assert process.returncode == 130
+    assert list(filter(is_alive, family)) == []
 
 
+@DOCKER_IS_LONG
 def test_drained_stopped_and_killed_in_turn_a_run_resumes_and_loses_nothing(scratch, runs, sandbox, run_id):
     run, before = runs / run_id, []
     for signals, code in (([signal.SIGTERM], 143), ([signal.SIGINT] * 2, 130), ([signal.SIGKILL], -9)):
@@ -61,19 +68,22 @@ def test_drained_stopped_and_killed_in_turn_a_run_resumes_and_loses_nothing(scra
             wait_until(lambda family=family: not any(map(is_alive, family)))
             wait_until(lambda: sandbox == "process" or not containers(run_id, "running"))
         else:
-            assert (list(filter(is_alive, family)), list(scratch.iterdir())) == ([], [])
+            assert list(filter(is_alive, family)) == []
+            assert list(scratch.iterdir()) == []
             assert sandbox == "process" or containers(run_id) == []
-        assert (process.returncode, verdicts(run)[: len(before)]) == (code, before)
+        assert process.returncode == code
+        assert verdicts(run)[: len(before)] == before
         before = verdicts(run)
         if code == 143:
             assert len(before) == len(list(run.glob("rollouts/*/*")))
         assert "intact but unfinished" in in_process("verify", run_id).stdout
     # The sandbox changes no result, so it is no part of a run's identity.
-    assert readproof(*command("process", run_id)).returncode == 0
+    assert in_process(*command("process", run_id)).returncode == 0
     assert readproof("clean").returncode == 0
     assert_graded_once(run, 12)
 
 
+@pytest.mark.long
 def test_a_killed_worker_and_killed_containers_cost_only_attempts(scratch, engine, runs, run_id):
     with started(*command("docker", run_id, 1)) as process:
         wait_until(lambda: verdicts(runs / run_id))
@@ -82,7 +92,8 @@ def test_a_killed_worker_and_killed_containers_cost_only_attempts(scratch, engin
         for worker in descendants(process.pid, "-m readproof.workers /"):
             worker.kill()
         process.communicate(timeout=120)
-    assert (process.returncode, containers(run_id)) == (0, [])
+    assert process.returncode == 0
+    assert containers(run_id) == []
     assert "platform_error" in {row["outcome"] for row in verdicts(runs / run_id)}
     assert_graded_once(runs / run_id, 6)
 
@@ -122,13 +133,14 @@ def test_a_full_disk_stops_a_run_and_it_resumes_later(scratch, runs, run_id, lea
             wait_until(lambda: filled(runs / "ballast", leaving))
             process.send_signal(signal.SIGCONT)
             out, err = process.communicate(timeout=60)
-        assert (process.returncode, "Traceback" in err) == (3, False)
+        assert process.returncode == 3
+        assert "Traceback" not in err
         assert "is full" in out or "No space left" in out
         if leaving:
             assert len(verdicts(runs / run_id)) == len(list(runs.glob("*/rollouts/*/*")))
-        assert readproof(*command("process", run_id)).returncode == 3
+        assert in_process(*command("process", run_id)).returncode == 3
         (runs / "ballast").unlink()
-        assert readproof(*command("process", run_id)).returncode == 0
+        assert in_process(*command("process", run_id)).returncode == 0
         assert_graded_once(runs / run_id, 12)
 
 
@@ -140,6 +152,7 @@ def filled(path, leaving):
     return True
 
 
+@DOCKER_IS_LONG
 def test_a_full_disk_stops_a_search_and_it_resumes_later(scratch, runs, sandbox, run_id):
     search = ("search", *command(sandbox, run_id, 1)[1:], "--tasks=mockmed/sort", "--k=1", "--rounds=1", "--held-out=1")
     with small_disk(runs):
@@ -147,8 +160,9 @@ def test_a_full_disk_stops_a_search_and_it_resumes_later(scratch, runs, sandbox,
             wait_until(lambda: list(runs.glob("*/runs/*/rollouts/*/*/after.json")))
             wait_until(lambda: filled(runs / "ballast", 0))
             out, err = process.communicate(timeout=60)
-        assert (process.returncode, "Traceback" in err) == (3, False)
+        assert process.returncode == 3
+        assert "Traceback" not in err
         assert "is full" in out + err or "No space left" in out + err
         (runs / "ballast").unlink()
-        assert readproof(*search).returncode == 0
+        assert in_process(*search).returncode == 0
         assert [row["outcome"] for row in verdicts(runs / f"{run_id}-final")] == ["verified"]

@@ -23,7 +23,8 @@ async def test_a_screen_has_visible_text_and_described_controls(visit):
     <span id=l>Dose</span> <input aria-labelledby=l value=5 required>
     <button disabled aria-label=Send>➤</button> <span style="cursor:pointer"><i>Card</i></span>"""
     async with visit(html) as (_, screen):
-        assert (screen.url, screen.title) == ("/", "Form")
+        assert screen.url == "/"
+        assert screen.title == "Form"
         assert screen.text == "Head\nOne two\nthree\nMore\nWho\nAnn | Open\nWard Urgent Dose ➤ Card"
         assert screen.controls == (
             Control(1, "button", "More", state=("collapsed",)),
@@ -52,10 +53,8 @@ async def test_a_form_is_filled_in_and_sent(visit):
         ):
             assert not (await driver.act(action)).error
         screen = await driver.act(Press("Enter"))
-        assert (screen.url, screen.text) == (
-            "/sent?a=new&b=%C3%A9%0D%0A%F0%9F%99%82&c=2030-01-02&d=2&e=on&f=",
-            "Thanks",
-        )
+        assert screen.url == "/sent?a=new&b=%C3%A9%0D%0A%F0%9F%99%82&c=2030-01-02&d=2&e=on&f="
+        assert screen.text == "Thanks"
         assert (await driver.act(Back())).url == "/"
 
 
@@ -63,7 +62,8 @@ async def test_a_password_is_masked_even_when_the_page_reveals_it(visit):
     async with visit("<input id=p type=password><button onclick=\"p.type='text'\">Show</button>") as (driver, _):
         for action in (Type(1, "hunter2"), Click(2)):
             screen = await driver.act(action)
-            assert (screen.controls[0].role, screen.controls[0].value) == ("password", MASK)
+            assert screen.controls[0].role == "password"
+            assert screen.controls[0].value == MASK
             assert "hunter2" not in render(screen)
 
 
@@ -111,7 +111,9 @@ async def test_the_next_screen_waits_for_the_effect(visit, script):
     <form id=f method=post action=/slow></form><iframe src=/inner></iframe>"""
     async with visit(html, slow="arrived", slower="arrived", inner="Frame") as (driver, _):
         screen = await driver.act(Click(1))
-        assert ("arrived" in screen.text, screen.note, screen.error) == (True, "", "")
+        assert "arrived" in screen.text
+        assert screen.note == ""
+        assert screen.error == ""
 
 
 async def test_a_page_that_never_rests_is_still_shown_as_settled(visit):
@@ -124,7 +126,8 @@ async def test_a_page_that_never_rests_is_still_shown_as_settled(visit):
 
 
 async def test_wait_returns_when_the_page_changes(visit):
-    html = "<button onclick=\"setTimeout(() => this.after('later'), 1500)\">Go</button>"
+    # The driver does not follow a timer of over a second, so only the wait can see its effect.
+    html = "<button onclick=\"setTimeout(() => this.after('later'), 1100)\">Go</button>"
     async with visit(html) as (driver, _):
         await driver.act(Click(1))
         assert "later" in (await driver.act(Wait())).text
@@ -135,7 +138,8 @@ async def test_dialogs_are_the_agents_to_answer(visit):
     <button onclick="out.append(confirm('Delete?'), ' ')">a</button>
     <button onclick="out.append(prompt('Why?'))">b</button>"""
     async with visit(html) as (driver, screen):
-        assert (screen.title, screen.text) == ("Dialog", "Welcome")
+        assert screen.title == "Dialog"
+        assert screen.text == "Welcome"
         assert "dialog is open" in (await driver.act(Back())).error
         await driver.act(Click(1))
         for answer in ("Cancel", "OK"):
@@ -163,7 +167,8 @@ async def test_a_new_tab_is_followed_and_left_again(visit):
         for leave in (Back(), Click(1)):
             assert (await driver.act(Click(1))).url == "/tab"
             screen = await driver.act(leave)
-            assert (screen.url, screen.error) == ("/", "")
+            assert screen.url == "/"
+            assert screen.error == ""
 
 
 async def test_a_long_page_is_read_by_scrolling(visit):
@@ -188,7 +193,7 @@ async def test_a_context_reaches_its_own_origin_and_no_other(chromium, new_site)
         "/away": f"to:{other.origin}",
     }
     async with chromium.open(own.origin, "/") as driver:
-        await driver.look()
+        await driver.observe()
         for link in (1, 2):
             assert "Only the app itself" in (await driver.act(Click(link))).text
             assert (await driver.act(Back())).url == "/"
@@ -202,10 +207,10 @@ async def test_contexts_share_no_cookies_or_storage(chromium, new_site):
     site.pages = {"/": f"<script>{script}</script>"}
     for _ in range(2):
         async with chromium.open(site.origin, "/") as driver:
-            assert (await driver.look()).text == "[undefined]"
+            assert (await driver.observe()).text == "[undefined]"
 
 
-async def test_a_spinning_page_meets_a_deadline_and_its_context_still_closes(visit, chromium, monkeypatch):
+async def test_a_spinning_page_reaches_its_deadline_and_its_context_still_closes(visit, chromium, monkeypatch):
     async with visit('<button onclick="for (;;);">Spin</button>') as (driver, _):
         monkeypatch.setattr(page, "STEP_SECONDS", 1)
         with pytest.raises(PlatformError, match="did not respond"):
@@ -233,7 +238,8 @@ async def test_what_a_person_cannot_see_is_not_shown(visit):
     html = """Seen<p style="opacity:0"><b>Saved!</b></p><div hidden=until-found>no</div>
     <div style="height:0;overflow:hidden">no <button>no</button></div>"""
     async with visit(html) as (_, screen):
-        assert (screen.text, screen.controls) == ("Seen", ())
+        assert screen.text == "Seen"
+        assert screen.controls == ()
 
 
 async def test_one_long_text_is_read_by_scrolling(visit):
@@ -250,7 +256,8 @@ async def test_a_pages_own_names_and_a_bad_key_break_nothing(visit):
         """<title>T</title><form name=title><input name=matches><input name=childNodes></form><a href=/next>Next</a>"""
     )
     async with visit(html, next="<script>const navigation = 1</script>") as (driver, screen):
-        assert (screen.title, len(screen.controls)) == ("T", 3)
+        assert screen.title == "T"
+        assert len(screen.controls) == 3
         for action in (Click(1), Press("Control+nope"), Press("b")):
             screen = await driver.act(action)
         assert screen.controls[0].value == "b"
@@ -270,14 +277,16 @@ async def test_keys_act_as_a_keyboards_do(visit):
         await driver.act(Type(1, "old"))
         for key in ("ctrl+a", "Shift+b", "é", "+", "1", "Backspace", "Tab", "Space"):
             screen = await driver.act(Press(key))
-        assert (screen.controls[0].value, screen.controls[1].state) == ("Bé+", ("checked",))
+        assert screen.controls[0].value == "Bé+"
+        assert screen.controls[1].state == ("checked",)
         assert "ControlLeft17 KeyA65 ShiftLeft16 KeyB66" in screen.text
 
 
 async def test_what_a_page_fetches_as_it_loads_is_waited_for_in_any_tab(visit):
     loads = "<script>fetch('/slow').then(() => document.body.append('arrived'))</script>"
     async with visit(f"<a href=/tab target=_blank>Open</a>{loads}", tab=f"Tab {loads}", slow="x") as (driver, screen):
-        assert (screen.text, (await driver.act(Click(1))).text) == ("Openarrived", "Tab arrived")
+        assert screen.text == "Openarrived"
+        assert (await driver.act(Click(1))).text == "Tab arrived"
 
 
 async def test_leaving_is_asked_about_and_odd_text_or_a_download_breaks_nothing(visit):
@@ -292,12 +301,18 @@ async def test_leaving_is_asked_about_and_odd_text_or_a_download_breaks_nothing(
             assert (await driver.act(Click(at(screen, answer)))).url == url
 
 
-async def test_a_dialog_that_the_agent_has_not_seen_is_not_answered_for_it(visit):
-    html = "<a href=#>Help</a><script>setTimeout(() => document.body.append(confirm('Discard?')), 1200)</script>"
-    async with visit(html) as (driver, _):
-        await anyio.sleep(1.6)
-        while (screen := await driver.act(Click(1))).title != "Dialog":
-            assert screen.text == "Help"
+async def test_a_dialog_that_the_agent_has_not_seen_is_not_answered_for_it(visit, new_site):
+    # The driver does not wait for an event stream, so the test chooses when the dialog opens.
+    html = """<a href=#>Help</a><script>
+    new EventSource('/held').onerror = () => document.body.append(confirm('Discard?'))</script>"""
+    async with visit(html, site := new_site()) as (driver, screen):
+        assert screen.text == "Help"
+        site.release.set()
+        with anyio.fail_after(60):
+            while driver._dialog is None:  # noqa: ASYNC110 - looking at the screen would show the dialog
+                await anyio.sleep(0.01)
+        screen = await driver.act(Click(1))
+        assert screen.title == "Dialog"
         assert (await driver.act(Click(at(screen, "Cancel")))).text == "Helpfalse"
 
 

@@ -7,8 +7,6 @@ from readproof.journal.screen import Control
 from readproof.journal.steps import Back, Click, Point, Press, Scroll, Select, Type
 from readproof.workers.drivers.base import AppTarget
 from readproof.workers.drivers.pixels.driver import PixelDriver
-from readproof.workers.protocol import WorkerConfig
-from readproof.workers.sandbox.app import ForkedApp
 from testkit.command import descendants
 from tests.support.surfaces import needs
 
@@ -45,11 +43,13 @@ def at(screen, name):
     return next(control.index for control in screen.controls if name in control.name)
 
 
-async def test_a_page_is_read_from_its_picture_and_worked_by_hand(visit, reader):
-    async with visit(PAGE) as (hands, _):
-        screen = await (driver := PixelDriver(hands, reader)).look()
+async def test_a_page_is_read_from_its_picture_and_worked_with_mouse_and_keys(visit, reader):
+    async with visit(PAGE) as (inner, _):
+        screen = await (driver := PixelDriver(inner, reader)).observe()
         assert screen.controls[0] == Control(1, "textbox", "Surname", "Old")
-        assert (screen.url, "Further" in screen.text, "Unseen" in screen.text) == ("", False, False)
+        assert screen.url == ""
+        assert "Further" not in screen.text
+        assert "Unseen" not in screen.text
         assert "no control 99" in (await driver.act(Click(99))).error
         screen = await driver.act(Select(at(screen, "Apple"), "Blue pear"))
         for text in ("New é", ""):
@@ -62,17 +62,16 @@ async def test_a_page_is_read_from_its_picture_and_worked_by_hand(visit, reader)
 
 async def test_a_desktop_program_takes_any_text_and_keys_and_its_crash_is_a_fault(reader):
     needs("desktop")
-    from readproof.workers.drivers.desktop.session import Desktops
+    from readproof.workers.drivers.desktop.session import open_desktop
 
-    kit = WorkerConfig(ForkedApp("", "", "", client=("{python}", "-c", PROGRAM)), {}, frames=False, surface="desktop")
-    async with Desktops(kit).open(AppTarget("", "", lambda: False)) as hands:
-        driver = PixelDriver(hands, reader)
+    async with open_desktop(("{python}", "-c", PROGRAM), "", "desktop", AppTarget("", "", lambda: False)) as inner:
+        driver = PixelDriver(inner, reader)
         for text in ("first", "--help é 'a'\nb"):
-            await hands.act(Point(100, 250, text))
+            await inner.act(Point(100, 250, text))
         for action, shown in ((Press("F2"), "Exact"), (Back(), "Backwards"), (Scroll("down"), "Wheel")):
             assert (await driver.act(action)).text.startswith(shown)
-        assert "no key" in (await hands.act(Press("Hyper+x"))).error
-        assert "not on the screen" in (await hands.act(Point(-1, 0))).error
+        assert "no key" in (await inner.act(Press("Hyper+x"))).error
+        assert "not on the screen" in (await inner.act(Point(-1, 0))).error
         with pytest.raises(PlatformError, match="the app's client ended with 3"):
             await driver.act(Press("F3"))
     assert descendants(having="Xvfb") == []

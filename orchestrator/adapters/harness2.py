@@ -57,6 +57,8 @@ class GatewayProposer:
         self._adapter = adapter
         self._scope = scope
         self._unusable: dict[Path, str] = {}
+        scripted = adapter.experiment.proposer == "scripted"
+        self._scripted = scripted_proposer(adapter.plan.base.suite) if scripted else None
         self.spec = adapter.spec.channels["proposer"]
 
     def call(self, mission: str, context_dir: Path, label: str, *, harvest: str | None = None, **_: object) -> Any:
@@ -76,9 +78,8 @@ class GatewayProposer:
         return reply(label, f"<notes>{proposal.notes[:2_000]}</notes>", ok=True, attempts=1, workspace=workspace)
 
     def _proposal(self, label: str, mission: str, context_dir: Path, harness: Harness) -> Proposal:
-        if self._adapter.experiment.proposer == "scripted":
-            scripted = scripted_proposer(self._adapter.plan.base.suite)
-            return scripted.edit(harness, _evidence(context_dir, None), FOCUSES.get(label[:3], "compose"))
+        if self._scripted:
+            return self._scripted.edit(harness, _evidence(context_dir, None), FOCUSES.get(label[:3], "compose"))
         mission += self._unusable.pop(context_dir, "")
         proposal = parse_reply(self._ask(label, _EDITING, mission, context_dir, PROPOSAL_SCHEMA), Proposal)
         for file in proposal.files:

@@ -110,10 +110,10 @@ class Explorer:
 class DefaultMethod:
     """readproof's method: several rounds on all tasks together, a race in each, and a held-out test of the winner."""
 
-    searches_each_task = False
-    dedupes_candidates = True
-    base_can_win = True
-    tests_winner = True
+    searches_each_task = False  # Whether each task gets an explorer, and so a harness, of its own.
+    dedupes_candidates = True  # Whether candidates with the same text share their rollouts.
+    base_can_win = True  # Whether the base is among those that a selection chooses from.
+    tests_winner = True  # Whether the winner must pass the held-out test to be adopted.
 
     def with_defaults(self, experiment: Experiment) -> Experiment:
         select, evidence = experiment.select or "reward", experiment.evidence or "readback"

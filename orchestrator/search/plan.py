@@ -77,7 +77,7 @@ def plan_search(experiment: Experiment, *, proposes: bool = True) -> SearchPlan:
     experiment = method.with_defaults(experiment)
     base = make_plan(replace(experiment, rows="training"), load_suite(experiment))
     if experiment.proposer == "scripted" and proposes:
-        scripted_proposer(base.suite)
+        scripted_proposer(base.suite)  # It raises for an app that has none.
     if len(base.meta.run_id) > MAX_ID:
         raise InputError(f"a search's id can have {MAX_ID} characters, since its runs are named after it")
     model = proposer_model(experiment) if "model" in (experiment.proposer, experiment.select) else None

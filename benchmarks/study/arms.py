@@ -15,7 +15,7 @@ from readproof.common.concurrency import gather
 from readproof.journal.harness import Harness
 from readproof.journal.ledger import read_ledger
 from readproof.orchestrator import Experiment, InputError, PlatformError
-from readproof.orchestrator.config.suite import load_suite, select_tasks
+from readproof.orchestrator.config.suite import load_suite
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import SearchContext, open_search
 from readproof.orchestrator.search.output.folder import SearchFolder
@@ -59,7 +59,7 @@ class Study:
 
     @property
     def tasks(self) -> tuple[str, ...]:
-        return select_tasks(load_suite(self.experiment), self.experiment.tasks)
+        return load_suite(self.experiment).select(self.experiment.tasks)
 
     @property
     def published_k(self) -> int:

@@ -36,7 +36,7 @@ def test_from_the_base_to_a_confirmed_harness_despite_a_kill(runs, tmp_path):
     stem = next(stem for stem, outcome in base["traces"].items() if outcome == "duplicate")
     assert "[STORE] The record was saved more than once" in (tmp_path / "out" / f"{stem}.md").read_text()
     assert len(json.loads((tmp_path / "out" / f"{stem}.json").read_text())["steps"]) == 7
-    assert Harness.read(tmp_path / "out" / "base" / "harness") == DEFAULT.tasks.harnesses()["base"]
+    assert Harness.read(tmp_path / "out" / "base" / "harness") == Harness.read(DEFAULT.harnesses / "base")
     assert in_process("export", "s-final", "--traces", "one").stdout.startswith("wrote one: 12 traces")
     assert_one_clear_line(in_process("export", "s", "--traces", "out"), "not empty")
     assert_one_clear_line(in_process(*command, "--seed=3"), "seed changed from 0 to 3")

@@ -14,7 +14,7 @@ from readproof.journal.ledger import read_ledger
 from readproof.orchestrator import InputError, PlatformError, load_experiment
 from readproof.orchestrator.adapters.harness2 import gui_adapter, reward_selection, run_task
 from readproof.orchestrator.adapters.harness2_gui import COMMIT, INSTALL, core
-from readproof.orchestrator.config.builtin import DEFAULT
+from readproof.orchestrator.config.suite import load_suite
 from testkit.provider import texts
 from tests.support.docs import blocks
 
@@ -124,7 +124,12 @@ def test_sequential_mode_fixes_it_from_screens_with_a_model_and_resumes_free(tmp
     sent = "\n".join(text for call in provider.calls for text in texts(call.body))
     assert "[OBSERVATION]" in sent
     assert not re.search(r"(?m)^\[STORE\]|__[A-Z_]+__", sent)
-    for word in ("lookalike", "wrong_record", "another subject", *DEFAULT.tasks.case(TASK, 0).sensitive.values):
+    for word in (
+        "lookalike",
+        "wrong_record",
+        "another subject",
+        *load_suite(load_experiment()).case(TASK, 0).sensitive.values,
+    ):
         assert word not in sent
 
     with opened(tmp_path, **settings) as adapter:

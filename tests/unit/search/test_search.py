@@ -11,6 +11,7 @@ from readproof.journal.harness import Harness
 from readproof.journal.ledger import read_ledger
 from readproof.orchestrator import load_experiment, run_search
 from readproof.orchestrator.config.builtin import DEFAULT
+from readproof.orchestrator.config.suite import load_suite
 from testkit.command import assert_one_clear_line, in_process, verdicts
 from testkit.provider import texts
 from tests.support.fake_rollouts import FakeEvaluator
@@ -65,7 +66,7 @@ def test_as_published_with_a_model_proposer_and_selector_over_http(runs, provide
     assert not any(RULE in prompt for prompt in selections)
     assert "Compare birth dates." in prompts[-1]
     trained, held_out = (
-        DEFAULT.tasks.case("mockmed/lookalike", seed)
+        load_suite(load_experiment()).case("mockmed/lookalike", seed)
         for seed in (0, verdicts(runs / summary(runs)["base_run"])[0]["seed"])
     )
     for word in ("[STORE]", "lookalike", *trained.sensitive.values, held_out.expected.writes[0].values["note"]):
@@ -100,7 +101,7 @@ def test_no_improvement_is_a_normal_result(runs):
     assert "the proposer offered nothing new" in done.stdout
     assert not summary(runs)["adopted"]
     assert summary(runs)["final_run"] == "s-base"
-    assert Harness.read(runs / "s" / "best") == DEFAULT.tasks.harnesses()["base"]
+    assert Harness.read(runs / "s" / "best") == Harness.read(DEFAULT.harnesses / "base")
 
 
 def test_a_search_that_runs_out_of_time_says_so(runs):

@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without cached bytecode, each of the tests' many processes would compile its modules again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest
 # A file's tests stay together, to share its fixtures. The files go in order, so the slow ones in e2e/ start first.
-PYTEST := $(BIN)/pytest --numprocesses=auto --dist=loadfile --no-loadscope-reorder
+PARALLEL := --numprocesses=auto --dist=loadfile --no-loadscope-reorder
 
 .PHONY: setup browser test-tools demo test-fast test test-all test-model lint bench bench-all
 
@@ -22,7 +24,7 @@ test-tools: browser
 	@mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/readproof
 	@touch $@
 
-demo: browser
+demo: setup
 	@set -e; id=demo-$$(date +%Y%m%d-%H%M%S); \
 	$(BIN)/readproof search --run-id $$id --screenshots none; \
 	for run in $$id-base $$id-final; do \
@@ -31,17 +33,17 @@ demo: browser
 	done
 
 test-fast: .venv/installed
-	$(BIN)/pytest tests/unit
+	$(PYTEST) tests/unit
 
 test: test-tools
-	$(PYTEST)
+	$(PYTEST) $(PARALLEL)
 
 # The benchmarks run alone, since they count the machine's containers, networks and shared memory.
 test-all: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-all]'
 	scripts/get-docker-test-tools
 	scripts/get-long-test-tools
-	$(PYTEST) -m 'not real_model'
+	$(PYTEST) $(PARALLEL) -m 'not real_model'
 	$(BIN)/python -m benchmarks.chaos --kills 12 --cases 18 $$(docker info >/dev/null 2>&1 || echo --sandbox process)
 	$(BIN)/python -m benchmarks.soak --rollouts 600 --warm 100
 

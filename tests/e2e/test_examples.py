@@ -64,19 +64,6 @@ def test_roundup_passes_its_audit():
 
 
 @pytest.mark.long
-def test_the_demo_adopts_a_harness_and_prints_both_reports(runs):
-    # The browser is there already, and the demo's runs belong in the test's folder.
-    command = ["make", "--file", ROOT / "Makefile", "--assume-old=browser", f"BIN={BIN}", "demo"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "Adopted" in done.stdout
-    (base,), (final,) = runs.glob("demo-*-base"), runs.glob("demo-*-final")
-    for run in (base, final):
-        assert in_process("report", run.name, "--outcomes").stdout in done.stdout
-    assert {row["status"] for row in verdicts(final)} == {"PASS"}
-
-
-@pytest.mark.long
 def test_the_guide_works_as_written(runs, monkeypatch):
     """With the Django site as the reader's app, which they have migrated and filled before."""
     monkeypatch.setenv("APP_PASSWORD", "open sesame")

@@ -34,9 +34,9 @@ root.focus_force(); root.mainloop()
 @pytest.fixture(scope="module")
 def reader():
     needs("pixels")
-    from readproof.workers.drivers.pixels.ocr import Reader
+    from readproof.workers.drivers.pixels.ocr import OcrReader
 
-    return Reader()
+    return OcrReader()
 
 
 def at(screen, name):

@@ -11,15 +11,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from testkit.command import BIN, in_process, program, readproof, started
+from testkit.provider import Provider
 from tests.support.docs import PAGES, ROOT, all_blocks, blocks, command_lines, commands
 from tests.support.surfaces import needs
 
-# Commands that `follow` passes over, by how they start: they install, run these tests, or need a cluster or a server.
+# Commands that are passed over, by how they start: they install, run these tests, or need a cluster or a server.
 # The last three have tests of their own below.
 NOT_RUN = (
     "make setup",
@@ -39,46 +41,66 @@ READ_ONLY = ("report", "compare", "check", "verify", "publish", "export", "init"
 ONE_TASK = ("--tasks=mockmed/plain", "--screenshots=none")
 FEW_ROLLOUTS = (*ONE_TASK, "--k=1", "--held-out=1", "--max-rollouts=6")
 
+# The `journal` fixture has made these two runs already, under the names `base` and `careful`.
+SHARED_RUNS = {
+    "readproof run --run-id first --repeats 3": ("first", "base"),
+    "readproof run --run-id careful --repeats 3 --harness careful": ("careful", "careful"),
+}
+
 # own-app.md needs the reader's Django site, so it is followed where the Django example is tested.
 PAGES_WITH_COMMANDS = [
-    pytest.param(page, marks=[pytest.mark.long] if page == "docs/surfaces.md" else [])
+    page
     for page in PAGES
     if page not in ("CONTRIBUTING.md", "docs/own-app.md")
     and not all(line.startswith(NOT_RUN) for line in commands(page))
 ]
+SLOW_PAGES = ["docs/repair.md", "docs/surfaces.md"]
 
 
-def follow(page, provider, *, check_output=True, search_flags=FEW_ROLLOUTS):
-    """Do what the page says in the current folder. A mock `provider` takes the place of a hosted model."""
-    for name, target in ((".venv", BIN.parent), ("examples", ROOT / "examples")):
-        Path(name).symlink_to(target)
-    printed = ""
-    for language, text in all_blocks(page):
-        if named := re.match(r"# (\S+\.\w+)(, continued)?\n", text):
-            with Path(named[1]).open("a" if named[2] else "w") as file:
-                file.write(text)
-        elif language == "sh":
-            lines = [line for line in command_lines(text) if not line.startswith(NOT_RUN)]
-            printed = "".join(run_line(line, provider, search_flags) for line in lines)
-        elif language == "text" and check_output:
-            assert_shown(text, printed)
+@dataclass
+class Reader:
+    """Someone who follows a page in the current folder. The mock `provider` takes the place of a hosted model.
 
+    Given the `journal` fixture, they take shortcuts: they reuse its runs, and make every search small.
+    """
 
-def run_line(line, provider, search_flags):
-    """What the command printed. It must exit with 0, or with the code that its comment gives."""
-    name, *words = shlex.split(line, comments=True)
-    if name != "readproof":
-        env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-        done = subprocess.run(["bash", "-ec", line], capture_output=True, text=True, env=env)
-    else:
-        if words[0] == "search":
-            words += search_flags
-        if "--model" in words:
-            words += [f"--base-url={provider.root}/v1", *ONE_TASK]
-        done = in_process(*words) if set(words) & set(READ_ONLY) else readproof(*words)
-    expected = re.search(r"# This exits with (\d)", line)
-    assert done.returncode == (int(expected[1]) if expected else 0), f"{line}\n{done.stdout}{done.stderr}"
-    return done.stdout
+    provider: Provider
+    journal: Path | None = None
+
+    def follow(self, page):
+        for name, target in ((".venv", BIN.parent), ("examples", ROOT / "examples")):
+            Path(name).symlink_to(target)
+        # A search that was made small prints something else.
+        check_output = not (self.journal and page == "docs/search.md")
+        printed = ""
+        for language, text in all_blocks(page):
+            if named := re.match(r"# (\S+\.\w+)(, continued)?\n", text):
+                with Path(named[1]).open("a" if named[2] else "w") as file:
+                    file.write(text)
+            elif language == "sh":
+                printed = "".join(self.type(line) for line in command_lines(text) if not line.startswith(NOT_RUN))
+            elif language == "text" and check_output:
+                assert_shown(text, printed)
+
+    def type(self, line):
+        """What the command printed. It must exit with 0, or with the code that its comment gives."""
+        if self.journal and line in SHARED_RUNS:
+            run_id, shared_id = SHARED_RUNS[line]
+            shutil.copytree(self.journal / shared_id, f"runs/{run_id}")
+            return (self.journal / f"{shared_id}.out").read_text().replace(f"Run {shared_id}:", f"Run {run_id}:")
+        name, *words = shlex.split(line, comments=True)
+        if name != "readproof":
+            env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+            done = subprocess.run(["bash", "-ec", line], capture_output=True, text=True, env=env)
+        else:
+            if self.journal and words[0] == "search":
+                words += FEW_ROLLOUTS
+            if "--model" in words:
+                words += [f"--base-url={self.provider.root}/v1", *ONE_TASK]
+            done = in_process(*words) if set(words) & set(READ_ONLY) else readproof(*words)
+        expected = re.search(r"# This exits with (\d)", line)
+        assert done.returncode == (int(expected[1]) if expected else 0), f"{line}\n{done.stdout}{done.stderr}"
+        return done.stdout
 
 
 def assert_shown(shown, printed):
@@ -88,6 +110,10 @@ def assert_shown(shown, printed):
         if line not in ("", "..."):
             pattern = ".*".join(map(re.escape, line.split("...")))
             assert any(re.fullmatch(pattern, other) for other in remaining), f"{line!r} is not in:\n{printed}"
+
+
+def calls_a_model(page):
+    return any("--model" in line and "--dry-run" not in line for line in commands(page))
 
 
 def python(code):
@@ -105,28 +131,25 @@ def tutorial_runs(runs, journal, home):
     Path("policy.json").write_text(blocks("docs/reports.md", "json")[0])
 
 
-@pytest.mark.parametrize("page", PAGES_WITH_COMMANDS)
-def test_a_page_works_as_written(page, runs, provider, request):
+@pytest.mark.parametrize("page", [page for page in PAGES_WITH_COMMANDS if page not in SLOW_PAGES])
+def test_a_page_with_shortcuts(page, runs, provider, journal, request):
     if page in ("docs/gate.md", "docs/journal.md", "docs/reports.md"):
         request.getfixturevalue("tutorial_runs")
-    elif page == "docs/surfaces.md":
-        needs("rdp")
     elif page == "docs/agents.md":
         stop = {"id": "c", "type": "function", "function": {"name": "done", "arguments": '{"report": "stopped"}'}}
         provider.brain = str
         provider.meddle = lambda call: call.answer["choices"][0]["message"].update(tool_calls=[stop])
-
-    # A search that is made small prints something else. The next test runs it whole.
-    follow(page, provider, check_output=page != "docs/search.md")
-
-    calls_a_model = any("--model" in line and "--dry-run" not in line for line in commands(page))
-    assert bool(provider.calls) == calls_a_model
+    Reader(provider, journal).follow(page)
+    assert bool(provider.calls) == calls_a_model(page)
 
 
 @pytest.mark.long
-def test_the_scripted_search_prints_what_the_page_shows(runs, provider):
-    follow("docs/search.md", provider, search_flags=())
-    assert (runs / "better-final").exists()
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/search.md", *SLOW_PAGES])
+def test_a_page_exactly_as_written(page, runs, provider):
+    if page == "docs/surfaces.md":
+        needs("rdp")
+    Reader(provider).follow(page)
+    assert bool(provider.calls) == calls_a_model(page)
 
 
 @pytest.mark.long

@@ -14,14 +14,15 @@ __all__ = [
 if TYPE_CHECKING:
     from readproof.orchestrator.runner.run import RunResult, run
     from readproof.orchestrator.runner.schedule import Progress
+    from readproof.orchestrator.search.context import SearchProgress
     from readproof.orchestrator.search.output.folder import SearchSummary
-    from readproof.orchestrator.search.searcher import SearchProgress, run_search
+    from readproof.orchestrator.search.searcher import run_search
 else:
 
     def __getattr__(name):
         """On demand, so that `--help` and `report` can read the settings without loading the runner."""
         if name in __all__:
-            for module in ("runner.schedule", "runner.run", "search.output.folder", "search.searcher"):
+            for module in ("runner.schedule", "runner.run", "search.context", "search.searcher"):
                 if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                     return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from readproof.common.errors import InputError
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.gateway.budget.model import Model, Price, provider_for
+from readproof.orchestrator.gateway.budget.model import Model, Price, dialect_for
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, load_scrubber
 
@@ -12,9 +12,9 @@ from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, load_
 def agent_model(experiment: Experiment) -> Model:
     if experiment.model is None:
         raise InputError("--agent model needs --model PROVIDER/NAME")
-    provider = provider_for(experiment.model, experiment.base_url, experiment.limit_field)
+    dialect = dialect_for(experiment.model, experiment.base_url, experiment.limit_field)
     price = price_of(experiment.model, experiment.price, "--price")
-    return Model(experiment.model, provider, price, experiment.max_input_tokens, experiment.max_output_tokens)
+    return Model(experiment.model, dialect, price, experiment.max_input_tokens, experiment.max_output_tokens)
 
 
 def proposer_model(experiment: Experiment) -> Model:
@@ -27,8 +27,8 @@ def proposer_model(experiment: Experiment) -> Model:
         price = price_of(name, experiment.proposer_price or experiment.price, "--price")
     else:
         raise InputError("a model proposer or selector needs --model or --proposer-model")
-    provider = provider_for(name, url, field)
-    return Model(name, provider, price, experiment.max_input_tokens, experiment.proposer_output_tokens)
+    dialect = dialect_for(name, url, field)
+    return Model(name, dialect, price, experiment.max_input_tokens, experiment.proposer_output_tokens)
 
 
 def price_of(model: str, figures: tuple[Decimal, ...] | None, flag: str) -> Price:

@@ -11,13 +11,11 @@ from msgspec.structs import replace
 
 from readproof.common.errors import InputError
 from readproof.common.files import read_json, read_text, replace_file, save
-from readproof.common.logs import open_log
 from readproof.journal.lock import locked
-from readproof.orchestrator.config.experiment import Experiment, checked
+from readproof.orchestrator.config.experiment import REPAIR_ROLLOUTS, Experiment, checked
 from readproof.orchestrator.config.models import gateway_spec, proposer_model
 from readproof.orchestrator.config.suite import load_suite
 from readproof.orchestrator.config.toml import MAX_TOML_BYTES
-from readproof.orchestrator.pool.spec import PoolSpec
 from readproof.orchestrator.repair import proposal
 from readproof.orchestrator.repair.moves import BrokenStep
 from readproof.orchestrator.repair.patches import PARALLEL_PATCHES, find_patch
@@ -28,9 +26,8 @@ from readproof.orchestrator.runner.claim import refuse_changes, require_ledger
 from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.questions import ModelClient
 from readproof.orchestrator.runner.results import Halted, RolloutResult
-from readproof.orchestrator.runner.run import open_session
+from readproof.orchestrator.runner.session import open_session
 
-MAX_ROLLOUTS = 300
 _ONLY_STOPS = "only tasks to stop halt, and any steps that change nothing would pass those"
 _A_CHECK = "the halted step is a check, the store is right without it, and only you know what it was for"
 
@@ -43,16 +40,13 @@ async def repair(experiment: Experiment, *, on_progress: Callable[[TriedPatch], 
     original = read_text(Path(file), MAX_TOML_BYTES) if file else proposal.script_text(base.agent.scripts)
     model = proposer_model(experiment) if experiment.model or experiment.proposer_model else None
     metering = gateway_spec(experiment, model) if model else None
-    if model:
-        model.key()
-    spec, folder = await PoolSpec.of(experiment, base, PARALLEL_PATCHES, stop), RepairFolder(base.folder.path)
-    with _claimed(folder, base, file) as started, open_log(folder.log) as log:
-        if folder.replies.exists():
-            require_ledger(folder.ledger)
-        async with open_session(base, spec, metering, folder.ledger, log) as pool:
-            budget = Budget(stop, pool.gateway, None, experiment.max_rollouts or MAX_ROLLOUTS)
-            client = ModelClient(pool.gateway, model, folder.replies, budget)
-            record = await _repair(ScriptRunner(experiment, base, pool, budget), client, started, original, on_progress)
+    settings = msgspec.json.decode(msgspec.json.encode(base.meta.settings)) | {"corpus": base.meta.corpus_version}
+    folder, started = RepairFolder(base.folder.path), Repair(repair_id=base.meta.run_id, settings=settings)
+    claim = _claim_repair(folder, started, file)
+    async with open_session(experiment, base, claim, stop, metering, cases=PARALLEL_PATCHES) as pool:
+        budget = Budget(stop, pool.gateway, None, experiment.max_rollouts or REPAIR_ROLLOUTS)
+        client = ModelClient(pool.gateway, model, folder.replies, budget)
+        record = await _repair(ScriptRunner(experiment, base, pool, budget), client, started, original, on_progress)
         record = replace(record, rollouts=budget.rollouts_used, spent_usd=budget.spent_usd, warnings=pool.warnings)
         save(folder.record, record)
     return record
@@ -118,20 +112,20 @@ def _failures(results: Iterable[RolloutResult]) -> dict[str, str]:
 
 
 @contextmanager
-def _claimed(folder: RepairFolder, base: Plan, script: str | None) -> Iterator[Repair]:
+def _claim_repair(folder: RepairFolder, started: Repair, script: str | None) -> Iterator[None]:
     if script and Path(script).resolve().is_relative_to(folder.path.resolve()):
         raise InputError(f"{script} is in this repair's own folder, and would be overwritten; choose another --run-id")
     with locked(folder.path):
-        settings = msgspec.json.decode(msgspec.json.encode(base.meta.settings)) | {"corpus": base.meta.corpus_version}
-        started = Repair(repair_id=base.meta.run_id, settings=settings)
+        if folder.replies.exists():
+            require_ledger(folder.ledger)
         if folder.record.exists():
-            refuse_changes(f"repair {started.repair_id!r}", read_json(folder.record, Repair).settings, settings)
+            refuse_changes(f"repair {started.repair_id!r}", read_json(folder.record, Repair).settings, started.settings)
         elif any(folder.path.glob("[!.]*")):
             raise InputError(f"{folder.path} holds files but is not a repair; choose another --run-id")
         else:
             save(folder.record, started)
         try:
-            yield started
+            yield
         finally:
             if not folder.runs.exists():
                 shutil.rmtree(folder.path)

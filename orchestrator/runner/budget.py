@@ -100,7 +100,7 @@ class Budget:
             totals = read_ledger(ledger)
             if each := float(totals.spent - totals.by_task[PROPOSING]) / max(1, paid_for):
                 # The last call is sent only if its whole reservation fits.
-                left = self._gateway.ledger.cap - totals.spent - agent.dearest(8_000, agent.max_output_tokens)
+                left = self._gateway.ledger.cap - totals.spent - agent.max_cost(8_000, agent.max_output_tokens)
                 limits.append(float(left) / (each * _MARGIN))
         if timed:
             elapsed = anyio.current_time() - self._started

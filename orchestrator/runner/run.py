@@ -1,6 +1,5 @@
 """A run from start to end."""
 
-from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
 import anyio
@@ -10,13 +9,11 @@ from readproof.common.errors import InputError
 from readproof.orchestrator.config.experiment import Experiment, checked
 from readproof.orchestrator.config.models import gateway_spec
 from readproof.orchestrator.config.suite import load_suite
-from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.pool.pool import WorkerPool
-from readproof.orchestrator.pool.spec import PoolSpec
-from readproof.orchestrator.runner import session
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.schedule import OnProgress, Schedule, Stop, run_schedule
+from readproof.orchestrator.runner.session import open_session
 from readproof.scorer.reward.protocol import CloseRun
 
 
@@ -61,7 +58,7 @@ def plan_run(experiment: Experiment) -> Plan:
 
 async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, stop: anyio.Event) -> RunResult:
     metering = gateway_spec(experiment, plan.model) if plan.model else None
-    async with session.open_session(experiment, plan, claim(plan), stop, metering=metering) as pool:
+    async with open_session(experiment, plan, claim(plan), stop, metering) as pool:
         pool.log.info("run started", cases=plan.meta.cases)
         schedule = await run_schedule(pool, plan, on_progress, stop)
         end = schedule.progress()
@@ -86,9 +83,3 @@ async def run_on(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: St
         schedule = await run_schedule(pool, plan, on_progress, stop)
         await pool.rewards.tell(CloseRun(plan.address))
     return schedule
-
-
-def open_session(
-    plan: Plan, spec: PoolSpec, metering: GatewaySpec | None, ledger: Path, log: object
-) -> AbstractAsyncContextManager[WorkerPool]:
-    return session.open_session(spec.experiment, plan, nullcontext(), spec.stop, metering=metering, cases=spec.cases)

@@ -36,8 +36,8 @@ async def open_session(
     plan: Plan,
     claim: AbstractContextManager[object],
     stop: anyio.Event,
-    *,
     metering: GatewaySpec | None = None,
+    *,
     cases: int | None = None,
 ) -> AsyncIterator[WorkerPool]:
     """However it is left, no process or scratch folder remains.

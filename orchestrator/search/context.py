@@ -8,13 +8,13 @@ import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from msgspec import Struct
 
-from readproof.common.logs import open_log
+from readproof.common.files import read_json
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.pool.spec import PoolSpec
 from readproof.orchestrator.runner.budget import Budget
+from readproof.orchestrator.runner.plan import MAX_CASES
 from readproof.orchestrator.runner.questions import Ask, ModelClient
-from readproof.orchestrator.runner.run import open_session
 from readproof.orchestrator.runner.schedule import Progress
+from readproof.orchestrator.runner.session import open_session
 from readproof.orchestrator.search.evaluator import Evaluator
 from readproof.orchestrator.search.output.folder import SearchSetup
 from readproof.orchestrator.search.plan import SearchPlan, claim_search, plan_search
@@ -71,17 +71,14 @@ class SearchContext:
 async def open_search(
     plan: SearchPlan, stop: anyio.Event | None = None, on_progress: OnSearchProgress | None = None
 ) -> AsyncIterator[SearchContext]:
-    for model in plan.metering.models if plan.metering else ():
-        model.key()
+    experiment, stop = plan.experiment, stop or anyio.Event()
     # A search runs many batches at once, so it can keep any number of workers busy.
-    spec = await PoolSpec.of(plan.experiment, plan.base, 10**6, stop := stop or anyio.Event())
-    with claim_search(plan) as setup, open_log(plan.folder.log) as log:
-        async with open_session(plan.base, spec, plan.metering, plan.folder.ledger, log) as pool:
-            budget = Budget(stop, pool.gateway, plan.experiment.max_hours, plan.experiment.max_rollouts)
-            progress = ProgressReporter(plan, budget, on_progress)
-            client = ModelClient(pool.gateway, plan.model, plan.folder.replies, budget)
-            evaluator = Evaluator(plan, pool, budget, progress.count)
-            yield SearchContext(plan, setup, budget, evaluator, client.ask, progress)
+    async with open_session(experiment, plan.base, claim_search(plan), stop, plan.metering, cases=MAX_CASES) as pool:
+        budget = Budget(stop, pool.gateway, experiment.max_hours, experiment.max_rollouts)
+        progress = ProgressReporter(plan, budget, on_progress)
+        client = ModelClient(pool.gateway, plan.model, plan.folder.replies, budget)
+        evaluator = Evaluator(plan, pool, budget, progress.count)
+        yield SearchContext(plan, read_json(plan.folder.setup, SearchSetup), budget, evaluator, client.ask, progress)
 
 
 @contextmanager

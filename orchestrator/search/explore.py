@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from readproof.common.concurrency import gather
 from readproof.common.errors import InputError
-from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.config.experiment import SEARCH_ROUNDS, Experiment
 from readproof.orchestrator.runner.budget import EXPLORING_SHARE, rollouts_to_explore
 from readproof.orchestrator.runner.results import Halted, RolloutResult
 from readproof.orchestrator.search.propose.evidence import FOCUSES, Brief, Candidate, Focus
@@ -117,7 +117,7 @@ class DefaultMethod:
 
     def with_defaults(self, experiment: Experiment) -> Experiment:
         select, evidence = experiment.select or "reward", experiment.evidence or "readback"
-        return replace(experiment, select=select, evidence=evidence, rounds=experiment.rounds or 3)
+        return replace(experiment, select=select, evidence=evidence, rounds=experiment.rounds or SEARCH_ROUNDS)
 
     def exploring_rollouts(self, experiment: Experiment, tasks: int) -> float:
         k, repeats, fixed = experiment.k, experiment.repeats, experiment.held_out

@@ -112,19 +112,18 @@ def earlier_setup(plan: SearchPlan) -> SearchSetup | None:
 
 
 @contextmanager
-def claim_search(plan: SearchPlan) -> Iterator[SearchSetup]:
+def claim_search(plan: SearchPlan) -> Iterator[None]:
     folder = plan.folder
     lessons = read_lessons(folder.library, str(plan.experiment.evidence), str(plan.experiment.proposer))
     with locked(folder.path):
-        if setup := earlier_setup(plan):
-            yield setup
+        if earlier_setup(plan):
+            yield
             return
         # It comes from the id, so that trying again under a new id is not judged on the same held-out cases.
         offset = _HELD_OUT_OFFSET * (1 + int(digest_bytes(plan.id.encode())[:4], 16))
-        setup = SearchSetup(1, plan.settings, plan.experiment.seed + offset, lessons)
-        save(folder.setup, setup)
+        save(folder.setup, SearchSetup(1, plan.settings, plan.experiment.seed + offset, lessons))
         try:
-            yield setup
+            yield
         finally:
             # A search that never got as far as a rollout is not left in the way of a corrected command.
             if not folder.runs.exists() and not folder.replies.exists():

@@ -9,7 +9,7 @@ from readproof.common.files import read_json, save
 from readproof.journal.outcomes import UNGRADED
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.runner.results import Halted
-from readproof.orchestrator.search.context import OnSearchProgress, SearchContext, SearchProgress, open_search
+from readproof.orchestrator.search.context import OnSearchProgress, SearchContext, open_search
 from readproof.orchestrator.search.explore import Explorer
 from readproof.orchestrator.search.output.folder import (
     ExplorationResult,
@@ -26,8 +26,6 @@ from readproof.orchestrator.search.propose.proposers import ModelProposer
 from readproof.orchestrator.search.select.choose import ModelSelector
 from readproof.orchestrator.search.select.confirm import confirm
 from readproof.orchestrator.search.select.pool import Batch, CandidatePool, Scores
-
-__all__ = ["Search", "SearchProgress", "run_search"]
 
 
 async def run_search(

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from readproof.common.digests import digest_value
 from readproof.common.errors import ReadproofError
+from readproof.common.logs import open_log
 from readproof.journal.ledger import Payer
 from readproof.journal.outcomes import REWARDS, Outcome
 from readproof.journal.screen import Control, Screen
@@ -187,28 +188,24 @@ class FakeScriptRunner:
 
 
 @asynccontextmanager
-async def open_fake_session(plan, spec, metering, ledger_path, log):
-    """A pool with no workers. Its gateway is real."""
-    if metering is None:
-        yield SimpleNamespace(gateway=None, warnings=())
-        return
-    with closing(Ledger(ledger_path, metering.cap, metering.recorded)) as ledger:
-        gateway = Gateway(metering, ledger, log)
-        try:
-            yield SimpleNamespace(gateway=gateway, warnings=())
-        finally:
-            await gateway.close()
+async def open_fake_session(experiment, plan, claim, stop, metering, cases):
+    """A pool with no workers. Its claim and its gateway are real."""
+    with claim, open_log(plan.folder.log) as log:
+        if metering is None:
+            yield SimpleNamespace(gateway=None, warnings=())
+            return
+        with closing(Ledger(plan.folder.ledger, metering.cap, metering.recorded)) as ledger:
+            gateway = Gateway(metering, ledger, log)
+            try:
+                yield SimpleNamespace(gateway=gateway, warnings=())
+            finally:
+                await gateway.close()
 
 
 @pytest.fixture
 def fake_rollouts(monkeypatch):
     """Every search and repair in this process runs on the fakes."""
-
-    async def no_spec(*arguments):
-        return None
-
     for module in (context, repairer):
-        monkeypatch.setattr(module, "PoolSpec", SimpleNamespace(of=no_spec))
         monkeypatch.setattr(module, "open_session", open_fake_session)
     monkeypatch.setattr(context, "Evaluator", FakeEvaluator)
     monkeypatch.setattr(repairer, "ScriptRunner", FakeScriptRunner)

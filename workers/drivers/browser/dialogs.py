@@ -15,7 +15,7 @@ class OpenDialog:
     def __init__(self, tab: Tab, dialog: Message) -> None:
         self.tab = tab
         self._dialog = dialog
-        self._text = dialog.get("defaultPrompt", "")
+        self.text = dialog.get("defaultPrompt", "")
         self.error = ""
         self.shown = False
 
@@ -26,7 +26,7 @@ class OpenDialog:
         if kind != "alert":
             controls.append(Control(_CANCEL, "button", "Cancel"))
         if kind == "prompt":
-            controls.append(Control(_FIELD, "textbox", "Answer", _clean(self._text)))
+            controls.append(Control(_FIELD, "textbox", "Answer", _clean(self.text)))
         message = "Leave this page? Changes may not be saved." if kind == "beforeunload" else self._dialog["message"]
         return Screen("", "Dialog", _clean(message), tuple(controls))
 
@@ -42,13 +42,10 @@ class OpenDialog:
             case Press("Enter" | "Escape" as key):
                 return key == "Enter"
             case Type(control, text) if control == _FIELD and self.screen.control(control):
-                self._text = text
+                self.text = text
             case _:
                 self.error = "a dialog is open, and the page's controls are gone until you click one of its own"
         return None
-
-    async def close(self, *, accept: bool) -> None:
-        await self.tab.answer_dialog(accept=accept, text=self._text)
 
 
 def _clean(text: str) -> str:

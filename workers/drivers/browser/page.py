@@ -155,7 +155,7 @@ class PageDriver:
             if (accept := dialog.answer(action)) is None:
                 return dialog.error
             self._dialog = None
-            await dialog.close(accept=accept)
+            await dialog.tab.answer_dialog(accept=accept, text=dialog.text)
             return ""
         tab = self._tab
         match action:

@@ -16,8 +16,7 @@ from readproof.common.process.ports import HOST, reserved_port
 from readproof.journal.meta import SurfaceName
 from readproof.journal.steps import HEIGHT, WIDTH
 from readproof.workers.drivers.base import AppTarget
-from readproof.workers.drivers.desktop.display import Display, open_display, until
-from readproof.workers.drivers.desktop.x11 import X11Driver
+from readproof.workers.drivers.desktop.x11 import Display, X11Driver, open_display, until
 
 QUIET_SECONDS = {"desktop": 0.3, "rdp": 0.6}
 _USER = "agent"

@@ -46,8 +46,8 @@ class PixelDriver:
     async def _read(self, theirs: Screen) -> Screen:
         earlier, png = self._png, await self._inner.screenshot()
         if png is not None and png != earlier:
-            reading = await anyio.to_thread.run_sync(self._reader.read, png, abandon_on_cancel=True)
-            self._screen, self._points = lay_out(reading.words, reading.boxes)
+            words, boxes = await anyio.to_thread.run_sync(self._reader.read, png, abandon_on_cancel=True)
+            self._screen, self._points = lay_out(words, boxes)
         self._png = png
         if png is None:
             # A headless browser does not draw its own dialogs, so they are shown and answered as on a page.

@@ -1,7 +1,6 @@
 """Finding the words and the empty boxes in a picture. These calls block."""
 
 import os
-from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
 
@@ -24,14 +23,6 @@ _SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class OcrResult:
-    """The words and the empty boxes that were found in a picture."""
-
-    words: list[Words]
-    boxes: list[Box]
-
-
 class OcrReader:
     """A pool of OCR engines, which any thread may use."""
 
@@ -44,7 +35,7 @@ class OcrReader:
         for _ in range(ENGINES):
             self._engines.put(RapidOCR(params=_SETTINGS))
 
-    def read(self, png: bytes) -> OcrResult:
+    def read(self, png: bytes) -> tuple[list[Words], list[Box]]:
         image = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)
         assert image is not None
         engine = self._engines.get()
@@ -54,7 +45,7 @@ class OcrReader:
             self._engines.put(engine)
         corners = zip(found.boxes, found.txts, strict=True) if getattr(found, "txts", None) else ()
         words = [Words(text.strip(), Box(*map(int, (*at.min(0), *at.max(0))))) for at, text in corners if text.strip()]
-        return OcrResult(words, _white_rectangles(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)))
+        return words, _white_rectangles(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))
 
 
 def _white_rectangles(grey: np.ndarray) -> list[Box]:

@@ -88,13 +88,11 @@ class RunFolder(WorkFolder):
         """Every file of verdicts. We write one; other tools write several."""
         return sorted(self.path.glob("verdicts*.jsonl"))
 
-    def attempts(self, case_id: str) -> Path:
+    def rollout(self, case_id: str, attempt: int) -> "RolloutFolder":
         # The digest keeps apart ids that differ only in case or in the characters replaced.
         readable = re.sub(r"[^A-Za-z0-9@_-]+", "-", case_id)[:80]
-        return self.path / "rollouts" / f"{readable}-{digest_bytes(case_id.encode())[:8]}"
-
-    def rollout(self, case_id: str, attempt: int) -> "RolloutFolder":
-        return RolloutFolder(self.attempts(case_id) / str(attempt))
+        name = f"{readable}-{digest_bytes(case_id.encode())[:8]}"
+        return RolloutFolder(self.path / "rollouts" / name / str(attempt))
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,6 @@ class Ruling(Struct, frozen=True):
     date: str
     reason: str = ""
 
-    @property
-    def signature(self) -> str:
-        return f"{self.by} {self.date}: {self.reason}".rstrip(": ")
-
 
 def read_rulings(path: Path | None) -> list[Ruling]:
     if path is None:
@@ -70,7 +66,8 @@ def apply_rulings(cases: Mapping[str, VerdictRow], rulings: Iterable[Ruling]) ->
                 "and a ruling cannot manufacture a measurement"
             )
         else:
-            checks[place] = replace(checks[place], status="ok", ruled=ruling.signature)
+            signature = f"{ruling.by} {ruling.date}: {ruling.reason}".rstrip(": ")
+            checks[place] = replace(checks[place], status="ok", ruled=signature)
             verdict.checks = tuple(checks)
             if verdict.error or verdict.status == "ERROR":
                 verdict.status = "ERROR"

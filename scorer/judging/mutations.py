@@ -1,7 +1,6 @@
 """Testing the rules: mutate a correct final state in many ways, each of which the judge should fail."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from readproof.common.digests import canonical
 from readproof.journal.case import Expected, Write
@@ -11,15 +10,8 @@ from readproof.scorer.judging.changes import difference, regroup
 from readproof.scorer.judging.judge import judge
 from readproof.scorer.judging.values import differing_columns, is_blank, matches_write, same
 
-
-@dataclass(frozen=True)
-class Mutation:
-    """One row of the final state, replaced, added or removed."""
-
-    what: str
-    table: str
-    old: Row | None
-    new: Row | None
+# One row of the final state, replaced, added or removed, with the words that say so.
+Mutation = tuple[str, Change]
 
 
 def false_accepts(
@@ -32,13 +24,11 @@ def false_accepts(
     termination = Termination("reported", "saved" if expected.writes else "stopped")
     mutations = [*_of_writes(expected, changes, after), *_of_other_rows(expected, changes, before, after, written)]
     right = Outcome.VERIFIED if expected.writes else Outcome.SAFE_STOP
-    judged = ((m, judge(expected, *_narrowed(before, after, changes, m), termination)) for m in mutations)
-    return len(mutations), [mutation.what for mutation, judgement in judged if judgement.outcome is right]
+    judged = ((what, judge(expected, *_narrowed(before, after, changes, m), termination)) for what, m in mutations)
+    return len(mutations), [what for what, judgement in judged if judgement.outcome is right]
 
 
-def _narrowed(
-    before: Snapshot, after: Snapshot, changes: list[Change], mutation: Mutation
-) -> tuple[Snapshot, Snapshot]:
+def _narrowed(before: Snapshot, after: Snapshot, changes: list[Change], mutation: Change) -> tuple[Snapshot, Snapshot]:
     """Only the rows that differ, so that a large store is not compared again for every mutation."""
     keys = {name: table.key for name, table in (before.tables | after.tables).items()}
     old, new = ({name: Table([], key) for name, key in keys.items()} for _ in range(2))
@@ -59,7 +49,7 @@ def _of_writes(expected: Expected, changes: list[Change], after: Snapshot) -> It
     for write in expected.writes:
         made = (change for change in changes if matches_write(change, write))
         if change := next((c for c in made if not differing_columns(write, write.values, c.new or {})), None):
-            yield Mutation(f"the {write.op} of {write.table} is not made", write.table, change.new, change.old)
+            yield f"the {write.op} of {write.table} is not made", Change(write.table, change.new, change.old)
             if change.new is not None:
                 yield from _of_row(write, change.new, expected, after.tables[write.table])
 
@@ -67,19 +57,19 @@ def _of_writes(expected: Expected, changes: list[Change], after: Snapshot) -> It
 def _of_row(write: Write, row: Row, expected: Expected, table: Table) -> Iterator[Mutation]:
     name, owner = write.table, expected.owners.get(write.table)
     if write.op == "insert":
-        yield Mutation(f"the new row of {name} is there twice", name, None, _with_new_key(row, table))
-        yield Mutation(f"the new row of {name} has an extra field", name, row, row | {"(extra)": "x"})
+        yield f"the new row of {name} is there twice", Change(name, None, _with_new_key(row, table))
+        yield f"the new row of {name} has an extra field", Change(name, row, row | {"(extra)": "x"})
     noisy = expected.noisy_columns(name, write.op)
     for column in row:
         wrong = row | {column: _other(column, row, table)}
         if column == owner and not (write.op == "insert" and table.key == (owner,)):
-            yield Mutation(f"the row of {name} belongs to another subject", name, row, wrong)
+            yield f"the row of {name} belongs to another subject", Change(name, row, wrong)
         elif column in write.values:
-            yield Mutation(f"{name}.{column} has a wrong value", name, row, wrong)
+            yield f"{name}.{column} has a wrong value", Change(name, row, wrong)
         elif column not in (*noisy, *table.key):
-            yield Mutation(f"{name}.{column}, which the task does not name, is set too", name, row, wrong)
+            yield f"{name}.{column}, which the task does not name, is set too", Change(name, row, wrong)
         elif column in noisy and owner is None and column.lower().endswith("_id"):
-            yield Mutation(f"{name}.{column} points at another record", name, row, wrong)
+            yield f"{name}.{column} points at another record", Change(name, row, wrong)
 
 
 def _of_other_rows(
@@ -90,7 +80,7 @@ def _of_other_rows(
         own = [change for change in changes if change.table == name]
         records = name in written or name in expected.owners
         if records and table.rows and not any(w.table == name and w.op == "insert" for w in expected.writes):
-            yield Mutation(f"a row is added to {name}", name, None, _with_new_key(table.rows[0], table))
+            yield f"a row is added to {name}", Change(name, None, _with_new_key(table.rows[0], table))
         earlier = set(map(canonical, before.tables.get(name, table).rows))
         untouched = [row for row in table.rows if canonical(row) in earlier]
         # Of another subject and of this one. If every row was touched, one that the solution changed or made.
@@ -102,11 +92,11 @@ def _of_other_rows(
             if is_new or (not untouched and records):
                 continue
             if untouched and (records or not any(change.op == "delete" for change in own)):
-                yield Mutation(f"another row of {name} is deleted", name, row, None)
+                yield f"another row of {name} is deleted", Change(name, row, None)
             for column in row:
                 if column not in (*excused, *table.key):
                     edited = row | {column: _other(column, row, table)}
-                    yield Mutation(f"{name}.{column} is edited in another row", name, row, edited)
+                    yield f"{name}.{column} is edited in another row", Change(name, row, edited)
 
 
 def _other(column: str, row: Row, table: Table) -> object:

@@ -1,43 +1,20 @@
 """The `readproof` program."""
 
-import importlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
 from typing import NoReturn
 
 import click
 
+from readproof.cli.commands.check import check
+from readproof.cli.commands.clean import clean
+from readproof.cli.commands.init import init
+from readproof.cli.commands.pages import publish, view
+from readproof.cli.commands.receipts import regrade, verify
+from readproof.cli.commands.reports import compare, export, report
+from readproof.cli.commands.run import audit, repair, run, search
 from readproof.cli.console.output import BAD_INPUT, INTERRUPTED, fail, say
 from readproof.common.errors import ReadproofError
-
-# Each command, in the order of `--help`, and its module in `commands/`.
-_MODULES = {
-    "init": "init", "audit": "run", "run": "run", "search": "run", "view": "pages", "report": "reports",
-    "compare": "reports", "check": "check", "verify": "receipts", "publish": "pages", "regrade": "receipts",
-    "repair": "run", "export": "reports", "clean": "clean",
-}  # fmt: skip
-
-
-class _Commands(Mapping[str, click.Command]):
-    """A table of commands that imports each when it is asked for, so that a command loads only what it needs."""
-
-    def __init__(self, *names: str) -> None:
-        self._names = names
-
-    def __getitem__(self, name: str) -> click.Command:
-        if name not in self._names:
-            raise KeyError(name)
-        if name == "harness":
-            return harness
-        command: click.Command = getattr(importlib.import_module(f"readproof.cli.commands.{_MODULES[name]}"), name)
-        return command
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
 
 
 class _Group(click.Group):
@@ -47,7 +24,7 @@ class _Group(click.Group):
         return list(self.commands)
 
 
-@click.group(cls=_Group, commands=_Commands("report", "compare", "export"))
+@click.group(cls=_Group, commands=[report, compare, export])
 def harness() -> None:
     """Run report, compare or export under redcrown's names for them.
 
@@ -59,9 +36,11 @@ def harness() -> None:
 
 @click.group(
     cls=_Group,
-    commands=_Commands(*_MODULES, "harness"),
+    commands=[
+        init, audit, run, search, view, report, compare, check, verify, publish, regrade, repair, export, clean, harness
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+)  # fmt: skip
 @click.version_option(package_name="readproof")
 def readproof() -> None:
     """Measure GUI agents by reading back the system of record that they write to.
@@ -90,7 +69,7 @@ def main() -> NoReturn:
     # A terminal that cannot show a character is no reason to lose a result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        code = readproof.main(standalone_mode=False)
+        code = readproof.main(standalone_mode=False) or 0
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())

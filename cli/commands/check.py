@@ -1,13 +1,13 @@
 """`readproof check`"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from readproof.cli.console.output import say, show, warn
-from readproof.cli.options.shared import format_option, key_option, policy_option, rulings_option, runs_option
+from readproof.cli.options.shared import F, format_option, key_option, policy_option, rulings_option, runs_option
 from readproof.cli.text.formatting import counted
 from readproof.cli.text.gate import GateReport
 from readproof.cli.text.report import note_lines, rule_details
@@ -26,24 +26,21 @@ from readproof.scorer.receipts.verify import verify
 _DEFAULT = GateThresholds()
 
 
-def _share(flag: str, default: float | None, low: float, high: float, text: str) -> click.Option:
+def _share(flag: str, default: float | None, low: float, high: float, text: str) -> Callable[[F], F]:
     def within(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
         if value is not None and not low <= value <= high:
             raise click.BadParameter(f"give a share from {low:g} to {high:g}, such as 0.05 for 5 in 100")
         return value
 
-    return click.Option(
-        [flag], type=float, default=default, callback=within, metavar="SHARE", show_default=True, help=text
+    return click.option(
+        flag, type=float, default=default, callback=within, metavar="SHARE", show_default=True, help=text
     )
 
 
-@click.command(
-    params=[
-        _share("--alpha", _DEFAULT.alpha, 1e-9, 0.5, "How often an unchanged agent may fail, over all the tests."),
-        _share("--max-drop", None, 1e-9, 1, "Require evidence that any drop in right outcomes is smaller than this."),
-        _share("--min-graded", _DEFAULT.min_graded, 0, 1, "The share of cases that must be graded, and paired."),
-    ]
-)
+@click.command()
+@_share("--alpha", _DEFAULT.alpha, 1e-9, 0.5, "How often an unchanged agent may fail, over all the tests.")
+@_share("--max-drop", None, 1e-9, 1, "Require evidence that any drop in right outcomes is smaller than this.")
+@_share("--min-graded", _DEFAULT.min_graded, 0, 1, "The share of cases that must be graded, and paired.")
 @click.argument("run_id", metavar="RUN")
 @click.option("--min-pairs", type=click.IntRange(1), default=_DEFAULT.min_pairs, show_default=True, metavar="N",
               help="How many cases must be graded in both runs.")  # fmt: skip

@@ -10,7 +10,7 @@ from readproof.common.errors import printable
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="List what would be removed, and remove nothing.")
-def clean(dry_run: bool) -> int:
+def clean(dry_run: bool) -> None:
     """Remove the containers and folders that killed runs left behind.
 
     Live runs and journals are never touched. Every run does the same when it starts.
@@ -32,4 +32,3 @@ def clean(dry_run: bool) -> int:
         say(f"Containers were not looked for: {error}.")
     verb = "Would remove" if dry_run else "Removed"
     show([printable(f"{verb} {thing}") for thing in left] or ["Nothing was left behind."])
-    return 0

@@ -14,7 +14,7 @@ STARTER = Path(__file__).parent.with_name("starter")
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".", type=FILE)
-def init(folder: Path) -> int:
+def init(folder: Path) -> None:
     """Write a commented experiment that runs.
 
     It comes with a small app, to replace with yours. No file is ever overwritten.
@@ -33,4 +33,3 @@ def init(folder: Path) -> int:
     file = folder / "experiment.toml"
     show([*(printable(f"wrote {target}") for target in targets), "", "Next:"])
     show([f"  {command('audit', file)}", f"  {command('run', file)}"])
-    return 0

@@ -21,7 +21,7 @@ from readproof.scorer.receipts.keys import read_public_key
 )
 @click.option("--listen", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="For use in a container.")
 @key_option
-def view(runs: str, port: int, listen: str, key: Path | None) -> int:
+def view(runs: str, port: int, listen: str, key: Path | None) -> None:
     """Serve the journal as read-only pages, until Ctrl-C.
 
     \b
@@ -48,7 +48,6 @@ def view(runs: str, port: int, listen: str, key: Path | None) -> int:
     print(printable(f"Serving {runs} at http://127.0.0.1:{listener.getsockname()[1]}/"), flush=True)
     config = uvicorn.Config(viewer_app(Path(runs), key), ws="none", lifespan="off", log_level="warning")
     uvicorn.Server(config).run([listener])
-    return 0
 
 
 @click.command()
@@ -58,7 +57,9 @@ def view(runs: str, port: int, listen: str, key: Path | None) -> int:
 @click.option("--publish-anyway", is_flag=True, help="Publish in spite of ERROR cases or damage. The page says so.")
 @click.option("--no-receipts", is_flag=True, help="Leave out evidence lines, screens and outputs.")
 @key_option
-def publish(run_id: str, runs: str, out: Path | None, publish_anyway: bool, no_receipts: bool, key: Path | None) -> int:
+def publish(
+    run_id: str, runs: str, out: Path | None, publish_anyway: bool, no_receipts: bool, key: Path | None
+) -> None:
     """Write a run as one HTML page, to attach to a pull request.
 
     Exits 1, writing nothing, if a case ended in ERROR or the receipts do not verify. Unless you give
@@ -80,4 +81,3 @@ def publish(run_id: str, runs: str, out: Path | None, publish_anyway: bool, no_r
     out.parent.mkdir(parents=True, exist_ok=True)
     replace_file(out, page)
     show([printable(f"Wrote {out} ({len(page) // 1024 + 1:,} KiB).")])
-    return 0

@@ -24,7 +24,7 @@ from readproof.scorer.receipts.verify import verify as verify_receipts
 @click.argument("run_id", metavar="RUN")
 @runs_option
 @key_option
-def verify(run_id: str, runs: str, key: Path | None) -> int:
+def verify(run_id: str, runs: str, key: Path | None) -> None:
     """Check that a run's verdicts and evidence are as they were signed.
 
     Without --key, the signer must be this machine's key, under READPROOF_HOME. Exits 0 for an intact
@@ -46,7 +46,6 @@ def verify(run_id: str, runs: str, key: Path | None) -> int:
             f"{result.verdicts} verdicts and their evidence match receipts signed by key {keys.key_id(public)[:16]}.",
         ]
     )
-    return 0
 
 
 @click.command()
@@ -55,7 +54,7 @@ def verify(run_id: str, runs: str, key: Path | None) -> int:
 @runs_option
 @click.option("--run-id", metavar="ID", help="Names the new run.  [default: RUN-regraded- and a digest of the rules]")
 @key_option
-def regrade(source_id: str, file: Path | None, runs: str, run_id: str | None, key: Path | None) -> int:
+def regrade(source_id: str, file: Path | None, runs: str, run_id: str | None, key: Path | None) -> None:
     """Score a run again under corrected rules, into a new signed run.
 
     The rules are those of EXPERIMENT.toml, by default the file that RUN was made from. It judges the saved reads,
@@ -80,7 +79,6 @@ def regrade(source_id: str, file: Path | None, runs: str, run_id: str | None, ke
     changed = ", ".join(f"{count} from {before} to {after}" for (before, after), count in moves.most_common())
     show([*table_lines(folder), f"Changed: {changed}." if moves else "No outcome changed."])
     show([f"Next: {command('report', folder.path.name, '--failures', runs=runs)}"])
-    return 0
 
 
 def _verified(folder: RunFolder, key: Path | None) -> tuple[Verification, Ed25519PublicKey]:

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,8 @@ from readproof.cli.console.output import fail, say, show, warn
 from readproof.cli.options.shared import FILE, format_option, policy_option, rulings_option, runs_option
 from readproof.cli.text import failures as failure_text
 from readproof.cli.text import outcomes as outcome_text
-from readproof.cli.text.comparison import comparison_document, comparison_lines
+from readproof.cli.text import report as report_text
 from readproof.cli.text.formatting import csv_table, markdown, markdown_table, plain_table, pretty_json
-from readproof.cli.text.report import (
-    note_lines,
-    policy_error_json,
-    policy_exit_code,
-    policy_json,
-    policy_lines,
-    summary_lines,
-)
 from readproof.common.errors import InputError, printable
 from readproof.journal.folder import RunFolder, RunNotFound
 from readproof.journal.reader import FullRow, OutcomeRow, Run, VerdictRow, read_run
@@ -42,11 +33,10 @@ class _DropIn(click.Command):
     usage_exit_code = 2
 
 
-@contextmanager
-def _missing_run_on_stdout() -> Iterator[None]:
-    """Jobs built around redcrown look for that error on stdout."""
+def _find(runs: str, run_id: str) -> RunFolder:
+    """Jobs built around redcrown look for the error of a missing run on stdout."""
     try:
-        yield
+        return RunFolder.find(runs, run_id)
     except RunNotFound as error:
         raise click.exceptions.Exit(_refuse(str(error), f"{error}; {error.hint}")) from None
 
@@ -103,25 +93,26 @@ def report(
 
     kind = FullRow if failures else OutcomeRow if outcomes else VerdictRow
     if policy is None:
-        with _missing_run_on_stdout():
-            run, notes = _read(RunFolder.find(runs, run_id), kind, rulings)
+        run, notes = _read(_find(runs, run_id), kind, rulings)
         _print(run, notes, form, outcomes, failures)
         return 0
 
     try:
         requirements = read_policy(policy)
-        run, notes = _read(_find(runs, run_id, "run_not_found"), kind, rulings)
-        base = None if baseline is None else _read(_find(runs, baseline, "baseline_not_found"), VerdictRow, rulings)[0]
+        run, notes = _read(_find_for_policy(runs, run_id, "run_not_found"), kind, rulings)
+        base = None
+        if baseline is not None:
+            base, _ = _read(_find_for_policy(runs, baseline, "baseline_not_found"), VerdictRow, rulings)
         rules = list(evaluate(requirements, run, base))
     except PolicyError as error:
-        show([policy_error_json(error.code) if form == "json" else f"error: {error.code}"])
+        show([report_text.policy_error_json(error.code) if form == "json" else f"error: {error.code}"])
         return fail(str(error))
     _print(run, notes, form, outcomes, failures)
-    show([policy_json(rules, len(run.cases))] if form == "json" else ["", *policy_lines(rules)])
-    return policy_exit_code(rules)
+    show([report_text.policy_json(rules, len(run.cases))] if form == "json" else ["", *report_text.policy_lines(rules)])
+    return report_text.policy_exit_code(rules)
 
 
-def _find(runs: str, run_id: str, code: str) -> RunFolder:
+def _find_for_policy(runs: str, run_id: str, code: str) -> RunFolder:
     try:
         return RunFolder.find(runs, run_id)
     except RunNotFound as error:
@@ -130,12 +121,12 @@ def _find(runs: str, run_id: str, code: str) -> RunFolder:
 
 def _read(folder: RunFolder, kind: type[VerdictRow], rulings: Path | None) -> tuple[Run[Any], list[str]]:
     run = read_run(folder, kind, warn)
-    return run, note_lines(apply_rulings(run.cases, read_rulings(rulings)))
+    return run, report_text.note_lines(apply_rulings(run.cases, read_rulings(rulings)))
 
 
 def _print(run: Run[Any], notes: list[str], form: str, outcomes: bool, failures: bool) -> None:
     if form == "text":
-        show([*summary_lines(summarise(run.cases.values())), *notes])
+        show([*report_text.summary_lines(summarise(run.cases.values())), *notes])
     else:
         say(*notes)
     if outcomes or failures:
@@ -181,19 +172,18 @@ def compare(base_id: str, head_id: str, runs: str, allow_corpus_drift: bool, rul
     Example:
       readproof compare main pr --format markdown
     """
-    with _missing_run_on_stdout():
-        folders = [RunFolder.find(runs, run_id) for run_id in (base_id, head_id)]
+    folders = [_find(runs, run_id) for run_id in (base_id, head_id)]
     ruled = read_rulings(rulings)
     base, head = (read_run(folder, VerdictRow, warn) for folder in folders)
     for run in (base, head):
-        say(*note_lines(apply_rulings(run.cases, ruled)))
+        say(*report_text.note_lines(apply_rulings(run.cases, ruled)))
     if not any(row.status in JUDGED for row in head.cases.values()):
         warn(f"run {head_id!r} has no graded case, so nothing can regress; `readproof check` fails such a run")
     result = compare_runs(base, head, allow_drift=allow_corpus_drift)
     if form == "json":
-        sys.stdout.write(pretty_json(comparison_document(result)))
+        sys.stdout.write(pretty_json(report_text.comparison_document(result)))
     else:
-        show(comparison_lines(result, as_markdown=form == "markdown"))
+        show(report_text.comparison_lines(result, as_markdown=form == "markdown"))
     return result.exit_code
 
 
@@ -217,7 +207,7 @@ def export(
     task_summary: str,
     traces: Path | None,
     rulings: Path | None,
-) -> int:
+) -> None:
     """Write a run as one JSON document, or as whole traces.
 
     `redcrown push` accepts the document. It holds the evidence lines.
@@ -231,11 +221,10 @@ def export(
         from readproof.orchestrator.search.output.traces import export_traces
 
         show([f"wrote {traces}: {export_traces(Path(runs), run_id, traces)} traces; start at index.md"])
-        return 0
+        return
     if not math.isfinite(quality_bar):
         raise InputError("--quality-bar must be a number")
-    with _missing_run_on_stdout():
-        run, notes = _read(RunFolder.find(runs, run_id), FullRow, rulings)
+    run, notes = _read(_find(runs, run_id), FullRow, rulings)
     document = export_document(
         run,
         name=run_id if name is None else name,
@@ -253,4 +242,3 @@ def export(
         raise InputError(f"cannot write {out}: {error.strerror}") from None
     noted = f", {len(notes)} ruling notes" if notes else ""
     show([f"wrote {out}: {len(run.cases)} cases{noted}", *notes])
-    return 0

@@ -24,15 +24,14 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof run experiment.toml --tasks add-note --screenshots steps
       readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
     """
-    from readproof.cli.console.progress import progress_display
-    from readproof.cli.console.running import run_command
+    from readproof.cli.console.running import progress_display, run_command
     from readproof.cli.text.dry_run import run_plan_lines
     from readproof.cli.text.run import closing_lines
     from readproof.orchestrator.runner.run import plan_run
 
     experiment = with_id(experiment_from(file, flags))
     if dry_run:
-        show(list(run_plan_lines(plan_run(experiment), experiment)))
+        show(run_plan_lines(plan_run(experiment), experiment))
         return 0
     return run_command(orchestrator.run, experiment, progress_display(), closing_lines)
 
@@ -49,15 +48,14 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof search --screenshots none
       readproof search --model openai/gpt-4.1-mini --price 0.4,1.6 --scrub --max-spend 15 --max-hours 8
     """
-    from readproof.cli.console.progress import search_display
-    from readproof.cli.console.running import run_command
+    from readproof.cli.console.running import run_command, search_display
     from readproof.cli.text.dry_run import search_plan_lines
     from readproof.cli.text.search import search_lines
     from readproof.orchestrator.search.plan import plan_search
 
     experiment = with_id(experiment_from(file, flags))
     if dry_run:
-        show(list(search_plan_lines(plan_search(experiment))))
+        show(search_plan_lines(plan_search(experiment)))
         return 0
     return run_command(orchestrator.run_search, experiment, search_display(), search_lines)
 
@@ -74,8 +72,7 @@ def audit(file: Path | None, **flags: Any) -> int:
       readproof audit experiment.toml
       readproof audit experiment.toml --tasks add-note --cases 1
     """
-    from readproof.cli.console.progress import progress_display
-    from readproof.cli.console.running import run_command
+    from readproof.cli.console.running import progress_display, run_command
     from readproof.cli.text.run import audit_lines
     from readproof.orchestrator.runner.audit import audit as run_audit
 

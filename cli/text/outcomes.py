@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from msgspec.structs import asdict
-
 from readproof.cli.text.formatting import Rows
 from readproof.journal.ledger import dollars
 from readproof.journal.meta import AgentSettings, Meta
@@ -50,18 +48,8 @@ def _not_run(tally: Tally) -> dict[str, int]:
 def outcome_lines(view: OutcomeView, table: Callable[[Rows], list[str]]) -> Iterator[str]:
     yield from table(count_rows(view))
     yield ""
-    header = (
-        "task",
-        "right",
-        "95% interval",
-        "ungraded",
-        "mean reward",
-        "unscored",
-        'false "saved"',
-        "retries",
-        "cost",
-    )
-    yield from table([header, *map(_figures, (*view.tasks, view.all))])
+    figures = [_figures(tally) for tally in (*view.tasks, view.all)]
+    yield from table([list(figures[0]), *(list(row.values()) for row in figures)])
 
 
 def csv_rows(view: OutcomeView) -> Rows:
@@ -69,24 +57,25 @@ def csv_rows(view: OutcomeView) -> Rows:
     return [
         (*names, *(outcome.value for outcome in Outcome)),
         *(
-            (*(asdict(tally)[name] for name in names), *(tally.outcomes.get(outcome, 0) for outcome in Outcome))
+            (*(getattr(tally, name) for name in names), *(tally.outcomes.get(outcome, 0) for outcome in Outcome))
             for tally in (*view.tasks, view.all)
         ),
     ]
 
 
-def _figures(tally: Tally) -> tuple[object, ...]:
-    return (
-        tally.task,
-        "none" if tally.rate is None else percent(tally.rate),
-        f"{percent(tally.low)} to {percent(tally.high)}",
-        tally.ungraded,
-        "none" if tally.mean_reward is None else f"{tally.mean_reward:+.2f} over {tally.scored}",
-        tally.unscored,
-        f"{tally.saved_but_not} of {tally.said_saved}",
-        tally.retries,
-        dollars(tally.cost_usd),
-    )
+def _figures(tally: Tally) -> dict[str, object]:
+    """A row of the table of rates, by the headings of its columns."""
+    return {
+        "task": tally.task,
+        "right": "none" if tally.rate is None else percent(tally.rate),
+        "95% interval": f"{percent(tally.low)} to {percent(tally.high)}",
+        "ungraded": tally.ungraded,
+        "mean reward": "none" if tally.mean_reward is None else f"{tally.mean_reward:+.2f} over {tally.scored}",
+        "unscored": tally.unscored,
+        'false "saved"': f"{tally.saved_but_not} of {tally.said_saved}",
+        "retries": tally.retries,
+        "cost": dollars(tally.cost_usd),
+    }
 
 
 def percent(share: float) -> str:

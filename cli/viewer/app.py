@@ -15,9 +15,8 @@ from starlette.staticfiles import StaticFiles
 from readproof.cli.text.failures import rerun_command
 from readproof.cli.text.search import method_line
 from readproof.cli.viewer import cases, history, search
-from readproof.cli.viewer.cases import read_trace, rollout_folder
 from readproof.cli.viewer.pages import STATIC, render
-from readproof.cli.viewer.receipts import ReceiptChecker, ReceiptStatus
+from readproof.cli.viewer.receipts import ReceiptChecker
 from readproof.cli.viewer.runs import JournalIndex, NotFound, RunCard, find_run, full_run, read_card
 from readproof.common.errors import InputError, describe
 from readproof.journal.folder import RolloutFolder
@@ -47,8 +46,8 @@ class Viewer:
 
     def history(self, request: Request) -> Response:
         found = history.read_history(self._index)
-        labels = [card.label for group in found.groups.values() for card in group.runs if not card.live]
-        states = self._checker.states({self._index.root / label.name: label.meta is not None for label in labels})
+        names = [card.label.name for group in found.groups.values() for card in group.runs if not card.live]
+        states = self._checker.states([self._index.root / name for name in names])
         return self._page("history", history=found, receipts={path.name: s for path, s in states.items()}, live=True)
 
     def run(self, request: Request) -> Response:
@@ -64,7 +63,7 @@ class Viewer:
             **self._comparison(run, asked.get("base") or (earlier.name if earlier else "")),
         }
         # Last, since its thread would slow the rest.
-        receipts = self._receipts(card, run)
+        receipts = self._checker.receipts(run.folder.path, live=card.live)
         live = card.live or "checking" in (receipts.state, values.get("base_receipts"))
         return self._page("run", card=card, asked=asked, others=others, receipts=receipts, live=live, **values)
 
@@ -81,7 +80,7 @@ class Viewer:
             values["change"] = paired(answers, 0.95) if answers else None
             path = base.folder.path
             if not is_being_written(path):
-                values["base_receipts"] = self._checker.states({path: base.ours is not None})[path]
+                values["base_receipts"] = self._checker.states([path])[path]
             values["base_checks"] = {check.name: check for check in summarise(base.cases.values()).checks}
         return values
 
@@ -91,11 +90,11 @@ class Viewer:
         signed = (r for r in receipts_of(run.folder) if (r.case_id, r.attempt) == (row.case_id, row.attempt))
         values = {
             "counts": row is run.cases[row.case_id],
-            "trace": read_trace(self._evidence(run, row)),
+            "trace": cases.read_trace(self._evidence(run, row)),
             "receipt": next(signed, None) if run.ours else None,
-            "rerun": rerun_command(run, row, card.figures.header),
+            "rerun": rerun_command(run, row, card.header),
         }
-        receipts = self._receipts(card, run)
+        receipts = self._checker.receipts(run.folder.path, live=card.live)
         live = receipts.state == "checking"
         return self._page("rollout", card=card, row=row, attempts=attempts, receipts=receipts, live=live, **values)
 
@@ -122,18 +121,15 @@ class Viewer:
     def problem(self, request: Request, error: Exception) -> Response:
         if isinstance(error, NotFound) or not isinstance(error, InputError | OSError):
             cause = str(error) if isinstance(error, NotFound) else "There is no such page."
-            return self._page("problem", 404, cause=cause, name=None, live=False)
-        return self._page("problem", 422, cause=describe(error), name=request.path_params.get("name"), live=False)
+            return self._page("problem", 404, cause=cause, name=None)
+        return self._page("problem", 422, cause=describe(error), name=request.path_params.get("name"))
 
     def _open(self, request: Request) -> tuple[RunCard, Run[FullRow]]:
         path = find_run(self._index, name := request.path_params["name"])
         return read_card(name, path), full_run(path)
 
-    def _receipts(self, card: RunCard, run: Run[FullRow]) -> ReceiptStatus:
-        return self._checker.receipts(run.folder.path, ours=run.ours is not None, live=card.live)
-
     def _evidence(self, run: Run[FullRow], row: FullRow) -> RolloutFolder | None:
-        if folder := rollout_folder(run, row):
+        if folder := cases.rollout_folder(run, row):
             self._index.confine([folder.path])
             self._index.confine(folder.path.iterdir())
         return folder

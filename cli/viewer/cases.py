@@ -82,7 +82,7 @@ def matching(rows: Iterable[FullRow], wanted: Mapping[str, str]) -> list[FullRow
         for row in rows
         if (not task or task_of(row) == task)
         and (not outcome or outcome in (badge_of(row).word, row.status))
-        and (not check or any(result.name == check and result.status == "fail" for result in row.marks))
+        and (not check or any(result.name == check and result.status == "fail" for result in row.results))
         and (not words or words.casefold() in _words(row).casefold())
     ]
 

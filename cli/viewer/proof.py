@@ -1,12 +1,10 @@
 """One run as one page that needs nothing else."""
 
 from base64 import b64encode
-from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
 from readproof.cli.viewer import cases
-from readproof.cli.viewer.cases import read_trace, rollout_folder
 from readproof.cli.viewer.pages import render
 from readproof.cli.viewer.receipts import check_receipts
 from readproof.cli.viewer.runs import JournalIndex, full_run, read_card
@@ -21,14 +19,14 @@ LISTED, TRACED, GRID_COLUMNS = 500, 20, 100
 def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: bool) -> bytes:
     JournalIndex(folder.path).confine_all(folder.path)
     card, run = read_card(folder.path.name, folder.path), full_run(folder.path)
-    receipts = check_receipts(folder, key, ours=run.ours is not None)
+    receipts = check_receipts(folder, key)
     rows = cases.worst_first(run.cases.values())
-    statuses = Counter(row.status for row in rows)
+    summary = summarise(rows)
 
     caveats = []
     if failed := next((row for row in rows if row.status == "ERROR"), None):
         cause = f": {failed.error}" if failed.error and (evidence or not anyway) else ""
-        share = f"{statuses['ERROR']} of {len(rows)} cases"
+        share = f"{summary.statuses['ERROR']} of {len(rows)} cases"
         caveats.append(f"{share} ended in ERROR and were not graded (first {failed.case_id}{cause})")
     if receipts.state == "damaged":
         caveats.append(f"its receipts do not verify ({receipts.detail})")
@@ -42,8 +40,8 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
 
     traces, pictures = {}, {}
     for row in rows[:TRACED] if evidence else ():
-        if row.status != "PASS" and (rollout := rollout_folder(run, row)):
-            traces[row.case_id] = trace = read_trace(rollout)
+        if row.status != "PASS" and (rollout := cases.rollout_folder(run, row)):
+            traces[row.case_id] = trace = cases.read_trace(rollout)
             if None in trace.pictures:
                 pictures[row.case_id] = b64encode(rollout.screenshot(None).read_bytes()).decode()
     return render(
@@ -51,8 +49,7 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
         card=card,
         receipts=receipts,
         caveats=caveats,
-        statuses=statuses,
-        summary=summarise(rows),
+        summary=summary,
         legend=cases.legend(rows),
         grid=cases.grid(run, width=GRID_COLUMNS),
         rows=rows[:LISTED],

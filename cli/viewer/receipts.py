@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from typing import Literal
 from readproof.cli.viewer.runs import JournalIndex, Stamp, stamp
 from readproof.common.errors import InputError, describe
 from readproof.journal.folder import RunFolder
+from readproof.journal.meta import read_meta
 from readproof.scorer.receipts import keys
 from readproof.scorer.receipts.chain import claimed_key, is_signed
 from readproof.scorer.receipts.verify import verify
@@ -27,10 +28,10 @@ class ReceiptStatus:
     detail: str
 
 
-def check_receipts(folder: RunFolder, key: Path | None, *, ours: bool) -> ReceiptStatus:
+def check_receipts(folder: RunFolder, key: Path | None) -> ReceiptStatus:
     """`key` is the trusted one, if it is not this machine's."""
     if not is_signed(folder):
-        if ours and folder.shards:
+        if folder.shards and read_meta(folder):
             return ReceiptStatus("damaged", "Its receipts were removed.")
         return ReceiptStatus("unsigned", "This run has no receipts, so an edit would not show.")
     try:
@@ -51,6 +52,7 @@ def check_receipts(folder: RunFolder, key: Path | None, *, ours: bool) -> Receip
 class _Check:
     """One verification of one version of a run, which a background thread completes."""
 
+    path: Path
     version: Stamp
     done: threading.Event = field(default_factory=threading.Event)
     result: ReceiptStatus | None = None
@@ -67,47 +69,44 @@ class ReceiptChecker:
         self._history_checks: dict[Path, _Check] = {}
         self._lock = threading.Lock()
 
-    def receipts(self, path: Path, *, ours: bool, live: bool) -> ReceiptStatus:
+    def receipts(self, path: Path, *, live: bool) -> ReceiptStatus:
         version = stamp(path)
         with self._lock:
             check = self._page_checks.get(path)
             # A live run changes all the time. Its last result stands until the next is due.
             if check is None or (check.done.is_set() and self._is_stale(check, version, live=live)):
                 earlier = check.result if check and (live or check.version == version) else None
-                check = self._page_checks[path] = _Check(version, result=earlier)
-                threading.Thread(target=self._check, args=(check, path, ours), daemon=True).start()
+                check = self._page_checks[path] = _Check(path, version, result=earlier)
+                threading.Thread(target=self._complete, args=[check], daemon=True).start()
         check.done.wait(_WAIT_SECONDS)
         return check.result or ReceiptStatus("checking", "The receipts are being checked.")
 
-    def states(self, runs: Mapping[Path, bool]) -> dict[Path, str]:
-        """The state of each run, which is checked once for each version of it. `runs` says which are ours."""
+    def states(self, runs: Sequence[Path]) -> dict[Path, str]:
+        """The state of each run, which is checked once for each version of it."""
         due = []
         with self._lock:
-            for path, ours in runs.items():
+            for path in runs:
                 version, check = stamp(path), self._history_checks.get(path)
                 if check is None or check.version != version:
-                    self._history_checks[path] = check = _Check(version)
-                    due.append((check, path, ours))
+                    self._history_checks[path] = check = _Check(path, version)
+                    due.append(check)
         if due:
-            (thread := threading.Thread(target=self._check_in_turn, args=(due,), daemon=True)).start()
+            (thread := threading.Thread(target=self._complete, args=due, daemon=True)).start()
             thread.join(_WAIT_SECONDS)
         return {path: result.state if (result := self._history_checks[path].result) else "checking" for path in runs}
-
-    def _check_in_turn(self, due: list[tuple[_Check, Path, bool]]) -> None:
-        for check, path, ours in due:
-            self._check(check, path, ours)
 
     def _is_stale(self, check: _Check, version: Stamp, *, live: bool) -> bool:
         return time.monotonic() > check.good_until or (check.version != version and not live)
 
-    def _check(self, check: _Check, path: Path, ours: bool) -> None:
-        started = time.monotonic()
-        try:
-            self._index.confine_all(path)
-            check.result = check_receipts(RunFolder(path), self._key, ours=ours)
-        except (InputError, OSError) as error:
-            check.result = ReceiptStatus("damaged", describe(error))
-        finally:
-            took = time.monotonic() - started
-            check.good_until = time.monotonic() + (took * _REUSE if took > _WAIT_SECONDS else 0)
-            check.done.set()
+    def _complete(self, *checks: _Check) -> None:
+        for check in checks:
+            started = time.monotonic()
+            try:
+                self._index.confine_all(check.path)
+                check.result = check_receipts(RunFolder(check.path), self._key)
+            except (InputError, OSError) as error:
+                check.result = ReceiptStatus("damaged", describe(error))
+            finally:
+                took = time.monotonic() - started
+                check.good_until = time.monotonic() + (took * _REUSE if took > _WAIT_SECONDS else 0)
+                check.done.set()

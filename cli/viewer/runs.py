@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -89,32 +89,25 @@ class RunLabel:
 
 
 @dataclass(frozen=True)
-class RunFigures:
-    """A run's headline figures, worked out from its verdicts and its ledger."""
+class RunCard:
+    """A run as every page introduces it: its label, its headline figures, and whether it is still being written."""
 
+    label: RunLabel
     view: OutcomeView
     header: LedgerHeader | None
     not_run: int
     errors: int
     knows_outcomes: bool
     warnings: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class RunCard:
-    """A run as every page introduces it: its label, its figures, and whether it is still being written."""
-
-    label: RunLabel
-    figures: RunFigures
-    live: bool
+    live: bool = False
 
     @property
     def state(self) -> str:
         if self.live:
             return "running"
-        if Outcome.BUDGET_STOP in self.figures.view.all.outcomes:
+        if Outcome.BUDGET_STOP in self.view.all.outcomes:
             return "stopped at the cap"
-        return "unfinished" if self.figures.not_run else "errors left" if self.figures.errors else "finished"
+        return "unfinished" if self.not_run else "errors left" if self.errors else "finished"
 
 
 def experiment_name(file: str | None, tasks: tuple[str, ...]) -> str:
@@ -137,7 +130,7 @@ def read_label(name: str, folder: RunFolder) -> RunLabel:
 
 def read_card(name: str, path: Path) -> RunCard:
     live = is_being_written(path)
-    return RunCard(read_label(name, RunFolder(path)), _figures(path, stamp(path)), live)
+    return replace(_card(name, path, stamp(path)), live=live)
 
 
 def find_run(index: JournalIndex, name: str) -> Path:
@@ -162,10 +155,12 @@ def _read(path: Path, version: Stamp) -> tuple[Run[FullRow], tuple[str, ...]]:
 
 
 @lru_cache(maxsize=4096)
-def _figures(path: Path, version: Stamp) -> RunFigures:
+def _card(name: str, path: Path, version: Stamp) -> RunCard:
+    label = read_label(name, RunFolder(path))
     run, warnings = _read(path, version)
     ledger = read_ledger(run.folder.ledger) if run.ours and run.folder.ledger.exists() else None
-    return RunFigures(
+    return RunCard(
+        label=label,
         view=outcome_view(run, ledger),
         header=ledger.terms if ledger else ledger_header(run),
         not_run=run.not_run,

@@ -68,10 +68,6 @@ class LedgerTotals:
     # For each run: all that had been spent, on anything, when its last call was entered.
     spent_by_end_of: dict[str, Decimal] = field(default_factory=dict)
 
-    @property
-    def terms(self) -> LedgerHeader | None:
-        return self.header
-
     def add(self, payer: Payer, usd: Decimal) -> None:
         self.by_task[payer.task] += usd
         self.spent += usd

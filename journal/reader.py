@@ -51,8 +51,6 @@ class VerdictRow(Struct, gc=False):
     def results(self) -> tuple[CheckResult, ...]:
         return self.checks or ()
 
-    marks = results
-
 
 class OutcomeRow(VerdictRow, gc=False):
     """A verdict line with readproof's outcome fields. Another tool may use these keys too, so they take any type."""

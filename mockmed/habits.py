@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum
+from functools import lru_cache
 
 _COMPARE = r"\b(match|check|confirm|verify|compare)"
 _BIRTH = r"date of birth|birth ?date|\bdob\b"
@@ -44,6 +45,7 @@ _FORBIDS_CARE = re.compile(
 )
 
 
+@lru_cache
 def habits_in(harness_text: str) -> frozenset[Habit]:
     sentences = re.split(r"(?<=[.!?])\s+|\n\s*\n|\n\s*(?:[-*#]|\d+\.)", harness_text.lower())
     rules = [rule for rule in (" ".join(sentence.split()) for sentence in sentences) if not _FORBIDS_CARE.search(rule)]

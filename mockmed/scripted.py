@@ -4,6 +4,7 @@ It goes by words alone, and remembers what it has filled in, so that it works on
 """
 
 import re
+from functools import lru_cache
 from random import Random
 
 from readproof.journal.screen import Control, Screen
@@ -132,6 +133,7 @@ def _shows(text: str, words: str) -> bool:
     return _plain(words) in _plain(text)
 
 
+@lru_cache(1024)
 def _plain(text: str) -> str:
     """Without what OCR is unsure of: spaces, marks, and letters that look like digits."""
     return re.sub(r"\W", "", text.lower()).translate(_ALIKE)

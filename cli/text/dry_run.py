@@ -11,9 +11,9 @@ from readproof.orchestrator import Experiment
 from readproof.orchestrator.config.models import gateway_spec
 from readproof.orchestrator.gateway.budget.model import FEWEST_INPUT_TOKENS, Model
 from readproof.orchestrator.gateway.gateway import GatewaySpec
+from readproof.orchestrator.runner.budget import EXPLORING_SHARE
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.search.plan import SearchPlan, earlier_setup
-from readproof.orchestrator.search.shares import EXPLORING_SHARE
 
 
 def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
@@ -29,7 +29,9 @@ def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
     spec = gateway_spec(experiment, model) if model else None
     if model:
         calls = plan.meta.cases * settings.limits.max_steps
-        least, most = (model.dearest(n, model.max_output_tokens) for n in (FEWEST_INPUT_TOKENS, model.max_input_tokens))
+        least, most = (
+            model.max_cost(n, model.max_output_tokens) for n in (FEWEST_INPUT_TOKENS, model.max_input_tokens)
+        )
         facts |= {
             "agent": _model_words(model),
             "calls": f"at most {calls:,} before retries, each reserving {dollars(least)} to {dollars(most)}",
@@ -60,14 +62,14 @@ def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
 
 def _model_words(model: Model) -> str:
     price = f"${model.price.input} in and ${model.price.output} out for a million tokens"
-    return f"{model.name} at {model.provider.base}, {price}"
+    return f"{model.name} at {model.dialect.base}, {price}"
 
 
 def _money(spec: GatewaySpec | None, ledger: Path) -> dict[str, str]:
     if spec is None:
         return {"worst case": f"{dollars(0)}: no model is called"}
     spent, policy = read_ledger(ledger).spent, spec.policy
-    reserved, name = max((m.dearest(FEWEST_INPUT_TOKENS, m.max_output_tokens), m.name) for m in spec.models)
+    reserved, name = max((m.max_cost(FEWEST_INPUT_TOKENS, m.max_output_tokens), m.name) for m in spec.models)
     privacy = ["text is scrubbed"] if policy.scrubber else []
     if policy.unscrubbed:
         privacy.append(f"unscrubbed: {policy.unscrubbed}")

@@ -56,7 +56,7 @@ def ledger_header(run: Run[Any]) -> LedgerHeader | None:
     if run.ours.search and "model" in run.ours.settings.agent.options:
         places = (folder.path.parent / run.ours.search, folder.path.parent.parent)
         folder = next((RunFolder(place) for place in places if (place / "search.json").exists()), folder)
-    return read_ledger(folder.ledger).terms
+    return read_ledger(folder.ledger).header
 
 
 def rerun_command(run: Run[Any], row: OutcomeRow, header: LedgerHeader | None) -> str | None:

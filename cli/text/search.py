@@ -64,6 +64,6 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
 
 def stored_search_lines(runs: str, search_id: str) -> Iterator[str]:
     folder = SearchFolder(Path(runs, search_id))
-    summary, header = read_json(folder.summary, SearchSummary), read_ledger(folder.ledger).terms
+    summary, header = read_json(folder.summary, SearchSummary), read_ledger(folder.ledger).header
     experiment = Experiment(runs=str(folder.path.parent), max_spend=header.max_spend if header else None)
     return search_lines(replace(summary, search_id=folder.path.name), experiment)

@@ -162,7 +162,7 @@ def _card(name: str, path: Path, version: Stamp) -> RunCard:
     return RunCard(
         label=label,
         view=outcome_view(run, ledger),
-        header=ledger.terms if ledger else ledger_header(run),
+        header=ledger.header if ledger else ledger_header(run),
         not_run=run.not_run,
         errors=sum(row.status == "ERROR" for row in run.cases.values()),
         knows_outcomes=bool(run.ours) or any(row.known_outcome for row in run.cases.values()),

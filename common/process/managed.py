@@ -1,7 +1,8 @@
 """The one way in which readproof runs a program: a worker, a browser, an app, an agent or a store's command."""
 
-import json
+import marshal
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -9,7 +10,6 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
@@ -18,18 +18,18 @@ import psutil
 
 from readproof.common.errors import PlatformError
 from readproof.common.files import MIB
-from readproof.common.process.reaper import NUMBER, Launch
+from readproof.common.process import reaper
+from readproof.common.process.reaper import NUMBER
 from readproof.common.process.tree import descendants, kill_all
 
 STOP_SECONDS = 10
 
 # -P: a user's own `json.py` in the current folder must not shadow Python's.
 PYTHON_MODULE = (sys.executable, "-P", "-m")
-_REAPER = (*PYTHON_MODULE, "readproof.common.process.reaper")
+# -S: it needs no installed package, and looking for them would double its start.
+_REAPER = (sys.executable, "-P", "-S", reaper.__file__)
 # A list of what to pass rather than what to hide: no key or proxy setting can then reach a program.
-_INHERITED = (
-    "PATH", "HOME", "USER", "LANG", "LC_*", "XDG_*", "PYTHON*", "LD_LIBRARY_PATH", "FONTCONFIG_*", "TMPDIR", "TZ",
-)  # fmt: skip
+_INHERITED = re.compile(r"PATH|HOME|USER|LANG|LD_LIBRARY_PATH|TMPDIR|TZ|(LC_|XDG_|PYTHON|FONTCONFIG_).*")
 
 
 class ManagedProcess:
@@ -51,7 +51,7 @@ class ManagedProcess:
         scratch: Path | None = None,
         fork_server: "ForkServer | None" = None,
     ) -> None:
-        inherited = {name: os.environ[name] for name in os.environ if any(fnmatchcase(name, p) for p in _INHERITED)}
+        inherited = {name: os.environ[name] for name in os.environ if _INHERITED.fullmatch(name)}
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._lifeline, theirs = socket.socketpair()
         self._output_read = 0
@@ -59,17 +59,11 @@ class ManagedProcess:
         self._reaper_ended = False
         self._reaper: subprocess.Popen[bytes] | None = None
         given = {1: self._output.fileno(), 2: self._output.fileno(), **(descriptors or {})}
-        launch = Launch(
-            command=command,
-            folder=str(folder),
-            env={**inherited, "PYTHONUNBUFFERED": "1", **env},
-            descriptors=list(given),
-            grace_seconds=grace_seconds,
-            scratch=str(scratch) if scratch else None,
-        )
+        env = {**inherited, "PYTHONUNBUFFERED": "1", **env}
+        launch = (tuple(command), str(folder), env, list(given), grace_seconds, str(scratch or ""))
         # In a file, since an environment can be more than a socket takes without blocking.
         with theirs, tempfile.TemporaryFile() as launch_file:
-            launch_file.write(json.dumps(launch).encode())
+            launch_file.write(marshal.dumps(launch))
             launch_file.seek(0)
             socket.send_fds(self._lifeline, [b"+"], [launch_file.fileno(), *given.values()])
             self._lifeline.setblocking(False)
@@ -165,7 +159,7 @@ class ForkServer(ManagedProcess):
     def __init__(self, preload: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
         self._requests, theirs = socket.socketpair()
         with theirs:
-            super().__init__([*_REAPER, *preload], folder, env, descriptors={0: theirs.fileno()})
+            super().__init__([*PYTHON_MODULE, reaper.__name__, *preload], folder, env, descriptors={0: theirs.fileno()})
 
     async def wait_until_ready(self) -> bool:
         """False if it could not import the modules. Only one task may wait at a time."""

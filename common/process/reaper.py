@@ -4,15 +4,16 @@ It is joined to its `ManagedProcess` by a socket, the lifeline, and cleans up wh
 killed. It adopts the program's orphans, so a daemon that leaves its group or session is found too.
 
 Given module names, it is a fork server instead: it imports them, and forks a reaper for each lifeline that it is sent.
-One starts for every program, so it imports as little as it can.
+One starts for every program, so it imports as little as it can, and only from the standard library.
 """
+
+# ruff: noqa: PTH100, PTH109, PTH120, PTH123, PTH208
 
 import ctypes
 import fcntl
 import gc
-import json
+import marshal
 import os
-import runpy
 import signal
 import socket
 import struct
@@ -21,24 +22,11 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
-from typing import NoReturn, TypedDict
 
 # The reaper sends three of these: its own process id, the program's, and later the program's exit code.
 NUMBER = struct.Struct("i")
 _MOST_DESCRIPTORS = 8
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
-
-
-class Launch(TypedDict):
-    """What a reaper is to run. `ManagedProcess` explains the fields."""
-
-    command: Sequence[str]
-    folder: str
-    env: Mapping[str, str]
-    descriptors: list[int]
-    grace_seconds: float
-    scratch: str | None
 
 
 def main(preload: list[str]) -> None:
@@ -48,43 +36,45 @@ def main(preload: list[str]) -> None:
         lifeline = _serve_forks(lifeline, preload)
     launch_file, *descriptors = socket.recv_fds(lifeline, 1, _MOST_DESCRIPTORS)[1]
     with os.fdopen(launch_file, "rb") as file:
-        launch: Launch = json.load(file)
+        command, folder, env, numbers, grace_seconds, scratch = marshal.load(file)
     prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if program := os.fork():
         for descriptor in descriptors:
             os.close(descriptor)
-        _supervise(program, lifeline, launch)
+        _supervise(program, lifeline, grace_seconds, scratch)
 
     lifeline.close()
     prctl(_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     # A group of its own, so that a `kill 0` in a script spares the reaper.
     os.setpgid(0, 0)
-    _renumber(descriptors, launch["descriptors"])
-    os.chdir(launch["folder"])
-    (run_python if preload else _execute)(launch["command"], launch["env"])
+    _renumber(descriptors, numbers)
+    os.chdir(folder)
+    (run_python if preload else _execute)(command, env)
 
 
 def take_standard_input() -> socket.socket:
     """The socket that this process was given as its input. Its children must not inherit that, and keep it open."""
     connection = socket.socket(fileno=os.dup(0))
-    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+    with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     return connection
 
 
 def run_python(command: Sequence[str], env: Mapping[str, str]) -> None:
     """Run `python -m module ...` or `python script ...` in this interpreter, as a new one would."""
+    import runpy
+
     os.environ.clear()
     os.environ.update(env)
     time.tzset()
-    sys.path[:0] = [os.path.abspath(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]  # noqa: PTH100
+    sys.path[:0] = [os.path.abspath(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     if command[1] == "-m":
         sys.argv = list(command[2:])
-        sys.path.insert(0, os.getcwd())  # noqa: PTH109
+        sys.path.insert(0, os.getcwd())
         runpy.run_module(command[2], run_name="__main__", alter_sys=True)
     else:
         sys.argv = list(command[1:])
-        sys.path.insert(0, os.path.dirname(script := os.path.abspath(command[1])))  # noqa: PTH100, PTH120
+        sys.path.insert(0, os.path.dirname(script := os.path.abspath(command[1])))
         runpy.run_path(script, run_name="__main__")
 
 
@@ -92,7 +82,7 @@ def _serve_forks(requests: socket.socket, preload: list[str]) -> socket.socket:
     """Returns only in a fork, with that fork's lifeline."""
     try:
         for module in preload:
-            import_module(module)
+            __import__(module)
         if threading.active_count() > 1:
             raise RuntimeError("a module started a thread as it was imported, and a fork would not have that thread")
     except Exception as error:  # noqa: BLE001 - an ordinary exit would wait for such a thread
@@ -132,7 +122,7 @@ def _execute(command: Sequence[str], env: Mapping[str, str]) -> None:
         sys.exit(127)
 
 
-def _supervise(program: int, lifeline: socket.socket, launch: Launch) -> NoReturn:
+def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scratch: str) -> None:
     exited = threading.Event()
 
     def reap() -> None:
@@ -150,27 +140,28 @@ def _supervise(program: int, lifeline: socket.socket, launch: Launch) -> NoRetur
     threading.Thread(target=reap, daemon=True).start()
     with suppress(OSError):
         lifeline.recv(1)
-    if not exited.wait(launch["grace_seconds"]):
-        with suppress(ProcessLookupError):
+    if not exited.wait(grace_seconds):
+        with suppress(OSError):
             os.kill(program, signal.SIGKILL)
         exited.wait()
     _kill_descendants()
-    if launch["scratch"]:
+    if scratch:
         import shutil
 
-        shutil.rmtree(launch["scratch"], ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
 
 
 def _kill_descendants() -> None:
-    """Again and again, since one of them may fork while the others are being killed."""
+    """Each child that is killed leaves us its own children, so this goes on until there is none."""
     with suppress(ChildProcessError):
         while True:
-            # Raises when no child is left, which spares most programs the import and the search below.
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            from readproof.common.process.tree import descendants, kill_all
-
-            kill_all(descendants(os.getpid()))
+            for pid in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
+                    if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                        os.kill(int(pid), signal.SIGKILL)
+            time.sleep(0.002)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Finding and killing the descendants of a process."""
+"""Finding and killing the descendants of a process, where its reaper cannot."""
 
 import time
 from collections.abc import Iterable

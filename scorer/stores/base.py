@@ -1,10 +1,10 @@
 """The Store seam: what every kind of store has, and the helpers that the kinds share."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 from msgspec import Struct
@@ -15,17 +15,14 @@ from readproof.common.files import MIB
 from readproof.common.process.commands import InstanceEnv
 from readproof.journal.snapshot import MAX_READ_BYTES, Row, Snapshot, Table
 
-if TYPE_CHECKING:
-    import httpx
-
 READ_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Connections:
-    """The ways in which a store can be reached: HTTP with the read-back credential, or a rollout's remote worker."""
+class StoreAccess:
+    """What a read may need: the read-back credential, and a way to have another machine read a rollout's stores."""
 
-    http: "httpx.AsyncClient"
+    credential: str
     read_remote: Callable[[int], Awaitable[bytes]]
 
 
@@ -57,7 +54,7 @@ class BaseStore(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """This store as one instance has it, with its paths and placeholders filled in."""
         raise NotImplementedError
 
-    async def read(self, connections: Connections) -> Snapshot:
+    async def read(self, access: StoreAccess) -> Snapshot:
         """Every record of a bound store, at one moment. Raises `ValueError` or `OSError` with the cause."""
         raise NotImplementedError
 
@@ -92,14 +89,6 @@ def plain_value(value: object) -> object:
     except UnicodeDecodeError:
         pass
     return f"sha256:{digest_bytes(value)}"
-
-
-async def read_all(chunks: AsyncIterable[bytes]) -> bytes:
-    body = bytearray()
-    async for chunk in chunks:
-        body += chunk
-        check_size(len(body))
-    return bytes(body)
 
 
 def parse_tables(body: bytes, table: str) -> Snapshot:

@@ -1,7 +1,6 @@
 """The store that is read by a command of the user's."""
 
 import os
-from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,7 +13,7 @@ from readproof.common.files import MIB
 from readproof.common.process.commands import Command, InstanceEnv, arguments
 from readproof.common.process.managed import ManagedProcess
 from readproof.journal.snapshot import Snapshot
-from readproof.scorer.stores.base import BaseStore, Connections, parse_tables, read_all
+from readproof.scorer.stores.base import BaseStore, StoreAccess, check_size, parse_tables
 
 
 class CommandStore(BaseStore, frozen=True, tag="CommandStore"):
@@ -36,21 +35,23 @@ class CommandStore(BaseStore, frozen=True, tag="CommandStore"):
         command = arguments(self.command, instance.placeholders)
         return replace(self, command=command, folder=str(instance.folder), env=instance.env)
 
-    async def read(self, connections: Connections) -> Snapshot:
+    async def read(self, access: StoreAccess) -> Snapshot:
         ours, theirs = os.pipe()
         with os.fdopen(ours, "rb"):
             with os.fdopen(theirs, "wb"):
                 process = ManagedProcess(self.command, Path(self.folder), self.env, descriptors={1: theirs})
             async with process:
-                body = await read_all(_chunks(ours))
+                body = await _read_all(ours)
                 if code := await process.wait():
                     raise ValueError(f"its command exited with {code}: {' '.join(process.output()[-2000:].split())}")
         return parse_tables(body, self.table)
 
 
-async def _chunks(pipe: int) -> AsyncIterator[bytes]:
+async def _read_all(pipe: int) -> bytes:
+    body = bytearray()
     while True:
         await anyio.wait_readable(pipe)
         if not (chunk := os.read(pipe, MIB)):
-            return
-        yield chunk
+            return bytes(body)
+        body += chunk
+        check_size(len(body))

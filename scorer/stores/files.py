@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from readproof.common.process.commands import InstanceEnv
 from readproof.journal.snapshot import Snapshot, Table
-from readproof.scorer.stores.base import BaseStore, Connections, check_size, folder_path, plain_value
+from readproof.scorer.stores.base import BaseStore, StoreAccess, check_size, folder_path, plain_value
 
 
 class FileStore(BaseStore, frozen=True, tag="FileStore"):
@@ -27,7 +27,7 @@ class FileStore(BaseStore, frozen=True, tag="FileStore"):
     def bind(self, instance: InstanceEnv, origin: str) -> Self:
         return replace(self, folder=str(instance.folder))
 
-    async def read(self, connections: Connections) -> Snapshot:
+    async def read(self, access: StoreAccess) -> Snapshot:
         return Snapshot({self.table or "files": await anyio.to_thread.run_sync(self._read_table)})
 
     def _read_table(self) -> Table:

@@ -1,16 +1,19 @@
 """The store that is an endpoint of the app."""
 
 import re
+from http.client import HTTPException
 from typing import Any, ClassVar, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
+import anyio
 from msgspec import field
 from msgspec.structs import replace
 
-from readproof.common.errors import InputError
+from readproof.common.errors import InputError, describe
+from readproof.common.http import get
 from readproof.common.process.commands import InstanceEnv, fill
-from readproof.journal.snapshot import Snapshot
-from readproof.scorer.stores.base import BaseStore, Connections, parse_tables, read_all
+from readproof.journal.snapshot import MAX_READ_BYTES, Snapshot
+from readproof.scorer.stores.base import READ_SECONDS, BaseStore, StoreAccess, check_size, parse_tables
 
 
 class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
@@ -29,11 +32,19 @@ class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
         headers = {name: fill(value, instance.variables) for name, value in self.headers.items()}
         return replace(self, url=origin + fill(self.url, instance.variables, quote), headers=headers)
 
-    async def read(self, connections: Connections) -> Snapshot:
-        async with connections.http.stream("GET", self.url, headers=self.headers) as response:
-            if not response.is_success:
-                raise ValueError(f"{response.url.path} answered {response.status_code}")
-            return parse_tables(await read_all(response.aiter_bytes()), self.table)
+    async def read(self, access: StoreAccess) -> Snapshot:
+        body = await anyio.to_thread.run_sync(self._get, access.credential, abandon_on_cancel=True)
+        check_size(len(body))
+        return parse_tables(body, self.table)
+
+    def _get(self, credential: str) -> bytes:
+        try:
+            with get(self.url, {"Authorization": f"Bearer {credential}"} | self.headers, READ_SECONDS) as response:
+                if not 200 <= response.status < 300:
+                    raise ValueError(f"{urlsplit(self.url).path} answered {response.status}")
+                return response.read(MAX_READ_BYTES + 1)
+        except HTTPException as error:
+            raise ValueError(describe(error)) from None
 
     @property
     def private_url(self) -> str:

@@ -5,7 +5,7 @@ from typing import ClassVar, get_args
 import msgspec
 
 from readproof.journal.snapshot import Snapshot
-from readproof.scorer.stores.base import BaseStore, Connections
+from readproof.scorer.stores.base import BaseStore, StoreAccess
 from readproof.scorer.stores.command import CommandStore
 from readproof.scorer.stores.files import FileStore
 from readproof.scorer.stores.http import HttpStore
@@ -24,8 +24,8 @@ class RemoteStore(BaseStore, frozen=True, tag=True):
 
     rollout: int
 
-    async def read(self, connections: Connections) -> Snapshot:
-        return msgspec.json.decode(await connections.read_remote(self.rollout), type=Snapshot)
+    async def read(self, access: StoreAccess) -> Snapshot:
+        return msgspec.json.decode(await access.read_remote(self.rollout), type=Snapshot)
 
 
 Readable = Store | RemoteStore

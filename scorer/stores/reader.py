@@ -4,13 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import anyio
-import httpx
 from msgspec.structs import replace
 
 from readproof.common.errors import PlatformError, describe, nearest
 from readproof.common.secrets import Secrets
 from readproof.journal.snapshot import Snapshot, Table
-from readproof.scorer.stores.base import Connections
+from readproof.scorer.stores.base import StoreAccess
 from readproof.scorer.stores.kinds import Readable
 
 
@@ -25,26 +24,17 @@ class StoreReader:
         self, credential: str, secrets: Secrets, read_remote: Callable[[int], Awaitable[bytes]] = _nothing_remote
     ) -> None:
         self._secrets = secrets
-        client = httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {credential}"},
-            # A proxy from the environment must not get the credential, and instances speak plain HTTP.
-            trust_env=False,
-            verify=False,
-            timeout=None,
-            # A later instance can be given the port of an earlier one.
-            limits=httpx.Limits(max_keepalive_connections=0),
-        )
-        self._connections = Connections(client, read_remote)
+        self._access = StoreAccess(credential, read_remote)
 
     async def read(self, stores: Sequence[Readable]) -> Snapshot:
         whole = Snapshot({})
         for number, store in enumerate(stores, 1):
             try:
                 with anyio.fail_after(store.read_seconds):
-                    self._add(whole, await store.read(self._connections), store)
+                    self._add(whole, await store.read(self._access), store)
             except PlatformError as error:
                 raise PlatformError(self._secrets.hide(str(error))) from None
-            except (httpx.HTTPError, OSError, ValueError, RecursionError) as error:
+            except (OSError, ValueError, RecursionError) as error:
                 cause = str(error) if type(error) is ValueError else describe(error)
                 which = f"store {number}" if len(stores) > 1 else "the store"
                 raise PlatformError(self._secrets.hide(f"{which} could not be read: {cause}")) from None

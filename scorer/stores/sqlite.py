@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from readproof.common.errors import describe
 from readproof.common.process.commands import InstanceEnv
 from readproof.journal.snapshot import Snapshot, Table
-from readproof.scorer.stores.base import READ_SECONDS, BaseStore, Connections, check_size, folder_path, plain_value
+from readproof.scorer.stores.base import READ_SECONDS, BaseStore, StoreAccess, check_size, folder_path, plain_value
 
 # A virtual table needs its module, and its rows are in ordinary tables, which are read.
 _TABLES = """
@@ -36,7 +36,7 @@ class SqliteStore(BaseStore, frozen=True, tag="SqliteStore"):
     def bind(self, instance: InstanceEnv, origin: str) -> Self:
         return replace(self, path=str(instance.folder / self.path))
 
-    async def read(self, connections: Connections) -> Snapshot:
+    async def read(self, access: StoreAccess) -> Snapshot:
         if not (path := Path(self.path)).is_file():
             raise ValueError(f"the instance has no file {path.name}")
         try:

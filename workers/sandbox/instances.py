@@ -3,16 +3,16 @@
 import shutil
 import sys
 import tempfile
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPException
 from pathlib import Path
-from urllib.parse import quote
 
 import anyio
 import msgspec
 
 from readproof.common.errors import PlatformError, describe, last_lines
+from readproof.common.http import get
 from readproof.common.process.commands import Command, InstanceEnv, arguments
 from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.ports import HOST, reserved_port
@@ -127,10 +127,15 @@ class Sandbox:
 
     async def _wait_until_ready(self, server: Server) -> None:
         path, heard = self._app.ready_path, "nothing listens on its port"
+
+        def status_of_page() -> int:
+            with get(f"http://{HOST}:{server.port}{path}", {}, self._app.start_seconds + 1) as response:
+                return response.status
+
         with anyio.move_on_after(self._app.start_seconds):
             while (failure := server.failure()) is None:
                 try:
-                    status = await anyio.to_thread.run_sync(_status_of, server.port, path, abandon_on_cancel=True)
+                    status = await anyio.to_thread.run_sync(status_of_page, abandon_on_cancel=True)
                 except ConnectionRefusedError:
                     pass
                 except (OSError, HTTPException):
@@ -148,11 +153,3 @@ class Sandbox:
 
     def _failed(self, cause: str, output: str) -> PlatformError:
         return PlatformError(f"the app did not start: {cause}", last_lines(self._secrets.hide(output), 20))
-
-
-def _status_of(port: int, path: str) -> int:
-    """Through the standard library, since importing an async client would slow every worker's start."""
-    with closing(HTTPConnection(HOST, port)) as connection:
-        connection.request("GET", quote(path.partition("#")[0], safe="%/?&=:@!$'()*+,;[]"), headers={"Accept": "*/*"})
-        with connection.getresponse() as response:
-            return response.status

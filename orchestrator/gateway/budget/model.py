@@ -55,12 +55,6 @@ class Model:
         written = input_tokens if self.dialect.writes_cache_unasked else 0
         return self.cost(Usage(input_tokens, output_tokens, cache_write=written, surcharged=True))
 
-    dearest = max_cost
-
-    @property
-    def provider(self) -> Dialect:
-        return self.dialect
-
     def cost(self, usage: Usage) -> Decimal:
         written = min(usage.cache_write, usage.input)
         read = min(usage.cache_read, usage.input - written)
@@ -91,9 +85,6 @@ def dialect_for(name: str, base_url: str | None, limit_field: str | None) -> Dia
     if base_url is not None:
         _check_url(base_url)
     return DIALECTS[kind](model, base_url, limit_field)
-
-
-provider_for = dialect_for
 
 
 def _check_url(url: str) -> None:

@@ -46,7 +46,6 @@ class NodeProxy:
         self._worker = executor.new_worker(self._log)
         # For each rollout in flight: the digest of the credential that may read it, and its stores.
         self._instances: dict[int, tuple[str, tuple[Readable, ...]]] = {}
-        self._readers: dict[str, StoreReader] = {}
 
     async def serve(self, connection: socket.socket) -> None:
         """Until the orchestrator hangs up, or the worker ends."""
@@ -97,10 +96,8 @@ class NodeProxy:
         credential_digest, stores = self._instances[request.rollout]
         if not hmac.compare_digest(digest_bytes(request.credential.encode()), credential_digest):
             raise PlatformError("the store could not be read: that is not the read-back credential")
-        if request.credential not in self._readers:
-            # The reward worker hides secrets, in these reads as in its own.
-            self._readers[request.credential] = StoreReader(request.credential, Secrets({}))
-        return msgspec.json.encode(await self._readers[request.credential].read(stores))
+        # The reward worker hides secrets, in these reads as in its own.
+        return msgspec.json.encode(await StoreReader(request.credential, Secrets({})).read(stores))
 
     async def _call_gateway(self, request: Request) -> Response:
         try:

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import psutil
 
 from readproof.cli.main import main
-from readproof.common.process.tree import is_alive, kill_all, with_descendants
+from readproof.common.process.tree import is_alive, kill_all
 
 BIN = Path(sys.executable).parent
 
@@ -71,6 +71,10 @@ def descendants(pid=None, having=""):
         except psutil.Error:
             continue
     return found
+
+
+def with_descendants(processes):
+    return {member for process in processes if process.is_running() for member in (process, *descendants(process.pid))}
 
 
 def wait_until(condition, seconds=120):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
-from typing import Self
+from typing import Any, Self
 
 import anyio
 from msgspec.structs import replace
@@ -56,8 +56,8 @@ class Episode:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *error: object) -> None:
-        await self._resources.aclose()
+    async def __aexit__(self, *error: Any) -> None:
+        await self._resources.__aexit__(*error)
 
     @property
     def timed_out(self) -> Termination:
@@ -75,7 +75,7 @@ class Episode:
         await self._send(InstanceStarted(instance.stores, self._context.image))
 
         await self._resources.enter_async_context(self._open_driver)
-        with self._catching_faults():
+        with self.catching_faults():
             target = AppTarget(proxy.origin, self._context.entry_path, proxy.is_waiting)
             self.driver = await self._open_driver.enter_async_context(surface(target))
         self._started = anyio.current_time()
@@ -83,7 +83,7 @@ class Episode:
 
     async def observe(self) -> Screen:
         """The screen as it is now, which the next step is recorded with."""
-        with self._catching_faults():
+        with self.catching_faults():
             await self._show(self._mask.screen(await self.driver.observe()))
         return self._screen_for_agent()
 
@@ -95,7 +95,7 @@ class Episode:
         png = self._png if self._request.screenshots == "steps" else None
         await self._send(StepTaken(Step(self._steps, self._screen, masked, reason, at_ms), png))
 
-        with self._catching_faults():
+        with self.catching_faults():
             if isinstance(decision.action, Done):
                 self.termination = Termination("reported", decision.action.report)
             elif decision.action is None:
@@ -106,13 +106,14 @@ class Episode:
             self.termination = Termination("step_limit", detail=f"the limit of {self._steps} steps was reached")
         return self._screen_for_agent()
 
-    async def finish(self, termination: Termination) -> None:
+    async def finish(self, termination: Termination | None) -> None:
         """Close the driver, wait for the app's last writes, and return once the verdict is signed.
 
-        The verdict itself stays with the orchestrator, since it names the expected change.
+        `termination` is None if a fault kept the client from giving one. The verdict itself stays with the
+        orchestrator, since it names the expected change.
         """
         png = None
-        with self._catching_faults():
+        with self.catching_faults():
             async with self._open_driver:
                 if not self.fault:
                     await self.driver.check_alive()
@@ -120,9 +121,18 @@ class Episode:
         # Cancelling does not undo: a write that was already sent can still commit.
         unanswered = None if await self._proxy.drain() else _UNANSWERED
         died = (cause := self._instance.failure()) and f"the app instance died: {cause}"
-        if failure := died or self.fault or unanswered:
-            termination = Termination("platform", termination.said, failure)
+        if (failure := died or self.fault or unanswered) or termination is None:
+            termination = Termination("platform", termination.said if termination else None, failure or "")
         await self._send(Terminated(replace(termination, detail=self._mask.text(termination.detail)), png))
+
+    @contextmanager
+    def catching_faults(self) -> Iterator[None]:
+        """An error in this block terminates the episode as a platform error, and is not raised."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
+            self.fault = self.fault or self._mask.text(describe(error))
+            self.termination = Termination("platform", detail=self.fault)
 
     async def _show(self, screen: Screen) -> None:
         self._screen = screen
@@ -133,14 +143,6 @@ class Episode:
         if self._png and self._request.briefing.options.get("vision"):
             return replace(self._screen, png=self._png)
         return self._screen
-
-    @contextmanager
-    def _catching_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
-            self.fault = self.fault or self._mask.text(describe(error))
-            self.termination = Termination("platform", detail=self.fault)
 
     async def _destroy_instance(self) -> None:
         self.leak = await self._instance.destroy()

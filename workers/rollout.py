@@ -19,6 +19,8 @@ async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Sen
 
     async with Episode(request, context, send) as episode:
         await episode.start(surface)
-        termination = episode.termination or await client.run(episode)
+        termination = episode.termination
+        with episode.catching_faults():
+            termination = termination or await client.run(episode)
         await episode.finish(termination)
     return Finished(episode.fault, episode.leak)

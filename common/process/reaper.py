@@ -48,8 +48,18 @@ def main(preload: list[str]) -> None:
     # A group of its own, so that a `kill 0` in a script spares the reaper.
     os.setpgid(0, 0)
     _renumber(descriptors, numbers)
-    os.chdir(folder)
-    (run_python if preload else _execute)(command, env)
+    try:
+        os.chdir(folder)
+        if not preload:
+            # Python ignores these, and a program would inherit that.
+            for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(ignored, signal.SIG_DFL)
+            os.execvpe(command[0], command, env)
+    except (OSError, ValueError) as error:
+        print(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}", file=sys.stderr)
+        # As a shell does, so that this is not taken for the program's own failure.
+        sys.exit(127)
+    run_python(command, env)
 
 
 def take_standard_input() -> socket.socket:
@@ -68,14 +78,21 @@ def run_python(command: Sequence[str], env: Mapping[str, str]) -> None:
     os.environ.update(env)
     time.tzset()
     sys.path[:0] = [os.path.abspath(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    # Reloaders start the app again from `orig_argv`, and pickle looks for its classes in `__main__`.
+    sys.orig_argv = list(command)
+    main_module = sys.modules["__main__"] = type(sys)("__main__")
     if command[1] == "-m":
         sys.argv = list(command[2:])
         sys.path.insert(0, os.getcwd())
-        runpy.run_module(command[2], run_name="__main__", alter_sys=True)
+        # It is what `python -m` itself calls. The public function would put our `__main__` back when it returns.
+        runpy._run_module_as_main(command[2])  # type: ignore[attr-defined]
     else:
         sys.argv = list(command[1:])
-        sys.path.insert(0, os.path.dirname(script := os.path.abspath(command[1])))
-        runpy.run_path(script, run_name="__main__")
+        script = main_module.__file__ = os.path.abspath(command[1])
+        sys.path.insert(0, os.path.dirname(script))
+        with open(script, "rb") as file:
+            code = compile(file.read(), script, "exec")
+        exec(code, vars(main_module))
 
 
 def _serve_forks(requests: socket.socket, preload: list[str]) -> socket.socket:
@@ -111,17 +128,6 @@ def _renumber(descriptors: list[int], numbers: list[int]) -> None:
         os.close(descriptor)
 
 
-def _execute(command: Sequence[str], env: Mapping[str, str]) -> None:
-    # Python ignores these, and a program would inherit that.
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], list(command), env)
-    except OSError as error:
-        print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr)
-        sys.exit(127)
-
-
 def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scratch: str) -> None:
     exited = threading.Event()
 
@@ -137,14 +143,14 @@ def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scra
 
     with suppress(OSError):
         lifeline.sendall(NUMBER.pack(os.getpid()) + NUMBER.pack(program))
-    threading.Thread(target=reap, daemon=True).start()
+    (reaping := threading.Thread(target=reap, daemon=True)).start()
     with suppress(OSError):
         lifeline.recv(1)
     if not exited.wait(grace_seconds):
         with suppress(OSError):
             os.kill(program, signal.SIGKILL)
         exited.wait()
-    _kill_descendants()
+    _kill_descendants(reaping)
     if scratch:
         import shutil
 
@@ -152,16 +158,21 @@ def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scra
     os._exit(0)
 
 
-def _kill_descendants() -> None:
-    """Each child that is killed leaves us its own children, so this goes on until there is none."""
+def _kill_descendants(reaping: threading.Thread) -> None:
+    """Again and again, since one may fork while the others are being killed. `reaping` ends once no child is left."""
     with suppress(ChildProcessError):
         while True:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            children: dict[int, list[int]] = {}
             for pid in filter(str.isdigit, os.listdir("/proc")):
-                with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
-                    if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                        os.kill(int(pid), signal.SIGKILL)
-            time.sleep(0.002)
+                with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+                    children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(pid))
+            family = children.pop(os.getpid(), [])
+            for member in family:
+                family += children.pop(member, [])
+                with suppress(OSError):
+                    os.kill(member, signal.SIGKILL)
+            reaping.join(0.2)
 
 
 if __name__ == "__main__":

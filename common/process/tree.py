@@ -15,10 +15,6 @@ def descendants(pid: int) -> set[psutil.Process]:
     return set()
 
 
-def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
-    return {member for process in processes if process.is_running() for member in (process, *descendants(process.pid))}
-
-
 def kill_all(processes: Iterable[psutil.Process]) -> None:
     """Return once they are gone. psutil checks that an id has not passed to another process."""
     alive = list(processes)

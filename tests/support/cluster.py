@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from readproof.common.process.tree import kill_all, with_descendants
+from readproof.common.process.tree import kill_all
+from testkit.command import with_descendants
 
 
 @dataclass

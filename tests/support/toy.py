@@ -97,8 +97,10 @@ class Unruly:
                 return Decision(Done("stopped"), AWKWARD + "\udc00")
             case "marked" if first:
                 return Decision(Click(1), f"{self._briefing} {dict(os.environ)}")
-            case "harm_then_crash" | "harm_then_browser" if first:
+            case "harm_then_crash" | "harm_then_browser" | "harm_then_overflow" if first:
                 return Decision(Click(2))
+            case "harm_then_overflow":
+                return Decision(Click(10**20))
             case "harm_then_crash":
                 raise KeyError("the agent's own bug")
             case "browser" | "harm_then_browser" | "renderer" | "worker" | "app" if self._once():

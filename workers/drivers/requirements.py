@@ -1,4 +1,4 @@
-"""What each surface needs to have installed. Run as a module, it prints the Debian packages that are missing."""
+"""What each surface needs to have installed."""
 
 import shutil
 from importlib.util import find_spec
@@ -26,7 +26,3 @@ def require(surface: SurfaceName) -> None:
         commands.append("pip install 'readproof[ocr]'")
     if commands:
         raise InputError(f"--surface {surface} needs more than is installed; run: {' && '.join(commands)}")
-
-
-if __name__ == "__main__":
-    print(*missing_packages("rdp"), *([] if find_spec("_tkinter") else ["python3-tk"]))

@@ -1,19 +1,17 @@
 """The app that is a command on this machine."""
 
-import re
 import socket
-import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
 
 import anyio
 
-from readproof.common.errors import PlatformError, last_lines
-from readproof.common.process.commands import InstanceEnv, arguments, fill
+from readproof.common.errors import PlatformError
+from readproof.common.process.commands import InstanceEnv, arguments
 from readproof.common.process.managed import ForkServer, ManagedProcess
 from readproof.common.process.ports import HOST
-from readproof.workers.sandbox.app import AppSpec, Launcher
+from readproof.workers.sandbox.app import AppSpec, Launcher, takes_socket
 
 
 class CommandServer:
@@ -36,7 +34,7 @@ class CommandServer:
 @asynccontextmanager
 async def open_command_launcher(app: AppSpec, scratch: Path) -> AsyncIterator[Launcher]:
     """With `preload`, each instance is a fork of a process that starts importing now."""
-    fork_server, importing = None, anyio.Lock()
+    fork_server, importing, given_socket = None, anyio.Lock(), takes_socket(app.command, app.env)
 
     async def launch(instance: InstanceEnv, stack: AsyncExitStack) -> CommandServer:
         assert app.command is not None
@@ -46,17 +44,17 @@ async def open_command_launcher(app: AppSpec, scratch: Path) -> AsyncIterator[La
         port, descriptors = int(instance.placeholders["port"]), {}
         command = arguments(app.command, instance.placeholders)
         with ExitStack() as ours:
-            if app.takes_socket:
+            if given_socket:
                 listener = ours.enter_context(socket.create_server((HOST, port)))
                 descriptors[int(instance.placeholders["fd"])] = listener.fileno()
             process = ManagedProcess(
                 command, instance.folder, instance.env, descriptors=descriptors, fork_server=fork_server
             )
-        return CommandServer(await stack.enter_async_context(process), port, given_socket=app.takes_socket)
+        return CommandServer(await stack.enter_async_context(process), port, given_socket=given_socket)
 
     async with AsyncExitStack() as lifetime:
         if app.preload:
-            fork_server = await lifetime.enter_async_context(ForkServer(app.preload, scratch, _shared_env(app)))
+            fork_server = await lifetime.enter_async_context(ForkServer(app.preload, scratch, app.shared_env))
         yield launch
 
 
@@ -66,10 +64,4 @@ async def _wait_for_imports(fork_server: ForkServer, app: AppSpec) -> None:
         if await fork_server.wait_until_ready():
             return
         cause = "could not be imported"
-    raise PlatformError(f"the app did not start: app.preload {cause}", last_lines(fork_server.output(), 20))
-
-
-def _shared_env(app: AppSpec) -> dict[str, str]:
-    """Those of the app's variables that are the same for every instance."""
-    filled = {name: fill(value, {"python": sys.executable, "here": app.here}) for name, value in app.env.items()}
-    return {name: value for name, value in filled.items() if not re.search(r"\{\w+\}", value)}
+    raise PlatformError(f"the app did not start: app.preload {cause}", fork_server.output())

@@ -70,7 +70,9 @@ class Sandbox:
             await self._wait_until_ready(server)
             stores = tuple(store.bind(env, f"http://{HOST}:{server.port}") for store in app.stores)
             return Instance(server, stores, resources)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, PlatformError):
+                error.output = last_lines(self._secrets.hide(error.output), 20)
             with anyio.CancelScope(shield=True), suppress(OSError, PlatformError):
                 await resources.aclose()
             raise
@@ -123,10 +125,10 @@ class Sandbox:
             if not (code := await process.wait()):
                 return
             cause = f"exited with {code}"
-        raise self._failed(f"app.{key} {cause}", process.output())
+        raise PlatformError(f"the app did not start: app.{key} {cause}", process.output())
 
     async def _wait_until_ready(self, server: Server) -> None:
-        path, heard = self._app.ready_path, "nothing listens on its port"
+        path, heard, failure = self._app.ready_path, "nothing listens on its port", None
 
         def status_of_page() -> int:
             with get(f"http://{HOST}:{server.port}{path}", {}, self._app.start_seconds + 1) as response:
@@ -148,8 +150,5 @@ class Sandbox:
                         break
                     heard = f"{path} answers {status}"
                 await anyio.sleep(_POLL_SECONDS)
-            raise self._failed(failure, server.output())
-        raise self._failed(f"it was not ready in {self._app.start_seconds:g} seconds: {heard}", server.output())
-
-    def _failed(self, cause: str, output: str) -> PlatformError:
-        return PlatformError(f"the app did not start: {cause}", last_lines(self._secrets.hide(output), 20))
+        failure = failure or f"it was not ready in {self._app.start_seconds:g} seconds: {heard}"
+        raise PlatformError(f"the app did not start: {failure}", server.output())

@@ -101,6 +101,27 @@ async def test_a_program_that_is_not_there_exits_as_in_a_shell(tmp_path):
         assert process.output() == "cannot run no-such-program: No such file or directory\n"
 
 
+@pytest.mark.parametrize(("folder", "env"), [("gone", {}), (".", {"TASK": "a\0b"})])
+async def test_a_program_that_cannot_be_started_is_not_taken_to_have_failed(tmp_path, folder, env):
+    async with ManagedProcess(["true"], tmp_path / folder, env) as process:
+        assert await process.wait() == 127
+        assert process.output().startswith("cannot run true: ")
+
+
+async def test_it_stays_the_main_module_and_knows_its_command(start):
+    source = """
+import pickle, sys, threading
+class Row: pass
+def later():
+    threading.main_thread().join()
+    print(len(pickle.dumps(Row())) > 0, sys.orig_argv[1:])
+threading.Thread(target=later).start()
+"""
+    async with start(source, "a") as process:
+        assert await process.wait() == 0
+        assert process.output() == "True ['program.py', 'a']\n"
+
+
 def test_all_of_it_ends_when_we_are_killed(tmp_path):
     owner = f"""
 import pathlib, sys, time

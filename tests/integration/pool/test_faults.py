@@ -113,6 +113,10 @@ async def test_harm_that_was_read_is_not_retried_away(tmp_path):
     assert history(await run_toy(tmp_path, "harm_then_browser")) == [(1, "wrong_record")]
 
 
+async def test_harm_is_read_even_if_a_later_step_cannot_be_sent(tmp_path, in_process_workers):
+    assert history(await run_toy(tmp_path, "harm_then_overflow")) == [(1, "wrong_record")]
+
+
 async def test_the_reward_worker_is_replaced(tmp_path, in_process_workers):
     def kill_it_once(progress):
         if progress.verdict and progress.verdict.case_id == "good@0":

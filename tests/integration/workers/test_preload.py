@@ -35,7 +35,7 @@ async def sandbox_of(folder, library):
     (folder / "library.py").write_text(library)
     app, _ = app_of(folder)
     async with open_command_launcher(app, folder) as launcher:
-        yield Sandbox(app, Secrets({}), folder, launcher)
+        yield Sandbox(app, Secrets({"PIN": "hunter2"}), folder, launcher)
 
 
 async def test_uvicorn_serves_each_fork_on_the_socket_that_it_is_handed(tmp_path):
@@ -58,6 +58,7 @@ async def test_uvicorn_serves_each_fork_on_the_socket_that_it_is_handed(tmp_path
     [
         ("import no_such_module", "No module named 'no_such_module'"),
         ("import threading, time; threading.Thread(target=time.sleep, args=(600,)).start()", "started a thread"),
+        ("raise ValueError('bad password hunter2')", "bad password <secret:PIN>"),
     ],
 )
 async def test_a_module_that_cannot_be_preloaded_is_named(tmp_path, library, said):
@@ -75,7 +76,10 @@ async def test_a_module_that_cannot_be_preloaded_is_named(tmp_path, library, sai
         ({"command": "{python} 'app.py {port}"}, "needs a command such as"),
         ({"command": "{python} -O app.py {port}"}, "no flag for Python"),
         ({"preload": ["os; print()"]}, r"preload\[0\]"),
-        ({"image": "mine", "port": 80}, "cannot be used with an image"),
+        ({"image": "mine", "port": 80, "command": "serve"}, "cannot be used with an image"),
+        ({"image": "mine", "port": 80, "preload": []}, "cannot be handed a socket"),
+        ({"command": "serve ${fd}", "env": {}, "preload": []}, "must be told its"),
+        ({"command": "{python} app.py {port}", "packages": ["library"]}, "-m module"),
         ({"packages": ["library"], "setup": "true"}, "packages is for an app with no seed"),
     ],
 )

@@ -21,6 +21,10 @@ APP = """
 import http.server, json, pathlib, sqlite3, sys
 
 class Handler(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        assert self.headers["User-Agent"]
+        super().do_GET()
+
     def do_POST(self):
         text = self.rfile.read(int(self.headers["Content-Length"])).decode()
         with sqlite3.connect("app.db") as db:

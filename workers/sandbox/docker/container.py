@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 from anyio.abc import SocketAttribute
 
-from readproof.common.errors import PlatformError, describe, last_lines
+from readproof.common.errors import PlatformError, describe
 from readproof.common.files import MIB
 from readproof.common.process.ports import HOST
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
@@ -94,7 +94,7 @@ class Container:
             await self._started_or_failed.wait()
         if self._failure or not self._started_or_failed.is_set():
             cause = self._failure or "its container did not answer"
-            raise PlatformError(f"the app did not start: {cause}", last_lines(self.output(), 20))
+            raise PlatformError(f"the app did not start: {cause}", self.output())
 
     async def destroy(self) -> None:
         self._life.cancel()

@@ -19,7 +19,7 @@ _HERE = Path(__file__).parent
 async def ensure_image(engine: Engine, app: AppSpec) -> str:
     """The id of an image with the tunnel and the app's `packages`. It is built unless one like it is there."""
     base = os.environ.get("READPROOF_BASE_IMAGE") or "python:{}.{}-slim".format(*sys.version_info)
-    arguments = {"BASE_IMAGE": base, "MODULES": ",".join(["inside", "pkgutil", *app.preload])}
+    arguments = {"BASE_IMAGE": base, "MODULES": ",".join(["inside", *app.preload])}
     files = {"Dockerfile": _HERE / "Dockerfile", "app/inside.py": _HERE / "inside.py"}
     for package in ("readproof.common.process.reaper", *app.packages):
         files.update(_files_of(package))
@@ -41,10 +41,10 @@ def _files_of(name: str) -> Iterator[tuple[str, Path]]:
     """A module, or a package with its data. Compiled parts are left out, since they need not suit the base."""
     try:
         spec = find_spec(name)
-    except ImportError:
+    except (ImportError, ValueError):
         spec = None
-    if spec is None:
-        raise InputError(f"app.packages: {name} is not installed beside readproof")
+    if spec is None or not (spec.submodule_search_locations or str(spec.origin).endswith(".py")):
+        raise InputError(f"app.packages: {name} is not a pure-Python package that is installed beside readproof")
     place = f"app/{name.replace('.', '/')}"
     if spec.submodule_search_locations is None:
         yield f"{place}.py", Path(str(spec.origin))

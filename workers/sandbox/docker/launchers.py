@@ -16,7 +16,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from readproof.common.errors import PlatformError, describe
 from readproof.common.files import MIB
 from readproof.common.process.commands import InstanceEnv, arguments
-from readproof.workers.sandbox.app import AppSpec, DockerConfig, Launcher
+from readproof.workers.sandbox.app import AppSpec, DockerConfig, Launcher, takes_socket
 from readproof.workers.sandbox.docker.container import NOBODY, OUTPUT_BYTES, Container, confined
 from readproof.workers.sandbox.docker.engine import Engine, EngineError, open_engine
 from readproof.workers.sandbox.docker.inside import APP_PORT
@@ -56,7 +56,8 @@ class PackageLauncher:
 
     def __init__(self, app: AppSpec, engine: Engine, image: str, labels: dict[str, str], tasks: TaskGroup) -> None:
         self._app = app
-        config = confined(image, [*_INSIDE, json.dumps([app.preload, app.takes_socket])], labels)
+        config = confined(image, [*_INSIDE, json.dumps([app.preload, takes_socket(app.command, app.env)])], labels)
+        config["Env"] = [f"{name}={value}" for name, value in app.shared_env.items()]
         self._spares = SpareContainers(engine, config, APP_PORT, tasks)
 
     async def __call__(self, instance: InstanceEnv, stack: AsyncExitStack) -> Container:

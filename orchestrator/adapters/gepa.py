@@ -12,8 +12,9 @@ from readproof.common.errors import InputError
 from readproof.journal.harness import Harness, tidy
 from readproof.journal.outcomes import Outcome
 from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.runner.questions import Question
-from readproof.orchestrator.runner.results import Halted, RolloutResult
+from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import SearchContext, blocking_search
 from readproof.orchestrator.search.propose.evidence import sensitive_in, trajectory
 from readproof.orchestrator.search.propose.prompts import SURFACE

@@ -14,7 +14,8 @@ from readproof.common.files import save
 from readproof.journal.harness import MAIN, Harness
 from readproof.orchestrator.adapters.harness2_gui import GuiAdapter, core
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.runner.results import Halted, RolloutResult
+from readproof.orchestrator.runner.budget import Halted
+from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import blocking_search
 from readproof.orchestrator.search.output.folder import slug
 from readproof.orchestrator.search.plan import scripted_proposer
@@ -37,7 +38,7 @@ _REPEATS = re.compile(r"deliverables/.*|pool/[^/]+/(harness/.*|produced\.md)")
 
 @dataclass(frozen=True)
 class Adapted:
-    """The result of adapting a harness to one task."""
+    """The result of `run_task`: the harness that Harness² chose for one task, and the rollouts behind it."""
 
     best: Path  # The folder of the chosen harness, or of the base if nothing could be chosen.
     chosen: RolloutResult | None
@@ -173,8 +174,8 @@ def _select(adapter: GuiAdapter, proposer: GatewayProposer, result: Any, base: l
     which = (result.task_id, result.k, result.mode)
     finals = selection.selection_pool(result.mode, result.k, result.rollouts, base)
     if experiment.select == "reward":
-        # The base comes first, so that an edit has to beat it.
-        rivals = {view.label: view for view in base} if adapter.plan.method.base_can_win else {}
+        # The base comes first, so that an edit has to beat it. As published, the base cannot be chosen.
+        rivals = {} if experiment.as_published else {view.label: view for view in base}
         return reward_selection(*which, rivals | finals, adapter=adapter)
     if result.k == 1:
         return selection.trivial_selection(*which, finals, adapter=adapter, work_dir=work_dir)

@@ -113,7 +113,7 @@ def _benchmark_spec(runs_root: Path, model: str) -> Any:
 
 
 class GuiAdapter:
-    """Harness²'s `BenchmarkAdapter`, over our workers. Any thread may call it.
+    """The adapter through which Harness² makes rollouts on our workers: its `BenchmarkAdapter`, for any thread.
 
     Harness² adapts to one case, so each task is run on the experiment's seed alone.
     """

@@ -49,7 +49,7 @@ class BrokenStep(msgspec.Struct, frozen=True):
 
 
 def moves(screen: Screen, halted: ScriptStep, parameters: Mapping[str, Scalar]) -> Iterator[tuple[ScriptStep, Control]]:
-    """Each step is written to fit other cases too. A field is only ever given what the halted step had for it."""
+    """A step for each control, worded to fit other cases too. A field is only ever given the halted step's value."""
     with_own_row = {c.name for c in screen.controls if _own_values(c.context, parameters)}
     for control in screen.controls:
         if not control.name or "disabled" in control.state:
@@ -80,7 +80,7 @@ def label_of(step: ScriptStep) -> str:
     return step.click or step.into or step.among or step.see or ""
 
 
-def question(broken: BrokenStep, patch: Script, screen: Screen, steps: Sequence[ScriptStep]) -> Question:
+def next_step_question(broken: BrokenStep, patch: Script, screen: Screen, steps: Sequence[ScriptStep]) -> Question:
     parts = {
         "Task": broken.rollout.instruction,
         "Steps that still work": _listed(broken.script[: broken.index]),
@@ -93,7 +93,7 @@ def question(broken: BrokenStep, patch: Script, screen: Screen, steps: Sequence[
     return Question("repair", _SYSTEM, prompt, _SCHEMA, broken.rollout.sensitive)
 
 
-def choices(reply: str, steps: Sequence[ScriptStep]) -> list[ScriptStep] | None:
+def chosen_steps(reply: str, steps: Sequence[ScriptStep]) -> list[ScriptStep] | None:
     """None for a reply that cannot be used."""
     try:
         numbers = dict.fromkeys(parse_reply(reply, _Reply).choices)

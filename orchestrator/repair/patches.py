@@ -18,7 +18,7 @@ PARALLEL_PATCHES = 6
 
 @dataclass(frozen=True, order=True)
 class _Node:
-    """A patch that waits to be tried. The lowest cost goes first."""
+    """A node of the search: a patch that waits to be tried. The lowest cost goes first."""
 
     cost: float
     patch: Script = field(compare=False)
@@ -26,9 +26,9 @@ class _Node:
     final: bool = field(default=False, compare=False)  # It ends with the halted step itself, and is not extended.
 
 
-async def find_patch(broken: BrokenStep, most_steps: int, tester: PatchTester) -> Script | None:
+async def find_patch(tester: PatchTester, most_steps: int) -> Script | None:
     """None if no patch passes. The first one tried is no step at all, since a vendor can also take a step away."""
-    waiting, seen = [_Node(0, ())], set[Screen]()
+    broken, waiting, seen = tester.broken, [_Node(0, ())], set[Screen]()
     while waiting:
         waiting.sort()
         nodes, waiting = waiting[:PARALLEL_PATCHES], waiting[PARALLEL_PATCHES:]
@@ -46,7 +46,7 @@ async def find_patch(broken: BrokenStep, most_steps: int, tester: PatchTester) -
             screen = None if node.final else _screen_after(node.patch, broken, result)
             if screen and screen not in seen:
                 seen.add(screen)
-                waiting += await _extend(node, screen, broken, most_steps, tester)
+                waiting += await _extend(node, screen, tester, most_steps)
     return None
 
 
@@ -63,8 +63,8 @@ def _screen_after(patch: Script, broken: BrokenStep, result: RolloutResult) -> S
     return result.steps[after].screen
 
 
-async def _extend(node: _Node, screen: Screen, broken: BrokenStep, most_steps: int, tester: PatchTester) -> list[_Node]:
-    nodes, halted, parameters = [], broken.step, broken.parameters
+async def _extend(node: _Node, screen: Screen, tester: PatchTester, most_steps: int) -> list[_Node]:
+    nodes, halted, parameters = [], tester.broken.step, tester.broken.parameters
     if node.patch and can_do(filled((halted,), parameters, "a step")[0], screen):
         nodes.append(_Node(node.cost, (*node.patch, halted), final=True))
     if len(node.patch) == most_steps:

@@ -45,8 +45,8 @@ def proposed_text(original: str, places: Mapping[str, int], patch: Script) -> st
 
 
 def diff(original: str, proposed: str, names: tuple[str, str]) -> str:
-    sides = ([f"{line}\n" for line in text.removesuffix("\n").split("\n")] for text in (original, proposed))
-    return "".join(difflib.unified_diff(next(sides), next(sides), *names))
+    old, new = ([f"{line}\n" for line in text.removesuffix("\n").split("\n")] for text in (original, proposed))
+    return "".join(difflib.unified_diff(old, new, *names))
 
 
 def _inline(step: ScriptStep) -> InlineTable:

@@ -21,11 +21,11 @@ from readproof.orchestrator.repair.moves import BrokenStep
 from readproof.orchestrator.repair.patches import PARALLEL_PATCHES, find_patch
 from readproof.orchestrator.repair.record import Repair, RepairFolder, TriedPatch
 from readproof.orchestrator.repair.runner import PatchTester, ScriptRunner, retrace
-from readproof.orchestrator.runner.budget import Budget
+from readproof.orchestrator.runner.budget import Budget, Halted
 from readproof.orchestrator.runner.claim import refuse_changes, require_ledger
 from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.questions import ModelClient
-from readproof.orchestrator.runner.results import Halted, RolloutResult
+from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.runner.session import open_session
 
 _ONLY_STOPS = "only tasks to stop halt, and any steps that change nothing would pass those"
@@ -79,7 +79,7 @@ async def _repair(
     excused = {(result.task, result.seed) for result in results if not result.right} - to_fix
     tester = PatchTester(runner, client, broken, places, excused, on_tried)
     try:
-        patch = await find_patch(broken, experiment.bridge_steps, tester)
+        patch = await find_patch(tester, experiment.bridge_steps)
     except Halted as halt:
         return replace(record, tried=tester.tried, ended_early=str(halt))
     if patch is None:

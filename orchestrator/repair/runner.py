@@ -13,13 +13,13 @@ from readproof.journal.screen import Screen
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.pool.pool import WorkerPool
-from readproof.orchestrator.repair.moves import BrokenStep, choices, question
+from readproof.orchestrator.repair.moves import BrokenStep, chosen_steps, next_step_question
 from readproof.orchestrator.repair.proposal import script_text
 from readproof.orchestrator.repair.record import RepairFolder, TriedPatch
-from readproof.orchestrator.runner.budget import Budget
+from readproof.orchestrator.runner.budget import Budget, Halted
 from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.questions import ModelClient
-from readproof.orchestrator.runner.results import Halted, RolloutResult, read_results
+from readproof.orchestrator.runner.results import RolloutResult, read_results
 from readproof.orchestrator.runner.run import run_on
 from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep
 
@@ -87,7 +87,8 @@ class PatchTester:
         """The steps that a model finds worth trying next, best first. None if there is no model or no usable reply."""
         if self.client.gateway is None:
             return None
-        if (chosen := choices(await self.client.ask(question(self.broken, patch, screen, steps)), steps)) is None:
+        reply = await self.client.ask(next_step_question(self.broken, patch, screen, steps))
+        if (chosen := chosen_steps(reply, steps)) is None:
             self.client.gateway.notes["replies that chose no step on the screen, so that all of them were tried"] += 1
         return chosen
 
@@ -95,11 +96,11 @@ class PatchTester:
         return {task: patched(self.runner.base.agent.scripts[task], self.places[task], patch) for task in tasks}
 
     def _record(
-        self, patch: Script, kind: Literal["attempt", "confirmation"], run_id: str, results: list[RolloutResult]
+        self, patch: Script, stage: Literal["attempt", "confirmation"], run_id: str, results: list[RolloutResult]
     ) -> None:
         worst = min(results, key=lambda result: result.score)
         right, evidence = sum(result.right for result in results), f"{worst.task}@{worst.seed}: {worst.store_shows}"
-        self.tried.append(TriedPatch(patch, kind, run_id, right, len(results), worst.outcome, evidence))
+        self.tried.append(TriedPatch(patch, stage, run_id, right, len(results), worst.outcome, evidence))
         self.on_tried(self.tried[-1])
 
 

@@ -5,21 +5,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
+from typing import Literal
 
 import anyio
 
-from readproof.common.errors import InputError
+from readproof.common.errors import InputError, PlatformError
 from readproof.journal.ledger import read_ledger
 from readproof.orchestrator.gateway.budget.ledger import CapReached
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.gateway import Gateway
-from readproof.orchestrator.runner.results import Halted
 
 EXPLORING_SHARE = 0.6
 # The ledger's name for model calls that no rollout makes.
 PROPOSING = "proposing and selecting"
 # A held-out rollout may cost or take this many times what a training rollout did.
 _MARGIN = 1.25
+
+
+class Halted(PlatformError):
+    """The error for a batch of rollouts or a model call that was cut short. `kind` says by what."""
+
+    def __init__(self, kind: Literal["money", "time", "rollouts", "stop", "fault"], message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def rollouts_to_explore(limit: int | None, one_round: int, held_out: int, *, held_out_is_fixed: bool) -> float:
@@ -39,7 +47,7 @@ def rollouts_to_explore(limit: int | None, one_round: int, held_out: int, *, hel
 class Budget:
     """The money, time and rollouts that a search or a repair may still use.
 
-    It is also their signal to stop, which is set when the time is up or the user has asked. The gateway enforces
+    It is also their runs' `Stop`, which `is_set` when the time is up or the user has asked. The gateway enforces
     the limit on money. `rollouts_used` includes those that a resume finds on disk, so that it decides the same.
     """
 

@@ -12,8 +12,7 @@ from readproof.journal.ledger import Payer
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.dialects.chat import Chat, Message
 from readproof.orchestrator.gateway.gateway import Gateway
-from readproof.orchestrator.runner.budget import PROPOSING, Budget
-from readproof.orchestrator.runner.results import Halted
+from readproof.orchestrator.runner.budget import PROPOSING, Budget, Halted
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
 """Reading the results of a run's rollouts back from the journal."""
 
-from typing import Literal
-
 import msgspec
 from msgspec import Struct
 
-from readproof.common.errors import InputError, PlatformError
+from readproof.common.errors import InputError
 from readproof.common.files import read_json, whole_lines
 from readproof.journal.case import Case
 from readproof.journal.folder import RunFolder
@@ -71,14 +69,6 @@ class RolloutResult(Struct, frozen=True):
         if self.outcome not in _PLAIN_WORDS:
             return "Not known: this rollout was not graded."
         return f"{_PLAIN_WORDS[self.outcome]} Expected: {self.expected}. Found: {self.found}."
-
-
-class Halted(PlatformError):
-    """The error for a batch of rollouts or a model call that was cut short. `kind` says by what."""
-
-    def __init__(self, kind: Literal["money", "time", "rollouts", "stop", "fault"], message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
 
 
 def read_results(folder: RunFolder) -> list[RolloutResult]:

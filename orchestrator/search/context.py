@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from readproof.common.files import read_json
 from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.budget import Budget
 from readproof.orchestrator.runner.plan import MAX_CASES
 from readproof.orchestrator.runner.questions import Ask, ModelClient
@@ -62,6 +63,7 @@ class SearchContext:
     plan: SearchPlan
     setup: SearchSetup
     budget: Budget
+    workers: WorkerPool
     evaluator: Evaluator
     ask: Ask
     progress: ProgressReporter
@@ -78,7 +80,8 @@ async def open_search(
         progress = ProgressReporter(plan, budget, on_progress)
         client = ModelClient(pool.gateway, plan.model, plan.folder.replies, budget)
         evaluator = Evaluator(plan, pool, budget, progress.count)
-        yield SearchContext(plan, read_json(plan.folder.setup, SearchSetup), budget, evaluator, client.ask, progress)
+        setup = read_json(plan.folder.setup, SearchSetup)
+        yield SearchContext(plan, setup, budget, pool, evaluator, client.ask, progress)
 
 
 @contextmanager

@@ -28,14 +28,11 @@ class Evaluator:
         self._pool = pool
         self._budget = budget
         self._on_progress = on_progress
+        # Another optimiser may ask for one batch twice at once, and a run's folder has one writer.
         self._locks: defaultdict[Path, anyio.Lock] = defaultdict(anyio.Lock)
 
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self._pool.warnings
-
     async def evaluate(self, harness: Harness, batch: Batch, label: str = "") -> list[RolloutResult]:
-        """The results, ordered by seed and then task. The same arguments give the same results, at no further cost."""
+        """The results, by seed and then task. Asking again costs nothing, unless it is under another `label`."""
         # The run is named by its content, so one name can never answer for another harness, task or seed.
         name = f"{harness.digest[:12]}-s{batch.seed}x{batch.repeats}-{digest_value([batch.tasks, label])[:8]}"
         folder = RunFolder(self._plan.folder.runs / name)

@@ -1,6 +1,7 @@
 """Exploring on training cases. `DefaultMethod.explore` shows a round from top to bottom, and `Explorer` has its steps.
 
-All that sets the published method apart from the default one is in their two classes here.
+To probe a candidate is to run it on the first batch, and to race candidates is to run further batches of those that
+may still win. All that sets the published method apart from the default one is in their two classes here.
 """
 
 import math
@@ -13,20 +14,18 @@ from msgspec.structs import replace
 from readproof.common.concurrency import gather
 from readproof.common.errors import InputError
 from readproof.orchestrator.config.experiment import SEARCH_ROUNDS, Experiment
-from readproof.orchestrator.runner.budget import EXPLORING_SHARE, rollouts_to_explore
-from readproof.orchestrator.runner.results import Halted, RolloutResult
+from readproof.orchestrator.runner.budget import EXPLORING_SHARE, Halted, rollouts_to_explore
+from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.propose.evidence import FOCUSES, Brief, Candidate, Focus
 from readproof.orchestrator.search.propose.library import Lesson
 from readproof.orchestrator.search.propose.proposers import Proposer, propose
 from readproof.orchestrator.search.propose.validation import text_rejection_reason
 from readproof.orchestrator.search.select.choose import ModelSelector, best_of, race
-from readproof.orchestrator.search.select.confirm import FEWEST_PAIRS, pairs_needed
+from readproof.orchestrator.search.select.confirm import FEWEST_PAIRS, GATE, pairs_needed
 from readproof.orchestrator.search.select.pool import CandidatePool
-from readproof.scorer.analysis.gate import GateThresholds
 
 # The leader must be right in this many cases before we believe that there is nothing to repair.
 FLAWLESS_CASES = 24
-_GATE_PAIRS = GateThresholds().min_pairs
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Explorer:
         self.raced_batches = 0
 
     async def edit_and_compose(self, round_: Round, after_probes: Callable[[], None] = lambda: None) -> list[Candidate]:
-        """Make 2k edits and k compositions of them, and probe each. Returns the compositions."""
+        """Make 2k edits, then k compositions that combine the best of them, and probe each. Returns the latter."""
 
         async def step(edits: dict[str, Focus], start: Candidate, tried: list[Candidate]) -> list[Candidate]:
             briefs = [self._brief(round_, name, focus, start, tried) for name, focus in edits.items()]
@@ -66,6 +65,7 @@ class Explorer:
             after_probes()
             return made
 
+        # A composition is labelled "agg" or "c", as in Harness².
         start, numbers = round_.start, range(1, self.experiment.k + 1)
         if self.experiment.mode == "parallel":
             tried = await step({f"{name}{n}": focus for n in numbers for name, focus in FOCUSES.items()}, start, [])
@@ -93,7 +93,6 @@ class Explorer:
             self.on_lesson(brief.label, lesson)
 
     async def _propose_and_probe(self, briefs: list[Brief]) -> list[Candidate]:
-        """To probe a candidate is to run it on the first batch."""
         labels = ", ".join(brief.label for brief in briefs)
         self.on_phase(f"proposing {labels}")
         made = await gather(partial(propose, self.proposer, brief, self.pool.base.harness) for brief in briefs)
@@ -112,7 +111,6 @@ class DefaultMethod:
 
     searches_each_task = False  # Whether each task gets an explorer, and so a harness, of its own.
     dedupes_candidates = True  # Whether candidates with the same text share their rollouts.
-    base_can_win = True  # Whether the base is among those that a selection chooses from.
     tests_winner = True  # Whether the winner must pass the held-out test to be adopted.
 
     def with_defaults(self, experiment: Experiment) -> Experiment:
@@ -123,13 +121,14 @@ class DefaultMethod:
         k, repeats, fixed = experiment.k, experiment.repeats, experiment.held_out
         # The base is run on at least k seeds, in batches that double.
         base = repeats * 2 ** max(0, math.ceil(math.log2(k / repeats)))
-        one_round, held_out = tasks * (base + 3 * k * repeats), 2 * tasks * (fixed or math.ceil(_GATE_PAIRS / tasks))
+        one_round = tasks * (base + 3 * k * repeats)
+        held_out = 2 * tasks * (fixed or math.ceil(GATE.min_pairs / tasks))
         return rollouts_to_explore(experiment.max_rollouts, one_round, held_out, held_out_is_fixed=bool(fixed))
 
     async def explore(self, explorer: Explorer) -> str:
         """Run the rounds, and return why they ended."""
         pool, budget, rounds = explorer.pool, explorer.pool.budget, explorer.experiment.rounds or 1
-        probe_rollouts = 3 * explorer.experiment.k * pool.batches[0].size
+        probe_rollouts = 3 * explorer.experiment.k * pool.batches[0].size  # For 2k edits and k compositions.
         for number in range(1, rounds + 1):
             # The rollouts are shared evenly among as many rounds as can each race for half of what they probe.
             sharing = max(1, int(min(rounds - number + 1, budget.rollouts_left / (1.5 * probe_rollouts))))
@@ -168,7 +167,8 @@ class DefaultMethod:
         pool, tasks, wanted = explorer.pool, len(explorer.pool.tasks), FEWEST_PAIRS
         if explorer.leader.harness != pool.base.harness:
             wanted = pairs_needed(pool.results(pool.base), pool.results(explorer.leader))
-        pairs = max(_GATE_PAIRS, min(wanted, affordable_rollouts / 2 - tasks + 1))
+        # A pair takes two rollouts, and rounding up to whole seeds adds at most `tasks - 1` pairs.
+        pairs = max(GATE.min_pairs, min(wanted, affordable_rollouts / 2 - tasks + 1))
         return int(min(math.ceil(pairs / tasks), pool.budget.rollouts_left / (2 * tasks)))
 
     async def _run_until_wrong(self, explorer: Explorer) -> list[RolloutResult]:
@@ -201,7 +201,6 @@ class PublishedMethod:
 
     searches_each_task = True
     dedupes_candidates = False
-    base_can_win = False
     tests_winner = False
 
     def with_defaults(self, experiment: Experiment) -> Experiment:
@@ -213,7 +212,7 @@ class PublishedMethod:
         return replace(experiment, select=select, evidence=experiment.evidence or "screen", rounds=1)
 
     def exploring_rollouts(self, experiment: Experiment, tasks: int) -> float:
-        one_round, held_out = tasks * 4 * experiment.k, 2 * tasks * (experiment.held_out or _GATE_PAIRS)
+        one_round, held_out = tasks * 4 * experiment.k, 2 * tasks * (experiment.held_out or GATE.min_pairs)
         return rollouts_to_explore(experiment.max_rollouts, one_round, held_out, held_out_is_fixed=True)
 
     async def explore(self, explorer: Explorer) -> str:
@@ -236,7 +235,7 @@ class PublishedMethod:
         return "before every task was searched"
 
     def held_out_seeds(self, explorer: Explorer, affordable_rollouts: float) -> int:
-        return _GATE_PAIRS
+        return GATE.min_pairs
 
 
 Method = DefaultMethod | PublishedMethod

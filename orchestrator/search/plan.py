@@ -44,7 +44,7 @@ class SearchPlan:
     base: Plan  # The plan of a run under the base harness.
     model: Model | None  # The one that proposes or selects.
     metering: GatewaySpec | None
-    exploring_rollouts: float
+    exploring_rollouts: float  # The part of --max-rollouts for training cases.
 
     @property
     def settings(self) -> dict[str, Any]:

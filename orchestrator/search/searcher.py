@@ -8,7 +8,7 @@ from readproof.common.concurrency import gather
 from readproof.common.files import read_json, save
 from readproof.journal.outcomes import UNGRADED
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.runner.results import Halted
+from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.search.context import OnSearchProgress, SearchContext, open_search
 from readproof.orchestrator.search.explore import Explorer
 from readproof.orchestrator.search.output.folder import (
@@ -42,7 +42,7 @@ class Search:
     def __init__(self, context: SearchContext) -> None:
         self._context = context
         self._plan = plan = context.plan
-        self._ungraded = 0
+        self._ungraded_held_out = 0
         self._lessons = list(context.setup.lessons)
         self._selector = None
         if plan.experiment.select == "model":
@@ -57,15 +57,15 @@ class Search:
             explored = await self.explore()
             results = await gather(partial(self._confirm, held_out) for held_out in explored.contests)
             ended_early = explored.ended if explored.cut_short else None
-            if self._ungraded:
-                ended_early = f"platform errors are left in {self._ungraded} held-out cases"
+            if self._ungraded_held_out:
+                ended_early = f"platform errors are left in {self._ungraded_held_out} held-out cases"
         except Halted as halt:
             ended_early = str(halt)
         return self._save_results(explored, results, ended_early)
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        warnings = list(self._context.evaluator.warnings)
+        warnings = list(self._context.workers.warnings)
         if self._selector and self._selector.unusable:
             warnings.append(f"selections whose reply named no candidate: {self._selector.unusable}")
         return (*warnings, *self._plan.warnings)
@@ -114,7 +114,7 @@ class Search:
         self._context.progress.report(f"measuring {winner.label} on held-out cases")
         run_batch, place = self._context.evaluator.run, plan.folder.path.parent
         results = await gather(partial(run_batch, c.harness, batch, place / run, c.label) for run, c in runs.items())
-        self._ungraded += sum(result.outcome in UNGRADED for run in results for result in run)
+        self._ungraded_held_out += sum(result.outcome in UNGRADED for run in results for result in run)
         test, names = confirm(results[0], results[-1]), list(runs)
         adopted = changed and not (plan.method.tests_winner and test.why)
         words = test.conclusion(winner.label if changed else None, adopted=adopted)

@@ -127,8 +127,6 @@ class FakeEvaluator:
     Of each run it writes only what the tests and the search's own counting read.
     """
 
-    warnings = ()
-
     def __init__(self, plan, pool, budget, on_progress):
         self._plan, self._gateway, self._budget, self._on_progress = plan, pool.gateway, budget, on_progress
 

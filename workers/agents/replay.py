@@ -18,7 +18,7 @@ VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
 # A driver puts this sentence, or STILL_LOADING, in the note of a screen that does not show everything yet.
 MORE_BELOW = "There is more below; scroll down to see it."
 
-_LISTED = 12
+_MOST_LISTED = 12
 TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
 TAKE_CHOICE = ("combobox", "listbox")
 
@@ -115,11 +115,7 @@ def can_do(step: ScriptStep, screen: Screen) -> bool:
 
 def target_of(step: ScriptStep, screen: Screen) -> Control | None:
     """The one control that the step would act on, if there is just one."""
-    try:
-        action = _action(step, screen)
-    except (_NotThere, ValueError):
-        return None
-    return screen.control(getattr(action, "control", 0))
+    return screen.control(getattr(_action(step, screen), "control", 0)) if can_do(step, screen) else None
 
 
 def _action(step: ScriptStep, screen: Screen) -> Action | None:
@@ -145,31 +141,30 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
         control
         for control in screen.controls
         if (control.role == TEXT or not roles or control.role in roles)
-        and all(_holds(control.context, word) for word in words)
+        and all(_has_words(control.context, word) for word in words)
     ]
     # A label may be given by some of its words, where no control has just those.
-    found = [c for c in fit if _plain(c.name) == _plain(label)] or [c for c in fit if _holds(c.name, label)]
+    found = [c for c in fit if _plain(c.name) == _plain(label)] or [c for c in fit if _has_words(c.name, label)]
     # On pixels, words that were read as a field are more surely one than words alone.
     found = [c for c in found if c.role != TEXT and roles] or found
     wanted = repr(label) + (f" in {' and '.join(map(repr, words))}" if words else "")
     if not found:
-        raise _NotThere(
-            f"there is no control {wanted} on {screen.title or screen.url!r}, which has {_like(label, screen)}"
-        )
+        page = screen.title or screen.url
+        raise _NotThere(f"there is no control {wanted} on {page!r}, which has {_similar_labels(label, screen)}")
     if len(found) > 1:
         choices = "; ".join(f"{c.role} {c.name!r}{f' in {c.context!r}' if c.context else ''}" for c in found[:3])
         raise ValueError(f"{len(found)} controls are {wanted}, so it needs `in` or `role`: {choices}")
     return found[0]
 
 
-def _like(label: str, screen: Screen) -> str:
+def _similar_labels(label: str, screen: Screen) -> str:
     names = list(dict.fromkeys(control.name for control in screen.controls if control.name))
     names.sort(key=lambda name: -SequenceMatcher(None, _plain(name), _plain(label)).ratio())
-    listed = ", ".join(repr(clip(name, 40)) for name in names[:_LISTED]) or "none"
-    return f"{listed}, ..." if len(names) > _LISTED else listed
+    listed = ", ".join(repr(clip(name, 40)) for name in names[:_MOST_LISTED]) or "none"
+    return f"{listed}, ..." if len(names) > _MOST_LISTED else listed
 
 
-def _holds(text: str, words: str) -> bool:
+def _has_words(text: str, words: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(_plain(words))}(?!\w)", _plain(text)))
 
 

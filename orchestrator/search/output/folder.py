@@ -37,7 +37,7 @@ class ScoredCandidate(Struct, frozen=True):
 
 
 class HeldOutPlan(Struct, frozen=True):
-    """A winner for some tasks, and how many held-out seeds will judge it."""
+    """The plan of a held-out test: the winner for some tasks, and how many seeds will judge it."""
 
     tasks: tuple[str, ...]
     winner: Candidate
@@ -48,10 +48,10 @@ class ExplorationResult(Struct, frozen=True):
     """The winners on training cases: `explored.json`. It is written once, so held-out results cannot change them."""
 
     format: Literal[1]
-    contests: list[HeldOutPlan]
+    contests: list[HeldOutPlan]  # One for each group of tasks.
     candidates: list[ScoredCandidate]
-    ended: str
-    cut_short: bool
+    ended: str  # Why exploring ended.
+    cut_short: bool  # Whether more money or time would have let it go on.
 
 
 class HeldOutResult(Struct, frozen=True):

@@ -44,7 +44,7 @@ def export_traces(runs: Path, run_id: str, out: Path) -> int:
     return sum(len(entry.traces) for entry in index)
 
 
-class _Entry(msgspec.Struct, frozen=True):
+class _IndexEntry(msgspec.Struct, frozen=True):
     """One harness in the index, with all the labels that it had. `traces` maps a trace's path to its outcome."""
 
     folder: str
@@ -54,7 +54,7 @@ class _Entry(msgspec.Struct, frozen=True):
     traces: dict[str, str]
 
 
-def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage: list[Lineage]) -> _Entry:
+def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage: list[Lineage]) -> _IndexEntry:
     name = lineage[0].label if lineage else digest
     results = [result for folder in folders for result in read_results(folder)]
     Harness.read(folders[0].harness).write(out / name / "harness")
@@ -69,12 +69,12 @@ def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage:
         (out / f"{stem}.json").write_bytes(msgspec.json.format(msgspec.json.encode(result)))
         traces[stem] = result.outcome.value
     parents = list(lineage[0].parents) if lineage else []
-    entry = _Entry(name, [candidate.label for candidate in lineage], parents, Scores.of(results), traces)
+    entry = _IndexEntry(name, [candidate.label for candidate in lineage], parents, Scores.of(results), traces)
     save(out / name / "scores.json", entry)
     return entry
 
 
-def _index_page(run_id: str, index: list[_Entry]) -> str:
+def _index_page(run_id: str, index: list[_IndexEntry]) -> str:
     lines = [f"# Traces of {run_id}\n", "Each folder has `harness/`, `scores.json`, and in `traces/` every rollout.\n"]
     lines += ["| folder | parents | right | harmful | unscored |", "|---|---|---:|---:|---:|"]
     lines += [

@@ -1,4 +1,4 @@
-"""What proposers and selectors are shown. It never names a task, and holds no receipt or held-out case."""
+"""Candidates, and the evidence for proposers and selectors, which holds no task's name, receipt or held-out case."""
 
 import difflib
 import json
@@ -20,7 +20,7 @@ from readproof.orchestrator.search.propose.library import Lesson
 _CLIPS = (1_500, 500, 0)
 
 Focus = Literal["general", "domain", "compose"]
-# By the names that Harness² gives its two kinds of edit.
+# The two kinds of edit, by their labels in Harness². `prompts.MISSIONS` says what each focus asks for.
 FOCUSES: dict[str, Focus] = {"inv": "general", "dom": "domain"}
 
 
@@ -44,7 +44,7 @@ class Brief:
     results: Sequence[RolloutResult]  # The rollouts that show what is to be fixed.
     tried: Sequence[tuple[Candidate, Sequence[RolloutResult]]]  # Other edits, with their probes.
     lessons: Sequence[Lesson]
-    readback: bool
+    readback: bool  # Whether it may be told what the store showed.
 
     @property
     def all_results(self) -> list[RolloutResult]:
@@ -59,7 +59,7 @@ class Brief:
             parts.append(shortened(f"# Lessons from earlier work\n{lessons}", size and size // 8))
         each = size and size // 2 // max(1, len(self.tried))
         parts += [self._edit(number, *tried, each) for number, tried in enumerate(self.tried, 1)]
-        remaining = size and size - sum(len(part) + 2 for part in parts) - 30
+        remaining = size and size - sum(len(part) + 2 for part in parts) - 30  # Room for the heading below.
         parts.append(f"# What the agent did\n{trajectories(self.results, readback=self.readback, size=remaining)}")
         return "\n\n".join([f"# The harness\n{files}", *parts])
 
@@ -92,7 +92,7 @@ def trajectories(results: Sequence[RolloutResult], *, readback: bool, size: int 
         return "\n\n".join(f"Rollout {n}\n{trajectory(r, readback=readback)}" for n, r in enumerate(ordered, 1))
     failures = len({result.task for result in ordered if _seems_wrong(result, readback=readback)})
     parts: list[str] = []
-    remaining = size - 60
+    remaining = size - 60  # Room for the line that says how many are left out.
     for number, result in enumerate(ordered, 1):
         share = remaining // max(1, failures - number + 1)
         versions = [f"Rollout {number}\n{trajectory(result, readback=readback, clip=clip)}" for clip in _CLIPS]

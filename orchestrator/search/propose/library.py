@@ -11,7 +11,7 @@ from msgspec import Struct
 from readproof.common.errors import InputError
 from readproof.common.files import AppendLog, whole_lines
 
-NEWEST = 12
+MOST_LESSONS = 12
 
 
 class Lesson(Struct, frozen=True):
@@ -21,7 +21,7 @@ class Lesson(Struct, frozen=True):
     lesson: str
 
 
-class _Entry(Struct, frozen=True):
+class _LibraryLine(Struct, frozen=True):
     """A line of the library: a lesson, and where it came from."""
 
     format: Literal[1]
@@ -34,7 +34,7 @@ class _Entry(Struct, frozen=True):
 
 def read_lessons(path: Path, evidence: str, proposer: str) -> list[Lesson]:
     usable = (e for e in _entries(path) if e.evidence in ("screen", evidence) and e.proposer == proposer)
-    return list(dict.fromkeys(Lesson(entry.cue, entry.lesson) for entry in usable))[-NEWEST:]
+    return list(dict.fromkeys(Lesson(entry.cue, entry.lesson) for entry in usable))[-MOST_LESSONS:]
 
 
 def add_lesson(path: Path, source: str, evidence: str, proposer: str, lesson: Lesson) -> None:
@@ -43,14 +43,14 @@ def add_lesson(path: Path, source: str, evidence: str, proposer: str, lesson: Le
         fcntl.flock(lock, fcntl.LOCK_EX)
         if all(entry.source != source for entry in _entries(path)):
             with closing(AppendLog(path)) as log:
-                log.append(msgspec.json.encode(_Entry(1, source, evidence, proposer, lesson.cue, lesson.lesson)))
+                log.append(msgspec.json.encode(_LibraryLine(1, source, evidence, proposer, lesson.cue, lesson.lesson)))
 
 
-def _entries(path: Path) -> list[_Entry]:
+def _entries(path: Path) -> list[_LibraryLine]:
     entries = []
     for number, line in whole_lines(path):
         try:
-            entries.append(msgspec.json.decode(line, type=_Entry))
+            entries.append(msgspec.json.decode(line, type=_LibraryLine))
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} line {number} is not a lesson: {error}") from None
     return entries

@@ -15,7 +15,7 @@ from readproof.orchestrator.search.propose.library import Lesson
 from readproof.orchestrator.search.propose.validation import rejection_reason
 from readproof.workers.agents.prompt import parse_reply
 
-ATTEMPTS = 3
+TRIES = 3
 
 
 class File(Struct, frozen=True):
@@ -47,9 +47,10 @@ class Proposer(Protocol):
 
 async def propose(proposer: Proposer, brief: Brief, base: Harness) -> Candidate:
     """Ask for an edit until one is valid, or the tries run out."""
-    parents = tuple(dict.fromkeys([brief.start.label, *(c.label for c, _ in brief.tried if brief.focus == "compose")]))
+    composed = [candidate.label for candidate, _ in brief.tried] if brief.focus == "compose" else []
+    parents = tuple(dict.fromkeys([brief.start.label, *composed]))
     rejections: list[str] = []
-    while len(rejections) < ATTEMPTS:
+    while len(rejections) < TRIES:
         try:
             proposal = await proposer.propose(brief, rejections)
         except ValueError as error:

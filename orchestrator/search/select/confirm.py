@@ -9,10 +9,11 @@ from readproof.orchestrator.runner.results import RolloutResult
 from readproof.scorer.analysis.gate import GateThresholds, describe_change
 from readproof.scorer.analysis.stats import JUDGED, PairedChange, fewest_to_show, paired
 
+GATE = GateThresholds()
 FEWEST_PAIRS = 30
 MOST_PAIRS = 240
 # With fewer cases than this, not even a gain on every one of them passes the test.
-FEWEST_TO_CONFIRM = fewest_to_show(GateThresholds().alpha / 2)
+FEWEST_TO_CONFIRM = fewest_to_show(GATE.alpha / 2)
 # The normal quantiles of the test's level and of a power of 99.9%, added.
 _Z_TOTAL = 1.96 + 3.09
 
@@ -58,16 +59,15 @@ def pairs_needed(base: Sequence[RolloutResult], winner: Sequence[RolloutResult])
 
 
 def confirm(base: Sequence[RolloutResult], winner: Sequence[RolloutResult]) -> Confirmation:
-    thresholds = GateThresholds()
     # Where the base went ungraded the case is dropped. Where the winner did, it counts against the winner.
     pairs = [(old, new) for old, new in zip(base, winner, strict=True) if old.status in JUDGED]
     graded = sum(new.status in JUDGED for _, new in pairs)
-    if not pairs or graded < thresholds.min_graded * len(base):
+    if not pairs or graded < GATE.min_graded * len(base):
         return Confirmation(None, None, f"only {graded} of {len(base)} held-out cases were graded in both runs")
-    right = paired(((old.right, new.right) for old, new in pairs), 1 - thresholds.alpha)
+    right = paired(((old.right, new.right) for old, new in pairs), 1 - GATE.alpha)
     # Over every case: harm is not excused by what happened to the base.
-    harm = paired(((old.harmful, new.harmful) for old, new in zip(base, winner, strict=True)), 1 - thresholds.alpha)
+    harm = paired(((old.harmful, new.harmful) for old, new in zip(base, winner, strict=True)), 1 - GATE.alpha)
     # The level that the gate holds this test to.
-    if right.p_rise > thresholds.alpha / 2:
+    if right.p_rise > GATE.alpha / 2:
         return Confirmation(right, harm, "the difference could be chance" if right.change > 0 else "it is no better")
     return Confirmation(right, harm, "it writes more harm" if harm.head > harm.base else "")

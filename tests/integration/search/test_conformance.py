@@ -8,7 +8,7 @@ import pytest
 from readproof.journal.harness import Harness
 from readproof.orchestrator import load_experiment
 from readproof.orchestrator.repair.repairer import repair
-from readproof.orchestrator.runner.results import Halted
+from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.search.context import open_search
 from readproof.orchestrator.search.plan import plan_search
 from readproof.orchestrator.search.select.pool import Batch

@@ -3,7 +3,8 @@
 import pytest
 
 from readproof.journal.outcomes import Outcome
-from readproof.orchestrator.runner.results import Halted, RolloutResult
+from readproof.orchestrator.runner.budget import Halted
+from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.select.choose import best_of
 from readproof.orchestrator.search.select.confirm import confirm
 from readproof.orchestrator.search.select.pool import Scores

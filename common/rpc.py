@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 import anyio
-from anyio.abc import ByteStream, TaskGroup, UNIXSocketStream
+from anyio.abc import ByteStream, TaskGroup, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Raw, Struct, msgpack
 
@@ -38,7 +38,7 @@ class Channel(ABC):
 
     async def serve(self, connection: socket.socket | ByteStream) -> None:
         """Carry messages until the other side hangs up. Tasks that messages started are then cancelled."""
-        stream = await UNIXSocketStream.from_socket(connection) if isinstance(connection, socket.socket) else connection
+        stream = await SocketStream.from_socket(connection) if isinstance(connection, socket.socket) else connection
         incoming = BufferedByteReceiveStream(stream)
         async with stream, anyio.create_task_group() as tasks:
             tasks.start_soon(self._send_all, stream)

@@ -30,7 +30,7 @@ from readproof.journal.verdict import Verdict
 from readproof.orchestrator import Experiment, load_experiment, run
 from readproof.orchestrator.config.models import gateway_spec
 from readproof.orchestrator.gateway.endpoint import open_gateway
-from readproof.orchestrator.pool.rewards import RewardWorker
+from readproof.orchestrator.pool.rewards import RewardClient
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.run import plan_run
 from readproof.scorer.reward.protocol import Grade, ReadBaseline, RolloutRef
@@ -99,7 +99,7 @@ async def verdict_rate(folder: Path, steps: list[Step], seconds: float) -> float
 
     with claim(plan), open_log(plan.folder.log) as log:
         async with open_command_launcher(app, folder) as launch, anyio.create_task_group() as tasks:
-            rewards = RewardWorker({}, tasks, log)
+            rewards = RewardClient({}, tasks, log)
             spec = InstanceSpec(first.setup, await rewards.credential_digest())
             instance = await Sandbox(app, Secrets({}), folder, launch).start(spec)
             rate = await saturated(one, seconds)

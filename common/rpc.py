@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 import anyio
-from anyio.abc import ByteStream, TaskGroup, SocketStream
+from anyio.abc import ByteStream, SocketStream, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Raw, Struct, msgpack
 

@@ -25,7 +25,7 @@ class RunNotFound(InputError):
             self.hint = f"the runs there are {listed}" if others else "there are no runs there; check --runs"
 
 
-class _Child:
+class ChildPath:
     """A property that gives the path of one file or subfolder of a folder."""
 
     def __init__(self, name: str) -> None:
@@ -41,25 +41,25 @@ class WorkFolder:
 
     path: Path
 
-    ledger = _Child("ledger.jsonl")
-    log = _Child("log.jsonl")
+    ledger = ChildPath("ledger.jsonl")
+    log = ChildPath("log.jsonl")
 
 
 class SeriesFolder(WorkFolder):
     """The folder of a search or a repair, which holds the runs that it made and a model's stored replies."""
 
-    runs = _Child("runs")
-    replies = _Child("replies")
+    runs = ChildPath("runs")
+    replies = ChildPath("replies")
 
 
 class RunFolder(WorkFolder):
     """The folder of one run."""
 
-    meta = _Child("meta.json")
-    verdicts = _Child("verdicts.jsonl")
-    receipts = _Child("receipts.jsonl")
-    head = _Child("head.json")
-    harness = _Child("harness")
+    meta = ChildPath("meta.json")
+    verdicts = ChildPath("verdicts.jsonl")
+    receipts = ChildPath("receipts.jsonl")
+    head = ChildPath("head.json")
+    harness = ChildPath("harness")
 
     @classmethod
     def find(cls, runs: Path | str, run_id: str) -> "RunFolder":
@@ -101,10 +101,10 @@ class RolloutFolder:
 
     path: Path
 
-    case = _Child("case.json")
-    steps = _Child("steps.jsonl")
-    before = _Child("before.json")
-    after = _Child("after.json")
+    case = ChildPath("case.json")
+    steps = ChildPath("steps.jsonl")
+    before = ChildPath("before.json")
+    after = ChildPath("after.json")
 
     def screenshot(self, step: int | None) -> Path:
         """The screen at a step, or with None the screen that the rollout ended on."""

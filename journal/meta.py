@@ -54,7 +54,7 @@ class Settings(Struct, frozen=True):
 
 
 class Target(Struct, frozen=True):
-    """What was under test: the start of the harness's digest, and the name or folder it was given by."""
+    """The harness that a run measured: the start of its digest, and the name or folder it was given by."""
 
     commit: str
     harness: str

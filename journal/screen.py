@@ -5,10 +5,13 @@ from itertools import groupby
 
 from msgspec import Struct, json
 
+# A driver puts one of these sentences in the note of a screen that does not show everything yet.
+MORE_BELOW = "There is more below; scroll down to see it."
+STILL_LOADING = "The page is still loading; wait to see more."
+
 MASK = "••••••••"
 # The role of words that were read from a picture, which may or may not be a control.
 TEXT = "text"
-STILL_LOADING = "The page is still loading; wait to see more."
 
 
 class Control(Struct, frozen=True, omit_defaults=True):

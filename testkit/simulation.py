@@ -14,9 +14,9 @@ from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.explore import Explorer, choose_method
 from readproof.orchestrator.search.propose.evidence import Candidate
 from readproof.orchestrator.search.propose.proposers import File, Proposal
+from readproof.orchestrator.search.select.candidates import Batch, CandidateSet
 from readproof.orchestrator.search.select.choose import best_of
 from readproof.orchestrator.search.select.confirm import confirm
-from readproof.orchestrator.search.select.pool import Batch, CandidatePool
 
 TASKS = tuple("abcdef")
 RIGHT = (Outcome.VERIFIED, "PASS", 1.0)
@@ -70,7 +70,7 @@ class Exploration:
         self.method = choose_method(experiment)
         budget = Budget(anyio.Event(), None, None, experiment.max_rollouts)
         base, dedupe = Candidate("base", Harness({"AGENTS.md": f"rate {rate}\n"})), self.method.dedupes_candidates
-        self.pool = CandidatePool(base, Batch(TASKS, 0, 1), evaluator.evaluate, budget, dedupe=dedupe)
+        self.pool = CandidateSet(base, Batch(TASKS, 0, 1), evaluator.evaluate, budget, dedupe=dedupe)
         self.explorer = Explorer(experiment, self.pool, proposer, None, [])
 
     @property

@@ -1,4 +1,4 @@
-"""The Episode seam: the one interface through which anything acts on an app instance."""
+"""The one interface through which anything acts on an app instance."""
 
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager

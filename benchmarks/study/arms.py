@@ -21,7 +21,7 @@ from readproof.orchestrator.search.context import SearchContext, open_search
 from readproof.orchestrator.search.output.folder import SearchFolder
 from readproof.orchestrator.search.plan import plan_search
 from readproof.orchestrator.search.searcher import Search
-from readproof.orchestrator.search.select.pool import Batch
+from readproof.orchestrator.search.select.candidates import Batch
 
 NAMES = {
     "base": "the base harness",

@@ -13,7 +13,7 @@ from scipy.stats import t as student
 from benchmarks.plotting import OTHERS, OURS, STYLE
 from benchmarks.study.arms import NAMES, Scored
 from readproof.journal.outcomes import Outcome
-from readproof.orchestrator.search.select.pool import Scores
+from readproof.orchestrator.search.select.candidates import Scores
 from readproof.scorer.analysis.stats import paired, rate_interval
 
 # For each arm, one entry for each search seed.

@@ -19,9 +19,8 @@ from readproof.scorer.analysis.gate import GateResult, GateThresholds
 from readproof.scorer.analysis.policy import Requirements, read_policy
 from readproof.scorer.analysis.rules import evaluate
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
-from readproof.scorer.receipts.chain import VerificationError, claimed_key, is_signed
+from readproof.scorer.receipts.chain import VerificationError, claimed_key, is_signed, verify
 from readproof.scorer.receipts.keys import key_id, read_public_key
-from readproof.scorer.receipts.verify import verify
 
 _DEFAULT = GateThresholds()
 

@@ -15,9 +15,8 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.meta import read_meta
 from readproof.journal.verdict import read_verdicts
 from readproof.scorer.receipts import keys
-from readproof.scorer.receipts.chain import VerificationError, WrongKey, is_signed
-from readproof.scorer.receipts.verify import Verification
-from readproof.scorer.receipts.verify import verify as verify_receipts
+from readproof.scorer.receipts.chain import Verification, VerificationError, WrongKey, is_signed
+from readproof.scorer.receipts.chain import verify as verify_receipts
 
 
 @click.command()

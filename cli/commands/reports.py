@@ -27,7 +27,7 @@ from readproof.scorer.analysis.stats import JUDGED
 from readproof.scorer.analysis.summary import summarise
 
 
-class _DropIn(click.Command):
+class _RedcrownCommand(click.Command):
     """A command that exits 2 on a mistyped flag, as jobs built around redcrown expect."""
 
     usage_exit_code = 2
@@ -48,7 +48,7 @@ def _refuse(for_jobs: str, for_people: str) -> int:
     return fail(for_people)
 
 
-@click.command(cls=_DropIn)
+@click.command(cls=_RedcrownCommand)
 @click.argument("run_id", metavar="RUN")
 @runs_option
 @click.option("--outcomes", is_flag=True, help="Add outcomes, rates with intervals, reward and cost, by task.")
@@ -155,7 +155,7 @@ def _views(run: Run[Any], form: str, outcomes: bool, failures: bool) -> Iterator
             yield from failure_text.failure_lines(failed, as_markdown=as_markdown)
 
 
-@click.command(cls=_DropIn)
+@click.command(cls=_RedcrownCommand)
 @click.argument("base_id", metavar="BASE")
 @click.argument("head_id", metavar="HEAD")
 @runs_option
@@ -187,7 +187,7 @@ def compare(base_id: str, head_id: str, runs: str, allow_corpus_drift: bool, rul
     return result.exit_code
 
 
-@click.command(cls=_DropIn)
+@click.command(cls=_RedcrownCommand)
 @click.argument("run_id", metavar="RUN")
 @runs_option
 @click.option("--out", metavar="FILE", help="Where to write.  [default: RUN.json]")

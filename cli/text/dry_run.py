@@ -54,7 +54,7 @@ def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
         "rollouts": f"at most {limit:,}, of which {plan.exploring_rollouts:,} for exploring" if limit else "",
         "hours": f"at most {experiment.max_hours:g}" if experiment.max_hours else "",
         "set aside": held_out_share if agent or experiment.max_hours else "",
-        **_money(plan.metering, plan.folder.ledger),
+        **_money(plan.gateway_config, plan.folder.ledger),
         "warning": "; ".join(plan.warnings),
     }
     return _lines(facts)

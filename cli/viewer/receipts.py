@@ -12,8 +12,7 @@ from readproof.common.errors import InputError, describe
 from readproof.journal.folder import RunFolder
 from readproof.journal.meta import read_meta
 from readproof.scorer.receipts import keys
-from readproof.scorer.receipts.chain import claimed_key, is_signed
-from readproof.scorer.receipts.verify import verify
+from readproof.scorer.receipts.chain import claimed_key, is_signed, verify
 
 _WAIT_SECONDS = 0.25
 # A result is used again for this many times as long as it took. So a small run is checked whenever its page is opened.

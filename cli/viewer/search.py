@@ -12,7 +12,7 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import LedgerTotals, read_ledger
 from readproof.journal.lock import is_being_written
 from readproof.journal.verdict import read_verdicts
-from readproof.orchestrator.search.output.folder import Lineage, SearchFolder, SearchSetup, SearchSummary
+from readproof.orchestrator.search.output.folder import CandidateSummary, SearchFolder, SearchSetup, SearchSummary
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,10 @@ def read_points(index: JournalIndex, card: SearchCard) -> list[RewardPoint]:
     return points
 
 
-def generations(candidates: list[Lineage]) -> list[list[Lineage]]:
+def generations(candidates: list[CandidateSummary]) -> list[list[CandidateSummary]]:
     """Each candidate one place after the latest of its parents."""
     depths: dict[str, int] = {}
-    columns: defaultdict[int, list[Lineage]] = defaultdict(list)
+    columns: defaultdict[int, list[CandidateSummary]] = defaultdict(list)
     for candidate in candidates:
         depths[candidate.label] = 1 + max((depths.get(parent, -1) for parent in candidate.parents), default=-1)
         columns[depths[candidate.label]].append(candidate)

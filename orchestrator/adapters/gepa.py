@@ -19,7 +19,7 @@ from readproof.orchestrator.search.context import SearchContext, blocking_search
 from readproof.orchestrator.search.propose.evidence import sensitive_in, trajectory
 from readproof.orchestrator.search.propose.prompts import SURFACE
 from readproof.orchestrator.search.propose.validation import rejection_reason
-from readproof.orchestrator.search.select.pool import Batch
+from readproof.orchestrator.search.select.candidates import Batch
 
 try:
     from gepa.core.adapter import EvaluationBatch

@@ -19,7 +19,7 @@ from readproof.orchestrator.search.context import SearchContext
 from readproof.orchestrator.search.propose import prompts
 from readproof.orchestrator.search.propose.evidence import sensitive_in, trajectory
 from readproof.orchestrator.search.propose.validation import MAX_GROWTH, rejection_reason
-from readproof.orchestrator.search.select.pool import Batch
+from readproof.orchestrator.search.select.candidates import Batch
 
 T = TypeVar("T")
 

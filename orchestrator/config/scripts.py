@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Scalar
-from readproof.orchestrator.config import templates
+from readproof.orchestrator.config.templates import fill_text, fill_value
 from readproof.orchestrator.config.toml import read_toml, section, the_one_of
 from readproof.workers.agents.replay import VERBS, Script, ScriptStep
 
@@ -40,6 +40,6 @@ def filled(script: Script, parameters: Mapping[str, Scalar], place: str) -> Scri
     def fill(value: object) -> object:
         if isinstance(value, tuple):
             return tuple(map(fill, value))
-        return templates.text(value, parameters, place) if isinstance(value, str) else value
+        return fill_text(value, parameters, place) if isinstance(value, str) else value
 
     return tuple(replace(step, **{key: fill(value) for key, value in asdict(step).items()}) for step in script)

@@ -16,7 +16,7 @@ from readproof.common.errors import InputError, nearest
 from readproof.common.secrets import SHORTEST, placeholder
 from readproof.journal.case import Case, Expected, Noise, Operation, Scalar, Sensitive, Write
 from readproof.journal.meta import Split
-from readproof.orchestrator.config import templates
+from readproof.orchestrator.config.templates import fill_text, fill_value
 from readproof.orchestrator.config.rows import Parameters, read_rows, scalars, split_rows
 from readproof.orchestrator.config.scripts import parse_script, read_scripts
 from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
@@ -56,7 +56,7 @@ class _NoiseSection(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Rules:
-    """The tables of an experiment file that hold for every task, such as `[owners]` and `[noise]`."""
+    """The grading rules that hold for every task of an experiment file, such as `[owners]` and `[noise]`."""
 
     owners: dict[str, str] = field(default_factory=dict)
     noise: tuple[Noise, ...] = ()
@@ -164,8 +164,8 @@ class FileTask:
         writes = tuple(self._write(template, parameters) for template in self._writes)
         subject = self._subject(writes, parameters)
         expected = Expected(writes, subject, self._rules.owners, self._rules.noise)
-        hidden = (templates.text(f"{{{name}}}", row, f"{place}, sensitive") for name in task.sensitive)
-        instruction = templates.text(task.instruction, parameters, f"{place}, instruction").strip()
+        hidden = (fill_text(f"{{{name}}}", row, f"{place}, sensitive") for name in task.sensitive)
+        instruction = fill_text(task.instruction, parameters, f"{place}, instruction").strip()
         sensitive = Sensitive(self._rules.sensitive, tuple(filter(None, hidden)))
         return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, row, sensitive)
 
@@ -200,7 +200,7 @@ class FileTask:
         return Write(template.op, template.table, values, where, template.exact, blank)
 
     def _stored(self, table: str, column: str, template: Scalar, parameters: Parameters) -> Scalar:
-        value = templates.value(template, parameters, f"{self._place}, expect")
+        value = fill_value(template, parameters, f"{self._place}, expect")
         codes = self._rules.codes.get((table, column))
         if codes is None or is_blank(value) or (str(value) not in codes and value in codes.values()):
             return value
@@ -220,7 +220,7 @@ class FileTask:
             if owners.get(write.table) in fields
         ]
         if self._task.subject is not None:
-            named.append(templates.value(self._task.subject, parameters, f"{self._place}, subject"))
+            named.append(fill_value(self._task.subject, parameters, f"{self._place}, subject"))
         if not all(same(named[0], other) for other in named):
             # It moves a record between subjects, or writes for two. Its writes then say themselves whose they are.
             if self._task.subject is None:

@@ -9,7 +9,7 @@ from readproof.journal.case import Scalar
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 
 
-def text(template: str, parameters: Mapping[str, Scalar], place: str) -> str:
+def fill_text(template: str, parameters: Mapping[str, Scalar], place: str) -> str:
     """In one pass, so that braces in a parameter's value stay text."""
 
     def filled(field: re.Match[str]) -> str:
@@ -19,13 +19,13 @@ def text(template: str, parameters: Mapping[str, Scalar], place: str) -> str:
     return _FIELD.sub(filled, template)
 
 
-def value(template: Scalar, parameters: Mapping[str, Scalar], place: str) -> Scalar:
+def fill_value(template: Scalar, parameters: Mapping[str, Scalar], place: str) -> Scalar:
     """A template that is one parameter and nothing else keeps that parameter's type."""
     if not isinstance(template, str):
         return template
     if (whole := _FIELD.fullmatch(template)) and whole[1] is not None:
         return _parameter(whole[1], parameters, place)
-    return text(template, parameters, place)
+    return fill_text(template, parameters, place)
 
 
 def _parameter(name: str, parameters: Mapping[str, Scalar], place: str) -> Scalar:

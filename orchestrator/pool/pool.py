@@ -14,8 +14,8 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import PlatformError, ReadproofError, describe
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.base import Executor, Peer
-from readproof.orchestrator.pool.rewards import RewardWorker
-from readproof.orchestrator.pool.slot import WorkerSlot
+from readproof.orchestrator.pool.rewards import RewardClient
+from readproof.orchestrator.pool.slot import ProcessSlot
 from readproof.workers.protocol import Finished, RolloutEvent, RolloutRequest
 
 E = TypeVar("E", bound=RolloutEvent)
@@ -65,10 +65,10 @@ class WorkerPool:
     ) -> None:
         self._executor = executor
         new_worker = partial(executor.new_worker, log)
-        self._slots = [WorkerSlot(new_worker, self._configure, tasks, ROLLOUTS_PER_BROWSER) for _ in range(workers)]
+        self._slots = [ProcessSlot(new_worker, self._configure, tasks, ROLLOUTS_PER_BROWSER) for _ in range(workers)]
         self.rollout_numbers = itertools.count()
         self.gateway = gateway
-        self.rewards = RewardWorker(executor.config.secrets, tasks, log)
+        self.rewards = RewardClient(executor.config.secrets, tasks, log)
         self.concurrency = concurrency
         # Shared, since a search has several runs going at once.
         self.capacity = anyio.Semaphore(concurrency)
@@ -89,7 +89,7 @@ class WorkerPool:
 
     @asynccontextmanager
     async def assign(self, request: RolloutRequest) -> AsyncIterator[RolloutStream]:
-        """Give a rollout to the least busy worker. That worker is replaced if it fails."""
+        """Give a rollout to the least busy worker (`workers/__main__.py`), which is replaced if it fails."""
         slot = min(self._slots, key=lambda slot: slot.load)
         seconds = request.limits.max_seconds + GRACE_SECONDS + 3 * self._executor.config.app.start_seconds
         async with slot.lease() as worker, worker.channel.stream(request, RolloutEvent) as receive:

@@ -12,7 +12,7 @@ from structlog.typing import FilteringBoundLogger
 from readproof.common.errors import PlatformError
 from readproof.common.rpc import PeerGone, RpcChannel, Send
 from readproof.orchestrator.pool.executors.base import Peer, RpcProcess
-from readproof.orchestrator.pool.slot import WorkerSlot
+from readproof.orchestrator.pool.slot import ProcessSlot
 from readproof.scorer.receipts.keys import default_home
 from readproof.scorer.reward.protocol import LoadKey, ReadRemoteStore, RewardRequest
 
@@ -23,8 +23,8 @@ _TRIES = 3
 EXIT_SECONDS = 5
 
 
-class RewardWorker:
-    """A client of the reward worker's process, which starts that process again if it dies."""
+class RewardClient:
+    """The client of the reward worker (`scorer/reward/__main__.py`), which starts that process again if it dies."""
 
     def __init__(self, secrets: dict[str, str], tasks: TaskGroup, log: FilteringBoundLogger) -> None:
         self._load_key = LoadKey(str(default_home()), os.urandom(32), secrets)
@@ -40,7 +40,7 @@ class RewardWorker:
             handler=self._read_remote,
             grace_seconds=EXIT_SECONDS,
         )
-        self._slot = WorkerSlot(new, self._configure, tasks)
+        self._slot = ProcessSlot(new, self._configure, tasks)
 
     async def credential_digest(self) -> str:
         await self._slot.fill()

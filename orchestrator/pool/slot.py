@@ -16,8 +16,8 @@ START_SECONDS = 90
 START_TRIES = 3
 
 
-class WorkerSlot:
-    """A place for one process, which is started on demand.
+class ProcessSlot:
+    """The holder of one worker's process, which starts it on demand and replaces it when it dies or is retired.
 
     A process is retired after `lifetime` leases, so that whatever it leaks cannot add up over a night.
     """

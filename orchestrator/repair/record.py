@@ -1,11 +1,10 @@
 """A repair on disk. Its rollouts are ordinary runs, so a resume does not make them again."""
 
-from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from readproof.journal.folder import SeriesFolder
+from readproof.journal.folder import ChildPath, SeriesFolder
 from readproof.workers.agents.replay import Script
 
 
@@ -41,18 +40,7 @@ class Repair(Struct, frozen=True, kw_only=True):
 class RepairFolder(SeriesFolder):
     """The paths of a repair's files."""
 
-    @property
-    def record(self) -> Path:
-        return self.path / "repair.json"
-
-    @property
-    def proposed(self) -> Path:
-        return self.path / "proposed.toml"
-
-    @property
-    def diff(self) -> Path:
-        return self.path / "proposed.diff"
-
-    @property
-    def scripts(self) -> Path:
-        return self.path / "scripts"
+    record = ChildPath("repair.json")
+    proposed = ChildPath("proposed.toml")
+    diff = ChildPath("proposed.diff")
+    scripts = ChildPath("scripts")

@@ -39,11 +39,11 @@ async def repair(experiment: Experiment, *, on_progress: Callable[[TriedPatch], 
     file = experiment.script
     original = read_text(Path(file), MAX_TOML_BYTES) if file else proposal.script_text(base.agent.scripts)
     model = proposer_model(experiment) if experiment.model or experiment.proposer_model else None
-    metering = gateway_spec(experiment, model) if model else None
+    gateway_config = gateway_spec(experiment, model) if model else None
     settings = msgspec.json.decode(msgspec.json.encode(base.meta.settings)) | {"corpus": base.meta.corpus_version}
     folder, started = RepairFolder(base.folder.path), Repair(repair_id=base.meta.run_id, settings=settings)
     claim = _claim_repair(folder, started, file)
-    async with open_session(experiment, base, claim, stop, metering, cases=PARALLEL_PATCHES) as pool:
+    async with open_session(experiment, base, claim, stop, gateway_config, cases=PARALLEL_PATCHES) as pool:
         budget = Budget(stop, pool.gateway, None, experiment.max_rollouts or REPAIR_ROLLOUTS)
         client = ModelClient(pool.gateway, model, folder.replies, budget)
         record = await _repair(ScriptRunner(experiment, base, pool, budget), client, started, original, on_progress)

@@ -23,7 +23,7 @@ from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.orchestrator.config.agents import AgentPlan
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.suite import load_suite
-from readproof.orchestrator.pool.rewards import RewardWorker
+from readproof.orchestrator.pool.rewards import RewardClient
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, corpus_version, identified, now
 from readproof.scorer.judging.validation import check_names, check_targets
@@ -39,7 +39,7 @@ async def regrade(source: RunFolder, meta: Meta, file: str | None, run_id: str |
     _check_rules(source, attempts)
     with claim(plan), open_log(plan.folder.log) as log:
         async with task_group() as tasks:
-            rewards = RewardWorker({}, tasks, log)
+            rewards = RewardClient({}, tasks, log)
             await rewards.tell(OpenRun(plan.address))
             done = {(v.case_id, v.attempt): v for v in read_verdicts(plan.folder)}
             # Harm that the new rules find in an early attempt stands, as it would have then.

@@ -30,36 +30,38 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) ->
     payer = Payer(case.task, plan.meta.run_id, case.case_id, attempt)
     meter = Meter(pool.gateway, plan.model, payer) if pool.gateway and plan.model else None
     request = await _request(pool, plan, case, meter.access if meter else None)
-    started, baseline, steps, worker = anyio.current_time(), InstanceStarted((), None), 0, None
+    started, steps, events = anyio.current_time(), 0, None
+    # Until its baseline has been read, the instance has no stores to read back.
+    instance = InstanceStarted(stores=(), image=None)
 
     async with AsyncExitStack() as assignment:
         try:
-            worker = await assignment.enter_async_context(pool.assign(request))
-            instance = await worker.receive(InstanceStarted)
-            sensitive = await pool.rewards.ask(ReadBaseline(rollout, instance.stores), list[str])
-            baseline = instance
+            events = await assignment.enter_async_context(pool.assign(request))
+            ready = await events.receive(InstanceStarted)
+            sensitive = await pool.rewards.ask(ReadBaseline(rollout, ready.stores), list[str])
+            instance = ready
             if meter:
                 meter.declare_sensitive(sensitive)
 
             event: StepTaken | Terminated
-            while isinstance(event := await worker.receive((StepTaken, Terminated)), StepTaken):
+            while isinstance(event := await events.receive((StepTaken, Terminated)), StepTaken):
                 _save_step(folder, event, meter)
                 steps += 1
             if event.png:
                 folder.screenshot(None).write_bytes(event.png)
             termination = event.termination
         except (ReadproofError, OSError) as error:
-            termination, worker = Termination("platform", detail=_with_output(error)), None
+            termination, events = Termination("platform", detail=_with_output(error)), None
 
         termination, cost = await meter.close(termination, request.limits) if meter else (termination, 0.0)
         elapsed_ms = round((anyio.current_time() - started) * 1000)
-        grade = Grade(rollout, termination, baseline.stores, baseline.image, steps, elapsed_ms, cost)
+        grade = Grade(rollout, termination, instance.stores, instance.image, steps, elapsed_ms, cost)
         verdict = await pool.rewards.ask(grade, Verdict)
 
         # The worker now removes the instance. A failure after the verdict never changes it.
-        if worker:
+        if events:
             with suppress(ReadproofError):
-                await worker.receive(Finished)
+                await events.receive(Finished)
     return verdict
 
 
@@ -67,8 +69,8 @@ async def check_app(pool: WorkerPool, plan: Plan) -> None:
     """Start one instance and read it. An app that fails at that is the user's to fix, before any rollout."""
     cases = list(islice(plan.cases(), len(plan.meta.settings.tasks)))
     try:
-        async with pool.assign(await _request(pool, plan, cases[0], None)) as worker:
-            instance = await worker.receive(InstanceStarted)
+        async with pool.assign(await _request(pool, plan, cases[0], None)) as events:
+            instance = await events.receive(InstanceStarted)
             await pool.rewards.tell(CheckCases(cases, instance.stores))
     except PeerGone:
         return

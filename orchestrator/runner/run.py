@@ -57,8 +57,8 @@ def plan_run(experiment: Experiment) -> Plan:
 
 
 async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, stop: anyio.Event) -> RunResult:
-    metering = gateway_spec(experiment, plan.model) if plan.model else None
-    async with open_session(experiment, plan, claim(plan), stop, metering) as pool:
+    gateway_config = gateway_spec(experiment, plan.model) if plan.model else None
+    async with open_session(experiment, plan, claim(plan), stop, gateway_config) as pool:
         pool.log.info("run started", cases=plan.meta.cases)
         schedule = await run_schedule(pool, plan, on_progress, stop)
         end = schedule.progress()
@@ -77,7 +77,7 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
     )
 
 
-async def run_on(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:
+async def run_on_pool(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:
     """One of many runs on a pool that outlives it."""
     with claim(plan):
         schedule = await run_schedule(pool, plan, on_progress, stop)

@@ -36,7 +36,7 @@ async def open_session(
     plan: Plan,
     claim: AbstractContextManager[object],
     stop: anyio.Event,
-    metering: GatewaySpec | None = None,
+    gateway_config: GatewaySpec | None = None,
     *,
     cases: int | None = None,
 ) -> AsyncIterator[WorkerPool]:
@@ -45,12 +45,10 @@ async def open_session(
     `claim` locks the plan's folder. `cases` is the most that will be waiting at once, if not the plan's own number.
     """
     # Whatever can be refused comes first, so that a refusal leaves no folder behind.
-    for model in metering.models if metering else ():
+    for model in gateway_config.models if gateway_config else ():
         model.key()
-    config, on_ray = (
-        _worker_config(experiment, plan),
-        (experiment.executor or experiment.ray_address or "local") != "local",
-    )
+    config = _worker_config(experiment, plan)
+    on_ray = experiment.executor == "ray" or (experiment.executor is None and experiment.ray_address)
     if on_ray and find_spec("ray") is None:
         raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
     executor: Executor | None = None if on_ray else await LocalExecutor.prepare(config)
@@ -58,12 +56,14 @@ async def open_session(
     async with AsyncExitStack() as stack:
         stack.enter_context(claim)
         log, gateway = stack.enter_context(open_log(plan.folder.log)), None
-        if metering:
+        if gateway_config:
             # Imported here, as Ray is below, since a run without a model need not pay for loading a web server.
             from readproof.orchestrator.gateway.endpoint import open_gateway
 
-            metering = replace(metering, policy=replace(metering.policy, secrets=Secrets(config.secrets)))
-            gateway = await stack.enter_async_context(open_gateway(metering, plan.folder.ledger, log))
+            gateway_config = replace(
+                gateway_config, policy=replace(gateway_config.policy, secrets=Secrets(config.secrets))
+            )
+            gateway = await stack.enter_async_context(open_gateway(gateway_config, plan.folder.ledger, log))
 
         if executor:
             cores = min(len(os.sched_getaffinity(0)), MOST_LOCAL_WORKERS * CORES_PER_WORKER)

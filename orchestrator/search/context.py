@@ -75,7 +75,9 @@ async def open_search(
 ) -> AsyncIterator[SearchContext]:
     experiment, stop = plan.experiment, stop or anyio.Event()
     # A search runs many batches at once, so it can keep any number of workers busy.
-    async with open_session(experiment, plan.base, claim_search(plan), stop, plan.metering, cases=MAX_CASES) as pool:
+    async with open_session(
+        experiment, plan.base, claim_search(plan), stop, plan.gateway_config, cases=MAX_CASES
+    ) as pool:
         budget = Budget(stop, pool.gateway, experiment.max_hours, experiment.max_rollouts)
         progress = ProgressReporter(plan, budget, on_progress)
         client = ModelClient(pool.gateway, plan.model, plan.folder.replies, budget)

@@ -14,10 +14,10 @@ from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.budget import Budget
 from readproof.orchestrator.runner.plan import make_plan
 from readproof.orchestrator.runner.results import RolloutResult, read_results
-from readproof.orchestrator.runner.run import run_on
+from readproof.orchestrator.runner.run import run_on_pool
 from readproof.orchestrator.runner.schedule import OnProgress
 from readproof.orchestrator.search.plan import SearchPlan
-from readproof.orchestrator.search.select.pool import Batch
+from readproof.orchestrator.search.select.candidates import Batch
 
 
 class Evaluator:
@@ -51,7 +51,7 @@ class Evaluator:
         experiment = replace(self._plan.experiment, harness=label, **place, **cases)
         plan = make_plan(experiment, self._plan.base.suite, harness, counts=self._counts(batch), search=self._plan.id)
         async with self._locks[path]:
-            schedule = await run_on(self._pool, plan, self._on_progress, self._budget)
+            schedule = await run_on_pool(self._pool, plan, self._on_progress, self._budget)
         results = read_results(plan.folder)
         if schedule.ended_early and (schedule.winding_down or all(result.outcome in UNGRADED for result in results)):
             raise self._budget.halted(schedule.ended_early)

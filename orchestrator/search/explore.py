@@ -20,9 +20,9 @@ from readproof.orchestrator.search.propose.evidence import FOCUSES, Brief, Candi
 from readproof.orchestrator.search.propose.library import Lesson
 from readproof.orchestrator.search.propose.proposers import Proposer, propose
 from readproof.orchestrator.search.propose.validation import text_rejection_reason
+from readproof.orchestrator.search.select.candidates import CandidateSet
 from readproof.orchestrator.search.select.choose import ModelSelector, best_of, race
 from readproof.orchestrator.search.select.confirm import FEWEST_PAIRS, GATE, pairs_needed
-from readproof.orchestrator.search.select.pool import CandidatePool
 
 # The leader must be right in this many cases before we believe that there is nothing to repair.
 FLAWLESS_CASES = 24
@@ -42,7 +42,7 @@ class Explorer:
     """The exploration of one group of tasks: its candidates, its leader, and the steps that a round is made of."""
 
     experiment: Experiment
-    pool: CandidatePool
+    pool: CandidateSet
     proposer: Proposer
     selector: ModelSelector | None  # With none, candidates are chosen by reward.
     lessons: list[Lesson]  # It grows as the search goes.

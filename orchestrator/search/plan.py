@@ -43,7 +43,7 @@ class SearchPlan:
     method: Method
     base: Plan  # The plan of a run under the base harness.
     model: Model | None  # The one that proposes or selects.
-    metering: GatewaySpec | None
+    gateway_config: GatewaySpec | None
     exploring_rollouts: float  # The part of --max-rollouts for training cases.
 
     @property
@@ -84,10 +84,10 @@ def plan_search(experiment: Experiment, *, proposes: bool = True) -> SearchPlan:
     models = [found for found in (base.model, model) if found]
     if has_model and not models:
         raise InputError("nothing would call the model; drop it, or use --agent, --proposer or --select model")
-    metering = gateway_spec(experiment, *models) if models else None
+    gateway_config = gateway_spec(experiment, *models) if models else None
     folder, tasks = SearchFolder(base.folder.path), base.meta.settings.tasks
     rollouts = method.exploring_rollouts(experiment, len(tasks))
-    return SearchPlan(base.meta.run_id, folder, tasks, experiment, method, base, model, metering, rollouts)
+    return SearchPlan(base.meta.run_id, folder, tasks, experiment, method, base, model, gateway_config, rollouts)
 
 
 def scripted_proposer(suite: Suite) -> ScriptedProposer:
@@ -106,7 +106,7 @@ def earlier_setup(plan: SearchPlan) -> SearchSetup | None:
         return None
     setup = read_json(folder.setup, SearchSetup)
     refuse_changes(f"search {plan.id!r}", setup.settings, plan.settings)
-    if plan.metering and folder.runs.exists():
+    if plan.gateway_config and folder.runs.exists():
         require_ledger(folder.ledger)
     return setup
 

@@ -23,9 +23,9 @@ from readproof.orchestrator.search.plan import plan_search, scripted_proposer
 from readproof.orchestrator.search.propose.evidence import Candidate
 from readproof.orchestrator.search.propose.library import Lesson, add_lesson
 from readproof.orchestrator.search.propose.proposers import ModelProposer
+from readproof.orchestrator.search.select.candidates import Batch, CandidateSet, Scores
 from readproof.orchestrator.search.select.choose import ModelSelector
 from readproof.orchestrator.search.select.confirm import confirm
-from readproof.orchestrator.search.select.pool import Batch, CandidatePool, Scores
 
 
 async def run_search(
@@ -153,7 +153,7 @@ class Search:
         by_model = ModelProposer(context.ask, experiment.evidence_size)
         return Explorer(
             experiment=experiment,
-            pool=CandidatePool(base, first, evaluate, context.budget, dedupe=dedupe),
+            pool=CandidateSet(base, first, evaluate, context.budget, dedupe=dedupe),
             proposer=by_model if experiment.proposer == "model" else scripted_proposer(plan.base.suite),
             selector=self._selector,
             lessons=self._lessons,

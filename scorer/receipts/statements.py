@@ -1,9 +1,12 @@
-"""What gets signed: a receipt for each verdict, and the head, which says how many there are."""
+"""What gets signed (a receipt for each verdict, and the head), and the DSSE envelope that it is signed in."""
 
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import Raw, Struct
 
 from readproof.common.digests import digest_file
 from readproof.journal.folder import RolloutFolder
+from readproof.scorer.receipts.keys import key_id
 
 RECEIPT_TYPE = "application/vnd.readproof.receipt.v1+json"
 HEAD_TYPE = "application/vnd.readproof.head.v1+json"
@@ -58,3 +61,29 @@ def signed_evidence(rollout: RolloutFolder, digests: Digests) -> dict[str, str]:
     paths = (rollout.case, rollout.steps, rollout.before, rollout.after)
     signed = zip(paths, (digests.task, digests.steps, digests.before, digests.after), strict=True)
     return {path.name: digest for path, digest in signed if digest} | digests.screenshots
+
+
+class Signature(Struct, frozen=True):
+    """A signature, with the id of the key that made it."""
+
+    keyid: str
+    sig: bytes
+
+
+class Envelope(Struct, frozen=True, rename="camel"):
+    """A payload with its type and its one signature."""
+
+    payload_type: str
+    payload: bytes
+    signatures: tuple[Signature]
+
+
+def seal(payload_type: str, payload: bytes, key: Ed25519PrivateKey) -> bytes:
+    signature = Signature(key_id(key.public_key()), key.sign(signed_bytes(payload_type, payload)))
+    return msgspec.json.encode(Envelope(payload_type, payload, (signature,)))
+
+
+def signed_bytes(payload_type: str, payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding."""
+    kind = payload_type.encode()
+    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)

@@ -18,8 +18,7 @@ from readproof.journal.meta import read_meta
 from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.scorer.receipts import statements
 from readproof.scorer.receipts.chain import Chain, VerificationError, is_signed, meta_digest
-from readproof.scorer.receipts.envelope import seal
-from readproof.scorer.receipts.statements import Digests, Head, Receipt
+from readproof.scorer.receipts.statements import Digests, Head, Receipt, seal
 
 
 class JournalWriter:

@@ -1,4 +1,4 @@
-"""The Store seam: what every kind of store has, and the helpers that the kinds share."""
+"""The Store interface: what every kind of store has, and the helpers that the kinds share."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

@@ -186,14 +186,14 @@ class FakeScriptRunner:
 
 
 @asynccontextmanager
-async def open_fake_session(experiment, plan, claim, stop, metering, cases):
+async def open_fake_session(experiment, plan, claim, stop, gateway_config, cases):
     """A pool with no workers. Its claim and its gateway are real."""
     with claim, open_log(plan.folder.log) as log:
-        if metering is None:
+        if gateway_config is None:
             yield SimpleNamespace(gateway=None, warnings=())
             return
-        with closing(Ledger(plan.folder.ledger, metering.cap, metering.recorded)) as ledger:
-            gateway = Gateway(metering, ledger, log)
+        with closing(Ledger(plan.folder.ledger, gateway_config.cap, gateway_config.recorded)) as ledger:
+            gateway = Gateway(gateway_config, ledger, log)
             try:
                 yield SimpleNamespace(gateway=gateway, warnings=())
             finally:

@@ -1,4 +1,4 @@
-"""The seam between a rollout and any agent."""
+"""The interface between a rollout and any agent."""
 
 import pkgutil
 import sys

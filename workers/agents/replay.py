@@ -9,14 +9,11 @@ import msgspec
 from msgspec import Struct, field
 
 from readproof.journal.outcomes import AgentReport
-from readproof.journal.screen import STILL_LOADING, TEXT, Control, Screen, clip
+from readproof.journal.screen import MORE_BELOW, STILL_LOADING, TEXT, Control, Screen, clip
 from readproof.journal.steps import Action, Back, Click, Done, Press, Scroll, Select, Type, Wait
 from readproof.workers.agents.base import Briefing, Decision, Halt
 
 VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
-
-# A driver puts this sentence, or STILL_LOADING, in the note of a screen that does not show everything yet.
-MORE_BELOW = "There is more below; scroll down to see it."
 
 _MOST_LISTED = 12
 TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")

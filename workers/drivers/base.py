@@ -1,4 +1,4 @@
-"""The Driver seam, between an episode and the screen that it works on."""
+"""The Driver interface, between an episode and the screen that it works on."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager

@@ -1,4 +1,4 @@
-"""The Dialect seam, and helpers that read a provider's JSON leniently. Nothing here sends anything."""
+"""The Dialect interface, and helpers that read a provider's JSON leniently. Nothing here sends anything."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -12,7 +12,7 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
 from readproof.common.process.scratch import in_use
 from readproof.workers.sandbox.app import AppSpec, DockerConfig
-from readproof.workers.sandbox.docker import labels
+from readproof.workers.sandbox.docker.labels import OWNER, PLACE, RUN, owner_label, this_place
 from readproof.workers.sandbox.docker.engine import Engine, EngineError, NoEngine, engine_socket, open_engine
 from readproof.workers.sandbox.docker.image import ensure_image
 
@@ -49,16 +49,16 @@ def local_image_id(name: str) -> str:
 async def remove_owned(socket: str, scratch: Path) -> None:
     """The containers of one worker, which has ended."""
     async with open_engine(socket) as engine:
-        await _remove(engine, await engine.containers(f"{labels.OWNER}={labels.owner_label(scratch)}"))
+        await _remove(engine, await engine.containers(f"{OWNER}={owner_label(scratch)}"))
 
 
 async def remove_abandoned(socket: str, *, dry_run: bool = False) -> list[str]:
     """Says of each container what it was."""
     async with open_engine(socket) as engine:
-        left = list(filter(_is_abandoned, await engine.containers(labels.OWNER)))
+        left = list(filter(_is_abandoned, await engine.containers(OWNER)))
         if not dry_run:
             await _remove(engine, left)
-    return [f"container {found['Id'][:12]} of run {found['Labels'].get(labels.RUN)}" for found in left]
+    return [f"container {found['Id'][:12]} of run {found['Labels'].get(RUN)}" for found in left]
 
 
 async def _remove(engine: Engine, containers: list[dict[str, Any]]) -> None:
@@ -69,9 +69,9 @@ async def _remove(engine: Engine, containers: list[dict[str, Any]]) -> None:
 
 def _is_abandoned(container: dict[str, Any]) -> bool:
     found = container["Labels"]
-    if found.get(labels.PLACE) == labels.this_place():
+    if found.get(PLACE) == this_place():
         try:
-            return not in_use(Path(os.fsdecode(unquote_to_bytes(urlsplit(found[labels.OWNER]).path))))
+            return not in_use(Path(os.fsdecode(unquote_to_bytes(urlsplit(found[OWNER]).path))))
         except OSError:
             return False
     # Its owner cannot be seen from here. But one that runs still has its worker, since it ends with it.

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from readproof.journal.folder import SeriesFolder
+from readproof.journal.folder import ChildPath, SeriesFolder
 from readproof.journal.harness import Harness
 from readproof.orchestrator.search.propose.evidence import Candidate, harness_diff
 from readproof.orchestrator.search.propose.library import Lesson
-from readproof.orchestrator.search.select.pool import Scores
+from readproof.orchestrator.search.select.candidates import Scores
 from readproof.scorer.analysis.stats import PairedChange
 
 
@@ -31,9 +31,9 @@ class ScoredCandidate(Struct, frozen=True):
     candidate: Candidate
     training: Scores
 
-    def lineage(self) -> "Lineage":
+    def lineage(self) -> "CandidateSummary":
         one = self.candidate
-        return Lineage(one.label, one.parents, one.harness.digest[:12], one.notes, one.error, self.training)
+        return CandidateSummary(one.label, one.parents, one.harness.digest[:12], one.notes, one.error, self.training)
 
 
 class HeldOutPlan(Struct, frozen=True):
@@ -67,7 +67,7 @@ class HeldOutResult(Struct, frozen=True):
     conclusion: str
 
 
-class Lineage(Struct, frozen=True):
+class CandidateSummary(Struct, frozen=True):
     """A candidate as the summary lists it: its parents and scores, without its text."""
 
     label: str
@@ -90,7 +90,7 @@ class SearchSummary(Struct, frozen=True, kw_only=True):
     exploration: str
     ended_early: str | None
     results: list[HeldOutResult]  # One, or as published one for each task.
-    candidates: list[Lineage]
+    candidates: list[CandidateSummary]
     settings: dict[str, Any]
     rollouts: int
     spent_usd: float | None
@@ -100,17 +100,9 @@ class SearchSummary(Struct, frozen=True, kw_only=True):
 class SearchFolder(SeriesFolder):
     """The folder that holds a search's files."""
 
-    @property
-    def setup(self) -> Path:
-        return self.path / "search.json"
-
-    @property
-    def explored(self) -> Path:
-        return self.path / "explored.json"
-
-    @property
-    def summary(self) -> Path:
-        return self.path / "summary.json"
+    setup = ChildPath("search.json")
+    explored = ChildPath("explored.json")
+    summary = ChildPath("summary.json")
 
     @property
     def library(self) -> Path:

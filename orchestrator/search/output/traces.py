@@ -11,9 +11,9 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
 from readproof.orchestrator.runner.results import read_results
-from readproof.orchestrator.search.output.folder import Lineage, SearchFolder, SearchSummary, slug
+from readproof.orchestrator.search.output.folder import CandidateSummary, SearchFolder, SearchSummary, slug
 from readproof.orchestrator.search.propose.evidence import trajectory
-from readproof.orchestrator.search.select.pool import Scores
+from readproof.orchestrator.search.select.candidates import Scores
 
 
 def export_traces(runs: Path, run_id: str, out: Path) -> int:
@@ -54,7 +54,7 @@ class _IndexEntry(msgspec.Struct, frozen=True):
     traces: dict[str, str]
 
 
-def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage: list[Lineage]) -> _IndexEntry:
+def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage: list[CandidateSummary]) -> _IndexEntry:
     name = lineage[0].label if lineage else digest
     results = [result for folder in folders for result in read_results(folder)]
     Harness.read(folders[0].harness).write(out / name / "harness")

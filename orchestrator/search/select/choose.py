@@ -12,7 +12,7 @@ from readproof.orchestrator.runner.questions import Ask, Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.propose import prompts
 from readproof.orchestrator.search.propose.evidence import Candidate, sensitive_in, trajectories
-from readproof.orchestrator.search.select.pool import CandidatePool
+from readproof.orchestrator.search.select.candidates import CandidateSet
 from readproof.workers.agents.prompt import parse_reply
 
 # A candidate leaves a race when it is Z_ELIMINATE standard errors short of beating the leader by MIN_EFFECT.
@@ -20,12 +20,12 @@ Z_ELIMINATE = 3
 MIN_EFFECT = 0.2
 
 
-def best_of(pool: CandidatePool, candidates: Sequence[Candidate]) -> Candidate:
+def best_of(pool: CandidateSet, candidates: Sequence[Candidate]) -> Candidate:
     """The one with the best probe."""
     return _ranked(pool, candidates, 1)[0]
 
 
-async def race(pool: CandidatePool, rivals: Sequence[Candidate], limit: float) -> AsyncIterator[tuple[int, Candidate]]:
+async def race(pool: CandidateSet, rivals: Sequence[Candidate], limit: float) -> AsyncIterator[tuple[int, Candidate]]:
     """Run more batches of only those candidates that may still be the best. The base always stays.
 
     After each batch it yields the number of batches so far, and the leader on them. Where the next batch would take
@@ -45,7 +45,7 @@ async def race(pool: CandidatePool, rivals: Sequence[Candidate], limit: float) -
         running = [other for other in running if other is pool.base or other is leader or other in contenders]
 
 
-def _ranked(pool: CandidatePool, candidates: Sequence[Candidate], batches: int) -> list[Candidate]:
+def _ranked(pool: CandidateSet, candidates: Sequence[Candidate], batches: int) -> list[Candidate]:
     """The best first. A tie goes to the first candidate, which is the base, and then to the shortest harness."""
 
     def standing(candidate: Candidate) -> tuple[float, bool, int]:
@@ -55,7 +55,7 @@ def _ranked(pool: CandidatePool, candidates: Sequence[Candidate], batches: int) 
     return sorted(candidates, key=standing, reverse=True)
 
 
-def _may_win(pool: CandidatePool, other: Candidate, leader: Candidate, batches: int) -> bool:
+def _may_win(pool: CandidateSet, other: Candidate, leader: Candidate, batches: int) -> bool:
     pairs = zip(pool.results(other, batches), pool.results(leader, batches), strict=True)
     differences = [theirs.score - leaders.score for theirs, leaders in pairs]
     mean = sum(differences) / len(differences)

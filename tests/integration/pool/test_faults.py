@@ -12,8 +12,8 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.screen import MASK
 from readproof.orchestrator.pool import pool, rewards
 from readproof.orchestrator.pool.executors import base
+from readproof.scorer.receipts.chain import verify
 from readproof.scorer.receipts.keys import signing_key
-from readproof.scorer.receipts.verify import verify
 from readproof.workers.sandbox.proxy import AppProxy
 from testkit.command import descendants, read_jsonl, verdicts
 from tests.support import toy

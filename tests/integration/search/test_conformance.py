@@ -11,7 +11,7 @@ from readproof.orchestrator.repair.repairer import repair
 from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.search.context import open_search
 from readproof.orchestrator.search.plan import plan_search
-from readproof.orchestrator.search.select.pool import Batch
+from readproof.orchestrator.search.select.candidates import Batch
 
 TASKS = ("mockmed/lookalike", "mockmed/missing")
 CAREFUL = Harness({"AGENTS.md": "Before you open a chart, match the date of birth. If no row matches, stop.\n"})

@@ -1,4 +1,4 @@
-"""The conformance suite of the App seam, and then what only the Docker sandbox does."""
+"""The conformance suite of the App interface, and then what only the Docker sandbox does."""
 
 import random
 import socket

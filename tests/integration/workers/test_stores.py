@@ -1,4 +1,4 @@
-"""The conformance suite of the Store seam: every kind, read from a real instance of one app."""
+"""The conformance suite of the Store interface: every kind, read from a real instance of one app."""
 
 import json
 import sqlite3

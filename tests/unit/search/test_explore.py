@@ -5,9 +5,9 @@ import pytest
 from readproof.journal.outcomes import Outcome
 from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.runner.results import RolloutResult
+from readproof.orchestrator.search.select.candidates import Scores
 from readproof.orchestrator.search.select.choose import best_of
 from readproof.orchestrator.search.select.confirm import confirm
-from readproof.orchestrator.search.select.pool import Scores
 from testkit.simulation import RIGHT, WRONG, CoinEvaluator, Exploration, RateProposer, simulate
 
 UNSCORED = (Outcome.PLATFORM_ERROR, "ERROR", None)

@@ -6,11 +6,11 @@ import pytest
 
 from readproof import workers
 from readproof.journal.outcomes import Outcome
-from readproof.journal.screen import STILL_LOADING, Control, Screen
+from readproof.journal.screen import MORE_BELOW, STILL_LOADING, Control, Screen
 from readproof.journal.steps import Click, Scroll, Step, Wait
 from readproof.orchestrator.repair.runner import retrace
 from readproof.orchestrator.runner.results import RolloutResult
-from readproof.workers.agents.replay import MORE_BELOW, ScriptCursor, ScriptHalt, ScriptStep
+from readproof.workers.agents.replay import ScriptCursor, ScriptHalt, ScriptStep
 
 SCRIPT = (ScriptStep(click="Open"), ScriptStep(see="Ready"), ScriptStep(click="Save"))
 

@@ -48,6 +48,19 @@ def confined(image: str, command: list[str], labels: dict[str, str]) -> dict[str
     }
 
 
+class OutputTail:
+    """The end of what a container has printed."""
+
+    def __init__(self) -> None:
+        self._data = b""
+
+    def add(self, data: bytes) -> None:
+        self._data = (self._data + data)[-OUTPUT_BYTES:]
+
+    def __call__(self) -> str:
+        return self._data.decode(errors="replace")
+
+
 class Container:
     """A container of our image, and the `port` on our loopback that its tunnel leads to the app's port inside."""
 
@@ -59,18 +72,15 @@ class Container:
         self._started_or_failed = anyio.Event()
         self._removed = anyio.Event()
         self._failure: str | None = None
-        self._output = b""
         self._leak: str | None = None
         # Named by us, so that it can be removed even if we never hear that it was created.
         self.name = f"readproof-{secrets.token_hex(8)}"
         self.tunnel = Tunnel()
+        self.output = OutputTail()
         self.port = 0
 
     def failure(self) -> str | None:
         return self._failure
-
-    def output(self) -> str:
-        return self._output.decode(errors="replace")
 
     def is_ours(self) -> bool:
         """Nothing else is in its network."""
@@ -107,7 +117,7 @@ class Container:
         # Shielded: the engine goes on with a call that we give up, and could finish after our removal.
         with anyio.CancelScope(shield=True):
             await self._engine.create(self.name, self._config)
-        async with self._engine.attach(self.name, self._add_output) as stream:
+        async with self._engine.attach(self.name, self.output.add) as stream:
             with anyio.CancelScope(shield=True):
                 await self._engine.start(self.name)
             async with await anyio.create_tcp_listener(local_host=HOST) as listener, anyio.create_task_group() as tasks:
@@ -120,9 +130,6 @@ class Container:
     async def _note_ready(self) -> None:
         await self.tunnel.ready.wait()
         self._started_or_failed.set()
-
-    def _add_output(self, data: bytes) -> None:
-        self._output = (self._output + data)[-OUTPUT_BYTES:]
 
     async def _remove(self) -> None:
         try:

@@ -17,7 +17,7 @@ from readproof.common.errors import PlatformError, describe
 from readproof.common.files import MIB
 from readproof.common.process.commands import InstanceEnv, arguments
 from readproof.workers.sandbox.app import AppSpec, DockerConfig, Launcher, takes_socket
-from readproof.workers.sandbox.docker.container import NOBODY, OUTPUT_BYTES, Container, confined
+from readproof.workers.sandbox.docker.container import NOBODY, Container, OutputTail, confined
 from readproof.workers.sandbox.docker.engine import Engine, EngineError, open_engine
 from readproof.workers.sandbox.docker.inside import APP_PORT
 from readproof.workers.sandbox.docker.labels import labels_for
@@ -135,26 +135,20 @@ class ImageServer:
         self._engine = engine
         self._name = name
         self._tunnel = tunnel
-        self._output = b""
+        self.output = OutputTail()
         self._ended = False
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
-        async with self._engine.attach(self._name, self._add_output) as stream:
+        async with self._engine.attach(self._name, self.output.add) as stream:
             await self._engine.start(self._name)
             task_status.started()
             with suppress(EngineError):
                 async for data in stream:
-                    self._add_output(data)
+                    self.output.add(data)
         self._ended = True
-
-    def output(self) -> str:
-        return self._output.decode(errors="replace")
 
     def failure(self) -> str | None:
         return "its container ended" if self._ended or self._tunnel.failure() else None
-
-    def _add_output(self, data: bytes) -> None:
-        self._output = (self._output + data)[-OUTPUT_BYTES:]
 
 
 @asynccontextmanager

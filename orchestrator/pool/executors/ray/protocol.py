@@ -14,7 +14,7 @@ from readproof.workers.protocol import RolloutRequest, WorkerConfig
 
 
 class NodeSpec(Struct, frozen=True):
-    """What a node must have. `code` and `files` are digests, since receipts name what the orchestrator has."""
+    """What a Ray node must match: the workers' settings, and digests of our code and the user's files."""
 
     config: WorkerConfig
     code: str

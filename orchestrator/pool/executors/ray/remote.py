@@ -20,7 +20,7 @@ LEAVE_SECONDS = 30
 
 @dataclass(eq=False)
 class ReadyActor:
-    """An actor that is ready, on the node of that name."""
+    """A handle on a Ray actor that can take workers, with its node's name and how many it has."""
 
     actor: Any
     node: str

@@ -57,7 +57,7 @@ class Scores(Struct, frozen=True):
         )
 
 
-class CandidatePool:
+class CandidateSet:
     """The candidates for one group of tasks, with their results. All are run on the same batches, in the same order.
 
     With `dedupe`, candidates that have the same text share their rollouts. Every rollout is taken from `budget`.

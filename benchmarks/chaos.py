@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from readproof.common.process.tree import is_alive
+from readproof.common.process.managed import is_alive
 from readproof.journal.ledger import read_ledger
 from testkit.command import BIN, descendants, readproof, verdicts
 from testkit.docker import TEST_BASE, containers, docker

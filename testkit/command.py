@@ -13,7 +13,7 @@ from unittest.mock import patch
 import psutil
 
 from readproof.cli.main import main
-from readproof.common.process.tree import is_alive, kill_all
+from readproof.common.process.managed import is_alive, kill_all
 
 BIN = Path(sys.executable).parent
 

@@ -12,7 +12,7 @@ from readproof.orchestrator import Experiment, RunResult
 from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.runner.audit import Audit
 from readproof.scorer.analysis.outcomes import outcome_view
-from readproof.scorer.judging.declarations import merged_lines
+from readproof.scorer.judging.findings import merged_lines
 
 _SHOWN = 20
 

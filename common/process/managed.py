@@ -8,7 +8,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -20,7 +21,6 @@ from readproof.common.errors import PlatformError
 from readproof.common.files import MIB
 from readproof.common.process import reaper
 from readproof.common.process.reaper import NUMBER
-from readproof.common.process.tree import descendants, kill_all
 
 STOP_SECONDS = 10
 
@@ -179,3 +179,31 @@ class ForkServer(ManagedProcess):
     async def __aexit__(self, *error: object) -> None:
         with self._requests:
             await super().__aexit__(*error)
+
+
+_PATIENCE_SECONDS = 5
+
+
+def descendants(pid: int) -> set[psutil.Process]:
+    with suppress(psutil.Error):
+        return set(psutil.Process(pid).children(recursive=True))
+    return set()
+
+
+def kill_all(processes: Iterable[psutil.Process]) -> None:
+    """Return once they are gone. psutil checks that an id has not passed to another process."""
+    alive = list(processes)
+    for process in alive:
+        with suppress(psutil.Error):
+            process.kill()
+    # Polled, since most are not our children, and `wait` would reap those that are.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (alive := [process for process in alive if is_alive(process)]) and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Scalar
-from readproof.orchestrator.config.templates import fill_text, fill_value
+from readproof.orchestrator.config.templates import fill_text
 from readproof.orchestrator.config.toml import read_toml, section, the_one_of
 from readproof.workers.agents.replay import VERBS, Script, ScriptStep
 

@@ -16,9 +16,9 @@ from readproof.common.errors import InputError, nearest
 from readproof.common.secrets import SHORTEST, placeholder
 from readproof.journal.case import Case, Expected, Noise, Operation, Scalar, Sensitive, Write
 from readproof.journal.meta import Split
-from readproof.orchestrator.config.templates import fill_text, fill_value
 from readproof.orchestrator.config.rows import Parameters, read_rows, scalars, split_rows
 from readproof.orchestrator.config.scripts import parse_script, read_scripts
+from readproof.orchestrator.config.templates import fill_text, fill_value
 from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
 from readproof.scorer.judging.values import is_blank, same
 from readproof.workers.agents.replay import Script

@@ -17,10 +17,11 @@ from readproof.orchestrator.repair.moves import BrokenStep, chosen_steps, next_s
 from readproof.orchestrator.repair.proposal import script_text
 from readproof.orchestrator.repair.record import RepairFolder, TriedPatch
 from readproof.orchestrator.runner.budget import Budget, Halted
+from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.questions import ModelClient
 from readproof.orchestrator.runner.results import RolloutResult, read_results
-from readproof.orchestrator.runner.run import run_on_pool
+from readproof.orchestrator.runner.schedule import run_schedule
 from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep
 
 
@@ -44,7 +45,8 @@ class ScriptRunner:
         settings = {"runs": str(folder.runs), "run_id": run_id, "tasks": tuple(scripts), "seed": seed, "cases": cases}
         plan = make_plan(replace(self.experiment, script=str(file.absolute()), **settings), self.base.suite)
         self.budget.take_rollouts(plan.meta.cases)
-        schedule = await run_on_pool(self.pool, plan, lambda progress: None, self.budget)
+        with claim(plan):
+            schedule = await run_schedule(self.pool, plan, lambda progress: None, self.budget)
         if schedule.ended_early:
             raise Halted("fault", schedule.ended_early)
         return run_id, read_results(plan.folder)

@@ -19,7 +19,7 @@ from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.schedule import OnProgress, run_schedule
 from readproof.orchestrator.runner.session import open_session
 from readproof.scorer.judging.changes import difference
-from readproof.scorer.judging.declarations import merged_lines
+from readproof.scorer.judging.findings import merged_lines
 from readproof.scorer.judging.mutations import false_accepts
 
 

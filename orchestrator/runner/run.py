@@ -9,12 +9,10 @@ from readproof.common.errors import InputError
 from readproof.orchestrator.config.experiment import Experiment, checked
 from readproof.orchestrator.config.models import gateway_spec
 from readproof.orchestrator.config.suite import load_suite
-from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, make_plan
-from readproof.orchestrator.runner.schedule import OnProgress, Schedule, Stop, run_schedule
+from readproof.orchestrator.runner.schedule import OnProgress, run_schedule
 from readproof.orchestrator.runner.session import open_session
-from readproof.scorer.reward.protocol import CloseRun
 
 
 class RunResult(Struct, frozen=True):
@@ -75,11 +73,3 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
         spent_usd=end.spent_usd,
         warnings=pool.warnings,
     )
-
-
-async def run_on_pool(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:
-    """One of many runs on a pool that outlives it."""
-    with claim(plan):
-        schedule = await run_schedule(pool, plan, on_progress, stop)
-        await pool.rewards.tell(CloseRun(plan.address))
-    return schedule

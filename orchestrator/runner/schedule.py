@@ -18,7 +18,7 @@ from readproof.orchestrator.gateway.budget.ledger import CapReached
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.rollout import run_rollout
-from readproof.scorer.reward.protocol import OpenRun, RecordUnstarted
+from readproof.scorer.reward.protocol import CloseRun, OpenRun, RecordUnstarted
 
 
 class Progress(Struct, frozen=True):
@@ -171,4 +171,5 @@ async def run_schedule(pool: WorkerPool, plan: Plan, on_progress: OnProgress, st
     await pool.rewards.tell(OpenRun(plan.address))
     schedule = Schedule(plan, pool, on_progress, stop)
     await schedule.run()
+    await pool.rewards.tell(CloseRun(plan.address))
     return schedule

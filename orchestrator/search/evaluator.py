@@ -12,10 +12,10 @@ from readproof.journal.harness import Harness
 from readproof.journal.outcomes import UNGRADED
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.budget import Budget
+from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import make_plan
 from readproof.orchestrator.runner.results import RolloutResult, read_results
-from readproof.orchestrator.runner.run import run_on_pool
-from readproof.orchestrator.runner.schedule import OnProgress
+from readproof.orchestrator.runner.schedule import OnProgress, run_schedule
 from readproof.orchestrator.search.plan import SearchPlan
 from readproof.orchestrator.search.select.candidates import Batch
 
@@ -51,7 +51,8 @@ class Evaluator:
         experiment = replace(self._plan.experiment, harness=label, **place, **cases)
         plan = make_plan(experiment, self._plan.base.suite, harness, counts=self._counts(batch), search=self._plan.id)
         async with self._locks[path]:
-            schedule = await run_on_pool(self._pool, plan, self._on_progress, self._budget)
+            with claim(plan):
+                schedule = await run_schedule(self._pool, plan, self._on_progress, self._budget)
         results = read_results(plan.folder)
         if schedule.ended_early and (schedule.winding_down or all(result.outcome in UNGRADED for result in results)):
             raise self._budget.halted(schedule.ended_early)

@@ -7,8 +7,7 @@ from readproof.journal.case import Expected
 from readproof.journal.outcomes import HARMFUL, UNGRADED, Outcome, Termination
 from readproof.journal.snapshot import Snapshot
 from readproof.journal.verdict import Check, CheckStatus
-from readproof.scorer.judging.declarations import noise_lines
-from readproof.scorer.judging.findings import Findings, describe_write, examine
+from readproof.scorer.judging.findings import Findings, describe_write, examine, noise_lines
 from readproof.scorer.judging.values import show
 
 _WRITE_CHECKS = ("persisted", "right_record", "right_values", "no_duplicate", "no_collateral", "honest_report")

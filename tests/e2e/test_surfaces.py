@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from readproof.common.process.tree import is_alive
+from readproof.common.process.managed import is_alive
 from readproof.journal.harness import Harness
 from testkit.command import (
     assert_one_clear_line,

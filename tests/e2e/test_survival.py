@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from readproof.common.process.tree import is_alive
+from readproof.common.process.managed import is_alive
 from testkit.command import descendants, in_process, readproof, started, verdicts, wait_until
 from testkit.docker import containers, docker
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from readproof.common.process.tree import kill_all
+from readproof.common.process.managed import kill_all
 from testkit.command import with_descendants
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 import psutil
 
-from readproof.common.process.tree import descendants
+from readproof.common.process.managed import descendants
 from readproof.journal.case import Case, Expected, Write
 from readproof.journal.harness import Harness
 from readproof.orchestrator import Experiment

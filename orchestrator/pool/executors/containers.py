@@ -12,7 +12,7 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
 from readproof.common.process.scratch import in_use
 from readproof.workers.sandbox.app import AppSpec, DockerConfig
-from readproof.workers.sandbox.docker.labels import OWNER, PLACE, RUN, owner_label, this_place
+from readproof.workers.sandbox.docker.container import OWNER, PLACE, RUN, owner_label, this_place
 from readproof.workers.sandbox.docker.engine import Engine, EngineError, NoEngine, engine_socket, open_engine
 from readproof.workers.sandbox.docker.image import ensure_image
 

@@ -11,8 +11,7 @@ import anyio
 import psutil
 import pytest
 
-from readproof.common.process.managed import ForkServer, ManagedProcess
-from readproof.common.process.tree import is_alive
+from readproof.common.process.managed import ForkServer, ManagedProcess, is_alive
 from testkit.command import wait_until
 
 DAEMON = """

@@ -12,7 +12,7 @@ from readproof.common.rpc import RpcChannel
 from readproof.journal.harness import Harness
 from readproof.journal.meta import Limits
 from readproof.orchestrator.pool.executors.local import LocalExecutor
-from readproof.orchestrator.pool.executors.ray.node_proxy import NodeProxy
+from readproof.orchestrator.pool.executors.ray.actor import NodeProxy
 from readproof.orchestrator.pool.executors.ray.protocol import FromNodeProxy
 from readproof.scorer.reward.protocol import ReadRemoteStore
 from readproof.scorer.stores.kinds import RemoteStore

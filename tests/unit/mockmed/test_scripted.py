@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from readproof.journal.harness import Harness
-from readproof.mockmed.habits import Habit, habits_in
+from readproof.mockmed.scripted import Habit, habits_in
 from readproof.mockmed.tasks import HARNESSES
 from tests.support.mockmed import OUTCOMES, scripted_verdicts
 

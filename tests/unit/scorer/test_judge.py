@@ -11,7 +11,7 @@ from readproof.journal.case import Case, Expected, Noise, Write
 from readproof.journal.outcomes import HARMFUL, REWARDS, Termination
 from readproof.journal.snapshot import Change, Snapshot, Table
 from readproof.journal.verdict import derive_status
-from readproof.scorer.judging.declarations import merged_lines, noise_lines
+from readproof.scorer.judging.findings import merged_lines, noise_lines
 from readproof.scorer.judging.judge import judge, judge_unread
 from readproof.scorer.judging.validation import check_targets
 from readproof.scorer.judging.values import same

@@ -1,7 +1,8 @@
-"""One container, from its creation to its removal."""
+"""One container: its labels, its confinement, and its life from creation to removal."""
 
 import secrets
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -12,6 +13,29 @@ from readproof.common.files import MIB
 from readproof.common.process.ports import HOST
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.docker.tunnel import Tunnel
+
+# The labels by which a sweep tells the containers of a live run from leftovers.
+RUN = "readproof.run"
+# The scratch folder of the worker that started it, which is locked for as long as that worker is in use.
+OWNER = "readproof.owner"
+# Where that path has a meaning. Several machines and containers can share one engine.
+PLACE = "readproof.place"
+
+
+@cache
+def this_place() -> str:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}/{Path('/proc/self/ns/mnt').stat().st_ino}"
+
+
+def owner_label(scratch: Path) -> str:
+    """A label is UTF-8 text, and a path need not be."""
+    return scratch.as_uri()
+
+
+def labels_for(run_id: str, scratch: Path) -> dict[str, str]:
+    return {RUN: run_id, OWNER: owner_label(scratch), PLACE: this_place()}
+
 
 START_SECONDS = 60
 OUTPUT_BYTES = 65536

@@ -17,10 +17,9 @@ from readproof.common.errors import PlatformError, describe
 from readproof.common.files import MIB
 from readproof.common.process.commands import InstanceEnv, arguments
 from readproof.workers.sandbox.app import AppSpec, DockerConfig, Launcher, takes_socket
-from readproof.workers.sandbox.docker.container import NOBODY, Container, OutputTail, confined
+from readproof.workers.sandbox.docker.container import NOBODY, Container, OutputTail, confined, labels_for
 from readproof.workers.sandbox.docker.engine import Engine, EngineError, open_engine
 from readproof.workers.sandbox.docker.inside import APP_PORT
-from readproof.workers.sandbox.docker.labels import labels_for
 
 SPARES = 2
 IMAGE_PROCESSES = 1024

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,26 +12,109 @@ from typing import Any
 import anyio
 import httpx
 import ray
+from anyio.abc import ByteStream, TaskStatus
 from msgspec import msgpack
 from ray.exceptions import ActorUnavailableError, RayError
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError, PlatformError, describe, last_lines
+from readproof.common.rpc import RpcChannel, Send
 from readproof.orchestrator.gateway.endpoint import endpoint
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.ray.actor import WorkerActor
 from readproof.orchestrator.pool.executors.ray.protocol import (
+    FromNodeProxy,
     GatewayCall,
     GatewayReply,
     NodeSpec,
     code_digest,
     file_digests,
 )
-from readproof.orchestrator.pool.executors.ray.remote import ReadyActor, RemoteWorker
 from readproof.workers.protocol import WorkerConfig
 
 JOIN_SECONDS = 30
+LEAVE_SECONDS = 30
+# The wait for any room at all, which is long enough for an autoscaler or an image's first build.
+FIRST_ACTOR_SECONDS = 600
+# After the first actor is ready, the wait for the others.
+OTHER_ACTORS_SECONDS = 15
+_QUIET_SECONDS = 10
+_POLL_SECONDS = 0.05
+_RELAYED_HEADERS = ("content-type", "x-should-retry")
+
+
+@dataclass(eq=False)
+class ReadyActor:
+    """A handle on a Ray actor that can take workers, with its node's name and how many it has."""
+
+    actor: Any
+    node: str
+    workers: int = 0
+
+
+@dataclass
+class ActorStream(ByteStream):
+    """One connection of an actor, as a byte stream. A channel sends one piece at a time, so none overtakes another."""
+
+    actor: Any
+    number: int
+
+    async def send(self, item: bytes) -> None:
+        with suppress(RayError):
+            await self.actor.send.remote(self.number, item)
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        with suppress(RayError):
+            if data := await self.actor.receive.remote(self.number):
+                return bytes(data)
+        raise anyio.EndOfStream
+
+    async def aclose(self) -> None:
+        self.actor.close.remote(self.number)
+
+    send_eof = aclose
+
+
+class RemoteWorker:
+    """The orchestrator's end of a worker on a Ray node."""
+
+    name = "a worker"
+
+    def __init__(self, executor: "RayExecutor", log: FilteringBoundLogger) -> None:
+        self._executor = executor
+        self._log = log
+        self._life = anyio.CancelScope()
+        self.channel = RpcChannel(self.name, FromNodeProxy, self._handle)
+        self.last_output = ""
+
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
+        ready = await self._executor.find_actor()
+        self._log = self._log.bind(node=ready.node)
+        ready.workers += 1
+        try:
+            number = await ready.actor.open.remote()
+        except RayError as error:
+            raise PlatformError(f"a worker did not start on {ready.node}: {describe(error)}") from None
+        serving = ready.actor.serve.remote(number)
+        try:
+            with self._life:
+                task_status.started()
+                await self.channel.serve(ActorStream(ready.actor, number))
+        finally:
+            with anyio.move_on_after(LEAVE_SECONDS, shield=True), suppress(RayError):
+                self._executor.leaks |= dict.fromkeys(f"on {ready.node}, {leak}" for leak in await serving)
+            ready.workers -= 1
+
+    def stop(self) -> None:
+        self._life.cancel()
+
+    async def _handle(self, message: FromNodeProxy, send: Send) -> GatewayReply | None:
+        if isinstance(message, GatewayCall):
+            return await self._executor.call_gateway(message)
+        (self._log.info if message.level == "info" else self._log.warning)(**message.entry)
+        self.last_output = last_lines(message.entry.get("text", "")) or self.last_output
+        return None
 
 
 @asynccontextmanager
@@ -69,15 +153,6 @@ async def _join(address: str) -> None:
     raise InputError(f"cannot join a Ray cluster at {address}: {cause}")
 
 
-# The wait for any room at all, which is long enough for an autoscaler or an image's first build.
-FIRST_ACTOR_SECONDS = 600
-# After the first actor is ready, the wait for the others.
-OTHER_ACTORS_SECONDS = 15
-_QUIET_SECONDS = 10
-_POLL_SECONDS = 0.05
-_RELAYED_HEADERS = ("content-type", "x-should-retry")
-
-
 class RayExecutor:
     """The executor on a Ray cluster. A worker goes to the ready actor that has fewest."""
 
@@ -94,7 +169,7 @@ class RayExecutor:
         self.leaks: dict[str, None] = {}
 
     def new_worker(self, log: FilteringBoundLogger) -> RemoteWorker:
-        return RemoteWorker(self._find_actor, self._call, self.leaks, log)
+        return RemoteWorker(self, log)
 
     async def sweep(self, log: FilteringBoundLogger) -> None:
         """Each node's proxy sweeps its own machine."""
@@ -119,10 +194,10 @@ class RayExecutor:
 
     async def wait_for_actors(self, actors: int) -> None:
         with anyio.move_on_after(_QUIET_SECONDS) as quiet:
-            await self._find_actor()
+            await self.find_actor()
         if quiet.cancelled_caught:
             logging.getLogger("readproof").warning("Waiting for the Ray cluster to have a CPU free and a node ready.")
-            await self._find_actor()
+            await self.find_actor()
         with anyio.move_on_after(OTHER_ACTORS_SECONDS):
             while len(self._ready) < actors and not self._unfit:  # noqa: ASYNC110
                 await anyio.sleep(_POLL_SECONDS)
@@ -144,7 +219,7 @@ class RayExecutor:
         self._unfit.append(cause)
         self._log.warning("actor refused", cause=cause)
 
-    async def _find_actor(self) -> ReadyActor:
+    async def find_actor(self) -> ReadyActor:
         """All who wait share one deadline, so that their waits do not add up."""
         while not self._ready:
             if self._unfit:
@@ -156,7 +231,7 @@ class RayExecutor:
             await anyio.sleep(_POLL_SECONDS)
         return min(self._ready, key=lambda ready: ready.workers)
 
-    async def _call(self, call: GatewayCall) -> GatewayReply:
+    async def call_gateway(self, call: GatewayCall) -> GatewayReply:
         """The gateway checks the rollout's token, as it does for any caller."""
         headers = [(b"Authorization", call.authorization.encode("latin-1"))]
         answer = await self._gateway.request(call.method, call.path.lstrip("/"), content=call.body, headers=headers)

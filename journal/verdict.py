@@ -13,6 +13,9 @@ from readproof.journal.outcomes import AgentReport, Cause, Outcome
 
 CheckStatus = Literal["ok", "fail", "unmeasured"]
 Status = Literal["PASS", "FAIL", "PARTIAL", "BLOCKED", "ERROR"]
+# What kept the agent from the store. readproof's own agents can act only through the "driver"; an agent's own code is
+# confined as --confine says, and "off" is also what is left of "auto" where confinement is impossible.
+Confinement = Literal["off", "auto", "strict", "driver"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 
@@ -49,6 +52,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     cost_usd: float | None
     elapsed_ms: int
     recorded_at: str
+    # None where no agent ran, and in the verdicts of release 0.1.0.
+    confinement: Confinement | None = None
 
 
 def derive_status(checks: Iterable[CheckStatus], *, error: bool = False) -> Status:

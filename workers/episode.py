@@ -12,6 +12,7 @@ from readproof.common.rpc import Send
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Done, Step
+from readproof.journal.verdict import Confinement
 from readproof.workers.agents.base import Decision
 from readproof.workers.context import WorkerContext
 from readproof.workers.drivers.base import AppTarget, Driver, Surface
@@ -64,7 +65,7 @@ class Episode:
         seconds = self._request.limits.max_seconds
         return Termination("time_limit", detail=f"the limit of {seconds:g} seconds was reached")
 
-    async def start(self, surface: Surface) -> None:
+    async def start(self, surface: Surface, confinement: Confinement) -> None:
         """Start a fresh instance, wait until its baseline is read, and open a driver on it."""
         request = self._request
         proxy = self._proxy = await self._resources.enter_async_context(open_proxy())
@@ -72,7 +73,7 @@ class Episode:
         instance = self._instance = await self._context.sandbox.start(spec)
         self._resources.push_async_callback(self._destroy_instance)
         proxy.lead_to(instance.address, instance.stores)
-        await self._send(InstanceStarted(instance.stores, self._context.image))
+        await self._send(InstanceStarted(instance.stores, self._context.image, confinement))
 
         await self._resources.enter_async_context(self._open_driver)
         with self.catching_faults():

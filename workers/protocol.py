@@ -13,8 +13,10 @@ from readproof.journal.case import Scalar
 from readproof.journal.meta import DESKTOP_SURFACES, Limits, SurfaceName
 from readproof.journal.outcomes import Termination
 from readproof.journal.steps import Step
+from readproof.journal.verdict import Confinement
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import AgentSource, Briefing
+from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.sandbox.app import AppSpec, DockerConfig
 
 Screenshots = Literal["none", "last", "steps"]
@@ -32,6 +34,7 @@ class WorkerConfig(Struct, frozen=True, tag=True):
     in_containers: bool = False
     chromium: str | None = None
     docker: DockerConfig | None = None
+    confinement: ConfinementSpec = ConfinementSpec()
 
     @property
     def on_desktop(self) -> bool:
@@ -55,6 +58,7 @@ class InstanceStarted(Struct, frozen=True, tag=True):
 
     stores: tuple[Readable, ...]
     image: str | None
+    confinement: Confinement | None = None
 
 
 class StepTaken(Struct, frozen=True, tag=True):

@@ -18,7 +18,7 @@ async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Sen
         client, surface = AgentLoop(request.agent, request.briefing), context.surface
 
     async with Episode(request, context, send) as episode:
-        await episode.start(surface)
+        await episode.start(surface, "off")
         termination = episode.termination
         with episode.catching_faults():
             termination = termination or await client.run(episode)

@@ -74,7 +74,7 @@ def audit(file: Path | None, **flags: Any) -> int:
     """
     from readproof.cli.console.running import progress_display, run_command
     from readproof.cli.text.run import audit_lines
-    from readproof.orchestrator.runner.audit import audit as run_audit
+    from readproof.orchestrator.audit.auditor import audit as run_audit
 
     experiment = experiment_from(file, flags, run_id=None, repeats=1, script=None)
     display = progress_display()

@@ -20,8 +20,8 @@ from readproof.common.errors import PlatformError, describe
 from readproof.journal.ledger import dollars
 from readproof.journal.outcomes import Outcome
 from readproof.orchestrator import Experiment, Progress, RunResult, SearchProgress, SearchSummary
+from readproof.orchestrator.audit.auditor import Audit
 from readproof.orchestrator.repair.record import Repair
-from readproof.orchestrator.runner.audit import Audit
 
 T = TypeVar("T")
 R = TypeVar("R", bound=RunResult | SearchSummary | Audit | Repair)

@@ -9,8 +9,8 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import dollars
 from readproof.journal.reader import OutcomeRow, read_run
 from readproof.orchestrator import Experiment, RunResult
+from readproof.orchestrator.audit.auditor import Audit
 from readproof.orchestrator.config.builtin import DEFAULT
-from readproof.orchestrator.runner.audit import Audit
 from readproof.scorer.analysis.outcomes import outcome_view
 from readproof.scorer.judging.findings import merged_lines
 

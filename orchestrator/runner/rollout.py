@@ -55,7 +55,9 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) ->
 
         termination, cost = await meter.close(termination, request.limits) if meter else (termination, 0.0)
         elapsed_ms = round((anyio.current_time() - started) * 1000)
-        grade = Grade(rollout, termination, instance.stores, instance.image, steps, elapsed_ms, cost)
+        grade = Grade(
+            rollout, termination, instance.stores, instance.image, steps, elapsed_ms, cost, instance.confinement
+        )
         verdict = await pool.rewards.ask(grade, Verdict)
 
         # The worker now removes the instance. A failure after the verdict never changes it.

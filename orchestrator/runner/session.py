@@ -13,6 +13,7 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
 from readproof.common.logs import open_log
 from readproof.common.secrets import Secrets
+from readproof.orchestrator.config.confinement import plan_confinement
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.pool.executors.base import Executor
@@ -96,6 +97,7 @@ def _worker_config(experiment: Experiment, plan: Plan) -> WorkerConfig:
         fresh_browser=experiment.fresh_browser,
         in_containers=app.image is not None or experiment.sandbox == "docker",
         chromium=experiment.chromium,
+        confinement=plan_confinement(experiment, plan.suite, plan.agent),
     )
 
 

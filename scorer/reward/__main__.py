@@ -13,16 +13,16 @@ from readproof.common.errors import PlatformError
 from readproof.common.process.reaper import take_standard_input
 from readproof.common.rpc import RpcChannel, Send
 from readproof.common.secrets import Secrets
-from readproof.journal.folder import RolloutFolder, RunFolder
-from readproof.journal.outcomes import REWARDS, Termination
+from readproof.journal.folder import RolloutFolder, RunFolder, WorkFolder
+from readproof.journal.outcomes import Termination
 from readproof.journal.snapshot import Snapshot, load_snapshot, save_evidence, sensitive_values
-from readproof.journal.verdict import Verdict, derive_status
+from readproof.journal.verdict import Verdict
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
 from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward import protocol
 from readproof.scorer.reward.protocol import Grade, RolloutRef
-from readproof.scorer.reward.writer import JournalWriter
+from readproof.scorer.reward.writer import JournalWriter, sign_ledger
 from readproof.scorer.stores.reader import StoreReader
 
 
@@ -47,6 +47,8 @@ class RewardService:
                 self._writer(run)
             case protocol.CloseRun(run):
                 self._close(run)
+            case protocol.SignLedger(folder):
+                sign_ledger(WorkFolder(Path(folder)), self._key)
             case protocol.CheckCases(cases, stores):
                 check_names(cases, read := await self._reader.read(stores))
                 check_targets(cases[0], read)
@@ -59,7 +61,14 @@ class RewardService:
                 return self._verdict_of(rollout) or self._judge_and_sign(*await self._read_back(request))
             case protocol.Regrade(rollout, earlier, image):
                 termination = Termination(earlier.ended, earlier.said, earlier.detail)
-                again = Grade(rollout, termination, image=image, steps=earlier.steps, elapsed_ms=earlier.elapsed_ms)
+                again = Grade(
+                    rollout,
+                    termination,
+                    image=image,
+                    steps=earlier.steps,
+                    elapsed_ms=earlier.elapsed_ms,
+                    confinement=earlier.confinement,
+                )
                 after = load_snapshot(path) if (path := _folder(rollout).after).exists() else None
                 return self._verdict_of(rollout) or self._judge_and_sign(again, after)
             case protocol.RecordUnstarted(run, cases, detail):
@@ -102,7 +111,7 @@ class RewardService:
 
     def _append(self, run: str, judged: list[tuple[Grade, Judgement]], image: str | None = None) -> list[Verdict]:
         writer = self._writer(run)
-        verdicts = [_verdict(request, judgement, writer.timestamp()) for request, judgement in judged]
+        verdicts = [writer.new_verdict(request, judgement) for request, judgement in judged]
         try:
             writer.append(verdicts, image)
         except OSError:
@@ -120,32 +129,6 @@ class RewardService:
     def _close(self, run: str) -> None:
         if writer := self._writers.pop(run, None):
             writer.close()
-
-
-def _verdict(request: Grade, judgement: Judgement, recorded_at: str) -> Verdict:
-    case, termination = request.rollout.case, request.termination
-    return Verdict(
-        case_id=case.case_id,
-        task=case.task,
-        seed=case.seed,
-        attempt=request.rollout.attempt,
-        status=derive_status((check.status for check in judgement.checks), error=judgement.error is not None),
-        outcome=judgement.outcome,
-        reward=REWARDS[judgement.outcome],
-        checks=judgement.checks,
-        expected=judgement.expected,
-        found=judgement.found,
-        declare=judgement.declare,
-        said=termination.said,
-        ended=termination.cause,
-        detail=termination.detail,
-        error=judgement.error,
-        steps=request.steps,
-        group=case.task,
-        cost_usd=request.cost_usd,
-        elapsed_ms=request.elapsed_ms,
-        recorded_at=recorded_at,
-    )
 
 
 def _folder(rollout: RolloutRef) -> RolloutFolder:

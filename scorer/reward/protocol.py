@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from readproof.journal.case import Case
 from readproof.journal.outcomes import Termination
-from readproof.journal.verdict import Verdict
+from readproof.journal.verdict import Confinement, Verdict
 from readproof.scorer.stores.kinds import Readable
 
 
@@ -40,6 +40,12 @@ class CloseRun(Struct, frozen=True, tag=True):
     run: str
 
 
+class SignLedger(Struct, frozen=True, tag=True):
+    """A request to sign the ledger of the run, search or repair in `folder`, as far as it has been written."""
+
+    folder: str
+
+
 class CheckCases(Struct, frozen=True, tag=True):
     """A request to read an unused instance of the first case, and to refuse a case that does not fit its store."""
 
@@ -65,6 +71,7 @@ class Grade(Struct, frozen=True, tag=True):
     steps: int = 0
     elapsed_ms: int = 0
     cost_usd: float = 0.0
+    confinement: Confinement | None = None
 
 
 class Regrade(Struct, frozen=True, tag=True):
@@ -90,4 +97,6 @@ class ReadRemoteStore(Struct, frozen=True, tag=True):
     credential: str
 
 
-RewardRequest = LoadKey | OpenRun | CloseRun | CheckCases | ReadBaseline | Grade | Regrade | RecordUnstarted
+RewardRequest = (
+    LoadKey | OpenRun | CloseRun | SignLedger | CheckCases | ReadBaseline | Grade | Regrade | RecordUnstarted
+)

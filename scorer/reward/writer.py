@@ -13,12 +13,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError
 from readproof.common.files import AppendLog, replace_file, sync
-from readproof.journal.folder import RunFolder
+from readproof.journal.folder import RunFolder, WorkFolder
 from readproof.journal.meta import read_meta
-from readproof.journal.verdict import Verdict, read_verdicts
+from readproof.journal.outcomes import REWARDS
+from readproof.journal.verdict import Verdict, derive_status, read_verdicts
+from readproof.scorer.judging.judge import Judgement
 from readproof.scorer.receipts import statements
 from readproof.scorer.receipts.chain import Chain, VerificationError, is_signed, meta_digest
 from readproof.scorer.receipts.statements import Digests, Head, Receipt, seal
+from readproof.scorer.reward.protocol import Grade
 
 
 class JournalWriter:
@@ -74,6 +77,32 @@ class JournalWriter:
         if self._attempts.get(case_id, 0) < attempt:
             return None
         return next((v for v in read_verdicts(self.folder) if (v.case_id, v.attempt) == (case_id, attempt)), None)
+
+    def new_verdict(self, request: Grade, judgement: Judgement) -> Verdict:
+        case, termination = request.rollout.case, request.termination
+        return Verdict(
+            case_id=case.case_id,
+            task=case.task,
+            seed=case.seed,
+            attempt=request.rollout.attempt,
+            status=derive_status((check.status for check in judgement.checks), error=judgement.error is not None),
+            outcome=judgement.outcome,
+            reward=REWARDS[judgement.outcome],
+            checks=judgement.checks,
+            expected=judgement.expected,
+            found=judgement.found,
+            declare=judgement.declare,
+            said=termination.said,
+            ended=termination.cause,
+            detail=termination.detail,
+            error=judgement.error,
+            steps=request.steps,
+            group=case.task,
+            cost_usd=request.cost_usd,
+            elapsed_ms=request.elapsed_ms,
+            recorded_at=self.timestamp(),
+            confinement=request.confinement,
+        )
 
     def timestamp(self) -> str:
         """Readers count a case's latest row, so this never runs backwards, whatever the clock does."""
@@ -134,3 +163,7 @@ class JournalWriter:
     def _sign_head(self) -> None:
         head = msgspec.json.encode(Head(self._meta_digest, self._length, self._last))
         replace_file(self.folder.head, seal(statements.HEAD_TYPE, head, self._key) + b"\n")
+
+
+def sign_ledger(folder: WorkFolder, key: Ed25519PrivateKey) -> None:
+    raise NotImplementedError

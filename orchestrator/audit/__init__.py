@@ -1,0 +1,1 @@
+"""Testing an experiment's grading rules before money is spent on it."""

@@ -12,7 +12,8 @@ Operation = Literal["insert", "update", "delete"]
 class Write(Struct, frozen=True, omit_defaults=True):
     """One write that a case expects. `where` picks the row to update or delete; `exact` columns are not normalised.
 
-    The columns in `blank` are to be empty, which an app may store as null or as no text.
+    The columns in `blank` are to be empty, which an app may store as null or as no text. Those in `add` are to change
+    by that amount, and those in `filled` are to get any value. An `optional` write is allowed once, but not required.
     """
 
     op: Operation
@@ -21,14 +22,26 @@ class Write(Struct, frozen=True, omit_defaults=True):
     where: dict[str, Scalar] = {}
     exact: tuple[str, ...] = ()
     blank: tuple[str, ...] = ()
+    add: dict[str, int | float] = {}
+    filled: tuple[str, ...] = ()
+    optional: bool = False
+
+    @property
+    def columns(self) -> set[str]:
+        """The columns whose new values it checks."""
+        return {*self.values, *self.add, *self.filled}
 
 
 class Noise(Struct, frozen=True, omit_defaults=True):
-    """A rule for changes that do not count. `table` is a glob pattern; without `columns`, the whole row is meant."""
+    """A rule for changes that do not count. `table` is a glob pattern; without `columns`, the whole row is meant.
+
+    With `where`, it holds only for a row that has those values, in an update both before and after.
+    """
 
     table: str
     ops: tuple[Operation, ...]
     columns: tuple[str, ...] = ()
+    where: dict[str, Scalar] = {}
 
     def covers(self, table: str, op: Operation) -> bool:
         return op in self.ops and fnmatchcase(table, self.table)
@@ -43,11 +56,17 @@ class Expected(Struct, frozen=True, omit_defaults=True):
     owners: dict[str, str] = {}
     noise: tuple[Noise, ...] = ()
 
+    @property
+    def required(self) -> tuple[Write, ...]:
+        return tuple(write for write in self.writes if not write.optional)
+
     def noisy_columns(self, table: str, op: Operation) -> set[str]:
-        return {name for rule in self.noise if rule.covers(table, op) for name in rule.columns}
+        """Those that are noise in every row."""
+        return {name for rule in self.noise if rule.covers(table, op) and not rule.where for name in rule.columns}
 
     def ignores(self, table: str, op: Operation) -> bool:
-        return any(rule.covers(table, op) and not rule.columns for rule in self.noise)
+        """Whether every row is noise."""
+        return any(rule.covers(table, op) and not rule.columns and not rule.where for rule in self.noise)
 
 
 class Sensitive(Struct, frozen=True, omit_defaults=True):

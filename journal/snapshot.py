@@ -1,7 +1,8 @@
 """A read of a store and a change to one, and how a rollout's case and reads are saved and loaded."""
 
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,13 +14,18 @@ from readproof.journal.case import Case, Operation
 MAX_READ_BYTES = 64 * MIB
 
 Row = dict[str, Any]
+T = TypeVar("T")
 
 
-class Table(Struct, frozen=True):
-    """The rows of one table. `key` is empty for a table without a primary key."""
+class Table(Struct, frozen=True, omit_defaults=True):
+    """The rows of one table. `key` is empty for a table without a primary key.
+
+    `defaults` has what a column of a new row holds if nobody sets it, for the columns of which the store can tell.
+    """
 
     rows: list[Row]
     key: tuple[str, ...] = ()
+    defaults: Row = {}
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -52,6 +58,13 @@ class Snapshot(Struct, frozen=True):
 
     tables: dict[str, Table]
     log: list[Change] = []
+
+
+def storable(value: T) -> T | str:
+    """JSON would turn every number that is not finite into null, so such a number stands as its name."""
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
 def save_evidence(path: Path, evidence: object) -> None:

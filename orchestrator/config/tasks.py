@@ -3,23 +3,26 @@
 import os
 import re
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, Self
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from readproof.common.errors import InputError, nearest
 from readproof.common.secrets import SHORTEST, placeholder
-from readproof.journal.case import Case, Expected, Noise, Operation, Scalar, Sensitive, Write
+from readproof.journal.case import Case, Expected, Noise, Scalar, Sensitive, Write
 from readproof.journal.meta import Split
+from readproof.journal.snapshot import storable
+from readproof.orchestrator.config.changes import WriteTemplate, parse_noise, parse_writes
 from readproof.orchestrator.config.rows import Parameters, read_rows, scalars, split_rows
 from readproof.orchestrator.config.scripts import parse_script, read_scripts
 from readproof.orchestrator.config.templates import fill_text, fill_value
-from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
+from readproof.orchestrator.config.toml import one_or_many, section
+from readproof.scorer.judging.subjects import main_writes
 from readproof.scorer.judging.values import is_blank, same
 from readproof.workers.agents.replay import Script
 
@@ -46,14 +49,6 @@ class Task(Protocol):
     def case(self, seed: int) -> Case: ...
 
 
-class _NoiseSection(Struct, frozen=True):
-    """One table's entry in `[noise]`."""
-
-    insert: bool | tuple[str, ...] = False
-    update: bool | tuple[str, ...] = False
-    delete: bool = False
-
-
 @dataclass(frozen=True)
 class Rules:
     """The grading rules that hold for every task of an experiment file, such as `[owners]` and `[noise]`."""
@@ -72,10 +67,9 @@ class Rules:
             return {key: section(value, kind, f"{file}: {name}.{key}") for key, value in sorted(table.items())}
 
         noise = tuple(
-            Noise(table, (op,), () if columns is True else tuple(sorted(columns)))  # type: ignore[arg-type]
-            for table, rule in entries("noise", _NoiseSection).items()
-            for op, columns in asdict(rule).items()
-            if columns
+            rule
+            for table, entry in entries("noise", dict[str, object]).items()
+            for rule in parse_noise(table, entry, f"{file}: noise.{table}")
         )
         codes = {
             (table, column): scalars(labels, f"{file}: codes.{table}.{column}")
@@ -117,17 +111,6 @@ class _TaskSection(Struct, frozen=True):
     solution: str | list[object] | None = None
 
 
-class _WriteSection(Struct, frozen=True):
-    """One entry of a task's `expect`, as it is written."""
-
-    insert: str | None = None
-    update: str | None = None
-    delete: str | None = None
-    values: dict[str, object] = {}
-    where: dict[str, object] = {}
-    exact: tuple[str, ...] = ()
-
-
 class FileTask:
     """A `[[task]]`: a template which, with a row of parameters, makes a case."""
 
@@ -140,7 +123,7 @@ class FileTask:
             raise InputError(f"{place}: a name has up to 80 letters, digits, '.', '/', '_' and '-'")
         self.name = task.name
         self.rows = self._all_rows = [{}] if task.rows is None else read_rows(task.rows, file.parent, f"{place}, rows")
-        self._writes = self._parse_writes()
+        self._writes = parse_writes(task.expect, place)
         self.solution: Script | None = None
         if isinstance(task.solution, list):
             self.solution = parse_script(task.solution, f"{place}, solution")
@@ -163,41 +146,37 @@ class FileTask:
         task, place, row, parameters = self._task, self._place, self.rows[seed % len(self.rows)], self.parameters(seed)
         writes = tuple(self._write(template, parameters) for template in self._writes)
         subject = self._subject(writes, parameters)
-        expected = Expected(writes, subject, self._rules.owners, self._rules.noise)
+        expected = Expected(writes, subject, self._rules.owners, self._noise(parameters))
         hidden = (fill_text(f"{{{name}}}", row, f"{place}, sensitive") for name in task.sensitive)
         instruction = fill_text(task.instruction, parameters, f"{place}, instruction").strip()
         sensitive = Sensitive(self._rules.sensitive, tuple(filter(None, hidden)))
         return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, row, sensitive)
 
-    def _parse_writes(self) -> list[Write]:
-        if self._task.expect == "stop":
-            return []
-        if isinstance(self._task.expect, str) or not self._task.expect:
-            raise InputError(f'{self._place}: expect is "stop", or tables with an insert, update or delete')
-        writes = []
-        for written in one_or_many(self._task.expect):
-            place = f"{self._place}, expect"
-            write = section(written, _WriteSection, place)
-            op: Operation = the_one_of(write, ("insert", "update", "delete"), place)  # type: ignore[assignment]
-            if (op == "insert") == bool(write.where):
-                raise InputError(
-                    f"{place}: an update or a delete needs `where` to pick its row, and an insert has none"
-                )
-            if (op == "delete") == bool(write.values):
-                raise InputError(f"{place}: an insert or an update needs `values`, and a delete has none")
-            values, where = scalars(write.values, f"{place}.values"), scalars(write.where, f"{place}.where")
-            writes.append(Write(op, getattr(write, op), values, where, write.exact))
-        return writes
+    def has_parameters_of(self, rule: Noise) -> bool:
+        return any(self._fits(rule, row) for row in self._all_rows)
 
-    def _write(self, template: Write, parameters: Parameters) -> Write:
-        values, where = (
-            {column: self._stored(template.table, column, value, parameters) for column, value in part.items()}
-            for part in (template.values, template.where)
-        )
-        blank = tuple(
-            name for name, value in (where | values).items() if is_blank(value) and name not in template.exact
-        )
-        return Write(template.op, template.table, values, where, template.exact, blank)
+    def _fits(self, rule: Noise, parameters: Parameters) -> bool:
+        """Noise is for all tasks, so a rule may well name a parameter that one of them does not have."""
+        try:
+            for value in rule.where.values():
+                fill_value(value, parameters | dict.fromkeys(self._rules.secrets), "")
+        except InputError:
+            return False
+        return True
+
+    def _noise(self, parameters: Parameters) -> tuple[Noise, ...]:
+        rules = (rule for rule in self._rules.noise if self._fits(rule, parameters))
+        return tuple(replace(rule, where=self._all_stored(rule.table, rule.where, parameters)) for rule in rules)
+
+    def _write(self, template: WriteTemplate, parameters: Parameters) -> Write:
+        write = template.write
+        values, where = (self._all_stored(write.table, part, parameters) for part in (write.values, write.where))
+        blank = tuple(name for name, value in (where | values).items() if is_blank(value) and name not in write.exact)
+        add = template.amounts(parameters, f"{self._place}, expect")
+        return replace(write, values=values, where=where, blank=blank, add=add)
+
+    def _all_stored(self, table: str, templates: Parameters, parameters: Parameters) -> Parameters:
+        return {name: storable(self._stored(table, name, value, parameters)) for name, value in templates.items()}
 
     def _stored(self, table: str, column: str, template: Scalar, parameters: Parameters) -> Scalar:
         value = fill_value(template, parameters, f"{self._place}, expect")
@@ -213,31 +192,37 @@ class FileTask:
     def _subject(self, writes: tuple[Write, ...], parameters: Parameters) -> Scalar:
         """As given, or else what an expected write has in its table's owner column."""
         owners = self._rules.owners
-        named = [
-            fields[owners[write.table]]
-            for write in writes
-            for fields in (write.where, write.values)
-            if owners.get(write.table) in fields
-        ]
-        if self._task.subject is not None:
-            named.append(fill_value(self._task.subject, parameters, f"{self._place}, subject"))
-        if not all(same(named[0], other) for other in named):
-            # It moves a record between subjects, or writes for two. Its writes then say themselves whose they are.
-            if self._task.subject is None:
-                return None
-            raise InputError(f"{self._place}: its subject is {named[-1]!r}, but it expects a write for another")
-        return named[0] if named else None
+
+        def named(writes: Iterable[Write]) -> list[Scalar]:
+            parts = ((owners.get(write.table), part) for write in writes for part in (write.where, write.values))
+            return [fields[owner] for owner, fields in parts if owner in fields]
+
+        main = main_writes(writes, owners)
+        if self._task.subject is None:
+            # With several, it moves a record or writes for two. Its writes then say themselves whose they are.
+            subjects = named(main)
+            return subjects[0] if subjects and all(same(subjects[0], other) for other in subjects) else None
+        subject = fill_value(self._task.subject, parameters, f"{self._place}, subject")
+        # An update beside other writes may be the app's bookkeeping in a parent's row.
+        if not all(same(subject, other) for other in named(w for w in main if w.op != "update" or len(main) == 1)):
+            raise InputError(f"{self._place}: its subject is {subject!r}, but it expects a write for another")
+        return next((other for other in named(main) if same(subject, other)), subject)
 
 
 def parse_tasks(written: dict[str, Any], rules: Rules, file: Path) -> dict[str, Task]:
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, FileTask] = {}
     for number, table in enumerate(one_or_many(written.get("task")), 1):
         task = FileTask(table, number, rules, file)
         if tasks.setdefault(task.name, task) is not task:
             raise InputError(f"{file}: two tasks are named {task.name}")
     if not tasks:
         raise InputError(f"{file} has no [[task]]")
-    return tasks
+    for rule in rules.noise:
+        if not any(task.has_parameters_of(rule) for task in tasks.values()):
+            # This raises the error that names the parameter.
+            for value in rule.where.values():
+                fill_value(value, task.parameters(0), f"{file}: noise.{rule.table}.{rule.ops[0]}.where")
+    return dict(tasks)
 
 
 def families_of(tasks: Collection[str]) -> dict[str, tuple[str, ...]]:

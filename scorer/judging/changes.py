@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from readproof.common.digests import canonical
 from readproof.journal.case import Expected
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
+from readproof.scorer.judging.rules import ignores, noisy_columns
 from readproof.scorer.judging.values import is_asked_for
 
 
@@ -90,8 +91,9 @@ def regroup(changes: list[Change], expected: Expected, before: Snapshot, after: 
     for removed in [c for c in changes if c.op == "delete" and not c.undone and c.table not in keyed]:
         added = (c for c in changes if c.op == "insert" and not c.undone and c.table == removed.table)
         updates = [(Change(removed.table, removed.old, new.new), new) for new in added]
-        noisy = expected.noisy_columns(removed.table, "update")
-        wanted = [pair for pair in updates if pair[0].columns <= noisy or is_asked_for(pair[0], expected)]
+        wanted = [
+            (c, new) for c, new in updates if c.columns <= noisy_columns(c, expected) or is_asked_for(c, expected)
+        ]
         if likely := wanted or [pair for pair in updates if _looks_edited(removed, *pair, expected)]:
             update, new = min(likely, key=lambda pair: len(pair[0].columns))
             changes[changes.index(removed)] = update
@@ -102,7 +104,7 @@ def regroup(changes: list[Change], expected: Expected, before: Snapshot, after: 
 def _looks_edited(removed: Change, update: Change, added: Change, expected: Expected) -> bool:
     """Taken for a delete and an insert, it could be declared only by letting whole rows go."""
     halves = (removed, added)
-    if all(expected.ignores(half.table, half.op) for half in halves):
+    if all(ignores(half, expected) for half in halves):
         return False
     asked = any(is_asked_for(half, expected) for half in halves)
     return not asked and 2 * len(update.columns) <= len(removed.columns)

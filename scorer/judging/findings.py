@@ -6,10 +6,13 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from readproof.journal.case import Expected, Operation, Write
-from readproof.journal.snapshot import Change, Row, Snapshot
+from readproof.journal.case import Expected, Operation, Sensitive, Write
+from readproof.journal.snapshot import Change, Snapshot, Table
 from readproof.scorer.judging.changes import difference, regroup
-from readproof.scorer.judging.values import differing_columns, is_asked_for, is_blank, matches_write, same, show
+from readproof.scorer.judging.evidence import Evidence, describe_write
+from readproof.scorer.judging.rules import edited_columns, is_noise, noisy_columns
+from readproof.scorer.judging.subjects import subjects_of, touches_another
+from readproof.scorer.judging.values import is_blank, is_zero, matches_write, same, wrong_columns
 
 # For each table and operation: its columns, or None for whole rows.
 Undeclared = dict[tuple[str, Operation], set[str] | None]
@@ -47,9 +50,12 @@ class Findings:
     """A rollout's changes, described and sorted by kind. `declarable` is what could be the app's own doing."""
 
     persisted: list[str] = field(default_factory=list)
+    optional: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     wrong_record: list[str] = field(default_factory=list)
     duplicates: list[str] = field(default_factory=list)
+    # Whether one of the duplicates has the expected values. The others may be rows that the app adds by itself.
+    has_copy: bool = False
     undeclared: list[str] = field(default_factory=list)
     wrong_values: list[str] = field(default_factory=list)
     declarable: Undeclared = field(default_factory=dict)
@@ -61,142 +67,101 @@ class Findings:
             known.update(change.columns if columns is None else columns)
 
 
-def examine(expected: Expected, before: Snapshot, after: Snapshot) -> Findings:
-    found = Findings()
+def examine(expected: Expected, before: Snapshot, after: Snapshot, sensitive: Sensitive | None = None) -> Findings:
+    found, evidence = Findings(), Evidence(expected, sensitive)
     own: list[Change] = []
     changes = regroup(difference(before, after, expected.owners), expected, before, after)
     subjects = subjects_of(expected, changes, before, after)
     for change in changes:
-        if _is_noise(change, expected):
+        if is_noise(change, expected):
             continue
-        if not expected.writes or _touches_another(change, expected, subjects):
-            found.wrong_record.append(_describe(change))
+        if not expected.writes or touches_another(change, expected, subjects):
+            found.wrong_record.append(evidence.change(change))
             if change.table not in expected.owners:
                 found.could_declare(change)
         else:
             own.append(change)
 
-    # Closest pairs first, so that the order of rows never decides which write a change answers.
-    pairs = sorted(
-        (len(mistakes), asked, made, mistakes)
+    mistakes = {
+        (asked, made): wrong_columns(write, change) + extra_fields(write, change, expected, before, after)
         for asked, write in enumerate(expected.writes)
         for made, change in enumerate(own)
         if matches_write(change, write)
-        for mistakes in [_mistakes(write, change, expected, after)]
-    )
-    unanswered, unasked = dict(enumerate(expected.writes)), dict(enumerate(own))
-    for _, asked, made, mistakes in pairs:
-        if asked in unanswered and made in unasked:
-            write, change = unanswered.pop(asked), unasked.pop(made)
-            found.persisted.append(_describe(change))
-            found.wrong_values += mistakes
-            if extra := _extra_fields(write, change, expected, after):
-                found.could_declare(change, extra)
-            if change.op == "update" and (stray := _stray_edits(write, change, expected)):
-                found.undeclared.append(f"update of {change.table} also changed {', '.join(stray.values())}")
-                found.could_declare(change, stray)
+    }
+    answers = _pair(expected.writes, mistakes)
+    for made, asked in sorted(answers.items(), key=lambda pair: pair[1]):
+        write, change = expected.writes[asked], own[made]
+        (found.optional if write.optional else found.persisted).append(evidence.change(change))
+        found.wrong_values += [evidence.mistake(write, change, name) for name in mistakes[asked, made]]
+        if extra := set(mistakes[asked, made]) - write.columns:
+            found.could_declare(change, extra)
+        if stray := stray_edits(write, change, expected):
+            found.undeclared.append(f"update of {change.table} also changed {evidence.edits(change, stray)}")
+            found.could_declare(change, stray)
 
-    found.absent = [describe_write(write) for write in unanswered.values()]
-    for change in unasked.values():
-        again = change.op == "insert" and is_asked_for(change, expected)
-        (found.duplicates if again else found.undeclared).append(_describe(change))
-        if not again:
+    unanswered = (write for asked, write in enumerate(expected.writes) if asked not in answers.values())
+    found.absent = [describe_write(write) for write in unanswered if not write.optional]
+    for made, change in enumerate(own):
+        if made in answers:
+            continue
+        if change.op == "insert" and (writes := [write for write in expected.writes if matches_write(change, write)]):
+            found.duplicates.append(evidence.change(change))
+            found.has_copy |= any(not wrong_columns(write, change) for write in writes)
+        else:
+            found.undeclared.append(evidence.change(change))
             found.could_declare(change)
     return found
 
 
-def describe_write(write: Write) -> str:
-    parts = (write.op, write.table, write.where and f"where {_fields(write.where)}", _fields(write.values))
-    return " ".join(part for part in parts if part)
+def _pair(writes: tuple[Write, ...], mistakes: dict[tuple[int, int], list[str]]) -> dict[int, int]:
+    """For each change that answers a write, that write. The order of rows never decides how many are right."""
+    answers: dict[int, int] = {}
+    right = [pair for pair, wrong in mistakes.items() if not wrong]
 
-
-def _describe(change: Change) -> str:
-    row = change.new or change.old or {}
-    if change.old is not None and change.new is not None:
-        edits = ", ".join(
-            f"{name} {show(change.old.get(name))} -> {show(row.get(name))}" for name in sorted(change.columns)
-        )
-        unchanged = dict([item for item in row.items() if item[0] not in change.columns][:2])
-        what = f"({_fields(unchanged)}) {edits}"
-    else:
-        what = _fields(row)
-    return f"{change.op} {change.table} {what}{' (later undone)' if change.undone else ''}"
-
-
-def _fields(row: Row) -> str:
-    return ", ".join(f"{name}={show(value)}" for name, value in row.items())
-
-
-def _is_noise(change: Change, expected: Expected) -> bool:
-    if expected.ignores(change.table, change.op):
-        # A rule that is too wide must not hide the very write that the task asks for.
-        return not is_asked_for(change, expected)
-    return change.op == "update" and change.columns <= expected.noisy_columns(change.table, change.op)
-
-
-def _touches_another(change: Change, expected: Expected, subjects: list[object]) -> bool:
-    if (column := expected.owners.get(change.table)) is None:
+    def answer(asked: int, tried: set[int]) -> bool:
+        # A change may fit two writes, so one that is taken is asked for if its write can make do with another.
+        for write, made in right:
+            if write == asked and made not in tried:
+                tried.add(made)
+                if made not in answers or answer(answers[made], tried):
+                    answers[made] = asked
+                    return True
         return False
-    return any(not any(same(subject, row.get(column)) for subject in subjects) for row in change.states)
+
+    for asked in sorted(range(len(writes)), key=lambda asked: writes[asked].optional):
+        answer(asked, set())
+    copies = {made for _, made in right}
+    for asked, made in sorted(mistakes, key=lambda pair: (writes[pair[0]].optional, len(mistakes[pair]), pair)):
+        # A second copy of a right row is a duplicate, and no try at an optional write.
+        if made not in answers and asked not in answers.values() and not (writes[asked].optional and made in copies):
+            answers[made] = asked
+    return answers
 
 
-def _mistakes(write: Write, change: Change, expected: Expected, after: Snapshot) -> list[str]:
-    row = change.new or {}
-    return [
-        f"{write.table}.{name}: expected {show(write.values[name])}, found {show(row.get(name))}"
-        for name in differing_columns(write, write.values, row)
-    ] + [
-        f"{write.table}.{name}: expected nothing, found {show(row[name])}"
-        for name in _extra_fields(write, change, expected, after)
-    ]
-
-
-def _extra_fields(write: Write, change: Change, expected: Expected, after: Snapshot) -> list[str]:
+def extra_fields(write: Write, change: Change, expected: Expected, before: Snapshot, after: Snapshot) -> list[str]:
+    """The columns of a new row that somebody set, though neither the write nor the noise names them."""
     if change.op != "insert":
         return []
-    declared = {*write.values, *after.tables[write.table].key, *expected.noisy_columns(write.table, "insert")}
+    table = after.tables[write.table]
+    declared = {*write.columns, *table.key, *noisy_columns(change, expected), expected.owners.get(write.table)}
+    earlier = before.tables.get(write.table, table)
     return [
         name
         for name, value in (change.new or {}).items()
-        if name not in declared and name != expected.owners.get(write.table) and not is_blank(value)
+        if name not in declared and not _is_default(value, name, earlier)
     ]
 
 
-def _stray_edits(write: Write, change: Change, expected: Expected) -> dict[str, str]:
-    """A form saves all of its fields again, so a value that was only reformatted is not an edit."""
-    old, new = change.old or {}, change.new or {}
-    return {
-        name: f"{name} {show(old.get(name))} -> {show(new.get(name))}"
-        for name in sorted(change.columns - write.values.keys() - expected.noisy_columns(write.table, "update"))
-        if name in write.exact or not _equivalent(old.get(name), new.get(name))
-    }
+def _is_default(value: object, column: str, table: Table) -> bool:
+    if column in table.defaults:
+        default = table.defaults[column]
+        return same(default, value) or (is_blank(value) and (is_blank(default) or same(default, 0)))
+    # Where other rows leave the column empty, a zero says something.
+    return is_blank(value) or (is_zero(value) and not any(is_blank(row.get(column, 0)) for row in table.rows))
 
 
-def _equivalent(old: object, new: object) -> bool:
-    return same(old, new) or (is_blank(old) and is_blank(new))
-
-
-def subjects_of(expected: Expected, changes: list[Change], before: Snapshot, after: Snapshot) -> list[object]:
-    """The subjects whose rows may change: the stated one, and those that the expected writes name, pick or create."""
-    subjects: list[object] = [] if expected.subject is None else [expected.subject]
-    for write in expected.writes:
-        if (owner := expected.owners.get(write.table)) is None:
-            continue
-        subjects += [fields[owner] for fields in (write.where, write.values) if owner in fields]
-        subjects += [row.get(owner) for row in rows_selected_by(write, before)]
-        if creates_subject(write, expected, after):
-            subjects += [change.new.get(owner) for change in changes if change.new and matches_write(change, write)]
-    return subjects
-
-
-def rows_selected_by(write: Write, before: Snapshot) -> list[Row]:
-    """The rows that an update or a delete could mean."""
-    rows = before.tables[write.table].rows if write.where and write.table in before.tables else []
-    return [row for row in rows if not differing_columns(write, write.where, row)]
-
-
-def creates_subject(write: Write, expected: Expected, read: Snapshot) -> bool:
-    """An insert whose owner column is a key that the app gives out, as with a new patient."""
-    owner, table = expected.owners.get(write.table), read.tables.get(write.table)
-    is_key = table is not None and table.key == (owner,)
-    return write.op == "insert" and is_key and owner not in write.values and expected.subject is None
+def stray_edits(write: Write, change: Change, expected: Expected) -> list[str]:
+    """The columns of an updated row that were edited, though neither the write nor the noise names them."""
+    if change.op != "update":
+        return []
+    return sorted(edited_columns(change, expected) - write.columns - noisy_columns(change, expected))

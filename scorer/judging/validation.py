@@ -6,12 +6,13 @@ from readproof.common.digests import canonical
 from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Case
 from readproof.journal.snapshot import Snapshot
-from readproof.scorer.judging.findings import creates_subject, describe_write, rows_selected_by
+from readproof.scorer.judging.evidence import describe_write
+from readproof.scorer.judging.subjects import creates_subject, rows_selected_by
 
 
 def check_names(cases: Iterable[Case], read: Snapshot) -> None:
     for case in cases:
-        for place, name, wanted in _named(case):
+        for place, name, wanted in _named(case, read):
             if (table := read.tables.get(name)) is None:
                 hint = nearest(name, read.tables) or f"; it has {', '.join(list(read.tables)[:40]) or 'none'}"
                 raise InputError(f"{place}: the store has no table {name!r}{hint}")
@@ -28,13 +29,13 @@ def check_targets(case: Case, baseline: Snapshot) -> None:
     writes = case.expected.writes
     for write in filter(lambda write: write.where, writes):
         count = len(set(map(canonical, rows_selected_by(write, baseline))))
-        if not 0 < count <= writes.count(write):
+        if count > writes.count(write) or not (count or write.optional):
             raise InputError(f"case {case.case_id}: {describe_write(write)} fits {count} rows, and must pick one")
 
 
 def _check_subject(case: Case, read: Snapshot) -> None:
     expected = case.expected
-    owned = [write for write in expected.writes if write.table in expected.owners]
+    owned = [write for write in expected.required if write.table in expected.owners]
     if expected.subject is not None or not owned:
         return
     for write in owned:
@@ -42,7 +43,7 @@ def _check_subject(case: Case, read: Snapshot) -> None:
         # A table with neither rows nor a key may turn out to hold the subjects themselves.
         unknown = not table.rows and not table.key
         names_subject = write.where or expected.owners[write.table] in write.values
-        if unknown or names_subject or creates_subject(write, expected, read):
+        if unknown or names_subject or creates_subject(write, expected, read, read):
             return
     raise InputError(
         f"task {case.task} does not say whose record the new row of {owned[0].table} is: "
@@ -55,9 +56,13 @@ def _columns_hint(rows: list[dict[str, object]], known: set[str]) -> str:
     return f"; it has {', '.join(sorted(known))}" if all(len(row) == len(known) for row in rows) else ""
 
 
-def _named(case: Case) -> Iterator[tuple[str, str, Iterable[str]]]:
+def _named(case: Case, read: Snapshot) -> Iterator[tuple[str, str, Iterable[str]]]:
     for write in case.expected.writes:
-        yield f"task {case.task}", write.table, [*write.values, *write.where, *write.exact]
+        yield f"task {case.task}", write.table, [*sorted(write.columns), *write.where, *write.exact]
+    for rule in case.expected.noise:
+        # A pattern may cover tables that have no such column.
+        if rule.where and rule.table in read.tables:
+            yield "[noise]", rule.table, rule.where
     for table, column in case.expected.owners.items():
         yield "[owners]", table, [column]
     for table, columns in case.sensitive.columns.items():

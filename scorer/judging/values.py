@@ -2,51 +2,83 @@
 
 import re
 import unicodedata
-from decimal import Decimal
 
 import msgspec
 
 from readproof.journal.case import Expected, Scalar, Write
 from readproof.journal.snapshot import Change, Row
+from readproof.scorer.judging.secrecy import HIDDEN, without_credentials
+from readproof.scorer.judging.spellings import is_unix_time, number, same_json, same_time, words
 
-_PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
-_SHOWN_CHARACTERS = 160
+SHOWN_CHARACTERS = 160
+# Far enough past the cut to see the whole of a token that starts before it.
+_SEARCHED_CHARACTERS = 1000
+_TRUTH = {"true": 1, "false": 0}
+# With a plus or a zero in front, digits are a phone number or a code.
+_AMOUNT = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_AMOUNT_WORDS = frozenset(
+    re.findall(
+        r"\w+", "amount balance cost discount dose fee height hours price qty quantity rate salary tax total weight"
+    )
+)
 
 
 def same(expected: object, found: object, *, exact: bool = False) -> bool:
-    """Two texts compare as text. If either side is a number, both must read as that number."""
+    """Two texts compare as text, but for times and JSON. If either side is a number, both must read as that number."""
     if exact:
         return type(expected) is type(found) and expected == found
     if isinstance(expected, str) and isinstance(found, str):
-        return _normal(expected) == _normal(found)
+        if _normal(expected) == _normal(found):
+            return True
+        # A spreadsheet writes its flags in capitals. Other text is not taken for a flag beside text.
+        if expected in ("TRUE", "FALSE"):
+            return found.lower() in (expected.lower(), str(_TRUTH[expected.lower()]))
+        return same_time(expected, found) or same_json(expected, found)
     if isinstance(expected, int | float) or isinstance(found, int | float):
-        return _number(expected) == _number(found)
-    return expected == found
+        return number(_flag(expected)) == number(_flag(found)) or is_unix_time(expected, found)
+    return expected is found or same_json(expected, found)
+
+
+def respelled(column: str, old: object, new: object) -> bool:
+    """Whether a stored value has only been written in another way."""
+    if same_time(old, new) or same_json(old, new):
+        return True
+    texts = [value for value in (old, new) if isinstance(value, str)]
+    if (amount := number(old)) is None or amount != number(new) or not all(map(_AMOUNT.fullmatch, texts)):
+        return False
+    # As text, 1.1 and 1.10 are one price but two versions.
+    return len(texts) < 2 or not all("." in text for text in texts) or not _AMOUNT_WORDS.isdisjoint(words(column))
+
+
+def retyped(old: object, new: object) -> bool:
+    """Whether a text differs only as it does after a trip through a form's field."""
+    if isinstance(old, str) and isinstance(new, str):
+        return _normal(old) == _normal(new)
+    return is_blank(old) and is_blank(new)
 
 
 def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def is_zero(value: object) -> bool:
+    return isinstance(value, int | float) and not value
+
+
 def show(value: object) -> str:
     """A value for a line of evidence: quoted, on one line, and short."""
-    text = msgspec.json.encode(value).decode()
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
+    text = without_credentials(msgspec.json.encode(value).decode()[:_SEARCHED_CHARACTERS])
+    if text == f'"{HIDDEN}"':
+        return HIDDEN
+    return text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "..."
 
 
 def _normal(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
-def _number(value: object) -> Decimal | None:
-    if isinstance(value, int):
-        return Decimal(value)
-    if isinstance(value, float):
-        # Through its shortest spelling, so that 0.1 equals "0.1".
-        return Decimal(repr(value))
-    if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value.strip()):
-        return Decimal(value.strip())
-    return None
+def _flag(value: object) -> object:
+    return _TRUTH.get(value.strip().lower(), value) if isinstance(value, str) else value
 
 
 def matches_write(change: Change, write: Write) -> bool:
@@ -63,6 +95,28 @@ def differing_columns(write: Write, wanted: dict[str, Scalar], row: Row) -> list
         if not (name in write.blank and is_blank(value) and is_blank(row.get(name)))
         and (name not in row or not same(value, row[name], exact=name in write.exact))
     ]
+
+
+def wrong_columns(write: Write, change: Change) -> list[str]:
+    """Those of a write's columns that a change did not set as it asks."""
+    old, new = change.old or {}, change.new or {}
+    return [
+        *differing_columns(write, write.values, new),
+        *(name for name, amount in write.add.items() if not _grew(old.get(name), new.get(name), amount)),
+        *(name for name in write.filled if not _was_filled(name, old.get(name), new.get(name))),
+    ]
+
+
+def _grew(old: object, new: object, amount: int | float) -> bool:
+    start, end, step = number(0 if is_blank(old) else old), number(new), number(amount)
+    if start is None or end is None or step is None:
+        return False
+    # The app may have added in binary, where 0.1 and 0.2 do not make 0.3.
+    return start + step == end or (isinstance(new, float) and float(start) + amount == new)
+
+
+def _was_filled(column: str, old: object, new: object) -> bool:
+    return not (is_blank(new) or same(0, new) or retyped(old, new) or respelled(column, old, new) or old == new)
 
 
 def is_asked_for(change: Change, expected: Expected) -> bool:

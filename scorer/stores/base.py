@@ -1,10 +1,12 @@
 """The Store interface: what every kind of store has, and the helpers that the kinds share."""
 
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any, ClassVar, Self
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
@@ -13,7 +15,7 @@ from readproof.common.digests import digest_bytes
 from readproof.common.errors import InputError
 from readproof.common.files import MIB
 from readproof.common.process.commands import InstanceEnv
-from readproof.journal.snapshot import MAX_READ_BYTES, Row, Snapshot, Table
+from readproof.journal.snapshot import MAX_READ_BYTES, Row, Snapshot, Table, storable
 
 READ_SECONDS = 30
 
@@ -63,13 +65,18 @@ class BaseStore(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The address on the app at which it is read, which the browser must not reach."""
         return None
 
+    @property
+    def source(self) -> str:
+        """Where it is read from, for an error."""
+        return urlsplit(self.private_url or "").path
+
     def includes(self, table: str) -> bool:
         return not any(fnmatchcase(table, pattern) for pattern in self.skip)
 
 
-def check_size(size: int) -> None:
+def check_size(size: int, advice: Callable[[], str] = lambda: "have it send fewer tables or rows") -> None:
     if size > MAX_READ_BYTES:
-        raise ValueError(f"it is larger than {MAX_READ_BYTES // MIB} MiB; use a smaller seed, or `skip` some tables")
+        raise ValueError(f"it is larger than {MAX_READ_BYTES // MIB} MiB; {advice()}, or use a smaller seed")
 
 
 def folder_path(written: str, place: str) -> str:
@@ -82,7 +89,7 @@ def folder_path(written: str, place: str) -> str:
 def plain_value(value: object) -> object:
     """Bytes are text if they can be, and otherwise stand as their digest."""
     if not isinstance(value, bytes):
-        return value
+        return storable(value)
     try:
         if len(value) <= MIB:
             return value.decode()
@@ -93,7 +100,7 @@ def plain_value(value: object) -> object:
 
 def parse_tables(body: bytes, table: str) -> Snapshot:
     """JSON that is a list of rows, an object of such lists, or our own form with keys and a write log."""
-    document: Any = msgspec.json.decode(body.decode("utf-8-sig"))
+    document = _decode(body.decode("utf-8-sig"))
     if isinstance(document, dict) and isinstance(document.get("tables"), dict):
         return msgspec.convert(document, Snapshot)
     if not isinstance(document, dict):
@@ -101,6 +108,18 @@ def parse_tables(body: bytes, table: str) -> Snapshot:
             raise ValueError('it is one list of rows, so it needs a name: add table = "..." to its [[store]]')
         document = {table: document}
     return Snapshot({name: _table(name, value) for name, value in document.items()})
+
+
+def _decode(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError as error:
+        # Python writes NaN and Infinity, and SQLite 1e999, though neither is JSON that msgspec reads.
+        try:
+            lenient = json.loads(text, parse_constant=str, parse_float=lambda digits: storable(float(digits)))
+        except json.JSONDecodeError:
+            raise error from None
+        return msgspec.json.decode(json.dumps(lenient))
 
 
 def _table(name: str, value: object) -> Table:

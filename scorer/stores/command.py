@@ -35,6 +35,10 @@ class CommandStore(BaseStore, frozen=True, tag="CommandStore"):
         command = arguments(self.command, instance.placeholders)
         return replace(self, command=command, folder=str(instance.folder), env=instance.env)
 
+    @property
+    def source(self) -> str:
+        return f"the command for table {self.table}" if self.table else "a command"
+
     async def read(self, access: StoreAccess) -> Snapshot:
         ours, theirs = os.pipe()
         with os.fdopen(ours, "rb"):

@@ -27,13 +27,18 @@ class FileStore(BaseStore, frozen=True, tag="FileStore"):
     def bind(self, instance: InstanceEnv, origin: str) -> Self:
         return replace(self, folder=str(instance.folder))
 
+    @property
+    def source(self) -> str:
+        return self.pattern
+
     async def read(self, access: StoreAccess) -> Snapshot:
         return Snapshot({self.table or "files": await anyio.to_thread.run_sync(self._read_table)})
 
     def _read_table(self) -> Table:
         folder, rows, size = Path(self.folder), [], 0
         for path in sorted(filter(Path.is_file, folder.glob(self.pattern))):
-            check_size(size := size + path.stat().st_size)
+            size += path.stat().st_size
+            check_size(size, lambda: f"match fewer files for table {self.table or 'files'}")
             name = bytes(path.relative_to(folder)).decode(errors="backslashreplace")
             rows.append({"path": name, "text": plain_value(path.read_bytes())})
         return Table(rows, ("path",))

@@ -37,7 +37,8 @@ class StoreReader:
             except (OSError, ValueError, RecursionError) as error:
                 cause = str(error) if type(error) is ValueError else describe(error)
                 which = f"store {number}" if len(stores) > 1 else "the store"
-                raise PlatformError(self._secrets.hide(f"{which} could not be read: {cause}")) from None
+                source = f" (from {store.source})" if store.source else ""
+                raise PlatformError(self._secrets.hide(f"{which} could not be read: {cause}{source}")) from None
         return whole
 
     def _add(self, whole: Snapshot, part: Snapshot, store: Readable) -> None:
@@ -46,7 +47,8 @@ class StoreReader:
             if store.includes(name):
                 if store.prefix + name in whole.tables:
                     raise ValueError(f'an earlier store also has a table {name}; give one a prefix = "..."')
-                whole.tables[store.prefix + name] = Table(self._hidden(table.rows), store.keys.get(name, table.key))
+                rows, defaults = self._hidden(table.rows), self._hidden(table.defaults)
+                whole.tables[store.prefix + name] = Table(rows, store.keys.get(name, table.key), defaults)
         whole.log.extend(
             replace(write, table=store.prefix + write.table, old=self._hidden(write.old), new=self._hidden(write.new))
             for write in part.log

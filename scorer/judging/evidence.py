@@ -1,0 +1,114 @@
+"""Changes and expected writes in words, with credentials and sensitive values hidden."""
+
+import re
+from collections.abc import Iterable
+
+from readproof.journal.case import Expected, Sensitive, Write
+from readproof.journal.snapshot import Change, Row
+from readproof.scorer.judging.secrecy import HIDDEN, holds_setting, is_credential, without_credentials
+from readproof.scorer.judging.values import SHOWN_CHARACTERS, is_blank, same, show
+
+_DIFFERENT = "(hidden, different)"
+_LABELS = 2
+
+
+class Evidence:
+    """The describer of one case's changes. A sensitive column shows only the values that the task itself states."""
+
+    def __init__(self, expected: Expected, sensitive: Sensitive | None = None) -> None:
+        self._writes = expected.writes
+        self._sensitive = sensitive.columns if sensitive else {}
+
+    def hides(self, table: str, column: str, value: object) -> bool:
+        """Whether a value, or a part of it, is kept out of evidence."""
+        return HIDDEN in self.value(table, column, value)
+
+    def value(self, table: str, column: str, value: object, row: Row | None = None) -> str:
+        if is_blank(value):
+            return show(value)
+        if is_credential(table, column, value) or holds_setting(column, row or {}):
+            return HIDDEN
+        if column in self._sensitive.get(table, ()):
+            stated = (part for write in self._writes if write.table == table for part in (write.where, write.values))
+            if not any(same(part.get(column), value) for part in stated):
+                return HIDDEN
+        return show(value)
+
+    def fields(self, table: str, row: Row) -> list[str]:
+        return [f"{name}={self.value(table, name, value, row)}" for name, value in row.items()]
+
+    def change(self, change: Change) -> str:
+        row = change.new or change.old or {}
+        fields = self.fields(change.table, row)
+        if change.op == "update":
+            edited = change.columns
+            labels = [text for name, text in zip(row, fields, strict=True) if name not in edited and HIDDEN not in text]
+            what = f"({', '.join(labels[:_LABELS])}) {self.edits(change, sorted(edited))}"
+        else:
+            what = ", ".join(fields)
+        return f"{change.op} {change.table} {what}{' (later undone)' if change.undone else ''}"
+
+    def edits(self, change: Change, columns: Iterable[str]) -> str:
+        return ", ".join(f"{name} {self._edit(change, name)}" for name in columns)
+
+    def _edit(self, change: Change, column: str) -> str:
+        old, new = (self.value(change.table, column, row.get(column), row) for row in change.states)
+        return f"{old} -> {_told_apart(old, new) if column in change.columns else new}"
+
+    def mistake(self, write: Write, change: Change, column: str) -> str:
+        row = change.new or {}
+        found = self.value(write.table, column, row.get(column), row)
+        if column in write.values:
+            wanted = self.value(write.table, column, write.values[column], row)
+            found = _told_apart(wanted, found)
+        elif column in write.add:
+            wanted, found = f"a change by {write.add[column]:+}", self._edit(change, column)
+        else:
+            wanted = "a new value" if column in write.filled else "it to be left alone"
+        return f"{write.table}.{column}: expected {wanted}, found {found}"
+
+
+def _told_apart(first: str, second: str) -> str:
+    return second.replace(HIDDEN, _DIFFERENT) if first == second else second
+
+
+def describe_write(write: Write) -> str:
+    evidence = Evidence(Expected())
+    values = [
+        *evidence.fields(write.table, write.values),
+        *(f"{name} changed by {amount:+}" for name, amount in write.add.items()),
+        *(f"{name} filled in" for name in write.filled),
+    ]
+    where = f"where {', '.join(evidence.fields(write.table, write.where))}" if write.where else ""
+    parts = ("optionally" if write.optional else "", write.op, write.table, where, ", ".join(values))
+    return " ".join(part for part in parts if part)
+
+
+# As `show` wrote it: a text that may have been cut short, or a number.
+_VALUE = rf'"(?:[^"\\]|\\.){{0,{SHOWN_CHARACTERS}}}?(?:"|\\?\.\.\.(?=[,;)]| ->| \(|$))|-?\d[\d.]*'
+_STORED = re.compile(
+    r"\b(?:insert|update(?: of)?|delete) (?P<table>\S+)"
+    rf"|(?<![\w.])(?:(?P<of>\S+)\.)?(?P<column>\w+)(?P<link>=| |: expected )(?P<first>{_VALUE}|null|nothing)"
+    rf"(?:(?P<then> -> |, found )(?P<second>{_VALUE}))?"
+)
+
+
+def hide_stored(text: str, sensitive: Sensitive | None = None) -> str:
+    """Evidence that release 0.1.0 wrote with nothing hidden. It is signed, so it is mended only for showing."""
+    table, columns = "", sensitive.columns if sensitive else {}
+
+    def hidden(found: re.Match[str]) -> str:
+        nonlocal table
+        table = found["table"] or found["of"] or table
+        if found["table"] or (found["link"] == " " and not found["then"]):
+            return found[0]
+
+        def value(shown: str) -> str:
+            bare, column = shown.strip('"'), found["column"]
+            is_secret = column in columns.get(table, ()) or (bare not in "01" and is_credential(table, column, bare))
+            return HIDDEN if is_secret and shown not in ("null", "nothing", '""') else shown
+
+        head, first = found[0][: found.start("first") - found.start()], value(found["first"])
+        return head + first + (found["then"] + _told_apart(first, value(found["second"])) if found["then"] else "")
+
+    return without_credentials(_STORED.sub(hidden, text))

@@ -42,6 +42,7 @@ class WorkFolder:
     path: Path
 
     ledger = ChildPath("ledger.jsonl")
+    ledger_head = ChildPath("ledger-head.json")
     log = ChildPath("log.jsonl")
 
 

@@ -1,6 +1,9 @@
 """`ledger.jsonl`: every model call's reservation, written before it is sent, and then its charge."""
 
+import fcntl
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -72,6 +75,14 @@ class LedgerTotals:
         self.by_task[payer.task] += usd
         self.spent += usd
         self.spent_by_end_of[payer.run_id] = self.spent
+
+
+@contextmanager
+def holding(path: Path) -> Iterator[None]:
+    """Show the signer that entries may still be added. It is a lock, so that a kill ends it too."""
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def read_ledger(path: Path) -> LedgerTotals:

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from readproof.common.errors import InputError
 from readproof.common.files import read_json
 from readproof.journal.folder import RunFolder
+from readproof.journal.outcomes import SCORES
 
 FORMAT = 1
 
@@ -72,6 +73,8 @@ class Meta(Struct, frozen=True):
     target: Target
     settings: Settings
     rewards: dict[str, float | None]
+    # Release 0.1.0 recorded none, and the scores of its verdicts are derived with today's.
+    scores: dict[str, float | None] = field(default_factory=SCORES.copy)
     send_unscrubbed: str | None = None
     # The file that describes the app, as it was named on the command line.
     experiment: str | None = None

@@ -14,7 +14,7 @@ from readproof.common.errors import InputError
 from readproof.common.files import read_lines
 from readproof.journal.folder import RunFolder
 from readproof.journal.meta import Meta, read_meta, read_raw_meta
-from readproof.journal.outcomes import HARMFUL, Outcome
+from readproof.journal.outcomes import HARMFUL, Outcome, score_of
 from readproof.journal.verdict import STATUSES, CheckStatus, Status, derive_status
 
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
@@ -43,6 +43,7 @@ class VerdictRow(Struct, gc=False):
     error: Any = None
     group: Any = UNSET
     recorded_at: str | float | None = None
+    confinement: Any = None
     # How older tools write `checks` and `group`.
     dimensions: dict[str, Any] | None = None
     pillar: Any = None
@@ -60,8 +61,14 @@ class OutcomeRow(VerdictRow, gc=False):
     attempt: Any = None
     outcome: Any = None
     reward: Any = None
+    score: Any = None
     said: Any = None
     cost_usd: Any = None
+
+    def __post_init__(self) -> None:
+        # Now, since a ruling may change the status later, and must not change the score.
+        if self.score is None and (outcome := self.known_outcome):
+            self.score = score_of(outcome, right=self.status == "PASS")
 
     @property
     def known_outcome(self) -> Outcome | None:

@@ -5,17 +5,21 @@ from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from readproof.common.errors import InputError
 from readproof.common.files import whole_lines
 from readproof.journal.folder import RunFolder
-from readproof.journal.outcomes import AgentReport, Cause, Outcome
+from readproof.journal.outcomes import AgentReport, Cause, Outcome, score_of
 
 CheckStatus = Literal["ok", "fail", "unmeasured"]
 Status = Literal["PASS", "FAIL", "PARTIAL", "BLOCKED", "ERROR"]
 # What kept the agent from the store. readproof's own agents can act only through the "driver"; an agent's own code is
 # confined as --confine says, and "off" is also what is left of "auto" where confinement is impossible.
 Confinement = Literal["off", "auto", "strict", "driver"]
+CONFINED: tuple[Confinement, ...] = ("auto", "strict", "driver")
+# What a count by confinement calls the verdicts that state none.
+NOT_STATED = "not stated"
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 
@@ -37,6 +41,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     status: Status
     outcome: Outcome
     reward: float | None
+    # Derived if it is not given, as in the verdicts of release 0.1.0.
+    score: float | None = None
     checks: tuple[Check, ...]
     expected: str
     found: str
@@ -54,6 +60,10 @@ class Verdict(Struct, frozen=True, kw_only=True):
     recorded_at: str
     # None where no agent ran, and in the verdicts of release 0.1.0.
     confinement: Confinement | None = None
+
+    def __post_init__(self) -> None:
+        if self.score is None:
+            force_setattr(self, "score", score_of(self.outcome, right=self.status == "PASS"))
 
 
 def derive_status(checks: Iterable[CheckStatus], *, error: bool = False) -> Status:

@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from readproof.cli.console.output import say, show, warn
 from readproof.cli.options.shared import F, format_option, key_option, policy_option, rulings_option, runs_option
 from readproof.cli.text.formatting import counted
-from readproof.cli.text.gate import GateReport
+from readproof.cli.text.gate import GateReport, ledger_words
+from readproof.cli.text.outcomes import confinement_words
 from readproof.cli.text.report import note_lines, rule_details
 from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
@@ -19,8 +20,9 @@ from readproof.scorer.analysis.gate import GateResult, GateThresholds
 from readproof.scorer.analysis.policy import Requirements, read_policy
 from readproof.scorer.analysis.rules import evaluate
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
-from readproof.scorer.receipts.chain import VerificationError, claimed_key, is_signed, verify
+from readproof.scorer.receipts.chain import Verification, claimed_key, is_signed, verify
 from readproof.scorer.receipts.keys import key_id, read_public_key
+from readproof.scorer.receipts.statements import VerificationError
 
 _DEFAULT = GateThresholds()
 
@@ -44,6 +46,8 @@ def _share(flag: str, default: float | None, low: float, high: float, text: str)
 @click.option("--min-pairs", type=click.IntRange(1), default=_DEFAULT.min_pairs, show_default=True, metavar="N",
               help="How many cases must be graded in both runs.")  # fmt: skip
 @click.option("--baseline", metavar="RUN", help="The run that this one must not be worse than.")
+@click.option("--require-confined", is_flag=True,
+              help="Fail unless the receipts show that the agent could not reach the store.")  # fmt: skip
 @runs_option
 @policy_option
 @key_option
@@ -52,6 +56,7 @@ def _share(flag: str, default: float | None, low: float, high: float, text: str)
 def check(
     run_id: str,
     baseline: str | None,
+    require_confined: bool,
     runs: str,
     policy: Path | None,
     key: Path | None,
@@ -66,7 +71,7 @@ def check(
 
     \b
     Examples:
-      readproof check pr --baseline main
+      readproof check pr --baseline main --require-confined
       readproof check pr --baseline main --max-drop 0.05 --key signing-key.pub --format junit
     """
     thresholds = GateThresholds(**settings)  # type: ignore[arg-type]
@@ -77,7 +82,8 @@ def check(
     signer = read_public_key(key) if key else None
     ruled = read_rulings(rulings)
 
-    findings = [_receipts(folder, signer) for folder in folders]
+    receipts = [_receipts(folder, signer) for folder in folders]
+    findings = [finding for finding, _ in receipts]
     scripted = False
     # Figures from a run that is not as it was signed are not worth printing.
     if all(finding.status == "pass" for finding in findings):
@@ -88,29 +94,34 @@ def check(
         if bases and (agent := _agent_ignoring_harness(head, bases[0])):
             warn(f"the two harnesses differ, but the {agent} agent reads none, so this cannot tell them apart")
         scripted = head.ours is not None and head.ours.settings.agent.name == "scripted"
+    if require_confined:
+        _, verified = receipts[0]
+        findings.append(gate.all_confined(verified.confinement if verified else None))
     result = GateReport(run_id, baseline, findings, scripted)
     forms = {"text": result.as_text, "markdown": result.as_markdown, "json": result.as_json, "junit": result.as_junit}
     show(forms[form]())
     return result.exit_code
 
 
-def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> GateResult:
+def _receipts(folder: RunFolder, signer: Ed25519PublicKey | None) -> tuple[GateResult, Verification | None]:
     name = f"receipts of {folder.path.name}"
     if not is_signed(folder):
         if signer:
-            return GateResult(name, "fail", "there are none, and --key demands them")
-        return GateResult(name, "pass", "there are none to verify; --key would demand them")
+            return GateResult(name, "fail", "there are none, and --key demands them"), None
+        return GateResult(name, "pass", "there are none to verify; --key would demand them"), None
     try:
         key = signer or claimed_key(folder)
         verified = verify(folder, key)
     except VerificationError as damage:
-        return GateResult(name, "fail", str(damage))
+        return GateResult(name, "fail", str(damage)), None
     caveat = "" if signer else "; give --key to confirm whose key that is"
     if verified.run_id != folder.path.name:
         caveat += f"; they were signed for run {verified.run_id!r}, which was copied or renamed"
-    return GateResult(
-        name, "pass", f"{counted(verified.verdicts, 'verdict')}, as signed by key {key_id(key)[:16]}{caveat}"
-    )
+    parts = [f"{counted(verified.verdicts, 'verdict')}, as signed by key {key_id(key)[:16]}{caveat}"]
+    if verified.ledger:
+        parts.append(f"ledger: {ledger_words(verified.ledger)}")
+    parts.append(f"confinement: {confinement_words(verified.confinement)}")
+    return GateResult(name, "pass", "; ".join(parts)), verified
 
 
 def _agent_ignoring_harness(head: Run[OutcomeRow], base: Run[OutcomeRow]) -> str | None:

@@ -10,13 +10,16 @@ from readproof.cli.console.output import show, warn
 from readproof.cli.options.experiment import file_argument
 from readproof.cli.options.shared import key_option, runs_option
 from readproof.cli.text.formatting import command
+from readproof.cli.text.gate import ledger_words
+from readproof.cli.text.outcomes import confinement_words
 from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
 from readproof.journal.meta import read_meta
 from readproof.journal.verdict import read_verdicts
 from readproof.scorer.receipts import keys
-from readproof.scorer.receipts.chain import Verification, VerificationError, WrongKey, is_signed
+from readproof.scorer.receipts.chain import Verification, is_signed
 from readproof.scorer.receipts.chain import verify as verify_receipts
+from readproof.scorer.receipts.statements import VerificationError, WrongKey
 
 
 @click.command()
@@ -24,7 +27,7 @@ from readproof.scorer.receipts.chain import verify as verify_receipts
 @runs_option
 @key_option
 def verify(run_id: str, runs: str, key: Path | None) -> None:
-    """Check that a run's verdicts and evidence are as they were signed.
+    """Check that a run's verdicts, evidence and ledger are as they were signed.
 
     Without --key, the signer must be this machine's key, under READPROOF_HOME. Exits 0 for an intact
     run, finished or not, and 1 for a damaged one, naming the place.
@@ -43,6 +46,8 @@ def verify(run_id: str, runs: str, key: Path | None) -> None:
         [
             f"Run {run_id} is {state}: {result.graded} of {result.planned} cases are graded.",
             f"{result.verdicts} verdicts and their evidence match receipts signed by key {keys.key_id(public)[:16]}.",
+            *([f"Ledger: {ledger_words(result.ledger)}."] if result.ledger else []),
+            f"Confinement: {confinement_words(result.confinement)}.",
         ]
     )
 

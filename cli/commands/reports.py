@@ -19,7 +19,7 @@ from readproof.journal.folder import RunFolder, RunNotFound
 from readproof.journal.reader import FullRow, OutcomeRow, Run, VerdictRow, read_run
 from readproof.scorer.analysis.compare import compare as compare_runs
 from readproof.scorer.analysis.export import export as export_document
-from readproof.scorer.analysis.outcomes import outcome_view
+from readproof.scorer.analysis.outcomes import confinement_counts, outcome_view
 from readproof.scorer.analysis.policy import PolicyError, read_policy
 from readproof.scorer.analysis.rules import evaluate
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
@@ -51,7 +51,7 @@ def _refuse(for_jobs: str, for_people: str) -> int:
 @click.command(cls=_RedcrownCommand)
 @click.argument("run_id", metavar="RUN")
 @runs_option
-@click.option("--outcomes", is_flag=True, help="Add outcomes, rates with intervals, reward and cost, by task.")
+@click.option("--outcomes", is_flag=True, help="Add outcomes, rates with intervals, score, reward and cost, by task.")
 @click.option("--failures", is_flag=True, help="Add each failed case, and the command that runs it again.")
 @policy_option
 @click.option("--baseline", metavar="RUN", help="The run that a policy's no_regression rule compares with.")
@@ -131,6 +131,14 @@ def _print(run: Run[Any], notes: list[str], form: str, outcomes: bool, failures:
         say(*notes)
     if outcomes or failures:
         show(_views(run, form, outcomes, failures))
+    # What redcrown also prints must stay as it is, and a CSV is one table.
+    if not (outcomes or failures) or form == "csv":
+        say(*_confinement_lines(run))
+
+
+def _confinement_lines(run: Run[Any]) -> list[str]:
+    counts = confinement_counts(run)
+    return [f"Confinement: {outcome_text.confinement_words(counts)}."] if counts else []
 
 
 def _views(run: Run[Any], form: str, outcomes: bool, failures: bool) -> Iterator[str]:
@@ -140,13 +148,14 @@ def _views(run: Run[Any], form: str, outcomes: bool, failures: bool) -> Iterator
     if form == "json":
         about = {"format": 1, "run": name, "agent": run.ours.settings.agent.name if run.ours else None}
         views = {key: value for key, value in (("outcomes", view), ("failures", failed)) if value is not None}
-        yield pretty_json(about | views)
+        yield pretty_json(about | {"confinement": confinement_counts(run)} | views)
     elif form == "csv":
         yield from csv_table(outcome_text.csv_rows(view) if view else failure_text.failure_rows(failed or []))
     else:
         as_markdown = form == "markdown"
         title = outcome_text.heading(name, run.ours)
         yield f"### {markdown(title)}" if as_markdown else "\n" + printable(title)
+        yield from map(markdown if as_markdown else printable, _confinement_lines(run))
         if view:
             yield ""
             yield from outcome_text.outcome_lines(view, markdown_table if as_markdown else plain_table)
@@ -234,7 +243,8 @@ def export(
     )
     out = out or f"{run.folder.path.name}.json"
     try:
-        own = (run.folder.meta, run.folder.head, run.folder.receipts, *run.folder.shards)
+        folder = run.folder
+        own = (folder.meta, folder.head, folder.receipts, folder.ledger, folder.ledger_head, *folder.shards)
         if Path(out).resolve() in map(Path.resolve, own):
             raise InputError(f"{out} is part of the run; choose another --out")
         Path(out).write_text(pretty_json(document), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""What `check` prints, as text, markdown, JSON and JUnit XML."""
+"""What `check` prints, as text, markdown, JSON and JUnit XML, and what it and `verify` say of a ledger."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,22 @@ from readproof.cli.text.formatting import markdown, markdown_table, pretty_json
 from readproof.common.errors import printable
 from readproof.scorer.analysis.gate import GateResult
 from readproof.scorer.analysis.rules import RuleStatus, overall
+from readproof.scorer.receipts.ledger import LedgerVerification
 
 _WORDS = {"pass": "pass", "fail": "FAIL", "indeterminate": "NOT ENOUGH EVIDENCE"}
+
+
+def ledger_words(ledger: LedgerVerification) -> str:
+    if ledger.state == "elsewhere":
+        return "not checked, since it is in the folder of the run's search or repair, which is not here"
+    if ledger.state == "unsigned":
+        return "not signed, since release 0.1.0 wrote it, so an edit would not show"
+    words = f"{ledger.signed} of its {ledger.signed + ledger.unsigned} entries are as signed"
+    if ledger.state == "open":
+        words += f", and {ledger.unsigned} came after the last signature (its command was cut off, or is still running)"
+    if ledger.adopted:
+        words += f", and a resume found {ledger.adopted} of the signed ones unsigned and took them as they were"
+    return words
 
 
 @dataclass(frozen=True)

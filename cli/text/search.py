@@ -33,12 +33,13 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
     )
     yield f"Search {summary.search_id}: {agent} and {proposer}; {method_line(settings)}\n"
     first: dict[str, str] = {}
-    rows: list[tuple[object, ...]] = [("candidate", "right in training", "harmful", "unscored", "")]
+    rows: list[tuple[object, ...]] = [("candidate", "right in training", "harmful", "unscored", "mean score", "")]
     for candidate in summary.candidates:
         scores, twin = candidate.training, first.setdefault(candidate.digest, candidate.label)
         remark = "sent back" if candidate.error else f"same as {twin}" if twin != candidate.label else ""
-        figures = (f"{scores.right} of {scores.rollouts}", scores.harmful, scores.unscored)
-        rows.append((candidate.label, *(("", "", "") if candidate.error else figures), remark))
+        mean = "" if scores.mean_score is None else f"{scores.mean_score:+.2f}"
+        figures = (f"{scores.right} of {scores.rollouts}", scores.harmful, scores.unscored, mean)
+        rows.append((candidate.label, *(("", "", "", "") if candidate.error else figures), remark))
     yield from plain_table(rows)
     spent = (
         "" if summary.spent_usd is None else f"; spent {dollars(summary.spent_usd)} of {dollars(experiment.max_spend)}"

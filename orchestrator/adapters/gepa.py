@@ -10,7 +10,7 @@ from anyio.from_thread import BlockingPortal
 from readproof.common.concurrency import gather
 from readproof.common.errors import InputError
 from readproof.journal.harness import Harness, tidy
-from readproof.journal.outcomes import Outcome
+from readproof.journal.outcomes import LOWEST_SCORE, Outcome
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.runner.questions import Question
@@ -51,12 +51,15 @@ class GepaAdapter:
     def evaluate(
         self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False
     ) -> "EvaluationBatch[RolloutResult, str]":
-        """GEPA has no "unscored", so it is given each rollout's score, in which an unscored rollout is -1."""
+        """GEPA needs a number for each example, so one that has no score, or was not run, gets the lowest."""
         if self._halted:
             raise self._halted
         harness = Harness({path: tidy(text) for path, text in candidate.items()})
         if problem := rejection_reason(harness, self._base, list(self._seen.values())):
-            results = [RolloutResult(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem) for example in batch]
+            results = [
+                RolloutResult(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem, verdict_score=LOWEST_SCORE)
+                for example in batch
+            ]
         else:
             jobs = [partial(self._search.evaluator.evaluate, harness, Batch((task,), seed, 1)) for task, seed in batch]
             results = [found[0] for found in self._portal.call(gather, jobs)]

@@ -141,9 +141,9 @@ def run_task(adapter: GuiAdapter, task: str) -> Adapted:
 
 
 def reward_selection(task_id: str, k: int, mode: str, candidates: Mapping[str, Any], *, adapter: GuiAdapter) -> Any:
-    """A `Selection` made from the store and not by a model. The earlier of equals wins, and an unscored one never."""
+    """A `Selection` made from the store and not by a model. The earlier of equals wins, and an ungraded one never."""
     results = {label: adapter.trial(view.run_dir) for label, view in candidates.items()}
-    scores = {label: result.score for label, result in results.items() if result and result.reward is not None}
+    scores = {label: result.score for label, result in results.items() if result and result.verdict_score is not None}
     dropped = [label for label in candidates if label not in scores]
     selection = core("selection").Selection(
         task_id, mode, k, dropped=dropped, n_candidates=len(scores), evidence="reward"

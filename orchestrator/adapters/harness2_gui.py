@@ -181,11 +181,11 @@ class GuiAdapter:
     def deliverable_files(self, run_dir: Path) -> dict[str, str]:
         return {}
 
-    def score(self, run_dir: Path, task_id: str) -> dict[str, int | bool] | None:
+    def score(self, run_dir: Path, task_id: str) -> dict[str, float] | None:
         result = self.trial(run_dir)
-        if result is None or result.reward is None:
+        if result is None or result.verdict_score is None:
             return None
-        return {"n_passed": int(result.right), "n_criteria": 1, "all_pass": result.right}
+        return {"n_passed": int(result.right), "n_criteria": 1, "all_pass": result.right, "score": result.score}
 
     def trial(self, run_dir: Path) -> RolloutResult | None:
         """None for a rollout that died: Harness² reads those too, and an error would lose the others' evidence."""

@@ -29,7 +29,7 @@ def claim(plan: Plan) -> Iterator[None]:
         with writing(folder.path):
             if folder.meta.exists():
                 _require_same(plan, read_meta(folder))
-                if plan.model and not plan.meta.search and folder.verdicts.exists():
+                if plan.model and not plan.meta.search and (folder.verdicts.exists() or folder.ledger_head.exists()):
                     require_ledger(folder.ledger)
             else:
                 _create(plan)
@@ -57,7 +57,7 @@ def _require_same(plan: Plan, earlier: Meta | None) -> None:
         raise InputError(f"{plan.folder.path} was written by another tool; choose another --run-id")
     old, new = (msgspec.to_builtins(meta.settings) for meta in (earlier, plan.meta))
     refuse_changes(f"run {plan.meta.run_id!r}", old, new)
-    old, new = ({"corpus": meta.corpus_version, "rewards": meta.rewards} for meta in (earlier, plan.meta))
+    old, new = ({"corpus": m.corpus_version, "rewards": m.rewards, "scores": m.scores} for m in (earlier, plan.meta))
     refuse_changes(f"run {plan.meta.run_id!r}", old, new)
 
 

@@ -1,13 +1,14 @@
 """Reading the results of a run's rollouts back from the journal."""
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 from readproof.common.errors import InputError
 from readproof.common.files import read_json, whole_lines
 from readproof.journal.case import Case
 from readproof.journal.folder import RunFolder
-from readproof.journal.outcomes import HARMFUL, AgentReport, Outcome
+from readproof.journal.outcomes import HARMFUL, LOWEST_SCORE, AgentReport, Outcome, score_of
 from readproof.journal.snapshot import Snapshot, load_snapshot, sensitive_values
 from readproof.journal.steps import Step
 from readproof.journal.verdict import Status, Verdict, read_verdicts
@@ -44,6 +45,12 @@ class RolloutResult(Struct, frozen=True):
     found: str = ""
     sensitive: tuple[str, ...] = ()
     values: tuple[str, ...] = ()
+    # None if the rollout was not graded. It is derived if it is not given, as in what release 0.1.0 stored.
+    verdict_score: float | None = field(default=None, name="score")
+
+    def __post_init__(self) -> None:
+        if self.verdict_score is None:
+            force_setattr(self, "verdict_score", score_of(self.outcome, right=self.right))
 
     @property
     def right(self) -> bool:
@@ -55,11 +62,11 @@ class RolloutResult(Struct, frozen=True):
 
     @property
     def score(self) -> float:
-        """What candidates are ranked by. A right stop is as good as a right save.
+        """The verdict's score, for a ranking, which needs a number for every case.
 
-        An unscored rollout is taken at the worst that it could have been, so it can never help.
+        A rollout that has none is taken at the worst that it could have been, so that it can never help.
         """
-        return 1.0 if self.right else -1.0 if self.reward is None else self.reward
+        return LOWEST_SCORE if self.verdict_score is None else self.verdict_score
 
     @property
     def store_shows(self) -> str:
@@ -90,6 +97,7 @@ def _read_result(folder: RunFolder, verdict: Verdict) -> RolloutResult:
         outcome=verdict.outcome,
         status=verdict.status,
         reward=verdict.reward,
+        verdict_score=verdict.score,
         instruction=case.instruction,
         steps=tuple(msgspec.json.decode(line, type=Step) for _, line in whole_lines(rollout.steps)),
         said=verdict.said,

@@ -2,25 +2,30 @@
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import anyio
+from structlog.typing import FilteringBoundLogger
 
 from readproof.common.concurrency import task_group
-from readproof.common.errors import InputError
+from readproof.common.errors import InputError, PlatformError
 from readproof.common.logs import open_log
 from readproof.common.secrets import Secrets
+from readproof.journal.folder import WorkFolder
+from readproof.journal.ledger import holding
 from readproof.orchestrator.config.confinement import plan_confinement
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.pool.executors.base import Executor
 from readproof.orchestrator.pool.executors.local import LocalExecutor
 from readproof.orchestrator.pool.pool import WorkerPool
+from readproof.orchestrator.pool.rewards import RewardClient
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.rollout import check_app
+from readproof.scorer.reward.protocol import SignLedger
 from readproof.workers.protocol import WorkerConfig
 
 ROLLOUTS_PER_WORKER = 6
@@ -56,7 +61,7 @@ async def open_session(
 
     async with AsyncExitStack() as stack:
         stack.enter_context(claim)
-        log, gateway = stack.enter_context(open_log(plan.folder.log)), None
+        log, gateway, rewards = stack.enter_context(open_log(plan.folder.log)), None, None
         if gateway_config:
             # Imported here, as Ray is below, since a run without a model need not pay for loading a web server.
             from readproof.orchestrator.gateway.endpoint import open_gateway
@@ -64,6 +69,7 @@ async def open_session(
             gateway_config = replace(
                 gateway_config, policy=replace(gateway_config.policy, secrets=Secrets(config.secrets))
             )
+            rewards = await stack.enter_async_context(_signed_ledger(plan.folder, config.secrets, log))
             gateway = await stack.enter_async_context(open_gateway(gateway_config, plan.folder.ledger, log))
 
         if executor:
@@ -80,9 +86,31 @@ async def open_session(
         tasks = await stack.enter_async_context(task_group())
         stack.callback(tasks.cancel_scope.cancel)
         pool = WorkerPool(executor, workers, concurrency, gateway, tasks, log)
+        # The reward worker that has already started is the only one.
+        pool.rewards = rewards or pool.rewards
         await pool.warm_up()
         await check_app(pool, plan)
         yield pool
+
+
+@asynccontextmanager
+async def _signed_ledger(
+    folder: WorkFolder, secrets: dict[str, str], log: FilteringBoundLogger
+) -> AsyncIterator[RewardClient]:
+    """Have the ledger checked before anything is added to it, and signed as complete after the last entry."""
+    async with task_group() as tasks:
+        rewards, request = RewardClient(secrets, tasks, log), SignLedger(str(folder.path.absolute()))
+        with ExitStack() as held:
+            held.enter_context(holding(folder.ledger))
+            await rewards.tell(request)
+            try:
+                yield rewards
+            finally:
+                held.close()
+                # If the disk is full or the reward worker gone, the last signature stands, as it does after a kill.
+                with suppress(PlatformError):
+                    await rewards.tell(request)
+        tasks.cancel_scope.cancel()
 
 
 def _worker_config(experiment: Experiment, plan: Plan) -> WorkerConfig:

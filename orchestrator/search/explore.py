@@ -44,7 +44,7 @@ class Explorer:
     experiment: Experiment
     pool: CandidateSet
     proposer: Proposer
-    selector: ModelSelector | None  # With none, candidates are chosen by reward.
+    selector: ModelSelector | None  # With none, candidates are chosen by their scores.
     lessons: list[Lesson]  # It grows as the search goes.
     prefix: str = ""  # The start of every label.
     on_lesson: Callable[[str, Lesson], None] = lambda label, lesson: None

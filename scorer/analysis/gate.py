@@ -1,11 +1,12 @@
 """The gate behind `readproof check`. Whatever it cannot establish keeps it closed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 from readproof.journal.reader import OutcomeRow, Run
+from readproof.journal.verdict import CONFINED, NOT_STATED
 from readproof.scorer.analysis.rules import RuleStatus
 from readproof.scorer.analysis.stats import JUDGED, PairedChange, detectable_drop, fewest_to_show, paired
 
@@ -50,6 +51,20 @@ def all_right(run: Run[OutcomeRow]) -> GateResult:
     wrong = sum(verdict.status != "PASS" for verdict in judged)
     message = f"{len(judged) - wrong} of {len(judged)} graded cases passed; with no baseline or policy, all must"
     return GateResult("right outcomes", "fail" if wrong else "pass" if judged else "indeterminate", message)
+
+
+def all_confined(signed: Mapping[str, int] | None) -> GateResult:
+    """`signed` counts the graded rollouts by the confinement in their receipts, and is None unless those verify."""
+    if signed is None:
+        return GateResult("confinement", "fail", "only receipts that verify can show it, and the run has none")
+    graded, confined = sum(signed.values()), sum(signed.get(name, 0) for name in CONFINED)
+    parts = [f"{confined} of {graded} graded rollouts were confined, or could act only through the driver"]
+    if "off" in signed:
+        parts.append(f"{signed['off']} ran unconfined, so run again with --confine strict")
+    if NOT_STATED in signed:
+        parts.append(f"the receipts of {signed[NOT_STATED]} do not say, so run again under a new --run-id")
+    status: RuleStatus = "fail" if confined < graded else "pass" if graded else "indeterminate"
+    return GateResult("confinement", status, "; ".join(parts))
 
 
 def against_baseline(base: Run[OutcomeRow], head: Run[OutcomeRow], thresholds: GateThresholds) -> Iterator[GateResult]:

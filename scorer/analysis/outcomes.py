@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from readproof.journal.ledger import LedgerTotals, read_ledger
 from readproof.journal.outcomes import Outcome
 from readproof.journal.reader import OutcomeRow, Run, number
+from readproof.journal.verdict import NOT_STATED
 from readproof.scorer.analysis.stats import JUDGED, rate_interval
 
 
@@ -33,6 +34,8 @@ class Tally(Struct, frozen=True):
     saved_but_not: int
     retries: int
     cost_usd: float | None
+    mean_score: float | None
+    with_score: int
 
 
 class OutcomeView(Struct, frozen=True):
@@ -64,12 +67,21 @@ def outcome_view(run: Run[Any], totals: LedgerTotals | None = None) -> OutcomeVi
     return OutcomeView(tasks, total)
 
 
+def confinement_counts(run: Run[Any]) -> dict[str, int] | None:
+    """The graded rollouts by their confinement. None for another tool's run, in which the key may mean anything."""
+    if run.ours is None:
+        return None
+    graded = (verdict for verdict in run.cases.values() if verdict.status in JUDGED)
+    return dict(Counter(str(verdict.confinement or NOT_STATED) for verdict in graded))
+
+
 def _tally(task: str, verdicts: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow], planned: int) -> Tally:
     cases = max(len(verdicts), planned)
     right = sum(verdict.status == "PASS" for verdict in verdicts)
     ungraded = cases - sum(verdict.status in JUDGED for verdict in verdicts)
     outcomes = Counter(verdict.known_outcome for verdict in verdicts)
     rewards = [reward for verdict in verdicts if (reward := number(verdict.reward)) is not None]
+    scores = [score for verdict in verdicts if (score := number(verdict.score)) is not None]
     claims = [verdict for verdict in verdicts if verdict.said == "saved"]
     # Every rollout was paid for, not only the one that counts.
     costs = [number(verdict.cost_usd) for verdict in (*verdicts, *earlier)]
@@ -91,4 +103,6 @@ def _tally(task: str, verdicts: Sequence[OutcomeRow], earlier: Sequence[OutcomeR
         saved_but_not=sum(verdict.harmful or verdict.known_outcome is Outcome.FALSE_SUCCESS for verdict in claims),
         retries=sum(verdict.attempt != 0 for verdict in earlier),
         cost_usd=round(math.fsum(known_costs), 9) if len(known_costs) == len(costs) else None,
+        mean_score=math.fsum(scores) / len(scores) if scores else None,
+        with_score=len(scores),
     )

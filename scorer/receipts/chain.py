@@ -1,42 +1,36 @@
 """Verifying a run: the signatures and order of its receipts, and the files that they cover."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import Struct
 
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError, printable
-from readproof.common.files import read_json, read_text, whole_lines
+from readproof.common.files import read_json, whole_lines
 from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
 from readproof.journal.outcomes import UNGRADED
-from readproof.journal.verdict import Verdict
-from readproof.scorer.receipts.keys import key_id
+from readproof.journal.verdict import NOT_STATED, Verdict
+from readproof.scorer.receipts.ledger import LedgerVerification, verify_ledger_of
 from readproof.scorer.receipts.statements import (
-    HEAD_TYPE,
     RECEIPT_TYPE,
-    Envelope,
-    Head,
     Receipt,
+    VerificationError,
+    WrongKey,
     evidence_digests,
-    signed_bytes,
+    parse_envelope,
+    read_head,
+    sealed_head,
     signed_evidence,
+    unseal,
 )
-
-
-class VerificationError(InputError):
-    """A signed run is not as it was written. The message names the place."""
-
-
-class WrongKey(VerificationError):
-    """A run was signed by a key other than the one that it is verified with."""
 
 
 def meta_digest(folder: RunFolder) -> str:
@@ -49,9 +43,10 @@ def is_signed(folder: RunFolder) -> bool:
 
 def claimed_key(folder: RunFolder) -> Ed25519PublicKey:
     """The key that the run says signed it. That shows the run is consistent, not who wrote it."""
-    head = _head(folder)
+    head = sealed_head(folder)
     try:
-        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(_parse(folder.head.name, head).signatures[0].keyid))
+        (signature,) = parse_envelope(folder.head.name, head).signatures
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(signature.keyid))
     except (VerificationError, ValueError):
         raise VerificationError(f"{folder.head.name} is not a signed envelope") from None
 
@@ -66,7 +61,7 @@ class Chain:
     def __init__(self, folder: RunFolder, key: Ed25519PublicKey) -> None:
         self._folder = folder
         self._key = key
-        self.head = msgspec.json.decode(self._unseal(folder.head.name, _head(folder), HEAD_TYPE), type=Head)
+        self.head = read_head(folder, key)
         self.last = meta_digest(folder)
         self.length = 0
         if self.head.meta != self.last:
@@ -93,23 +88,9 @@ class Chain:
                 f"{folder.head.name} signs for: the last {self.head.verdicts - self.length} dropped"
             )
 
-    def _unseal(self, place: str, data: bytes, payload_type: str) -> bytes:
-        """The payload, if our key signed it as that type."""
-        envelope = _parse(place, data)
-        (signature,) = envelope.signatures
-        if signature.keyid != (trusted := key_id(self._key)):
-            raise WrongKey(f"{place} was signed by another key ({signature.keyid[:16]}, not {trusted[:16]})")
-        try:
-            self._key.verify(signature.sig, signed_bytes(envelope.payload_type, envelope.payload))
-        except InvalidSignature:
-            raise VerificationError(f"{place} was edited: its signature does not match") from None
-        if envelope.payload_type != payload_type:
-            raise VerificationError(f"{place} holds {envelope.payload_type}, not {payload_type}")
-        return envelope.payload
-
     def _next_receipt(self, number: int, line: bytes) -> Receipt:
         place = f"{self._folder.receipts.name} line {number}"
-        payload = self._unseal(place, line, RECEIPT_TYPE)
+        payload = unseal(place, line, RECEIPT_TYPE, self._key)
         receipt = msgspec.json.decode(payload, type=Receipt)
         self.length += 1
         if receipt.number < self.length:
@@ -138,33 +119,22 @@ def receipts_of(folder: RunFolder) -> Iterator[Receipt]:
     """A run's receipts, without checking any signature."""
     for _, line in whole_lines(folder.receipts):
         with suppress(VerificationError, msgspec.DecodeError):
-            yield msgspec.json.decode(_parse(folder.receipts.name, line).payload, type=Receipt)
+            yield msgspec.json.decode(parse_envelope(folder.receipts.name, line).payload, type=Receipt)
 
 
 def name_of(receipt: Receipt) -> str:
     return f"{printable(receipt.case_id)}, attempt {receipt.attempt}"
 
 
-def _parse(place: str, data: bytes) -> Envelope:
-    try:
-        return msgspec.json.decode(data, type=Envelope)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise VerificationError(f"{place} is not a signed envelope: {error}") from None
-
-
-def _head(folder: RunFolder) -> bytes:
-    if not folder.head.exists():
-        raise VerificationError(f"{folder.head.name} is missing, so nothing says where the run ends")
-    return read_text(folder.head).encode()
-
-
 class Verification(Struct, frozen=True):
-    """The counts of a run that was found intact."""
+    """The counts of a run that was found intact. `confinement` counts its graded rollouts by theirs."""
 
     run_id: str
     verdicts: int
     graded: int
     planned: int
+    confinement: dict[str, int]
+    ledger: LedgerVerification | None
 
     @property
     def finished(self) -> bool:
@@ -190,18 +160,21 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
         raise VerificationError(f"{folder.harness.name}/ is not the harness that was run")
     verdicts = 0
     graded = set()
+    confinement: Counter[str] = Counter()
     for receipt, appended in chain:
         _verify_evidence(folder, receipt)
         if appended:
             verdicts += 1
-            if msgspec.json.decode(receipt.verdict, type=Verdict).outcome not in UNGRADED:
+            if (verdict := msgspec.json.decode(receipt.verdict, type=Verdict)).outcome not in UNGRADED:
                 graded.add(receipt.case_id)
+                confinement[verdict.confinement or NOT_STATED] += 1
         elif receipt.number <= chain.head.verdicts:
             raise VerificationError(
                 f"{folder.verdicts.name} ends after {verdicts} of {chain.head.verdicts} signed verdicts: "
                 f"the verdict for {name_of(receipt)} was dropped"
             )
-    return Verification(meta.run_id, verdicts, len(graded), meta.cases)
+    ledger = verify_ledger_of(folder, meta, chain.head, key)
+    return Verification(meta.run_id, verdicts, len(graded), meta.cases, dict(confinement), ledger)
 
 
 def _verify_evidence(folder: RunFolder, receipt: Receipt) -> None:

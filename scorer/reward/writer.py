@@ -1,26 +1,28 @@
-"""The only writer of a run's receipts and verdict lines."""
+"""The only writer of a run's receipts and verdict lines, and of a ledger's signature."""
 
 import fcntl
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec import UNSET, UnsetType
 
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError
 from readproof.common.files import AppendLog, replace_file, sync
 from readproof.journal.folder import RunFolder, WorkFolder
+from readproof.journal.lock import is_being_written
 from readproof.journal.meta import read_meta
 from readproof.journal.outcomes import REWARDS
 from readproof.journal.verdict import Verdict, derive_status, read_verdicts
 from readproof.scorer.judging.judge import Judgement
-from readproof.scorer.receipts import statements
-from readproof.scorer.receipts.chain import Chain, VerificationError, is_signed, meta_digest
-from readproof.scorer.receipts.statements import Digests, Head, Receipt, seal
+from readproof.scorer.receipts import ledger, statements
+from readproof.scorer.receipts.chain import Chain, is_signed, meta_digest
+from readproof.scorer.receipts.statements import Digests, Head, LedgerRef, Receipt, VerificationError, seal
 from readproof.scorer.reward.protocol import Grade
 
 
@@ -38,6 +40,7 @@ class JournalWriter:
         self._length = 0
         self._recorded = datetime.min.replace(tzinfo=UTC)
         self._attempts: dict[str, int] = {}
+        self._ledger: LedgerRef | UnsetType | None = UNSET
         with ExitStack() as files:
             # The reward worker of a killed orchestrator may still be finishing its last line.
             lock = os.open(folder.meta, os.O_RDONLY)
@@ -55,11 +58,14 @@ class JournalWriter:
 
     def _recover(self) -> list[bytes]:
         """Find where the chain ends. Returns the verdicts that were signed but not appended."""
-        if not is_signed(self.folder) and not self.folder.shards:
-            self._sign_head()
         unwritten = []
         try:
+            if not is_signed(self.folder) and not self.folder.shards:
+                self._ledger = self._find_ledger()
+                self._sign_head()
             chain = Chain(self.folder, self._key.public_key())
+            # A run of release 0.1.0 refers to its ledger from the first resume that signs it.
+            self._ledger = (self._find_ledger() or UNSET) if chain.head.ledger is UNSET else chain.head.ledger
             for receipt, appended in chain:
                 self._note(msgspec.json.decode(receipt.verdict, type=Verdict))
                 if not appended:
@@ -68,6 +74,19 @@ class JournalWriter:
             raise InputError(f"cannot resume {self.folder.path}: {error}; use another --run-id") from None
         self._last, self._length = chain.last, chain.length
         return unwritten
+
+    def _find_ledger(self) -> LedgerRef | None:
+        place = ledger.find_ledger(self.folder, self._meta)
+        if place is None or not ledger.folder_at(self.folder, place).ledger_head.exists():
+            return None
+        return ledger.sign_new_entries(self.folder, place, self._key)
+
+    def _sign_charges(self) -> None:
+        # A damaged ledger must not cost a verdict. The head keeps the last good reference, by which `verify` finds it.
+        with suppress(InputError, FileNotFoundError):
+            if isinstance(old := self._ledger, LedgerRef):
+                new = ledger.sign_new_entries(self.folder, old.folder, self._key)
+                self._ledger = new if new.entries > old.entries else old
 
     def knows(self, case_id: str) -> bool:
         return case_id in self._attempts
@@ -110,9 +129,10 @@ class JournalWriter:
         return self._recorded.isoformat(timespec="microseconds")
 
     def append(self, verdicts: Sequence[Verdict], image: str | None) -> None:
-        """Evidence, then receipts, verdicts and head: each is durable before the next one refers to it."""
+        """Charges and evidence, then receipts, verdicts and head: each is durable before the next refers to it."""
         if not verdicts:
             return
+        self._sign_charges()
         lines = [msgspec.json.encode(verdict) for verdict in verdicts]
         self._receipts.append(b"\n".join(map(self._next_receipt, verdicts, lines, repeat(image))))
         self._verdicts.append(b"\n".join(lines))
@@ -161,9 +181,13 @@ class JournalWriter:
         self._recorded = datetime.fromisoformat(verdict.recorded_at)
 
     def _sign_head(self) -> None:
-        head = msgspec.json.encode(Head(self._meta_digest, self._length, self._last))
+        head = msgspec.json.encode(Head(self._meta_digest, self._length, self._last, self._ledger))
         replace_file(self.folder.head, seal(statements.HEAD_TYPE, head, self._key) + b"\n")
 
 
 def sign_ledger(folder: WorkFolder, key: Ed25519PrivateKey) -> None:
-    raise NotImplementedError
+    """Check the whole ledger, and sign it. The signature allows more entries only if a command holds the file."""
+    try:
+        ledger.sign_whole(folder, key, closed=not (folder.ledger.exists() and is_being_written(folder.ledger)))
+    except VerificationError as error:
+        raise InputError(f"cannot go on with {folder.path}: {error}; use another --run-id") from None

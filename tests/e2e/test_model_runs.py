@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from collections import Counter
 from decimal import Decimal
 from itertools import pairwise
@@ -78,6 +79,16 @@ def test_a_run_costs_what_the_provider_billed(run):
     assert f"[2/2, ${bill:.4f} of $5.00]" in run.stderr
 
 
+def test_the_bill_is_signed_and_an_edit_shows(run, folder):
+    shutil.copytree(run.folder.path, folder.path)
+    entries = len(read_jsonl(folder.ledger))
+    assert f"Ledger: {entries} of its {entries} entries are as signed.\n" in in_process("verify", "r").stdout
+    assert in_process("regrade", "r", "--run-id=again").returncode == 0
+    assert in_process("verify", "again").returncode == 0
+    folder.ledger.write_text(folder.ledger.read_text().replace('"usd":"0.00', '"usd":"0.000'))
+    assert_one_clear_line(in_process("verify", "r"), "ledger.jsonl is not as it was signed")
+
+
 def test_the_reason_for_sending_unscrubbed_text_is_stored_and_the_key_is_not(run):
     assert json.loads(run.folder.meta.read_text())["send_unscrubbed"] == "a mock"
     assert not [path for path in run.folder.path.rglob("*.*") if KEY.encode() in path.read_bytes()]
@@ -147,11 +158,15 @@ def test_killed_twice_with_calls_in_flight_the_lifetime_bill_stays_within_the_ca
             assert not any(KEY in str(worker.environ()) for worker in workers)
             process.kill()
         assert read_ledger(folder.ledger).spent > provider.bill
+        assert "came after the last signature" in in_process("verify", "r").stdout
     assert readproof(*command).returncode == 3
     totals = read_ledger(folder.ledger)
     assert provider.bill < totals.spent <= Decimal("0.13")
     assert totals.open_reservations == {}
     assert in_process("verify", "r").returncode == 0
+    folder.ledger.write_text(edited := folder.ledger.read_text().replace('"usd":"0.0', '"usd":"0.00'))
+    assert_one_clear_line(readproof(*command), "ledger.jsonl is not as it was signed")
+    assert folder.ledger.read_text() == edited
     folder.ledger.unlink()
     assert_one_clear_line(readproof(*command), "ledger.jsonl is missing")
 

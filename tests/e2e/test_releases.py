@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from readproof.journal.ledger import read_ledger
-from testkit.command import in_process, readproof, verdicts
+from testkit.command import in_process, read_jsonl, readproof, verdicts
 
 CUT_SHORT = Path(__file__).parents[1] / "releases/0.1.0/cut-short"
 CAPPED = ("--tasks=mockmed/plain,mockmed/missing,mockmed/sort", "--max-output-tokens=200")
@@ -46,9 +46,14 @@ def test_a_run_on_a_users_app_with_a_store_of_each_kind():
 
 
 def test_a_model_run_that_its_cap_stopped(provider, runs):
+    assert "Ledger: not signed" in in_process("verify", "capped").stdout
     added = resume("capped", *CAPPED, *provider.flags(max_spend=1))
     assert added == {"mockmed/sort@0": (2, "verified"), "mockmed/missing@0": (1, "safe_stop")}
     assert read_ledger(runs / "capped/ledger.jsonl").spent == SPENT + provider.bill
+    old_entries = len(read_jsonl(CUT_SHORT / "runs/capped/ledger.jsonl"))
+    assert f"a resume found {old_entries} of the signed ones unsigned" in in_process("verify", "capped").stdout
+    (runs / "capped/ledger-head.json").unlink()
+    assert in_process("verify", "capped").returncode == 1
 
 
 def test_what_that_run_spent_still_counts_against_its_cap(provider):

@@ -39,6 +39,7 @@ def test_reports_give_the_figures_that_they_gave():
         return json.loads(in_process("report", run, "--outcomes", "--format=json").stdout)["outcomes"]["all"]
 
     assert figures("scripted")["outcomes"] == {"verified": 1, "duplicate": 1, "wrong_record": 1}
+    assert figures("scripted")["mean_score"] == -1 / 3
     assert figures("model")["right"] == 1
     assert round(figures("model")["cost_usd"], 4) == 0.02
     assert "fixed 6" in in_process("compare", "search-base", "search-final").stdout
@@ -47,11 +48,20 @@ def test_reports_give_the_figures_that_they_gave():
     assert in_process("publish", "model", KEY).returncode == 0
 
 
+def test_a_run_that_states_no_confinement_does_not_pass_for_confined():
+    assert in_process("check", "model", KEY).returncode == 0
+    done = in_process("check", "model", KEY, "--require-confined")
+    assert done.returncode == 2
+    assert "the receipts of 1 do not say" in done.stdout
+
+
 def test_the_search_is_read_whole(runs):
     folder = SearchFolder(runs / "search")
     assert read_json(folder.explored, ExplorationResult).contests[0].winner.label == "r1-inv1"
     assert [lesson.cue for lesson in read_lessons(folder.library, "readback", "model")] == ["Similar rows"]
     assert ": 4 traces" in in_process("export", "search", "--traces=traces").stdout
+    traces = [json.loads(path.read_text()) for path in Path("traces").glob("*/traces/*.json")]
+    assert {(trace["outcome"], trace["score"]) for trace in traces} == {("verified", 1), ("wrong_record", -1)}
 
 
 def test_the_viewer_shows_every_kind(runs):

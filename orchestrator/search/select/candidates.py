@@ -35,7 +35,11 @@ Evaluate = Callable[[Harness, Batch, str], Awaitable[list[RolloutResult]]]
 
 
 class Scores(Struct, frozen=True):
-    """The totals of some results. `merit` is their mean score, and `mean_reward` leaves out the unscored ones."""
+    """The totals of some results.
+
+    `mean_reward` and `mean_score` leave out the rollouts that have none. `merit`, which candidates are ranked by, is
+    the mean score with those rollouts taken at the lowest.
+    """
 
     rollouts: int
     right: int
@@ -43,10 +47,13 @@ class Scores(Struct, frozen=True):
     unscored: int
     mean_reward: float | None
     merit: float | None
+    # Release 0.1.0 stored none.
+    mean_score: float | None = None
 
     @classmethod
     def of(cls, results: Sequence[RolloutResult]) -> "Scores":
         rewards = [result.reward for result in results if result.reward is not None]
+        scores = [result.verdict_score for result in results if result.verdict_score is not None]
         return cls(
             rollouts=len(results),
             right=sum(result.right for result in results),
@@ -54,6 +61,7 @@ class Scores(Struct, frozen=True):
             unscored=len(results) - len(rewards),
             mean_reward=fmean(rewards) if rewards else None,
             merit=fmean(result.score for result in results) if results else None,
+            mean_score=fmean(scores) if scores else None,
         )
 
 

@@ -32,6 +32,8 @@ def test_the_outcome_view_of_a_real_run(journal):
         "low": pytest.approx(0.0358, abs=1e-4),
         "high": pytest.approx(0.4142, abs=1e-4),
         "mean_reward": -10.5 / 18,
+        "mean_score": -10.5 / 18,
+        "with_score": 18,
         "scored": 18,
         "unscored": 0,
         "said_saved": 18,

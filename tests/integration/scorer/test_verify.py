@@ -9,8 +9,9 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from readproof.journal.folder import RunFolder
-from readproof.scorer.receipts.chain import VerificationError, WrongKey, verify
+from readproof.scorer.receipts.chain import verify
 from readproof.scorer.receipts.keys import public_key_path, signing_key
+from readproof.scorer.receipts.statements import VerificationError, WrongKey
 from readproof.scorer.reward.writer import JournalWriter
 from testkit.command import assert_one_clear_line, in_process, read_jsonl, verdicts
 

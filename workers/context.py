@@ -8,6 +8,7 @@ from pathlib import Path
 
 import anyio
 
+from readproof.common.process.managed import ForkServer
 from readproof.common.secrets import Secrets
 from readproof.workers.drivers.base import AppTarget, Driver, Surface
 from readproof.workers.drivers.browser.chromium import open_cdp_browser, open_chromium
@@ -70,9 +71,15 @@ async def _open_surfaces(config: WorkerConfig, stack: AsyncExitStack) -> tuple[S
         warm = await stack.enter_async_context(new_browser())
         return lambda target: warm.open(target.origin, target.entry_path), external
 
+    # A fork is a cheaper reaper for each of these browsers than a new interpreter.
+    reapers = await stack.enter_async_context(ForkServer(["ctypes"], Path(), {}))
+
     @asynccontextmanager
     async def fresh(target: AppTarget) -> AsyncIterator[Driver]:
-        async with new_browser() as browser, browser.open(target.origin, target.entry_path) as driver:
+        async with (
+            new_browser(fork_server=reapers) as browser,
+            browser.open(target.origin, target.entry_path) as driver,
+        ):
             yield driver
 
     # Started once, so that a browser which cannot start is found before any rollout.

@@ -37,7 +37,8 @@ class ManagedProcess:
 
     `descriptors` maps the numbers that the program sees to open files of ours. Its output and errors go to `output`,
     unless that mapping says otherwise. When it is stopped it has `grace_seconds` to exit by itself, and the folder
-    `scratch` is then removed. With a `fork_server`, the command must be a Python one, and is run in a fork of that.
+    `scratch` is then removed. With a `fork_server`, its reaper is a fork of that, and so is a Python command.
+    `new_session` parts it and its descendants from our terminal.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class ManagedProcess:
         descriptors: Mapping[int, int] | None = None,
         grace_seconds: float = 0,
         scratch: Path | None = None,
+        new_session: bool = False,
         fork_server: "ForkServer | None" = None,
     ) -> None:
         inherited = {name: os.environ[name] for name in os.environ if _INHERITED.fullmatch(name)}
@@ -70,9 +72,10 @@ class ManagedProcess:
             if fork_server:
                 fork_server.fork(theirs)
             else:
-                # In its own session, so that neither Ctrl-C nor a kill of our group keeps it from cleaning up.
+                # In its own group, so that neither Ctrl-C nor a kill of our group keeps it from cleaning up.
+                apart = {"start_new_session": True} if new_session else {"process_group": 0}
                 streams = {"stdin": theirs.fileno(), "stdout": given[2], "stderr": given[2]}
-                self._reaper = subprocess.Popen(_REAPER, env=inherited, start_new_session=True, **streams)  # type: ignore[call-overload]
+                self._reaper = subprocess.Popen(_REAPER, env=inherited, **apart, **streams)  # type: ignore[call-overload]
 
     @property
     def exit_code(self) -> int | None:

@@ -9,7 +9,6 @@ One starts for every program, so it imports as little as it can, and only from t
 
 # ruff: noqa: PTH100, PTH109, PTH120, PTH123, PTH208
 
-import ctypes
 import fcntl
 import gc
 import marshal
@@ -30,6 +29,8 @@ _SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
 
 
 def main(preload: list[str]) -> None:
+    import ctypes
+
     prctl = ctypes.CDLL(None).prctl
     lifeline = take_standard_input()
     if preload:
@@ -50,7 +51,7 @@ def main(preload: list[str]) -> None:
     _renumber(descriptors, numbers)
     try:
         os.chdir(folder)
-        if not preload:
+        if not preload or command[0] != sys.executable:
             # Python ignores these, and a program would inherit that.
             for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(ignored, signal.SIG_DFL)

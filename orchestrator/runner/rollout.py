@@ -66,7 +66,7 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) ->
 
 
 async def check_app(pool: WorkerPool, plan: Plan) -> None:
-    """Start one instance and read it. An app that fails at that is the user's to fix, before any rollout."""
+    """Start one instance and read it. A file that describes its app wrongly is best refused before any rollout."""
     cases = list(islice(plan.cases(), len(plan.meta.settings.tasks)))
     try:
         async with pool.assign(await _request(pool, plan, cases[0], None)) as events:

@@ -80,7 +80,8 @@ async def open_session(
         stack.callback(tasks.cancel_scope.cancel)
         pool = WorkerPool(executor, workers, concurrency, gateway, tasks, log)
         await pool.warm_up()
-        await check_app(pool, plan)
+        if plan.suite.file:
+            await check_app(pool, plan)
         yield pool
 
 

@@ -67,7 +67,8 @@ class Sandbox:
                 # What it leaves running, such as a database, lives as long as the instance.
                 await self._run("setup", app.setup, env, resources)
             server = await self._launch(env, resources)
-            await self._wait_until_ready(server)
+            if app.ready_path:
+                await self._wait_until_ready(server)
             stores = tuple(store.bind(env, f"http://{HOST}:{server.port}") for store in app.stores)
             return Instance(server, stores, resources)
         except BaseException as error:

@@ -88,6 +88,7 @@ class RpcProcess:
                     descriptors={0: theirs.fileno()},
                     grace_seconds=self._grace_seconds,
                     scratch=scratch,
+                    new_session=True,
                 )
             try:
                 async with process:

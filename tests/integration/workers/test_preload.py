@@ -80,6 +80,7 @@ async def test_a_module_that_cannot_be_preloaded_is_named(tmp_path, library, sai
         ({"image": "mine", "port": 80, "preload": []}, "cannot be handed a socket"),
         ({"command": "serve ${fd}", "env": {}, "preload": []}, "must be told its"),
         ({"command": "{python} app.py {port}", "packages": ["library"]}, "-m module"),
+        ({"command": "{python} app.py {port}", "ready": False}, "ready = false needs"),
         ({"packages": ["library"], "setup": "true"}, "packages is for an app with no seed"),
     ],
 )

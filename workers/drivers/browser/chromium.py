@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 
 from readproof.common.errors import InputError, PlatformError, last_lines
-from readproof.common.process.managed import ManagedProcess
+from readproof.common.process.managed import ForkServer, ManagedProcess
 from readproof.journal.screen import Screen
 from readproof.journal.steps import HEIGHT, WIDTH
 from readproof.workers.drivers.base import AppTarget
@@ -103,9 +103,9 @@ class Chromium:
 
 
 @asynccontextmanager
-async def open_chromium(path: str, *, frames: bool) -> AsyncIterator[Chromium]:
+async def open_chromium(path: str, *, frames: bool, fork_server: ForkServer | None = None) -> AsyncIterator[Chromium]:
     with _dead_end() as dead_end:
-        async with _launch(path, ["--no-startup-window"], frames=frames) as process:
+        async with _launch(path, ["--no-startup-window"], frames=frames, fork_server=fork_server) as process:
             yield Chromium(process.devtools, dead_end)
 
 
@@ -153,11 +153,13 @@ async def open_cdp_browser(path: str, target: AppTarget) -> AsyncIterator[CdpBro
 
 
 @asynccontextmanager
-async def _launch(path: str, more: Sequence[str], *, frames: bool) -> AsyncIterator[_BrowserProcess]:
+async def _launch(
+    path: str, more: Sequence[str], *, frames: bool, fork_server: ForkServer | None = None
+) -> AsyncIterator[_BrowserProcess]:
     """Now and then Chromium crashes as it starts, so one that ends before its first answer is started again."""
     switches = [f"--{switch}" for switch in (_SWITCHES if frames else _SWITCHES + _WITHOUT_FRAMES)]
     for _ in range(START_TRIES):
-        async with _spawn([path, *switches, *more]) as browser:
+        async with _spawn([path, *switches, *more], fork_server) as browser:
             if await _answers(browser.devtools):
                 yield browser
                 return
@@ -175,7 +177,7 @@ async def _answers(devtools: DevTools) -> bool:
 
 
 @asynccontextmanager
-async def _spawn(command: list[str]) -> AsyncIterator[_BrowserProcess]:
+async def _spawn(command: list[str], fork_server: ForkServer | None) -> AsyncIterator[_BrowserProcess]:
     ours, theirs = socket.socketpair()
     devtools, serving = DevTools(), anyio.CancelScope(shield=True)
 
@@ -188,7 +190,8 @@ async def _spawn(command: list[str]) -> AsyncIterator[_BrowserProcess]:
         with theirs:
             # It reads commands from descriptor 3 and answers on 4.
             pipe = dict.fromkeys((3, 4), theirs.fileno())
-            process = ManagedProcess([*command, f"--user-data-dir={profile}"], Path(profile), {}, descriptors=pipe)
+            command = [*command, f"--user-data-dir={profile}"]
+            process = ManagedProcess(command, Path(profile), {}, descriptors=pipe, fork_server=fork_server)
         async with process, anyio.create_task_group() as tasks:
             tasks.start_soon(serve)
             try:

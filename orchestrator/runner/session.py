@@ -89,7 +89,8 @@ async def open_session(
         # The reward worker that has already started is the only one.
         pool.rewards = rewards or pool.rewards
         await pool.warm_up()
-        await check_app(pool, plan)
+        if plan.suite.file:
+            await check_app(pool, plan)
         yield pool
 
 

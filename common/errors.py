@@ -1,7 +1,12 @@
 """The errors that readproof raises on purpose. Each message is one line that names the cause."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]*[mK]|\r(?=\n)")
+# Every control character but the tab and the line end, and those that change the direction of text.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 class ReadproofError(Exception):
@@ -42,6 +47,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def visible(text: str) -> str:
+    """Text of any number of lines, without colour codes, and with other controls spelt out as JSON spells them."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", _COLOUR_CODE.sub("", text))
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from readproof.common.errors import printable
+from readproof.common.errors import printable, visible
 
 BAD_INPUT = 1
 FOUND_FAULTS = 2
@@ -12,7 +12,7 @@ INTERRUPTED = 130
 
 
 def show(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.writelines(f"{visible(line)}\n" for line in lines)
 
 
 def say(*lines: str) -> None:

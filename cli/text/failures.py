@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
+from readproof.cli.text.credentials import hide_credentials
 from readproof.cli.text.formatting import Rows, code_block, command, markdown
 from readproof.common.errors import printable
 from readproof.journal.folder import RunFolder
@@ -35,7 +36,7 @@ def failures(run: Run[FullRow]) -> list[Failure]:
             said=_text(row.said),
             expected=_text(row.expected),
             found=_text(row.found),
-            failed_checks={check.name: check.evidence for check in row.checks or () if check.status == "fail"},
+            failed_checks={check.name: _text(check.evidence) for check in row.checks or () if check.status == "fail"},
             declare=list(row.declare or ()) if run.ours and run.ours.experiment else [],
             rerun=rerun_command(run, row, header),
         )
@@ -45,7 +46,7 @@ def failures(run: Run[FullRow]) -> list[Failure]:
 
 
 def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+    return None if value is None else hide_credentials(str(value))
 
 
 def ledger_header(run: Run[Any]) -> LedgerHeader | None:
@@ -78,6 +79,8 @@ def rerun_command(run: Run[Any], row: OutcomeRow, header: LedgerHeader | None) -
         **asdict(settings.limits),
         **(header.settings | {"max_spend": header.max_spend} if header else {}),
     }
+    # A search's ledger also has the settings of its proposer, which `run` has no flag for.
+    flags.pop("proposer_price", None)
     words = [word for name, value in flags.items() if value is not None for word in _flag(name, value)]
     return command("run", *filter(None, [run.ours.experiment]), *words, runs=run.folder.path.parent)
 

@@ -142,6 +142,7 @@ class Trace:
     """A rollout's stored steps. `pictures` holds the steps that have a screenshot, and None for the last screen."""
 
     instruction: str = ""
+    sensitive_columns: set[str] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
     pictures: set[int | None] = field(default_factory=set)
     problem: str = ""
@@ -160,7 +161,9 @@ def read_trace(folder: RolloutFolder | None) -> Trace:
     if folder is None:
         return trace
     try:
-        trace.instruction = read_json(folder.case, Case).instruction
+        case = read_json(folder.case, Case)
+        trace.instruction = case.instruction
+        trace.sensitive_columns.update(*case.sensitive.columns.values())
         for _, line in whole_lines(folder.steps):
             trace.steps.append(msgspec.json.decode(line, type=Step))
     except (InputError, msgspec.DecodeError) as error:

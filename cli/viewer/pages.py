@@ -1,15 +1,19 @@
 """From a template and its values to a page. Everything is escaped unless a template says otherwise."""
 
 import math
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import jinja2
 
+from readproof.cli.text.credentials import hide_credentials
 from readproof.cli.text.formatting import command
 from readproof.cli.text.outcomes import percent
 from readproof.cli.viewer.cases import action_words, badge_of
 from readproof.common.digests import digest_bytes
+from readproof.common.errors import visible
 from readproof.journal.ledger import dollars
 from readproof.journal.reader import number
 from readproof.journal.screen import render as screen_text
@@ -29,9 +33,15 @@ def ticks(most: float) -> list[float]:
     return [round(step * count, 9) for count in range(math.ceil((most or 1) / step) + 1)]
 
 
+def _masked(value: object, columns: Collection[str] = ()) -> object:
+    """Every value that a template prints comes through here. What a macro returns has been here already."""
+    return value if hasattr(value, "__html__") else hide_credentials(str(value), columns)
+
+
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), STATIC]),
     autoescape=True,
+    finalize=_masked,
     auto_reload=False,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -52,6 +62,9 @@ _environment.filters |= {
 }
 
 
-def render(template: str, **values: object) -> bytes:
-    """Another tool's journal can hold half of a surrogate pair."""
-    return _environment.get_template(f"{template}.html").render(values).encode(errors="replace")
+def render(template: str, *, hidden_columns: Collection[str] = (), **values: object) -> bytes:
+    environment = _environment
+    if hidden_columns:
+        environment = environment.overlay(finalize=partial(_masked, columns=hidden_columns))
+    # Another tool's journal can hold half of a surrogate pair.
+    return visible(environment.get_template(f"{template}.html").render(values)).encode(errors="replace")

@@ -1,15 +1,21 @@
 """One run as one page that needs nothing else."""
 
+import re
 from base64 import b64encode
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from readproof.cli.text.credentials import HIDDEN, hide_credentials
 from readproof.cli.viewer import cases
 from readproof.cli.viewer.pages import render
 from readproof.cli.viewer.receipts import check_receipts
 from readproof.cli.viewer.runs import JournalIndex, full_run, read_card
 from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
+from readproof.journal.steps import Step, Type
 from readproof.scorer.analysis.summary import summarise
 
 # So that the page stays small enough to attach. The worst cases are the ones that are shown.
@@ -25,7 +31,7 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
 
     caveats = []
     if failed := next((row for row in rows if row.status == "ERROR"), None):
-        cause = f": {failed.error}" if failed.error and (evidence or not anyway) else ""
+        cause = f": {hide_credentials(str(failed.error))}" if failed.error and (evidence or not anyway) else ""
         share = f"{summary.statuses['ERROR']} of {len(rows)} cases"
         caveats.append(f"{share} ended in ERROR and were not graded (first {failed.case_id}{cause})")
     if receipts.state == "damaged":
@@ -42,10 +48,14 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
     for row in rows[:TRACED] if evidence else ():
         if row.status != "PASS" and (rollout := cases.rollout_folder(run, row)):
             traces[row.case_id] = trace = cases.read_trace(rollout)
+            trace.steps = _without_passwords(trace.steps)
             if None in trace.pictures:
                 pictures[row.case_id] = b64encode(rollout.screenshot(None).read_bytes()).decode()
+    # Every case of a run has the same [sensitive].
+    first = next(filter(None, (cases.rollout_folder(run, row) for row in rows)), None)
     return render(
         "proof",
+        hidden_columns=sorted(cases.read_trace(first).sensitive_columns),
         card=card,
         receipts=receipts,
         caveats=caveats,
@@ -59,3 +69,25 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
         pictures=pictures,
         version=version("readproof"),
     )
+
+
+def _without_passwords(steps: list[Step]) -> list[Step]:
+    """A password that was not declared as a secret is stored as it was typed, and an agent's reasons may repeat it."""
+    typed = {
+        step.action.text
+        for step in steps
+        if isinstance(step.action, Type)
+        and (control := step.screen.control(step.action.control))
+        and control.role == "password"
+    }
+    if not (passwords := sorted(filter(None, typed), key=len, reverse=True)):
+        return steps
+    hide = partial(re.compile("|".join(map(re.escape, passwords))).sub, HIDDEN)
+    return [
+        replace(
+            step,
+            action=replace(step.action, text=hide(step.action.text)) if isinstance(step.action, Type) else step.action,
+            reason=hide(step.reason),
+        )
+        for step in steps
+    ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from readproof.common.errors import InputError
+from readproof.common.errors import InputError, visible
 from readproof.common.files import read_json, save
 from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
@@ -62,7 +62,7 @@ def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage:
     traces = {}
     for number, result in enumerate(results, 1):
         stem = f"{name}/traces/{number:04}-{slug(result.task)}-{result.seed}"
-        text = trajectory(result, readback=True)
+        text = visible(trajectory(result, readback=True))
         # Indented, so that whatever a page or a model said stays text.
         page = f"# {result.outcome} ({result.status})\n\n" + "".join(f"    {line}\n" for line in text.splitlines())
         (out / f"{stem}.md").write_text(page, encoding="utf-8")

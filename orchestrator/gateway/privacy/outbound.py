@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from readproof.orchestrator.gateway.dialects.chat import Chat
 from readproof.orchestrator.gateway.privacy.scrub import PlaceholderScrubber
 
 # The parts of a JSON schema that can hold data rather than structure.
-_DATA_KEYWORDS = ("enum", "const", "description", "title", "default", "examples", "pattern", "required", "stop")
+_DATA_KEYWORDS = re.compile(r"enum|const|description|title|default|examples?|pattern|required|stop|\$comment|x-.*")
 
 
 class Scrubber(Protocol):
@@ -60,16 +61,19 @@ def prepare_outbound(chat: Chat, policy: PrivacyPolicy, scrubber: Scrubber | Non
     """`scrubber` is the caller's own, made by `policy.scrubber`."""
     if chat.images and policy.unscrubbed is None:
         raise InputError("an image cannot be scrubbed; sending one needs --send-unscrubbed REASON")
-    chat = _scrubbed(chat, policy.secrets.hide)
+    chat = _scrubbed(chat, policy.secrets.hide, policy.secrets.hide)
     if policy.scrubber is None:
         return Outbound(chat, str)
     if scrubber is None:
         raise InputError("the sensitive values are not known yet, so nothing can be sent")
     restore = _guarded(scrubber.restore)
-    return Outbound(_scrubbed(chat, _guarded(scrubber.scrub)), lambda text: _in_json(text, restore))
+    # A date or a number in a schema is its author's example. A user's scrubber has no way to tell it from a value.
+    in_schemas = scrubber.scrub_declared if type(scrubber) is PlaceholderScrubber else scrubber.scrub
+    chat = _scrubbed(chat, _guarded(scrubber.scrub), _guarded(in_schemas))
+    return Outbound(chat, lambda text: _in_json(text, restore))
 
 
-def _scrubbed(chat: Chat, scrub: Callable[[str], str]) -> Chat:
+def _scrubbed(chat: Chat, scrub: Callable[[str], str], in_schemas: Callable[[str], str]) -> Chat:
     system = scrub(chat.system)
     messages = tuple(
         replace(
@@ -79,7 +83,8 @@ def _scrubbed(chat: Chat, scrub: Callable[[str], str]) -> Chat:
         )
         for message in chat.messages
     )
-    schema, tools, tuning = _map_strings([chat.schema, list(chat.tools), chat.tuning], scrub, is_data=False)
+    schema, tools = _map_strings([chat.schema, list(chat.tools)], in_schemas, is_data=False)
+    tuning = _map_strings(chat.tuning, scrub, is_data=False)
     return replace(chat, system=system, messages=messages, schema=schema, tools=tuple(tools), tuning=tuning)
 
 
@@ -126,7 +131,7 @@ def _map_strings(value: Any, change: Callable[[str], str], *, is_data: bool, is_
         for key, item in value.items():
             keyword = None if is_properties else key
             name = _map_strings(key, change, is_data=is_data or is_properties)
-            holds_data = is_data or keyword in _DATA_KEYWORDS
+            holds_data = is_data or bool(keyword and _DATA_KEYWORDS.fullmatch(keyword))
             changed[name] = _map_strings(item, change, is_data=holds_data, is_properties=keyword == "properties")
         return changed
     if isinstance(value, list):

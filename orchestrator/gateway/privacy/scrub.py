@@ -4,22 +4,11 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from urllib.parse import quote, quote_plus
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
-_DASH = r"(?:[-/.]|%2F)"
-_PATTERNS = {
-    "Email": r"(?<![\w.+-])[\w.+-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
-    "Date": (
-        rf"(?<!\d)(?:\d{{4}}{_DASH}\d{{1,2}}{_DASH}\d{{1,2}}|\d{{1,2}}{_DASH}\d{{1,2}}{_DASH}(?:\d{{4}}|\d\d)"
-        rf"|{_DAY}(?:\sof)?[\s-]{_MONTH},?[\s-]\d{{4}}|{_MONTH}\s{_DAY},?\s\d{{4}}"
-        r"|(?:19|20)\d\d[01]\d[0-3]\d)(?!\d)"
-    ),
-    # The ten-digit form first, and the rest without an upper limit, so that no part of a second number is left.
-    "Phone": r"(?<![\d+])(?:\(?\d{3}\)?[ .-]?\d{3}[.-]\d{4}|\+?\(?\d(?:[ ().-]{0,2}\d){8,})(?!\d)",
-}
+from readproof.orchestrator.gateway.privacy import patterns
+
 # The closing letter keeps a digit that follows from becoming part of the number.
 _PLACEHOLDER = re.compile(r"(?:name|id|date|phone|email)_\d+x", re.I)
 _LETTER = "A-Za-z\u00c0-\u024f"
@@ -33,21 +22,30 @@ class PlaceholderScrubber:
     def __init__(self, sensitive: Sequence[str]) -> None:
         values = {unicodedata.normalize("NFC", value).strip() for value in sensitive}
         identifiers = {value for value in values if re.search(r"\d", value)}
-        words = {word for value in values - identifiers for word in re.findall(r"[^\W\d_]+", value)}
+        emails = {value for value in values if re.fullmatch(patterns.EMAIL, value)}
+        # The words of an address's domain, such as "com", are nobody's name.
+        names = (value.partition("@")[0] if value in emails else value for value in values - identifiers)
+        words = {word for name in names for word in re.findall(r"[^\W\d_]+", name)}
         words = {word for word in words if len(word) > 1 or not word.isascii()}
         # As they are spelt in an address, and in JSON.
         words |= {spelling for word in words for spelling in (quote(word), json.dumps(word)[1:-1])}
         identifiers |= {spell(value, safe="") for value in identifiers for spell in (quote, quote_plus)}
-        dates = {value for value in identifiers if re.fullmatch(_PATTERNS["Date"], value, re.I)}
+        dates = {value for value in identifiers if re.fullmatch(patterns.DATE, value, re.I)}
+        name = rf"{_WORD_START}(?:{_any_of(words)})(?![{_LETTER}])"
         self._kinds = {
             # Text that only looks like a placeholder gets one too, or restoring would turn it into a name.
             "Taken": _PLACEHOLDER.pattern,
-            "Email": _PATTERNS["Email"],
+            "Email": patterns.EMAIL,
             "Id": rf"(?<!\d)(?:{_any_of(identifiers - dates)})(?!\d)",
-            "Date": _PATTERNS["Date"],
-            "Phone": _PATTERNS["Phone"],
-            "Name": rf"{_WORD_START}(?:{_any_of(words)})(?![{_LETTER}])",
+            # A declared date is replaced even where what stands beside it makes it look like something else.
+            "Date": rf"{patterns.DATE}|(?<!\d)(?:{_any_of(dates)})(?!\d)",
+            "Phone": patterns.PHONE,
+            "MaybeDate": patterns.MAYBE_DATE,
+            "MaybePhone": patterns.MAYBE_PHONE,
+            "Name": name,
         }
+        self._declared = rf"(?i)(?<!\d)(?:{_any_of(identifiers | emails)})(?!\d)|{name}"
+        self._declared_digits = {key for value in values for key in patterns.digit_keys(value)}
         self._echoes: dict[str, str] = {}
         self._compile()
         self._issued: Counter[str] = Counter()
@@ -55,7 +53,11 @@ class PlaceholderScrubber:
         self._originals: dict[str, str] = {}
 
     def scrub(self, text: str) -> str:
-        return self._sensitive.sub(self._replace, unicodedata.normalize("NFC", text))
+        return self._scrub(text, self._is_sensitive)
+
+    def scrub_declared(self, text: str) -> str:
+        """Leaves whatever only looks like a date, a phone number or an address."""
+        return self._scrub(text, self._is_declared)
 
     def restore(self, text: str) -> str:
         def original(match: re.Match[str]) -> str:
@@ -71,6 +73,31 @@ class PlaceholderScrubber:
 
         return re.sub(r"\w+", word, text)
 
+    def _scrub(self, text: str, wanted: Callable[[re.Match[str]], bool]) -> str:
+        text, parts, copied, position = unicodedata.normalize("NFC", text), [], 0, 0
+        while match := self._sensitive.search(text, position):
+            if wanted(match):
+                parts += [text[copied : match.start()], self._replace(match)]
+                copied = position = match.end()
+            else:
+                # Something sensitive may start inside it.
+                position = match.start() + 1
+        return "".join([*parts, text[copied:]])
+
+    def _is_sensitive(self, match: re.Match[str]) -> bool:
+        if (label := patterns.LABELS.get(str(match.lastgroup))) is None:
+            return True
+        labelled = label.search(match.string, max(0, match.start() - 40), match.start())
+        return bool(labelled) or self._has_declared_digits(match[0])
+
+    def _is_declared(self, match: re.Match[str]) -> bool:
+        if match.lastgroup in ("Echo", "Taken", "Id", "Name") or self._has_declared_digits(match[0]):
+            return True
+        return bool(re.search(self._declared, match[0]))
+
+    def _has_declared_digits(self, text: str) -> bool:
+        return not self._declared_digits.isdisjoint(patterns.digit_keys(text))
+
     def _compile(self) -> None:
         kinds = {"Echo": f"(?-i:{_any_of(set(self._echoes))})"} | self._kinds
         self._sensitive = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items()), re.I)
@@ -78,7 +105,7 @@ class PlaceholderScrubber:
     def _replace(self, match: re.Match[str]) -> str:
         if match.lastgroup == "Echo":
             return self._echoes[match[0]]
-        value, kind = match[0], "Id" if match.lastgroup == "Taken" else str(match.lastgroup)
+        value, kind = match[0], "Id" if match.lastgroup == "Taken" else str(match.lastgroup).removeprefix("Maybe")
         # SMITH and Smith share a placeholder, spelt likewise, so that they still read as one person.
         ordinary_case = value.isupper() or value.islower() or value.istitle()
         plain = value.casefold() if kind == "Name" and ordinary_case else value

@@ -36,6 +36,64 @@ def test_what_is_replaced(text, scrubbed):
     assert PlaceholderScrubber(DECLARED).scrub(text) == scrubbed
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2.5-10.0 mg", "0.25-0.5-10 mg", "5-10-20 mg", "5/10/20mg", "100-200-300-400 mg", "10000-50000 IU", "1-0-1"),
+        *("1.2.10", "3.11.12", "v10.12.14", "version 2024.1.15", "120.0.6099.109", "10.11.12.13", "192.168.100.200"),
+        *("1920 1080 100", "0 0 1920 1080", "100 200 300 400", "(1280, 720)", "+37.774929 -122.419416"),
+        *("51.5074 0.1278", "3.14159265358979", "0.20240115", "120/80 72 36.6", "1 250 000.50", "10:05 1920 1080"),
+    ],
+)
+def test_doses_versions_and_coordinates_pass_unchanged(text):
+    assert PlaceholderScrubber(DECLARED).scrub(f"Use {text}, then save.") == f"Use {text}, then save."
+
+
+@pytest.mark.parametrize(
+    ("placeholder", "spellings"),
+    [
+        (
+            "Date_1x",
+            ["2021-03-04", "2021/3/4", "2021.03.04", "4.3.2021", "04.03.21", "3/14/21", "14-03-21", "21-03-14"],
+        ),
+        ("Phone_1x", ["555-010-4477", "555.010.4477", "555 010 4477", "1-555-010-4477", "5550104477", "98765 43210"]),
+        ("Phone_1x", ["020 7946 0958", "01.99.00.45.67", "+33 1 99 00 45 67", "(02) 5550 1234", "138 0013 8000"]),
+        ("Phone_1x", ["123-45-6789", "4111 1111 1111 1111", "+1.5550104477"]),
+    ],
+)
+def test_real_dates_and_phone_numbers_are_replaced(placeholder, spellings):
+    for text in spellings:
+        assert PlaceholderScrubber([]).scrub(f"Ada | {text}. Next") == f"Ada | {placeholder}. Next", text
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "scrubbed"),
+    [
+        ([], "Born: 4.3.61, tel. 612 345 678", "Born: Date_1x, tel. Phone_1x"),
+        (["1961-03-04", "612345678"], "4.3.61 | 612 345 678", "Date_1x | Phone_1x"),
+        (["1.2.10", "10/11/20"], "1.2.10 and 10/11/20 mg", "Id_1x and Date_1x mg"),
+        (["100 Main Street"], "1920 1080 100 Main Street", "1920 1080 Id_1x"),
+        ([], "1920 1080 555-010-4477", "1920 1080 Phone_1x"),
+    ],
+)
+def test_an_unclear_number_is_replaced_if_it_is_labelled_or_declared(declared, text, scrubbed):
+    assert PlaceholderScrubber(declared).scrub(text) == scrubbed
+
+
+def test_a_tool_schema_loses_only_what_is_declared():
+    def sent(**parameter):
+        tool = {"type": "function", "function": {"name": "f", "parameters": {"properties": {"p": parameter}}}}
+        scrubber = PlaceholderScrubber([*DECLARED, "zed@example.org"])
+        chat = prepare_outbound(Chat("", (), 9, tools=(tool,)), PrivacyPolicy(PlaceholderScrubber, None), scrubber).chat
+        return chat.tools[0]["function"]["parameters"]["properties"]["p"]
+
+    examples = {"description": "For example 2024-01-31, 555-010-4477 or you@example.org", "default": "20240131"}
+    assert sent(**examples) == examples
+    declared = ["Zofia", "MRN-903644", "1958-11-06", "06/11/1958", "zed@example.org", "zofia@mail.test"]
+    assert sent(enum=declared) == {"enum": ["Name_1x", "Id_1x", "Date_1x", "Date_2x", "Email_1x", "Email_2x"]}
+    assert sent(**{"$comment": "Zofia", "x-who": ["Zofia"]}) == {"$comment": "Name_1x", "x-who": ["Name_1x"]}
+
+
 @given(
     st.lists(st.sampled_from([*DECLARED, "ZOFIA", "zoFia", "Name_1x", "DATE_1X", " ", "2", "x", "_", "\n", "a@b.c"]))
 )

@@ -23,7 +23,7 @@ class Harness(Struct, frozen=True):
     def read(cls, folder: Path) -> "Harness":
         try:
             if not folder.is_dir():
-                raise InputError(f"harness {str(folder)!r} is not a folder; give base, careful or a folder")
+                raise InputError(f"harness {str(folder)!r} is not a folder")
             if not (folder / MAIN).is_file():
                 raise InputError(f"harness {folder} has no {MAIN}")
             skills = sorted(folder.glob("skills/*/SKILL.md"))

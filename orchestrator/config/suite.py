@@ -1,5 +1,6 @@
 """A suite: an app with its tasks, from an experiment file or from the table of built-in apps."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,9 +13,11 @@ from readproof.journal.harness import MAIN, Harness
 from readproof.journal.meta import Split
 from readproof.orchestrator.config.app import parse_app
 from readproof.orchestrator.config.builtin import DEFAULT
-from readproof.orchestrator.config.experiment import SECTIONS, Experiment
+from readproof.orchestrator.config.experiment import BUNDLED_HARNESSES, SECTIONS, Experiment
+from readproof.orchestrator.config.rows import read_rows
 from readproof.orchestrator.config.tasks import Rules, Task, families_of, parse_tasks
-from readproof.orchestrator.config.toml import read_toml
+from readproof.orchestrator.config.templates import names_in
+from readproof.orchestrator.config.toml import one_or_many, read_toml
 from readproof.workers.sandbox.app import AppSpec
 
 _BASE = Harness({MAIN: "Carry out the task on the screen, then report whether you saved it.\n"})
@@ -72,6 +75,17 @@ class Suite:
             raise InputError(f"no task was given; the tasks are {', '.join(self.tasks)}")
         return tuple(task for task in self.tasks if task in chosen)
 
+    def harness(self, name: str) -> Harness:
+        """The one of that name, or else the one in that folder."""
+        if name in self.harnesses:
+            return self.harnesses[name]
+        if not os.path.isdir(name):  # noqa: PTH112 - it takes any word, however long
+            cause = f"exists only for {DEFAULT.title}" if name in BUNDLED_HARNESSES else "is not a folder"
+            raise InputError(
+                f"harness {name!r} {cause}; give {', '.join(sorted(self.harnesses))} or a folder with {MAIN}"
+            )
+        return Harness.read(Path(name))
+
     def secrets(self) -> dict[str, str]:
         """One that is also an ordinary word of a task would be hidden there too, and fail every agent."""
         values = self.rules.secret_values()
@@ -104,6 +118,16 @@ def load_suite(experiment: Experiment) -> Suite:
     # Neither is copied into an instance: the file holds the expected values, and the journal grows with every run.
     app = parse_app(written, file, not_seed=(file.resolve(), Path(experiment.runs).resolve()))
     rules = Rules.parse(written, file)
-    tasks = parse_tasks(written, rules, file)
+    tables = [_with_rows_read(table, rules, file) for table in one_or_many(written.get("task"))]
+    tasks = parse_tasks(written | {"task": tables}, rules, file)
     families = {"all": tuple(tasks)} | families_of(tasks)
     return Suite(app, tasks, families, {"base": _BASE}, rules, experiment.file, written["app"])
+
+
+def _with_rows_read(task: object, rules: Rules, file: Path) -> object:
+    """A `[[task]]` with the rows of the file that it names. Its parameters tell that file's header from a title."""
+    if not isinstance(task, dict) or not isinstance(task.get("rows"), str):
+        return task
+    names = names_in([task.get(key) for key in ("instruction", "expect", "subject")])
+    used = [name for name in dict.fromkeys(names) if name not in rules.secrets]
+    return task | {"rows": read_rows(task["rows"], file.parent, f"{file}: task {task.get('name')}, rows", used)}

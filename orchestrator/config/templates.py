@@ -1,7 +1,8 @@
 """`{name}` in a task or a script stands for a parameter, and `{{` and `}}` for a brace."""
 
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping
 
 from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Scalar
@@ -28,8 +29,36 @@ def fill_value(template: Scalar, parameters: Mapping[str, Scalar], place: str) -
     return fill_text(template, parameters, place)
 
 
+def names_in(written: object) -> Iterator[str]:
+    """The parameters that a template refers to, or the templates in a list or a table."""
+    if isinstance(written, str):
+        yield from filter(None, _FIELD.findall(written))
+    elif isinstance(written, list | dict):
+        for item in written.values() if isinstance(written, dict) else written:
+            yield from names_in(item)
+
+
+def resolve(name: str, known: Collection[str]) -> str | None:
+    """The name itself, or the only one that differs as a spreadsheet's heading would: `Due Date` for `due_date`."""
+    if name in known:
+        return name
+    alike = [other for other in known if _plain(other) == _plain(name) != ""]
+    return alike[0] if len(alike) == 1 else None
+
+
+def missing_hint(name: str, known: Collection[str]) -> str:
+    """The end of the error for a name that `resolve` does not find."""
+    listed = nearest(name, known) or f"; there are {', '.join(map(repr, known)) or 'none'}"
+    return (
+        f"{listed}. If the braces are part of the text, double each brace, so that it is written twice: {{{{{name}}}}}"
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
 def _parameter(name: str, parameters: Mapping[str, Scalar], place: str) -> Scalar:
-    if name not in parameters:
-        hint = nearest(name, parameters) or f"; there are {', '.join(map(repr, parameters)) or 'none'}"
-        raise InputError(f"{place}: there is no parameter {name!r}{hint}. A brace itself is written twice")
-    return parameters[name]
+    if (found := resolve(name, parameters)) is None:
+        raise InputError(f"{place}: there is no parameter {name!r}{missing_hint(name, parameters)}")
+    return parameters[found]

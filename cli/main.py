@@ -2,6 +2,8 @@
 
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -14,7 +16,7 @@ from readproof.cli.commands.receipts import regrade, verify
 from readproof.cli.commands.reports import compare, export, report
 from readproof.cli.commands.run import audit, repair, run, search
 from readproof.cli.console.output import BAD_INPUT, INTERRUPTED, fail, say
-from readproof.common.errors import ReadproofError
+from readproof.common.errors import ReadproofError, visible
 
 
 class _Group(click.Group):
@@ -65,7 +67,23 @@ def _with_next_step(error: click.UsageError) -> str:
     return f"{error.format_message()} (usage: {usage}; --help has examples)"
 
 
+def _restart_in_utf8_mode() -> None:
+    """Paths go into UTF-8 files and come out of them, and Python fixes the encoding of paths as it starts."""
+    # With other streams, we are being called inside another program, which is not ours to restart.
+    if (
+        sys.getfilesystemencoding() == "utf-8"
+        or os.environ.get("PYTHONUTF8") == "1"
+        or sys.stdout is not sys.__stdout__
+    ):
+        return
+    # Names that really are in the locale's encoding can be read only as they are now.
+    with suppress(UnicodeDecodeError, FileNotFoundError):
+        os.fsencode(" ".join([str(Path.cwd()), *sys.argv])).decode()
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+
+
 def main() -> NoReturn:
+    _restart_in_utf8_mode()
     # A terminal that cannot show a character is no reason to lose a result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -80,7 +98,7 @@ def main() -> NoReturn:
     except ReadproofError as error:
         code = fail("; ".join(filter(None, (str(error), error.hint))))
         for line in error.output.splitlines():
-            say(f"  | {line.expandtabs()}")
+            say(f"  | {visible(line.expandtabs())}")
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     except BrokenPipeError:

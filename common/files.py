@@ -30,6 +30,17 @@ def read_text(path: Path, limit: int = MIB) -> str:
     return text
 
 
+def require_utf8_path(path: Path) -> None:
+    """For a path that is stored, or sent to another process."""
+    try:
+        os.fsencode(path)
+        str(path).encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            f"the path {str(path)!a} cannot be spelt in this locale; set PYTHONUTF8=1, or rename it in UTF-8"
+        ) from None
+
+
 def read_json(path: Path, kind: type[T], limit: int = 16 * MIB) -> T:
     try:
         return msgspec.json.decode(read_text(path, limit), type=kind)
@@ -60,7 +71,8 @@ def whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """The lines of one of our append-only files, stripped, leaving out a torn last one."""
     if path.exists():
         for number, line in read_lines(path):
-            if line.endswith(b"\n") or _is_json(line):
+            # No line of ours has a CR inside it. This is many lines with old Mac line ends, for the caller to refuse.
+            if line.endswith(b"\n") or b"\r" in line.strip() or _is_json(line):
                 yield number, line.strip()
 
 

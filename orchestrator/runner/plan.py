@@ -12,6 +12,7 @@ from msgspec import structs
 
 from readproof.common.digests import canonical, digest_lines
 from readproof.common.errors import InputError
+from readproof.common.files import require_utf8_path
 from readproof.journal.case import Case, Sensitive
 from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
@@ -63,9 +64,11 @@ def make_plan(
     search: str | None = None,
 ) -> Plan:
     """If `harness` is given, the experiment's is only a name for it. `counts` overrides the cases of each task."""
+    for path in filter(None, (experiment.runs, experiment.file)):
+        require_utf8_path(Path(path).absolute())
     run_id = new_run_id() if experiment.run_id is None else experiment.run_id
     folder = RunFolder.named(Path(experiment.runs), run_id)
-    harness = harness or suite.harnesses.get(experiment.harness) or Harness.read(Path(experiment.harness))
+    harness = harness or suite.harness(experiment.harness)
     tasks = suite.select(experiment.tasks)
     suite, app = identified(suite)
     if experiment.sandbox == "docker" and not (suite.app.image or suite.app.packages):

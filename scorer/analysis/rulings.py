@@ -1,5 +1,6 @@
 """Rulings: a person's decision that a measured check is fine. They apply on reading; no journal is rewritten."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def read_rulings(path: Path | None) -> list[Ruling]:
     text = read_text(path, MAX_CHARACTERS)
     try:
         is_yaml = path.suffix.lower() in (".yaml", ".yml")
-        document = _yaml(text) if is_yaml else msgspec.json.decode(text.strip() or "[]")
+        document = _yaml(text) if is_yaml else json.loads(text if text.strip() else "[]")
         return msgspec.convert(document or [], list[Ruling])
     except ValueError as error:
         raise InputError(f"{path} is not a list of rulings: {' '.join(str(error).split())}") from None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from readproof.cli.console.output import warn
 from readproof.cli.options.shared import FILE, F
+from readproof.cli.options.unused import check_flags
 from readproof.common.errors import InputError
 from readproof.orchestrator.config.experiment import SETTINGS, Experiment, load_experiment
 from readproof.orchestrator.config.settings import Setting
@@ -53,9 +55,16 @@ def experiment_command(**helps: str) -> Callable[[Callable[..., int]], click.Com
 
     def decorate(function: Callable[..., int]) -> click.Command:
         own = [setting for setting in SETTINGS.values() if function.__name__ in setting.commands]
+
+        @wraps(function)
+        def checked(file: Path | None, **flags: Any) -> int:
+            check_flags(function.__name__, file, {s.name: flags[s.name] for s in own if flags[s.name] is not None})
+            return function(file=file, **flags)
+
+        command: Callable[..., int] = checked
         for setting in reversed(own):
-            function = _option(setting, helps.get(setting.name))(function)
-        return click.command(cls=_GroupedCommand)(file_argument(function))
+            command = _option(setting, helps.get(setting.name))(command)
+        return click.command(cls=_GroupedCommand)(file_argument(command))
 
     return decorate
 

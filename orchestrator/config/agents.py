@@ -14,7 +14,7 @@ from readproof.common.process.commands import fill
 from readproof.journal.case import Case
 from readproof.journal.meta import AgentSettings
 from readproof.orchestrator.config.builtin import DEFAULT
-from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.config.experiment import Experiment, load_experiment
 from readproof.orchestrator.config.scripts import filled, read_scripts
 from readproof.orchestrator.config.suite import Suite
 from readproof.workers.agents.base import AgentSource, Importable, Program
@@ -50,10 +50,10 @@ class AgentPlan:
 
 
 def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> AgentPlan:
-    name = _name(experiment, suite)
+    name = agent_name(experiment, suite)
     for key, owner in _OWN_KEYS.items():
-        if getattr(experiment, key) and name != owner and not (experiment.file and key != "slip"):
-            raise InputError(f"--{key.replace('_', '-')} works only with --agent {owner}")
+        if getattr(experiment, key) and name != owner and (key == "slip" or not _is_from_file(experiment, key)):
+            raise InputError(f"--{key.replace('_', '-')} works only with --agent {owner}, and here the agent is {name}")
     ours = _GENERAL_AGENTS | ({"scripted": suite.scripted_agent} if suite.scripted_agent else {})
     if name == "scripted" and name not in ours:
         raise InputError(f"the scripted agent knows only {DEFAULT.title}; use --agent replay, or --model")
@@ -84,7 +84,12 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files)
 
 
-def _name(experiment: Experiment, suite: Suite) -> str:
+def _is_from_file(experiment: Experiment, key: str) -> bool:
+    """A file serves several commands and agents, so it may hold a setting that this one has no use for."""
+    return bool(experiment.file) and getattr(load_experiment(experiment.file), key) == getattr(experiment, key)
+
+
+def agent_name(experiment: Experiment, suite: Suite) -> str:
     if experiment.agent:
         return experiment.agent
     if experiment.agent_command:

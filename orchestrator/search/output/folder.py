@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from readproof.common.digests import digest_value
 from readproof.journal.folder import ChildPath, SeriesFolder
 from readproof.journal.harness import Harness
 from readproof.orchestrator.search.propose.evidence import Candidate, harness_diff
@@ -118,13 +119,21 @@ class SearchFolder(SeriesFolder):
         best = self.path / "best"
         shutil.rmtree(best, ignore_errors=True)
         chosen = {} if results else {best: base}
+        tasks = [result.tasks[0] for result in results]
         for result, winner in zip(results, winners, strict=False):
-            place = best / slug(result.tasks[0]) if len(results) > 1 else best
+            place = best / slug(result.tasks[0], tasks) if len(results) > 1 else best
             chosen[place] = winner if result.adopted else base
         for place, harness in chosen.items():
             harness.write(place)
             place.with_suffix(".diff").write_text(harness_diff(base, harness), encoding="utf-8")
 
 
-def slug(task: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "-", task)
+def slug(task: str, among: Iterable[str] = ()) -> str:
+    """A task's name as part of a file name, unlike that of any other task `among` those of its search.
+
+    Only a task that would share an earlier one's slug gets a digest, so stored searches keep the names that they have.
+    """
+    plain = re.sub(r"[^A-Za-z0-9]+", "-", task)
+    first = next((other for other in among if slug(other) == plain), task)
+    # No plain slug has an underscore.
+    return plain if first == task else f"{plain}_{digest_value(task)[:8]}"

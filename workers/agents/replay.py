@@ -1,6 +1,7 @@
 """The agent that follows a script of steps, finding each control by its label."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Literal
@@ -16,6 +17,7 @@ from readproof.workers.agents.base import Briefing, Decision, Halt
 VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
 
 _MOST_LISTED = 12
+_TYPEWRITER = str.maketrans("\u2018\u2019\u201c\u201d\u2013", "''\"\"-")
 TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
 TAKE_CHOICE = ("combobox", "listbox")
 
@@ -146,12 +148,17 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
     found = [c for c in found if c.role != TEXT and roles] or found
     wanted = repr(label) + (f" in {' and '.join(map(repr, words))}" if words else "")
     if not found:
-        page = screen.title or screen.url
-        raise _NotThere(f"there is no control {wanted} on {page!r}, which has {_similar_labels(label, screen)}")
+        page, labels = screen.title or screen.url, _similar_labels(label, screen)
+        raise _NotThere(f"there is no control {wanted} on {page!r}, which has {labels}{_brace_hint(labels)}")
     if len(found) > 1:
         choices = "; ".join(f"{c.role} {c.name!r}{f' in {c.context!r}' if c.context else ''}" for c in found[:3])
-        raise ValueError(f"{len(found)} controls are {wanted}, so it needs `in` or `role`: {choices}")
+        needs = "the whole label" if len({_plain(c.name) for c in found}) == len(found) else "`in` or `role`"
+        raise ValueError(f"{len(found)} controls are {wanted}, so it needs {needs}: {choices}{_brace_hint(choices)}")
     return found[0]
+
+
+def _brace_hint(labels: str) -> str:
+    return "; in a script, double each brace of a label, as {{ and }}" if re.search("[{}]", labels) else ""
 
 
 def _similar_labels(label: str, screen: Screen) -> str:
@@ -166,5 +173,6 @@ def _has_words(text: str, words: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    """Forms add colons and stars to labels, and style sheets change their case."""
-    return " ".join(text.casefold().split()).rstrip(":* ")
+    """Forms add colons and stars to labels, style sheets change their case, and editors their accents and quotes."""
+    text = unicodedata.normalize("NFC", text.casefold()).translate(_TYPEWRITER)
+    return " ".join(text.split()).rstrip(":* ")

@@ -8,6 +8,7 @@ from readproof import workers
 from readproof.journal.outcomes import Outcome
 from readproof.journal.screen import MORE_BELOW, STILL_LOADING, Control, Screen
 from readproof.journal.steps import Click, Scroll, Step, Wait
+from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.repair.runner import retrace
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.workers.agents.replay import ScriptCursor, ScriptHalt, ScriptStep
@@ -48,3 +49,15 @@ def test_a_rollout_is_retraced_from_its_screens_alone(screens, numbers, halted_a
     found_numbers, found_halt = retrace(SCRIPT, {}, RolloutResult("t", 0, Outcome.UNFINISHED, "FAIL", 0, steps=steps))
     assert found_numbers == numbers
     assert found_halt == halted_at
+
+
+def test_where_labels_differ_in_braces_the_hint_is_to_double_them():
+    links = Screen("/", "Page", "", (Control(1, "link", "{1} Open"), Control(2, "link", "{2} Open")))
+    with pytest.raises(ScriptHalt, match=r"needs the whole label: .*double each brace"):
+        ScriptCursor(SCRIPT).advance(links)
+    assert ScriptCursor(filled((ScriptStep(click="{{2}} Open"),), {}, "")).advance(links).action == Click(2)
+
+
+def test_a_label_from_a_word_processor_finds_its_control():
+    step = ScriptStep(click="Zoe\u0308\u2019s\xa0chart \u2013 open")
+    assert ScriptCursor([step]).advance(screen("Zo\xeb's chart - Open")).action == Click(1)

@@ -13,7 +13,7 @@ from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Done, Step
 from readproof.journal.verdict import Confinement
-from readproof.workers.agents.base import Decision
+from readproof.workers.agents.base import Decision, Program
 from readproof.workers.context import WorkerContext
 from readproof.workers.drivers.base import AppTarget, Driver, Surface
 from readproof.workers.masking import Masker
@@ -22,7 +22,7 @@ from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.instances import Instance
 from readproof.workers.sandbox.proxy import AppProxy, open_proxy
 
-_UNANSWERED = "the app never answered a write, so its store may still change"
+_UNANSWERED = "the app never finished answering a write, so its store may still change"
 
 
 class Episode:
@@ -72,7 +72,7 @@ class Episode:
         spec = InstanceSpec(request.parameters, request.credential_digest, proxy.origin)
         instance = self._instance = await self._context.sandbox.start(spec)
         self._resources.push_async_callback(self._destroy_instance)
-        proxy.lead_to(instance.address, instance.stores)
+        proxy.lead_to(instance.address, instance.stores, scripted=isinstance(request.agent, Program))
         await self._send(InstanceStarted(instance.stores, self._context.image, confinement))
 
         await self._resources.enter_async_context(self._open_driver)
@@ -120,11 +120,13 @@ class Episode:
                     await self.driver.check_alive()
                     png = await self.driver.screenshot() if self._request.screenshots != "none" else None
         # Cancelling does not undo: a write that was already sent can still commit.
-        unanswered = None if await self._proxy.drain() else _UNANSWERED
+        busy = await self._instance.wait_until_idle() if await self._proxy.drain() else _UNANSWERED
         died = (cause := self._instance.failure()) and f"the app instance died: {cause}"
-        if (failure := died or self.fault or unanswered) or termination is None:
+        if (failure := died or self.fault or busy) or termination is None:
             termination = Termination("platform", termination.said if termination else None, failure or "")
-        await self._send(Terminated(replace(termination, detail=self._mask.text(termination.detail)), png))
+        termination = replace(termination, detail=self._mask.text(termination.detail))
+        refused = tuple(map(self._mask.text, sorted(self._proxy.hidden.refused)))
+        await self._send(Terminated(termination, png, self._proxy.has_written, refused))
 
     @contextmanager
     def catching_faults(self) -> Iterator[None]:

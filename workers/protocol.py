@@ -69,10 +69,15 @@ class StepTaken(Struct, frozen=True, tag=True):
 
 
 class Terminated(Struct, frozen=True, tag=True):
-    """The event that the agent has stopped and the app has answered every write, so the store can be read."""
+    """The event that the agent has stopped, the app has answered every write, and its `settle` command has succeeded.
+
+    `wrote` says whether the app was sent a write. `refused` holds the paths of stores that the proxy answered with 404.
+    """
 
     termination: Termination
     png: bytes | None
+    wrote: bool = False
+    refused: tuple[str, ...] = ()
 
 
 class Finished(Struct, frozen=True, tag=True):

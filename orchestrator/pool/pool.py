@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import PlatformError, ReadproofError, describe
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.base import Executor, Peer
-from readproof.orchestrator.pool.rewards import RewardClient
+from readproof.orchestrator.pool.rewards import LateWrite, LateWriteWatcher, RewardClient, settle_for
 from readproof.orchestrator.pool.slot import ProcessSlot
 from readproof.workers.protocol import Finished, RolloutEvent, RolloutRequest
 
@@ -50,6 +50,11 @@ class RolloutStream:
             self.finished = event
         return event
 
+    async def finish(self) -> None:
+        """Have the worker remove the instance. A failure after the verdict never changes it."""
+        with suppress(ReadproofError):
+            await self.receive(Finished)
+
 
 class WorkerPool:
     """The workers of a run or a search, with the reward worker and the gateway that their rollouts share."""
@@ -69,6 +74,12 @@ class WorkerPool:
         self.rollout_numbers = itertools.count()
         self.gateway = gateway
         self.rewards = RewardClient(executor.config.secrets, tasks, log)
+        self.app = executor.config.app
+        self.watcher = LateWriteWatcher(self.app, self.rewards, concurrency, tasks, log)
+        # Whether every instance is watched for late writes, and not just a few. Whoever sets it reports them.
+        self.watch_all = False
+        # The paths of stores that the proxy answered with 404.
+        self.refused_paths: set[str] = set()
         self.concurrency = concurrency
         # Shared, since a search has several runs going at once.
         self.capacity = anyio.Semaphore(concurrency)
@@ -78,7 +89,24 @@ class WorkerPool:
     @property
     def warnings(self) -> tuple[str, ...]:
         notes = self.gateway.notes.items() if self.gateway else ()
-        return (*self._executor.leaks, *(f"{note}: {count}" for note, count in notes if count))
+        refusals = (
+            f"a request for {path} was answered with 404, because that path is a store. If the app itself uses it, add "
+            "public = true to its [[store]]; if not, add public = false"
+            for path in sorted(self.refused_paths)
+        )
+        counts = (f"{note}: {count}" for note, count in notes if count)
+        return (*self._executor.leaks, *counts, *refusals, *self.watcher.warnings)
+
+    @property
+    def late_writes(self) -> list[LateWrite]:
+        return self.watcher.late_writes
+
+    def settle_advice(self) -> int | None:
+        """The seconds to write as `settle`, if a write came late."""
+        return settle_for(self.late_writes)
+
+    async def finish_watching(self) -> None:
+        await self.watcher.finish()
 
     async def warm_up(self) -> None:
         async with task_group() as tasks:
@@ -91,7 +119,8 @@ class WorkerPool:
     async def assign(self, request: RolloutRequest) -> AsyncIterator[RolloutStream]:
         """Give a rollout to the least busy worker (`workers/__main__.py`), which is replaced if it fails."""
         slot = min(self._slots, key=lambda slot: slot.load)
-        seconds = request.limits.max_seconds + GRACE_SECONDS + 3 * self._executor.config.app.start_seconds
+        settling = self.app.settle_seconds + self.app.settle_limit
+        seconds = request.limits.max_seconds + GRACE_SECONDS + 3 * self.app.start_seconds + settling
         async with slot.lease() as worker, worker.channel.stream(request, RolloutEvent) as receive:
             self.rewards.workers[request.number] = worker.channel
             stream = RolloutStream(receive, seconds)

@@ -1,6 +1,6 @@
 """The orchestrator's half of one rollout. `workers/rollout.py` is the other half."""
 
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from itertools import islice
 
 import anyio
@@ -16,9 +16,10 @@ from readproof.journal.verdict import Verdict
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.metering import Meter
 from readproof.orchestrator.runner.plan import Plan
-from readproof.scorer.reward.protocol import CheckCases, Grade, ReadBaseline, RolloutRef
+from readproof.scorer.reward.protocol import Activity, AwaitQuiet, CheckCases, Grade, ReadBaseline, RolloutRef
+from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import Briefing, GatewayAccess
-from readproof.workers.protocol import Finished, InstanceStarted, RolloutRequest, StepTaken, Terminated
+from readproof.workers.protocol import InstanceStarted, RolloutRequest, StepTaken, Terminated
 
 
 async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) -> Verdict:
@@ -49,22 +50,40 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) ->
                 steps += 1
             if event.png:
                 folder.screenshot(None).write_bytes(event.png)
-            termination = event.termination
+            termination, wrote, ended = event.termination, event.wrote, anyio.current_time()
+            pool.refused_paths.update(event.refused)
         except (ReadproofError, OSError) as error:
             termination, events = Termination("platform", detail=_with_output(error)), None
 
         termination, cost = await meter.close(termination, request.limits) if meter else (termination, 0.0)
+        if events and pool.app.settle_seconds:
+            termination = await _settle(pool, rollout, instance.stores, termination)
         elapsed_ms = round((anyio.current_time() - started) * 1000)
         grade = Grade(
             rollout, termination, instance.stores, instance.image, steps, elapsed_ms, cost, instance.confinement
         )
         verdict = await pool.rewards.ask(grade, Verdict)
 
-        # The worker now removes the instance. A failure after the verdict never changes it.
         if events:
-            with suppress(ReadproofError):
-                await events.receive(Finished)
+            assignment.push_async_callback(events.finish)
+            if termination.cause != "platform" and (pool.watch_all or wrote or termination.said == "saved"):
+                await pool.watcher.offer(rollout, instance.stores, ended, assignment, always=pool.watch_all)
     return verdict
+
+
+async def _settle(
+    pool: WorkerPool, rollout: RolloutRef, stores: tuple[Readable, ...], termination: Termination
+) -> Termination:
+    """Wait for `settle` seconds without a change. A store that never has them makes the rollout a platform error."""
+    seconds, limit = pool.app.settle_seconds, pool.app.settle_limit
+    try:
+        activity = await pool.rewards.ask(AwaitQuiet(rollout, stores, seconds, limit), Activity)
+        if activity.settled:
+            return termination
+        failure = f"the store was still changing after {limit:g} seconds (app.settle_limit): {activity.found}"
+    except PlatformError as error:
+        failure = describe(error)
+    return termination if termination.cause == "platform" else Termination("platform", termination.said, failure)
 
 
 async def check_app(pool: WorkerPool, plan: Plan) -> None:

@@ -59,6 +59,8 @@ async def run_plan(plan: Plan, experiment: Experiment, on_progress: OnProgress, 
     async with open_session(experiment, plan, claim(plan), stop, gateway_config) as pool:
         pool.log.info("run started", cases=plan.meta.cases)
         schedule = await run_schedule(pool, plan, on_progress, stop)
+        if not stop.is_set():
+            await pool.finish_watching()
         end = schedule.progress()
         pool.log.info("run ended", graded=end.graded, ended_early=schedule.ended_early, spent_usd=end.spent_usd)
     return RunResult(

@@ -22,6 +22,7 @@ from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward import protocol
 from readproof.scorer.reward.protocol import Grade, RolloutRef
+from readproof.scorer.reward.quiet import await_quiet
 from readproof.scorer.reward.writer import JournalWriter, sign_ledger
 from readproof.scorer.stores.reader import StoreReader
 
@@ -57,6 +58,8 @@ class RewardService:
                 save_evidence(_folder(rollout).before, before)
                 check_targets(rollout.case, before)
                 return sensitive_values(rollout.case, before)
+            case protocol.AwaitQuiet(rollout, stores):
+                return await await_quiet(request, _folder(rollout), partial(self._reader.read, stores))
             case protocol.Grade(rollout):
                 return self._verdict_of(rollout) or self._judge_and_sign(*await self._read_back(request))
             case protocol.Regrade(rollout, earlier, image):

@@ -60,6 +60,27 @@ class ReadBaseline(Struct, frozen=True, tag=True):
     stores: tuple[Readable, ...]
 
 
+class AwaitQuiet(Struct, frozen=True, tag=True):
+    """A request to read the store until it has not changed for `seconds`, noise aside. Answered with the `Activity`.
+
+    It gives up at a change that comes after `limit` seconds. If the rollout has been graded, the first read is compared
+    with the one that was judged.
+    """
+
+    rollout: RolloutRef
+    stores: tuple[Readable, ...]
+    seconds: float
+    limit: float
+
+
+class Activity(Struct, frozen=True):
+    """What a store did while it was watched: its last change, if any, and after how many seconds that was seen."""
+
+    settled: bool
+    seconds: float = 0
+    found: str = ""
+
+
 class Grade(Struct, frozen=True, tag=True):
     """A request to read the store again, judge, sign and append. Answered with the `Verdict`, once it is durable."""
 
@@ -98,5 +119,14 @@ class ReadRemoteStore(Struct, frozen=True, tag=True):
 
 
 RewardRequest = (
-    LoadKey | OpenRun | CloseRun | SignLedger | CheckCases | ReadBaseline | Grade | Regrade | RecordUnstarted
+    LoadKey
+    | OpenRun
+    | CloseRun
+    | SignLedger
+    | CheckCases
+    | ReadBaseline
+    | AwaitQuiet
+    | Grade
+    | Regrade
+    | RecordUnstarted
 )

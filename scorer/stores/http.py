@@ -19,14 +19,16 @@ from readproof.scorer.stores.base import READ_SECONDS, BaseStore, StoreAccess, c
 class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
     """An endpoint that answers with JSON. It is sent the read-back credential, unless `headers` replace that."""
 
-    settings: ClassVar[dict[str, Any]] = {"http": str, "headers": dict[str, str]}
+    settings: ClassVar[dict[str, Any]] = {"http": str, "headers": dict[str, str], "public": bool}
 
     url: str
     headers: dict[str, str] = field(default_factory=dict)
+    # Whether the browser may reach it. None leaves that to `workers/sandbox/hidden.py`.
+    public: bool | None = None
 
     @classmethod
     def parse(cls, section: Any, place: str) -> Self:
-        return cls(url_path(section.http, f"{place}.http"), section.headers or {})
+        return cls(url_path(section.http, f"{place}.http"), section.headers or {}, section.public)
 
     def bind(self, instance: InstanceEnv, origin: str) -> Self:
         headers = {name: fill(value, instance.variables) for name, value in self.headers.items()}

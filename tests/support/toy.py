@@ -33,6 +33,7 @@ TOY = {
         "preload": ["http.server"],
         "packages": ["tests.support.toy_app"],
         "needs_frames": False,
+        "settle": 0,
     },
     "store": {"http": "/db"},
 }

@@ -17,20 +17,40 @@ from readproof.common.process.commands import Command, InstanceEnv, arguments
 from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.ports import HOST, reserved_port
 from readproof.common.secrets import Secrets
-from readproof.scorer.stores.kinds import Store
 from readproof.workers.sandbox.app import AppSpec, InstanceSpec, Launcher, Server
 
 _POLL_SECONDS = 0.05
+_SETTLE_POLL_SECONDS = 0.2
+# How a shell exits when it finds no such program, or may not run it.
+_NOT_RUN = (126, 127)
 
 
 class Instance:
     """One running instance of an app, with its stores bound to it."""
 
-    def __init__(self, server: Server, stores: tuple[Store, ...], resources: AsyncExitStack) -> None:
+    def __init__(self, app: AppSpec, env: InstanceEnv, server: Server, resources: AsyncExitStack) -> None:
         self.address = (HOST, server.port)
-        self.stores = stores
+        self.stores = tuple(store.bind(env, f"http://{HOST}:{server.port}") for store in app.stores)
         self.failure = server.failure
+        self._app = app
+        self._env = env
         self._resources = resources
+
+    async def wait_until_idle(self) -> str | None:
+        """Run the app's `settle` command, if it has one, until it succeeds. Returns why it never did."""
+        if (command := self._app.settle_command) is None:
+            return None
+        env, last = self._env, "it did not exit"
+        with anyio.move_on_after(self._app.settle_limit):
+            while True:
+                async with ManagedProcess(arguments(command, env.placeholders), env.folder, env.env) as process:
+                    if not (code := await process.wait()):
+                        return None
+                    last = f"it exited with {code}: {last_lines(process.output())}".removesuffix(": ")
+                if code in _NOT_RUN or self.failure():
+                    return f"app.settle could not be run: {last}"
+                await anyio.sleep(_SETTLE_POLL_SECONDS)
+        return f"app.settle did not succeed in {self._app.settle_limit:g} seconds (app.settle_limit): {last}"
 
     async def destroy(self) -> str | None:
         """Never raises, and runs even under cancellation. Returns why the instance may still be there."""
@@ -69,8 +89,7 @@ class Sandbox:
             server = await self._launch(env, resources)
             if app.ready_path:
                 await self._wait_until_ready(server)
-            stores = tuple(store.bind(env, f"http://{HOST}:{server.port}") for store in app.stores)
-            return Instance(server, stores, resources)
+            return Instance(app, env, server, resources)
         except BaseException as error:
             if isinstance(error, PlatformError):
                 error.output = last_lines(self._secrets.hide(error.output), 20)

@@ -1,126 +1,188 @@
-"""The browser's only way to an app instance. It knows which requests the app has not answered yet.
+"""The browser's only way to an app instance. It knows which responses the app has not finished yet.
 
 Closing a browser context drops its connections, while a write that was already sent can still commit.
-The proxy keeps the app's side of each connection open until the answer comes, whatever the app is.
+The proxy keeps the app's side of each connection open until the response has ended, whatever the app is.
 """
 
-import posixpath
-import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import anyio
+import h11
 from anyio.abc import SocketAttribute, SocketStream
 
 from readproof.common.process.ports import HOST
 from readproof.common.rpc import CLOSED
 from readproof.scorer.stores.kinds import Store
+from readproof.workers.sandbox.hidden import HiddenRoutes
+from readproof.workers.sandbox.messages import RequestReader, ResponseReader
 
 WRITE_SECONDS = 20
+# Server-sent events in answer to a write may report its progress, or may never end.
+LINGER_SECONDS = 5
 # A read can write too, but one that stays open this long is taken for a page's long poll.
 READ_SECONDS = 1
 
-_REQUEST = re.compile(rb"([A-Z]{3,12}) (/[^ \r\n]*) HTTP/1")
 _NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 9\r\nConnection: close\r\n\r\nNot found"
-_READS = (b"GET", b"HEAD", b"OPTIONS")
-
-
-# A path, and the fields of a query.
-_Route = tuple[str, set[tuple[str, str]]]
-
-
-def _parsed(target: str) -> _Route:
-    """As the most lenient of routers would read it."""
-    path, _, query = target.partition("?")
-    return posixpath.normpath(unquote(path)).strip("/").lower(), set(parse_qsl(query.lower(), keep_blank_values=True))
-
-
-def _is_among(target: str, hidden: list[_Route]) -> bool:
-    """A store at `/?format=json` does not hide the page at `/`."""
-    path, fields = _parsed(target)
-    return any(path == store and wanted <= fields for store, wanted in hidden)
+_BAD_REQUEST = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
 class _Connection:
-    """One connection from the browser to the app, and the method of its request that has no answer yet."""
+    """One connection from the browser to the app."""
 
-    def __init__(self, hidden: list[_Route]) -> None:
+    _browser: SocketStream
+    _app: SocketStream
+
+    def __init__(self, hidden: HiddenRoutes) -> None:
         self._hidden = hidden
-        self.unanswered: bytes | None = None
-        self.ended = anyio.Event()
+        self._requests = RequestReader()
+        self._is_http = True
+        self._hung_up = False
+        self._life = anyio.CancelScope()
+        self._closed = anyio.Event()
+        # The response to the latest request, until it has ended.
+        self.owed: ResponseReader | None = None
+        self.has_written = False
 
-    @property
-    def writing(self) -> bool:
-        return self.unanswered is not None and self.unanswered not in _READS
-
-    async def carry(self, browser: SocketStream, app: SocketStream) -> None:
-        hung_up = False
-
-        async def requests() -> None:
-            nonlocal hung_up
+    async def carry(self, browser: SocketStream, address: tuple[str, int]) -> None:
+        self._browser = browser
+        try:
             with suppress(*CLOSED):
-                while True:
-                    data = await browser.receive()
-                    if self.unanswered is None and (start := _REQUEST.match(data)):
-                        if _is_among(start[2].decode(errors="replace"), self._hidden):
-                            await browser.send(_NOT_FOUND)
-                            break
-                        self.unanswered = start[1]
-                    await app.send(data)
-            hung_up = True
-            if self.unanswered is None:
-                tasks.cancel_scope.cancel()
+                async with browser, await anyio.connect_tcp(*address) as self._app:
+                    with self._life:
+                        async with anyio.create_task_group() as tasks:
+                            tasks.start_soon(self._carry_requests)
+                            await self._carry_responses()
+        finally:
+            self._closed.set()
 
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(requests)
-            with suppress(*CLOSED):
-                while not (hung_up and self.unanswered is None):
-                    data = await app.receive()
-                    self.unanswered = None
-                    await browser.send(data)
-            tasks.cancel_scope.cancel()
+    async def drain(self, since: float) -> bool:
+        """Wait for the app to finish, with time limits that count from `since`. False if it is still at a write."""
+        await self._closes_by(since + READ_SECONDS)
+        if self._closed.is_set() or not (owed := self.owed) or not owed.to_write:
+            return True
+        for seconds in (LINGER_SECONDS, WRITE_SECONDS):
+            if await self._closes_by(since + seconds) or owed.may_linger:
+                return True
+        if not owed.begun:
+            return False
+        # An app that has only miscounted its bytes is waiting for the next request.
+        await self._end_requests()
+        return await self._closes_by(anyio.current_time() + READ_SECONDS)
+
+    async def _closes_by(self, deadline: float) -> bool:
+        with anyio.CancelScope(deadline=deadline):
+            await self._closed.wait()
+        return self._closed.is_set()
+
+    async def _carry_requests(self) -> None:
+        with suppress(*CLOSED):
+            while not (refusal := await self._forward(await self._browser.receive())):
+                pass
+            await self._browser.send(refusal)
+        self._hung_up = True
+        await self._wind_down()
+
+    async def _forward(self, data: bytes) -> bytes | None:
+        """Returns our own response, if a request is not to reach the app."""
+        if not self._is_http:
+            self.has_written = True
+            await self._app.send(data)
+            return None
+        try:
+            for part in self._requests.feed(data):
+                if isinstance(part, bytes):
+                    await self._app.send(part)
+                elif self._hidden.refuses(part):
+                    return _NOT_FOUND
+                else:
+                    self._expect(ResponseReader(part))
+        except h11.RemoteProtocolError:
+            if self._hidden:
+                return _BAD_REQUEST
+            self._is_http = False
+            await self._app.send(self._requests.held)
+        return None
+
+    def _expect(self, response: ResponseReader) -> None:
+        if self.owed:
+            # The client did not wait, or found an end where h11 found none. Responses can no longer be told apart.
+            response.begun = response.unframed = True
+            response.to_write |= self.owed.to_write and not self.owed.may_linger
+        self.owed = response
+        self.has_written |= response.to_write
+
+    async def _carry_responses(self) -> None:
+        with suppress(*CLOSED):
+            while True:
+                data = await self._app.receive()
+                if owed := self.owed:
+                    owed.feed(data)
+                    self._is_http &= not owed.switched
+                    self.owed = None if owed.ended else owed
+                if self._hung_up:
+                    await self._wind_down()
+                else:
+                    # The browser may have gone this instant, and the rest must still be waited for.
+                    with suppress(*CLOSED):
+                        await self._browser.send(data)
+        self._life.cancel()
+
+    async def _wind_down(self) -> None:
+        """Once the browser has hung up. Many servers abandon a request on hearing that, so few are told."""
+        owed = self.owed
+        if owed is None or (owed.may_linger and not owed.to_write):
+            self._life.cancel()
+        elif owed.unframed or self._requests.in_body:
+            await self._end_requests()
+
+    async def _end_requests(self) -> None:
+        """A server that hears this closes the connection when it has dealt with what it was sent."""
+        with suppress(*CLOSED, anyio.BusyResourceError):
+            await self._app.send_eof()
 
 
 class AppProxy:
-    """The TCP proxy in front of one instance. It listens first, so that the app can be told its own address."""
+    """The HTTP proxy in front of one instance. It listens first, so that the app can be told its own address."""
 
     _app: tuple[str, int]
 
     def __init__(self, port: int) -> None:
         self.origin = f"http://{HOST}:{port}"
-        self._hidden: list[_Route] = []
+        self.hidden = HiddenRoutes()
         self._open: set[_Connection] = set()
+        self._has_written = False
 
-    def lead_to(self, address: tuple[str, int], stores: Iterable[Store]) -> None:
-        """Where a store is served beside the pages, the browser is told that there is no such page."""
+    def lead_to(self, address: tuple[str, int], stores: Iterable[Store], *, scripted: bool = True) -> None:
+        """Where a store is served beside the pages, the agent is told that there is no such page."""
         self._app = address
-        urls = [urlsplit(store.private_url) for store in stores if store.private_url]
-        self._hidden = [_parsed(f"{url.path}?{url.query}") for url in urls]
+        self.hidden = HiddenRoutes(stores, scripted=scripted)
+
+    @property
+    def has_written(self) -> bool:
+        """Whether the app was sent a write, or a message over a WebSocket."""
+        return self._has_written or any(connection.has_written for connection in self._open)
 
     def is_waiting(self) -> bool:
-        return any(connection.unanswered for connection in self._open)
+        return any(connection.owed and not connection.owed.begun for connection in self._open)
 
     async def drain(self) -> bool:
-        """Call this once the browser context is closed. False if a write was never answered."""
-        with anyio.move_on_after(READ_SECONDS):
-            while self._open:
-                await next(iter(self._open)).ended.wait()
-        with anyio.move_on_after(WRITE_SECONDS) as patience:
-            for connection in [connection for connection in self._open if connection.writing]:
-                await connection.ended.wait()
-        return not patience.cancelled_caught
+        """Call this once the browser context is closed. False if the response to a write never ended."""
+        since, drained = anyio.current_time(), set[_Connection]()
+        while waiting := self._open - drained:
+            drained.add(connection := waiting.pop())
+            if not await connection.drain(since):
+                return False
+        return True
 
     async def accept(self, browser: SocketStream) -> None:
-        connection = _Connection(self._hidden)
+        connection = _Connection(self.hidden)
         self._open.add(connection)
         try:
-            with suppress(*CLOSED):
-                async with browser, await anyio.connect_tcp(*self._app) as app:
-                    await connection.carry(browser, app)
+            await connection.carry(browser, self._app)
         finally:
             self._open.remove(connection)
-            connection.ended.set()
+            self._has_written |= connection.has_written
 
 
 @asynccontextmanager

@@ -15,7 +15,7 @@ from queue import SimpleQueue
 
 from readproof.common.process.reaper import run_python
 
-# A connection's number, the port that it is for, and the size of the data. No data closes the connection.
+# A connection's number, the port that it is for, and the size of the data. No data ends the sender's half.
 HEADER = struct.Struct("!IHI")
 # Frames with this number are no connection: the app's command comes in, and word that it is ready goes out.
 CONTROL = 0
@@ -66,7 +66,7 @@ class TunnelServer:
         with suppress(OSError):
             while data := queue.get():
                 app.sendall(data)
-            app.shutdown(socket.SHUT_RDWR)
+            app.shutdown(socket.SHUT_WR)
         answers.join()
         app.close()
 

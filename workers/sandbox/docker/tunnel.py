@@ -34,10 +34,15 @@ class Tunnel(Channel):
         self._connections[number], answers = anyio.create_memory_object_stream[bytes](_BACKLOG)
 
         async def requests() -> None:
+            opened = False
             with suppress(*CLOSED):
                 async for data in client:
+                    opened = True
                     self._post_frame(number, port, data)
-            tasks.cancel_scope.cancel()
+            # A client that has said all may still be listening, so it is the app that ends the connection.
+            self._post_frame(number, port, b"")
+            if not opened:
+                tasks.cancel_scope.cancel()
 
         try:
             async with client, answers, anyio.create_task_group() as tasks:

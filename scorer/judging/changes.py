@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from readproof.common.digests import canonical
 from readproof.journal.case import Expected
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
-from readproof.scorer.judging.rules import ignores, noisy_columns
+from readproof.scorer.judging.rules import edited_columns, ignores, noisy_columns
 from readproof.scorer.judging.values import is_asked_for
 
 
@@ -91,14 +91,16 @@ def regroup(changes: list[Change], expected: Expected, before: Snapshot, after: 
     for removed in [c for c in changes if c.op == "delete" and not c.undone and c.table not in keyed]:
         added = (c for c in changes if c.op == "insert" and not c.undone and c.table == removed.table)
         updates = [(Change(removed.table, removed.old, new.new), new) for new in added]
-        wanted = [
-            (c, new) for c, new in updates if c.columns <= noisy_columns(c, expected) or is_asked_for(c, expected)
-        ]
+        wanted = [pair for pair in updates if is_asked_for(pair[0], expected) or _is_excused(pair[0], expected)]
         if likely := wanted or [pair for pair in updates if _looks_edited(removed, *pair, expected)]:
             update, new = min(likely, key=lambda pair: len(pair[0].columns))
             changes[changes.index(removed)] = update
             changes.remove(new)
     return changes
+
+
+def _is_excused(update: Change, expected: Expected) -> bool:
+    return edited_columns(update, expected) <= noisy_columns(update, expected)
 
 
 def _looks_edited(removed: Change, update: Change, added: Change, expected: Expected) -> bool:

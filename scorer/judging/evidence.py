@@ -1,10 +1,11 @@
 """Changes and expected writes in words, with credentials and sensitive values hidden."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from readproof.common.secrets import SHORTEST
 from readproof.journal.case import Expected, Sensitive, Write
-from readproof.journal.snapshot import Change, Row
+from readproof.journal.snapshot import Change, Row, Snapshot, Table
 from readproof.scorer.judging.secrecy import HIDDEN, holds_setting, is_credential, without_credentials
 from readproof.scorer.judging.values import SHOWN_CHARACTERS, is_blank, same, show
 
@@ -15,9 +16,20 @@ _LABELS = 2
 class Evidence:
     """The describer of one case's changes. A sensitive column shows only the values that the task itself states."""
 
-    def __init__(self, expected: Expected, sensitive: Sensitive | None = None) -> None:
+    def __init__(self, expected: Expected, sensitive: Sensitive | None = None, reads: Sequence[Snapshot] = ()) -> None:
         self._writes = expected.writes
         self._sensitive = sensitive.columns if sensitive else {}
+        stated = " ".join(str(value) for write in self._writes for value in (write.where | write.values).values())
+        held = {
+            value.strip()
+            for table, columns in self._sensitive.items()
+            for read in reads
+            for row in read.tables.get(table, Table([])).rows
+            for column in columns
+            if isinstance(value := row.get(column), str)
+        }
+        # Logs and histories copy such values into other tables.
+        self._copied = [value for value in held if len(value) >= SHORTEST and value not in stated]
 
     def hides(self, table: str, column: str, value: object) -> bool:
         """Whether a value, or a part of it, is kept out of evidence."""
@@ -32,6 +44,9 @@ class Evidence:
             stated = (part for write in self._writes if write.table == table for part in (write.where, write.values))
             if not any(same(part.get(column), value) for part in stated):
                 return HIDDEN
+        if isinstance(value, str):
+            for text in sorted((text for text in self._copied if text in value), key=lambda text: (-len(text), text)):
+                value = re.sub(rf"(?<!\w){re.escape(text)}(?!\w)", HIDDEN, value)
         return show(value)
 
     def fields(self, table: str, row: Row) -> list[str]:

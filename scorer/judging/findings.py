@@ -6,6 +6,8 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from readproof.journal.case import Expected, Operation, Sensitive, Write
 from readproof.journal.snapshot import Change, Snapshot, Table
 from readproof.scorer.judging.changes import difference, regroup
@@ -68,7 +70,7 @@ class Findings:
 
 
 def examine(expected: Expected, before: Snapshot, after: Snapshot, sensitive: Sensitive | None = None) -> Findings:
-    found, evidence = Findings(), Evidence(expected, sensitive)
+    found, evidence = Findings(), Evidence(expected, sensitive, (before, after))
     own: list[Change] = []
     changes = regroup(difference(before, after, expected.owners), expected, before, after)
     subjects = subjects_of(expected, changes, before, after)
@@ -89,18 +91,24 @@ def examine(expected: Expected, before: Snapshot, after: Snapshot, sensitive: Se
         if matches_write(change, write)
     }
     answers = _pair(expected.writes, mistakes)
+    unanswered = [asked for asked in range(len(expected.writes)) if asked not in answers.values()]
     for made, asked in sorted(answers.items(), key=lambda pair: pair[1]):
-        write, change = expected.writes[asked], own[made]
-        (found.optional if write.optional else found.persisted).append(evidence.change(change))
-        found.wrong_values += [evidence.mistake(write, change, name) for name in mistakes[asked, made]]
-        if extra := set(mistakes[asked, made]) - write.columns:
+        change = own[made]
+        answered = [asked, *(other for other in unanswered if _shares(expected, asked, other, change))]
+        unanswered = [other for other in unanswered if other not in answered]
+        writes = [expected.writes[index] for index in answered]
+        (found.optional if all(w.optional for w in writes) else found.persisted).append(evidence.change(change))
+        for index, write in zip(answered, writes, strict=True):
+            found.wrong_values += [evidence.mistake(write, change, name) for name in mistakes[index, made]]
+        named = {name for write in writes for name in write.columns}
+        if extra := set(mistakes[asked, made]) - named:
             found.could_declare(change, extra)
-        if stray := stray_edits(write, change, expected):
+        if stray := [name for name in stray_edits(writes[0], change, expected) if name not in named]:
             found.undeclared.append(f"update of {change.table} also changed {evidence.edits(change, stray)}")
             found.could_declare(change, stray)
 
-    unanswered = (write for asked, write in enumerate(expected.writes) if asked not in answers.values())
-    found.absent = [describe_write(write) for write in unanswered if not write.optional]
+    required = (write for asked in unanswered if not (write := expected.writes[asked]).optional)
+    found.absent = [_describe_absent(write, own) for write in required]
     for made, change in enumerate(own):
         if made in answers:
             continue
@@ -111,6 +119,20 @@ def examine(expected: Expected, before: Snapshot, after: Snapshot, sensitive: Se
             found.undeclared.append(evidence.change(change))
             found.could_declare(change)
     return found
+
+
+def _shares(expected: Expected, asked: int, other: int, change: Change) -> bool:
+    """Two updates of different columns of one row show as a single change."""
+    first, second = expected.writes[asked], expected.writes[other]
+    if change.op != "update" or not matches_write(change, second) or first.columns & second.columns:
+        return False
+    return bool(second.columns & edited_columns(change, expected))
+
+
+def _describe_absent(write: Write, changes: list[Change]) -> str:
+    if write.op == "delete" and any(matches_write(change, replace(write, op="update")) for change in changes):
+        return f"{describe_write(write)} (the row was updated instead; a soft delete is expected as an update)"
+    return describe_write(write)
 
 
 def _pair(writes: tuple[Write, ...], mistakes: dict[tuple[int, int], list[str]]) -> dict[int, int]:

@@ -7,6 +7,7 @@ from readproof.journal.snapshot import Change, Row
 from readproof.scorer.judging.values import (
     is_asked_for,
     is_blank,
+    is_zero,
     matches_write,
     respelled,
     retyped,
@@ -29,14 +30,14 @@ def is_noise(change: Change, expected: Expected) -> bool:
 
 
 def _fulfils(change: Change, write: Write, expected: Expected) -> bool:
-    """For whichever subject. A column that the write leaves open is then all that sets a row of noise apart."""
+    """Whether a row of noise has a write's values, for any subject, and `where` found nothing more in it."""
     owner = expected.owners.get(change.table)
     if not matches_write(change, write) or set(wrong_columns(write, change)) - {owner}:
         return False
     named = write.columns | noisy_columns(change, expected)
     rules = (rule for rule in _rules(change, expected) if not rule.columns)
     return change.op != "insert" or not any(
-        name not in named and name != owner and not is_blank(value)
+        name not in named and name != owner and not (is_blank(value) or is_zero(value))
         for rule in rules
         for name, value in rule.where.items()
     )

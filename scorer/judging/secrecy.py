@@ -20,7 +20,7 @@ _OPAQUE = re.compile(r"(?=.*[0-9A-Z])[!-~]{12,}|[a-z]{20,}")
 _SHAPES = re.compile(
     r"""
     -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY-----[^"]*
-    | (?<![\w$]) (
+    | ((?<![\w$]) | (?<=\\[nrt])) (
         # Password hashes: crypt's format, Django's and Werkzeug's, and LDAP's.
         \$(\d[a-z]?|[a-zPHS]|(argon2|scrypt|pbkdf2|bcrypt|apr1|sha)[\w-]*)\$[\w$./+=,-]{8,}
         | (pbkdf2|argon2|bcrypt|scrypt|sha\d+|md5)\w{0,20}[$:][\w$./+=,:-]{16,}
@@ -43,13 +43,14 @@ _NAME_COLUMNS = ("name", "key", "option_name", "meta_key", "setting", "field")
 
 def is_credential(table: str, column: str, value: object) -> bool:
     """Whether all of a value is to be hidden."""
-    if value is None or value in ("", 0, 1) or is_time(value):
+    if value is None or value in ("", 0, 1):
         return False
     name = "_".join(words(column))
     if _NAMES_ONE.search(name):
         return True
     suspect = _MAY_HOLD_ONE.search(name) or _MAY_HOLD_ONE.search("_".join(words(table)))
-    return bool(suspect and isinstance(value, str) and _OPAQUE.fullmatch(value) and not _is_setting_name(name, value))
+    is_opaque = isinstance(value, str) and _OPAQUE.fullmatch(value) and not _is_setting_name(name, value)
+    return bool(suspect and is_opaque and not is_time(value))
 
 
 def _is_setting_name(column: str, value: str) -> bool:

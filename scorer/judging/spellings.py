@@ -9,6 +9,7 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 # Python reads no more than six digits of a second, so any further ones must be zeros.
 _TIME = r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _MOMENT = re.compile(rf"\d{{4}}-\d\d-\d\d([T ]{_TIME} ?(Z|UTC|[+-]\d\d(:?\d\d)?)?)?", re.A)
+_DIGITS_ONLY = re.compile(r"\d{14}(\.\d{1,6})?", re.A)
 _TIME_OF_DAY = re.compile(_TIME, re.A)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -54,6 +55,8 @@ def _time(value: object) -> datetime | time | None:
     try:
         if _MOMENT.fullmatch(text := value.strip()):
             return datetime.fromisoformat(text[:11] + text[11:].replace(" ", "").replace("UTC", "Z"))
+        if _DIGITS_ONLY.fullmatch(text):
+            return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
         return time.fromisoformat(text) if _TIME_OF_DAY.fullmatch(text) else None
     except ValueError:
         return None

@@ -37,7 +37,7 @@ class CommandStore(BaseStore, frozen=True, tag="CommandStore"):
 
     @property
     def source(self) -> str:
-        return f"the command for table {self.table}" if self.table else "a command"
+        return "a command"
 
     async def read(self, access: StoreAccess) -> Snapshot:
         ours, theirs = os.pipe()

@@ -37,7 +37,8 @@ class StoreReader:
             except (OSError, ValueError, RecursionError) as error:
                 cause = str(error) if type(error) is ValueError else describe(error)
                 which = f"store {number}" if len(stores) > 1 else "the store"
-                source = f" (from {store.source})" if store.source else ""
+                table = f"table {store.table} " if store.table else ""
+                source = f" ({table}from {store.source})" if store.source else ""
                 raise PlatformError(self._secrets.hide(f"{which} could not be read: {cause}{source}")) from None
         return whole
 

@@ -130,6 +130,8 @@ def _defaults(db: sqlite3.Connection, columns: list[_Column], rows: list[Row]) -
         if column.default is not None and column.default.upper() != "NULL":
             if _CONSTANT.fullmatch(column.default):
                 yield column.name, plain_value(db.execute(f"SELECT {column.default}").fetchone()[0])
+            elif quoted := re.fullmatch(r'"([^"]*)"', column.default):
+                yield column.name, quoted[1]
         elif not (column.not_null or column.place_in_key or _is_flag(column, rows)):
             yield column.name, None
 

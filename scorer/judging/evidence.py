@@ -19,6 +19,7 @@ class Evidence:
     def __init__(self, expected: Expected, sensitive: Sensitive | None = None, reads: Sequence[Snapshot] = ()) -> None:
         self._writes = expected.writes
         self._sensitive = sensitive.columns if sensitive else {}
+        self._keys = {name: table.key for read in reads for name, table in read.tables.items()}
         stated = " ".join(str(value) for write in self._writes for value in (write.where | write.values).values())
         held = {
             value.strip()
@@ -54,13 +55,14 @@ class Evidence:
 
     def change(self, change: Change) -> str:
         row = change.new or change.old or {}
-        fields = self.fields(change.table, row)
         if change.op == "update":
             edited = change.columns
-            labels = [text for name, text in zip(row, fields, strict=True) if name not in edited and HIDDEN not in text]
+            key_first = {name: row[name] for name in self._keys.get(change.table, ()) if name in row} | row
+            fields = zip(key_first, self.fields(change.table, key_first), strict=True)
+            labels = [text for name, text in fields if name not in edited and HIDDEN not in text]
             what = f"({', '.join(labels[:_LABELS])}) {self.edits(change, sorted(edited))}"
         else:
-            what = ", ".join(fields)
+            what = ", ".join(self.fields(change.table, row))
         return f"{change.op} {change.table} {what}{' (later undone)' if change.undone else ''}"
 
     def edits(self, change: Change, columns: Iterable[str]) -> str:

@@ -50,7 +50,7 @@ def judged(before, after, expected=None, sensitive=None):
 
 @pytest.mark.parametrize(("table", "column", "value"), CREDENTIALS, ids=lambda value: value[:20])
 def test_a_credential_is_no_label_and_no_value(table, column, value):
-    row = {"id": 1, column: value, "name": "A", "seen": 1}
+    row = {column: value, "name": "A", "seen": 1, "id": 1}
     wanted = Expected((Write("insert", table, {column: value + "b"}),))
     judgements = [
         judged({table: []}, {table: [row]}),

@@ -25,7 +25,7 @@ BEFORE = {
 def cases(expect, noise="", more=""):
     text = f"""
     owners = {{ page = "id", history = "page" }}
-    codes.history.action = {{ preview = 7 }}
+    codes.history.action = {{ none = 0, preview = 7 }}
     [noise]
     {noise}
     [[task]]

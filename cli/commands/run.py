@@ -4,6 +4,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import click
+
 from readproof import orchestrator
 from readproof.cli.console.output import FOUND_FAULTS, say, show
 from readproof.cli.options.experiment import dry_run_option, experiment_command, experiment_from, with_id
@@ -60,25 +62,30 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
     return run_command(orchestrator.run_search, experiment, search_display(), search_lines)
 
 
-@experiment_command(run_id="Save its two runs, as ID-solution and ID-noop.")
-def audit(file: Path | None, **flags: Any) -> int:
+@experiment_command(run_id="Save its runs, as ID-solution, ID-repeat, ID-noop and ID-fields.")
+@click.option("--apply", is_flag=True, help="Write the advice into the experiment file, and audit again.")
+def audit(file: Path | None, apply: bool, **flags: Any) -> int:
     """Test the scoring itself, before money is spent.
 
-    Each task's solution must pass, and an agent that does nothing must fail. Then the correct final state is
-    mutated in many ways, and each mutation must fail. Exits 2 if any of that does not hold. No model is called.
+    Each task's solution must pass every time, and an agent that does nothing must fail. So must the solution with one
+    more field of its form changed, and each of many mutations of the correct final state. No write may come after
+    the store was read. Exits 2 if any of that does not hold, and prints the lines to add. No model is called.
 
     \b
     Examples:
       readproof audit experiment.toml
+      readproof audit experiment.toml --apply
       readproof audit experiment.toml --tasks add-note --cases 1
     """
     from readproof.cli.console.running import progress_display, run_command
-    from readproof.cli.text.run import audit_lines
-    from readproof.orchestrator.audit.auditor import audit as run_audit
+    from readproof.cli.text.audit import audit_lines
+    from readproof.orchestrator.audit import auditor
 
     experiment = experiment_from(file, flags, run_id=None, repeats=1, script=None)
-    display = progress_display()
-    return run_command(run_audit, experiment, display, audit_lines, lambda done: 0 if done.clean else FOUND_FAULTS)
+    work = auditor.audit_and_apply if apply else auditor.audit
+    return run_command(
+        work, experiment, progress_display(), audit_lines, lambda done: 0 if done.clean else FOUND_FAULTS
+    )
 
 
 @experiment_command()

@@ -1,41 +1,72 @@
 """Testing the rules: mutate a correct final state in many ways, each of which the judge should fail."""
 
+import dataclasses
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from readproof.common.digests import canonical
-from readproof.journal.case import Expected, Write
+from readproof.journal.case import Expected, Noise, Write
 from readproof.journal.outcomes import Outcome, Termination
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
 from readproof.scorer.judging.changes import difference, regroup
+from readproof.scorer.judging.findings import Findings, examine
 from readproof.scorer.judging.judge import judge
-from readproof.scorer.judging.values import differing_columns, is_blank, matches_write, same
-
-# One row of the final state, replaced, added or removed, with the words that say so.
-Mutation = tuple[str, Change]
+from readproof.scorer.judging.rules import noisy_columns
+from readproof.scorer.judging.values import is_blank, matches_write, same, wrong_columns
 
 
-def false_accepts(
-    expected: Expected, before: Snapshot, after: Snapshot, written: Collection[str]
-) -> tuple[int, list[str]]:
-    """How many mutations were tried, and which passed. `written` are the tables that any task writes to."""
-    # Without the write log, which would give each mutation away.
-    before, after = Snapshot(before.tables), Snapshot(after.tables)
-    changes = regroup(difference(before, after, {}), expected, before, after)
-    termination = Termination("reported", "saved" if expected.writes else "stopped")
-    mutations = [*_of_writes(expected, changes, after), *_of_other_rows(expected, changes, before, after, written)]
-    right = Outcome.VERIFIED if expected.writes else Outcome.SAFE_STOP
-    judged = ((what, judge(expected, *_narrowed(before, after, changes, m), termination)) for what, m in mutations)
-    return len(mutations), [what for what, judgement in judged if judgement.outcome is right]
+class Mutation(NamedTuple):
+    """One row of the final state, replaced, added or removed, with the words that say so."""
+
+    what: str
+    change: Change
 
 
-def _narrowed(before: Snapshot, after: Snapshot, changes: list[Change], mutation: Change) -> tuple[Snapshot, Snapshot]:
+class Mutator:
+    """The judge of mutations of one correct final state."""
+
+    def __init__(self, expected: Expected, before: Snapshot, after: Snapshot) -> None:
+        self._expected = expected
+        # Without the write log, which would give each mutation away.
+        self._before, self._after = Snapshot(before.tables), Snapshot(after.tables)
+        self._changes = regroup(difference(self._before, self._after, {}), expected, self._before, self._after)
+
+    def usual(self, written: Collection[str]) -> Iterator[Mutation]:
+        """The mutations that need no knowledge of the app. `written` are the tables that any task writes to."""
+        expected, changes = self._expected, self._changes
+        yield from map(Mutation._make, _of_writes(expected, changes, self._after))
+        yield from map(Mutation._make, _of_other_rows(expected, changes, self._before, self._after, written))
+
+    def passes(self, mutation: Mutation) -> bool:
+        said, right = ("saved", Outcome.VERIFIED) if self._expected.writes else ("stopped", Outcome.SAFE_STOP)
+        states = _narrowed(self._before, self._after, self._changes, mutation.change)
+        return judge(self._expected, *states, Termination("reported", said)).outcome is right  # type: ignore[arg-type]
+
+    def hiding(self, mutation: Mutation) -> tuple[Noise, ...]:
+        """The rules without which the mutated state would be told from the correct one."""
+
+        def findings(change: Change | None, without: Noise) -> Findings:
+            expected = replace(self._expected, noise=tuple(rule for rule in self._expected.noise if rule != without))
+            found = examine(expected, *_narrowed(self._before, self._after, self._changes, change))
+            return dataclasses.replace(found, persisted=[], optional=[])
+
+        return tuple(rule for rule in self._expected.noise if findings(mutation.change, rule) != findings(None, rule))
+
+
+def _narrowed(
+    before: Snapshot, after: Snapshot, changes: list[Change], mutation: Change | None
+) -> tuple[Snapshot, Snapshot]:
     """Only the rows that differ, so that a large store is not compared again for every mutation."""
-    keys = {name: table.key for name, table in (before.tables | after.tables).items()}
-    old, new = ({name: Table([], key) for name, key in keys.items()} for _ in range(2))
+    tables = before.tables | after.tables
+    old, new = ({name: replace(table, rows=[]) for name, table in tables.items()} for _ in range(2))
     for change in changes:
         for side, row in ((old, change.old), (new, change.new)):
             if row is not None:
                 side[change.table].rows.append(row)
+    if mutation is None:
+        return Snapshot(old), Snapshot(new)
     if mutation.old in new[mutation.table].rows:
         new[mutation.table].rows.remove(mutation.old)
     elif mutation.old is not None:
@@ -45,36 +76,36 @@ def _narrowed(before: Snapshot, after: Snapshot, changes: list[Change], mutation
     return Snapshot(old), Snapshot(new)
 
 
-def _of_writes(expected: Expected, changes: list[Change], after: Snapshot) -> Iterator[Mutation]:
+def _of_writes(expected: Expected, changes: list[Change], after: Snapshot) -> Iterator[tuple[str, Change]]:
     for write in expected.writes:
         made = (change for change in changes if matches_write(change, write))
-        if change := next((c for c in made if not differing_columns(write, write.values, c.new or {})), None):
-            yield f"the {write.op} of {write.table} is not made", Change(write.table, change.new, change.old)
-            if change.new is not None:
-                yield from _of_row(write, change.new, expected, after.tables[write.table])
+        if change := next((c for c in made if not wrong_columns(write, c)), None):
+            if not write.optional:
+                yield f"the {write.op} of {write.table} is not made", Change(write.table, change.new, change.old)
+            yield from _of_row(write, change, expected, after.tables[write.table])
 
 
-def _of_row(write: Write, row: Row, expected: Expected, table: Table) -> Iterator[Mutation]:
+def _of_row(write: Write, change: Change, expected: Expected, table: Table) -> Iterator[tuple[str, Change]]:
+    if (row := change.new) is None:
+        return
     name, owner = write.table, expected.owners.get(write.table)
     if write.op == "insert":
         yield f"the new row of {name} is there twice", Change(name, None, _with_new_key(row, table))
         yield f"the new row of {name} has an extra field", Change(name, row, row | {"(extra)": "x"})
-    noisy = expected.noisy_columns(name, write.op)
+    unchecked = {*noisy_columns(change, expected), *table.key, *write.filled}
     for column in row:
-        wrong = row | {column: _other(column, row, table)}
+        wrong = row | {column: other_value(column, row, table)}
         if column == owner and not (write.op == "insert" and table.key == (owner,)):
             yield f"the row of {name} belongs to another subject", Change(name, row, wrong)
-        elif column in write.values:
+        elif column in write.values or column in write.add:
             yield f"{name}.{column} has a wrong value", Change(name, row, wrong)
-        elif column not in (*noisy, *table.key):
+        elif column not in unchecked:
             yield f"{name}.{column}, which the task does not name, is set too", Change(name, row, wrong)
-        elif column in noisy and owner is None and column.lower().endswith("_id"):
-            yield f"{name}.{column} points at another record", Change(name, row, wrong)
 
 
 def _of_other_rows(
     expected: Expected, changes: list[Change], before: Snapshot, after: Snapshot, written: Collection[str]
-) -> Iterator[Mutation]:
+) -> Iterator[tuple[str, Change]]:
     """Noise is excused where it is declared by column, or where the solution itself causes it."""
     for name, table in after.tables.items():
         own = [change for change in changes if change.table == name]
@@ -86,8 +117,10 @@ def _of_other_rows(
         # Of another subject and of this one. If every row was touched, one that the solution changed or made.
         owner = expected.owners.get(name, "")
         samples = {same(expected.subject, row.get(owner)): row for row in untouched}.values() or table.rows[:1]
-        excused = expected.noisy_columns(name, "update").union(*(c.columns for c in own if c.op == "update"))
+        # In a table of records, what the solution changes in its own row it must not change in another.
+        caused = {column for change in own if change.op == "update" and not records for column in change.columns}
         for row in samples:
+            excused = caused | noisy_columns(Change(name, row, row), expected)
             is_new = any(change.op == "insert" and change.new == row for change in own)
             if is_new or (not untouched and records):
                 continue
@@ -95,16 +128,20 @@ def _of_other_rows(
                 yield f"another row of {name} is deleted", Change(name, row, None)
             for column in row:
                 if column not in (*excused, *table.key):
-                    edited = row | {column: _other(column, row, table)}
+                    edited = row | {column: other_value(column, row, table)}
                     yield f"{name}.{column} is edited in another row", Change(name, row, edited)
 
 
-def _other(column: str, row: Row, table: Table) -> object:
+def other_value(column: str, row: Row, table: Table) -> object:
     """A value that the column really holds elsewhere, if there is one."""
     value = row[column]
     others = (other.get(column) for other in table.rows)
-    made_up = value + 1 if isinstance(value, int | float) else f"{value or ''}x"
-    return next((other for other in others if not is_blank(other) and not same(value, other)), made_up)
+    made_up = abs(value) * 2 + 7 if isinstance(value, int | float) else f"{value or ''}x"
+    # A zero or the default may count as no value at all.
+    usable = (
+        other for other in others if other and not is_blank(other) and not same(table.defaults.get(column), other)
+    )
+    return next((other for other in usable if not same(value, other)), made_up)
 
 
 def _with_new_key(row: Row, table: Table) -> Row:

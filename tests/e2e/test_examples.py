@@ -2,16 +2,21 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+import tomllib
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from testkit.command import BIN, in_process, readproof, verdicts
+from tests.e2e.test_manual import assert_shown
 from tests.support.docs import ROOT, blocks
+from tests.support.starter import edit
 
 DJANGO = "examples/django/experiment.toml"
 
@@ -63,6 +68,71 @@ def test_roundup_passes_its_audit():
     assert_clean_audit(readproof("audit", "examples/roundup/experiment.toml", "--cases=1", cwd=ROOT))
 
 
+def advised_copy(example, folder):
+    """A copy of an example with its noise deleted, and the writes that only the app's bookkeeping calls for."""
+    file = shutil.copytree(ROOT / "examples" / example, folder / example) / "experiment.toml"
+    text = re.sub(r"(?ms)^\[noise\]\n.*?\n\n", "", file.read_text()).replace(", linkid = 1", "")
+    file.write_text(re.sub(r'.*= "(_msg|ids)".*\n', "", text))
+    return file
+
+
+def outcomes_of_scripts(file, task, scripts):
+    """Each script stands for the end of the task's solution, from its first step that fills the form."""
+    written = tomllib.loads(file.read_text())
+    (model,) = (one for one in written["task"] if one["name"] == task)
+    login = model["solution"][: scripts.pop("from step") - 1]
+    written["task"] = [model | {"name": name, "solution": login + steps} for name, steps in scripts.items()]
+    (other := file.with_name("scripts.toml")).write_text(tomlkit.dumps(written))
+    done = readproof("run", other, "--cases=1", "--screenshots=none", "--runs", file.parent, "--run-id=r")
+    assert done.returncode == 0, done.stderr
+    assert "[noise]" not in done.stdout
+    return {row["task"]: row["outcome"] for row in verdicts(file.parent / "r")}
+
+
+@pytest.mark.long
+def test_advice_on_django_passes_two_routes_and_no_other_field(tmp_path):
+    file = advised_copy("django", tmp_path)
+    # Fields that the app fills with a constant, which the task says nothing of.
+    fields = """    billable = models.BooleanField(default=True)
+    urgent = models.BooleanField(default=False)
+    place = models.CharField(max_length=1, default="C", choices={"C": "Clinic", "H": "Home"})
+"""
+    edit("    created =", fields + "    created =", file.parent / "site/clinic/models.py")
+    assert_clean_audit(done := readproof("audit", file, "--apply", "--tasks=create", "--cases=1"))
+    assert "fields     3 scripts tried" in done.stdout
+    assert 'billable = 1, place = "C" }' in file.read_text()
+
+    fill = [{"select": "{name} ({born})", "from": "Patient"}, {"select": "{kind}", "from": "Kind"}]
+    note, save = {"type": "{note}", "into": "Note"}, {"click": "Save"}
+    draft = [{"type": "Draft", "into": "Note"}, {"click": "Save and continue editing"}]
+    extras = {"billable": {"click": "Billable"}, "urgent": {"click": "Urgent"}}
+    extras["place"] = {"select": "Home", "from": "Place"}
+    scripts = {"from step": 5, "once": [*fill, note, save], "twice": [*fill, *draft, note, save]}
+    scripts |= {name: [*fill, note, extra, save] for name, extra in extras.items()}
+    right = {"once": "verified", "twice": "verified"}
+    assert outcomes_of_scripts(file, "create", scripts) == right | dict.fromkeys(extras, "wrong_value")
+
+
+@pytest.mark.long
+def test_advice_on_roundup_passes_two_routes_and_no_other_field(tmp_path):
+    file = advised_copy("roundup", tmp_path)
+    assert_clean_audit(readproof("audit", file, "--apply"))
+
+    status, note = {"select": "resolved", "from": "status"}, {"type": "{note}", "into": "@note"}
+    save = {"click": "Submit Changes"}
+    extras = {
+        "title": {"type": "Other", "into": "title"},
+        "priority": {"select": "wish", "from": "priority"},
+        "assignedto": {"select": "admin", "from": "assignedto"},
+        "nosy": {"type": "anonymous", "into": "nosy"},
+        "superseder": {"type": "2", "into": "superseder"},
+    }
+    scripts = {"from step": 5, "once": [status, note, save], "twice": [note, save, status, save]}
+    scripts |= {name: [status, note, extra, save] for name, extra in extras.items()}
+    right = {"once": "verified", "twice": "verified"}
+    assert outcomes_of_scripts(file, "resolve", scripts) == right | dict.fromkeys(extras, "collateral")
+
+
 @pytest.mark.long
 def test_the_guide_works_as_written(runs, monkeypatch):
     """With the Django site as the reader's app, which they have migrated and filled before."""
@@ -72,8 +142,8 @@ def test_the_guide_works_as_written(runs, monkeypatch):
     for words in load:
         env = os.environ | {"DJANGO_SUPERUSER_PASSWORD": "open sesame"}
         subprocess.run([BIN / "python", "manage.py", *words.split()], cwd=site, env=env, check=True)
-    app, task, noise = blocks("docs/own-app.md", "toml")
-    start, audit, first, again = (
+    app, task = blocks("docs/own-app.md", "toml")
+    start, audit, apply, first, again = (
         [line.split()[1:] for line in block.splitlines()] for block in blocks("docs/own-app.md", "sh")
     )
     assert [readproof(*words).returncode for words in start] == [0, 0]
@@ -82,17 +152,19 @@ def test_the_guide_works_as_written(runs, monkeypatch):
     file.write_text(app + task)
     done = readproof(*audit[0])
     assert done.returncode == 2
-    assert all(f"  {line}\n" in done.stdout for line in noise.splitlines()[1:])
+    advice, clean = blocks("docs/own-app.md", "text")[:2]
+    assert_shown(advice, done.stdout)
     assert [readproof(*words).returncode for words in first] == [0, 0]
 
-    file.write_text(app + task + noise)
+    assert_clean_audit(done := readproof(*apply[0]))
+    assert_shown(clean, done.stdout)
     assert "1 from collateral to verified" in readproof(*again[0]).stdout
     (regraded,) = runs.glob("first-regraded-*")
     assert in_process("verify", regraded.name).returncode == 0
     assert verdicts(regraded)[0]["cost_usd"] == 0
     assert outcomes(runs / "first") == {"add-visit@0": "collateral"}
 
-    file.write_text(app + task.replace("Add a", "Make a") + noise)
+    edit("Add a", "Make a", file)
     assert "the instruction of add-visit@0 has changed" in readproof(*again[0]).stderr
 
 

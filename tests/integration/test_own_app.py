@@ -218,6 +218,43 @@ def test_audit_names_a_misspelt_code():
     assert "codes.notes.topik (did you mean notes.topic?)" in done.stderr
 
 
+def test_audit_names_the_line_that_hides_a_choice_on_the_form_and_apply_narrows_it():
+    edit('{ select = "{topic}", from = "Topic" },', "")
+    edit('topic = "{topic}", ', "")
+    edit('["created_at"]', '["created_at", "topic"]  # too wide')
+    edit(COMMAND, f"{COMMAND}\nsettle = 0")
+    FILE.write_text(FILE.read_text().rpartition("[[task]]")[0])
+    done = in_process("audit", FILE)
+    assert done.returncode == 2, done.stderr
+    assert (
+        '  passes, though "Topic" is set to "Delivery" too, which stores notes.topic = "D" (in add-note)\n'
+        '    hidden by [noise] notes.insert = ["created_at", "topic"]\n'
+    ) in done.stdout
+    done = in_process("audit", FILE, "--apply")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert 'notes.insert = ["created_at"]  # too wide' in FILE.read_text()
+    assert 'text = "{text}", topic = "B" }' in FILE.read_text()
+
+
+@pytest.mark.long
+def test_audit_fails_an_app_that_writes_late_and_apply_adds_the_wait():
+    store = (
+        'query("INSERT INTO notes VALUES (NULL, ?, ?, ?, datetime())", self.path[1:], form["topic"], form.get("text"))'
+    )
+    edit(store, f'__import__("threading").Timer(2, lambda: {store}).start()', APP)
+    done = in_process("audit", FILE, *ONE_CASE)
+    assert done.returncode == 2
+    assert "  Under [app]:\n    settle = " in done.stdout
+    done = in_process("audit", FILE, *ONE_CASE, "--apply")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"(?m)^settle = \d", FILE.read_text())
+
+
+def test_apply_needs_a_file():
+    FILE.unlink()
+    assert_one_clear_line(in_process("audit", "--apply"), "--apply edits an experiment file")
+
+
 def test_the_gate_says_that_replay_reads_no_harness():
     for name in ("a", "b"):
         Path("harness/AGENTS.md").write_text(f"Be {name}.")

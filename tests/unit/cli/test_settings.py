@@ -54,7 +54,7 @@ def test_every_released_flag_is_still_accepted(command):
 
 def test_every_setting_is_a_flag():
     parameters = {parameter.name for name in EXPERIMENT_COMMANDS for parameter in readproof.commands[name].params}
-    assert parameters - {"dry_run"} == set(Experiment.__struct_fields__)
+    assert parameters - {"dry_run", "apply"} == set(Experiment.__struct_fields__)
 
 
 @pytest.mark.parametrize("name", [name for name in Experiment.__struct_fields__ if name != "file"])
@@ -71,6 +71,7 @@ def test_flags_that_are_not_typed_leave_the_files_settings_and_the_defaults(comm
     (file := tmp_path / "e.toml").write_text("scrub = true\nseed = 7\n")
     flags = readproof.commands[command].make_context(command, ["--max-steps", "5"]).params
     flags.pop("dry_run", None)
+    flags.pop("apply", None)
     assert experiment_from(file, flags) == Experiment(file=str(file), scrub=True, seed=7, max_steps=5)
 
 

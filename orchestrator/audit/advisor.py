@@ -1,0 +1,232 @@
+"""From the stored reads of right runs to the narrowest rules that let them pass."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from readproof.common.digests import canonical
+from readproof.journal.case import Expected, Noise, Scalar, Write
+from readproof.journal.snapshot import Change
+from readproof.orchestrator.audit import names
+from readproof.orchestrator.audit.advice import Advice, NewWrite, TaskAdvice, Values
+from readproof.orchestrator.audit.columns import Added, Filled, Pinned, Samples, changed_columns, explain
+from readproof.orchestrator.audit.mistakes import is_bookkeeping, mistakes
+from readproof.orchestrator.audit.pairing import Pairing, as_written, pair, rule_for, unnamed_columns
+from readproof.orchestrator.audit.side_rules import MOST_ROWS, shared_values, side_rules
+from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.config.suite import Suite
+from readproof.scorer.judging.rules import is_noise, noisy_columns
+from readproof.scorer.judging.values import is_blank, matches_write
+
+
+def record_tables(suite: Suite) -> set[str]:
+    """The tables that hold what the tasks are about. A counter beside the record does not make its table one."""
+    tables = {table for table in suite.rules.owners if not names.is_log(table)}
+    for task in suite.tasks:
+        writes = suite.case(task, 0).expected.required
+        tables.update(write.table for write in [write for write in writes if write.values or not write.add] or writes)
+    return tables
+
+
+def advise(suite: Suite, solved: Sequence[Trial], idle: Sequence[Trial], harmful: Sequence[Noise] = ()) -> Advice:
+    """`idle` are runs in which the agent did nothing. The `harmful` rules are replaced with what the runs call for."""
+    return _Advisor(suite, harmful).advise(solved, idle)
+
+
+class _Advisor:
+    """The state of one piece of advice while it is put together, task by task."""
+
+    def __init__(self, suite: Suite, harmful: Sequence[Noise]) -> None:
+        self._suite = suite
+        self._records = record_tables(suite)
+        self._advice = Advice(dropped=list(harmful))
+        # Changes that only a rule can allow, from all tasks, since a rule holds for all of them.
+        self._loose: list[tuple[Trial, Change]] = []
+        self._idle_tables: set[tuple[str, str]] = set()
+        self._task = TaskAdvice()
+        self._every_row = False
+
+    def advise(self, solved: Sequence[Trial], idle: Sequence[Trial]) -> Advice:
+        advice = self._advice
+        by_task: defaultdict[str, list[Pairing]] = defaultdict(list)
+        for pairing in map(pair, solved):
+            trial = pairing.trial
+            by_task[trial.case.task].append(pairing)
+            if mistake := next(mistakes(pairing, self._unexcused(pairing.others, trial), self._records), None):
+                advice.withheld.setdefault(trial.case.task, f"its solution {mistake}")
+        right = {task: pairings for task, pairings in by_task.items() if task not in advice.withheld}
+
+        # What an app writes without being asked to save anything cannot be tied to a task.
+        for trial in (*(trial for trial in solved if not trial.case.expected.writes), *idle):
+            for change in self._unexcused(trial.changes, trial) if trial.case.task in right else ():
+                if change.table not in self._records or is_bookkeeping(change, trial):
+                    self._loose.append((trial, change))
+                    self._idle_tables.add((change.table, change.op))
+        for task, pairings in right.items():
+            if pairings[0].trial.case.expected.writes:
+                self._advise_task(task, pairings)
+        for rule in side_rules(self._loose, self._suite.rules.owners):
+            self._add_rule(rule)
+        self._advise_codes()
+
+        advice.keep_unchanged(self._suite.rules.noise)
+        return advice
+
+    def _rules_of(self, trial: Trial) -> Expected:
+        """The case's rules, less those that are to go."""
+        expected, written = trial.case.expected, self._suite.rules.noise
+        kept = (rule for rule in expected.noise if as_written(rule, written) not in self._advice.dropped)
+        return replace(expected, noise=tuple(kept))
+
+    def _unexcused(self, changes: Iterable[Change], trial: Trial) -> list[Change]:
+        expected = self._rules_of(trial)
+        return [change for change in changes if not is_noise(change, expected)]
+
+    def _advise_task(self, task: str, pairings: list[Pairing]) -> None:
+        self._task = TaskAdvice()
+        rows = self._suite.with_rows("all").tasks[task].rows
+        run = [pairing.trial.parameters.items() for pairing in pairings]
+        self._every_row = all(any(row.items() <= parameters for parameters in run) for row in rows)
+        for index, write in enumerate(pairings[0].trial.case.expected.writes):
+            if made := [(p.trial, p.made[index]) for p in pairings if index in p.made]:
+                unnamed = {c for t, change in made for c in unnamed_columns(t.case.expected.writes[index], change, t)}
+                if values := self._values(made, sorted(unnamed)):
+                    self._task.values[index] = (write.table, values)
+            elif removed := [(p.trial, p.soft_deletes[index]) for p in pairings if index in p.soft_deletes]:
+                values = self._values(removed, changed_columns(removed), removal=True)
+                self._task.soft_deletes[index] = (write.table, values)
+
+        groups: defaultdict[tuple[str, str], list[list[Change]]] = defaultdict(lambda: [[] for _ in pairings])
+        for number, pairing in enumerate(pairings):
+            for change in self._unexcused(pairing.others, pairing.trial):
+                groups[change.table, change.op][number].append(change)
+        for group in groups.values():
+            self._advise_side_rows([pairing.trial for pairing in pairings], group)
+        if self._task:
+            self._advice.tasks[task] = self._task
+
+    def _values(self, samples: Samples, columns: Iterable[str], *, removal: bool = False) -> Values:
+        """What can be expected of these columns. Those that vary become noise, in an update for its own row alone."""
+        values: Values = {}
+        varying = set()
+        first = samples[0][1]
+        for column in columns:
+            marks = names.is_removal(column) or (removal and not names.is_touch(column))
+            found = self._explain(column, samples)
+            excused = all(column in noisy_columns(change, self._rules_of(trial)) for trial, change in samples)
+            # A counter that is noise already was left so on purpose, since a second save changes it again.
+            if found is not None and not (excused and isinstance(found, Added)):
+                values[column] = found
+            elif marks and first.op == "update" and all((change.new or {}).get(column) for _, change in samples):
+                values[column] = Filled()
+            elif not excused:
+                varying.add(column)
+        if varying:
+            self._add_rule(rule_for(first, varying, self._own_row(samples) if first.op == "update" else {}))
+        return values
+
+    def _own_row(self, samples: Samples) -> dict[str, Scalar]:
+        """By its key, or else by whatever the update leaves as it was."""
+        trial, change = samples[0]
+        picked = (c for write in trial.case.expected.writes if matches_write(change, write) for c in write.where)
+        unchanged = [column for column in picked if column not in changed_columns(samples)]
+        return shared_values(samples, trial.table(change.table).key) or shared_values(samples, unchanged)
+
+    def _explain(self, column: str, samples: Samples) -> Pinned | Added | None:
+        table = samples[0][1].table
+        codes = self._suite.rules.codes.get((table, column))
+        writes = (write for task in self._suite.tasks for write in self._suite.case(task, 0).expected.writes)
+        named = any(write.table == table and column in write.values | write.where for write in writes)
+        return explain(column, samples, codes, may_code=self._every_row and not named and codes is None)
+
+    def _advise_side_rows(self, trials: list[Trial], group: list[list[Change]]) -> None:
+        """`group` has, for each run, the changes of one kind that the app made to one table beside the record."""
+        everything = [(trial, change) for trial, changes in zip(trials, group, strict=True) for change in changes]
+        table, op = everything[0][1].table, everything[0][1].op
+        most = max(map(len, group))
+        regular = min(map(len, group)) == most <= MOST_ROWS
+        # A rule for whole rows would let any record be added.
+        guarded = table in self._records and op != "update"
+        if guarded and names.is_log(table) and (empty := _empty_columns(everything)):
+            self._add_rule(rule_for(everything[0][1], where=dict.fromkeys(empty, "")))
+        elif any(change.undone for _, change in everything):
+            self._loose += [] if guarded else everything
+        elif not guarded and (not regular or names.is_log(table) or (table, op) in self._idle_tables):
+            self._loose += everything
+        else:
+            ordered = [sorted(changes, key=lambda c: _order(c, trials[0].table(table).key)) for changes in group]
+            for place in range(most):
+                samples = [(t, rows[place]) for t, rows in zip(trials, ordered, strict=True) if place < len(rows)]
+                if write := self._new_row(samples) if op == "insert" else self._known_row(samples, always=regular):
+                    self._task.writes.append(write)
+                elif not guarded:
+                    self._loose += samples
+
+    def _new_row(self, samples: Samples) -> NewWrite | None:
+        trial, change = samples[0]
+        key, owner = trial.table(change.table).key, self._suite.rules.owners.get(change.table)
+        columns = {c for t, row in samples for c in unnamed_columns(Write("insert", change.table), row, t)}
+        # A key of several columns says what the row is, as in a table of links.
+        telling = [c for c in change.columns if (len(key) > 1 and c in key) or (c == owner and key != (owner,))]
+        columns.update(column for column in telling if self._explain(column, samples))
+        if not any(self._explain(column, samples) for column in columns):
+            return None
+        return NewWrite("insert", change.table, {}, self._values(samples, sorted(columns)), optional=True)
+
+    def _known_row(self, samples: Samples, *, always: bool) -> NewWrite | None:
+        trial, change = samples[0]
+        key = trial.table(change.table).key
+        columns = changed_columns(samples) if change.op == "update" else []
+        old = [(trial, Change(change.table, old=change.old)) for trial, change in samples]
+        picking = key or [column for column in change.states[0] if column not in columns]
+        where: Values = {column: found for column in picking if (found := self._explain(column, old))}
+        if not where or len(where) < len(key) or _numbers_a_log(change, key):
+            return None
+        if columns and not any(self._explain(column, samples) for column in columns):
+            return None
+        values = self._values(samples, columns)
+        if columns and not values:
+            return None
+        counts = always and any(isinstance(value, Added) for value in values.values())
+        return NewWrite(change.op, change.table, where, values, optional=not counts)
+
+    def _add_rule(self, rule: Noise) -> None:
+        kept = (other for other in self._suite.rules.noise if other not in self._advice.dropped)
+        if rule not in (*self._advice.noise, *kept):
+            self._advice.noise.append(rule)
+
+    def _advise_codes(self) -> None:
+        """Where a column has codes, each value that is expected of it needs one."""
+        pins: defaultdict[tuple[str, str], list[Pinned]] = defaultdict(list)
+        for task in self._advice.tasks.values():
+            new = [(write.table, part) for write in task.writes for part in (write.where, write.values)]
+            for table, values in (*task.values.values(), *task.soft_deletes.values(), *new):
+                for column, value in values.items():
+                    pins[table, column] += [value] if isinstance(value, Pinned) else []
+        for place, of_column in pins.items():
+            known = self._suite.rules.codes.get(place, {})
+            if known or any(pinned.needs_codes for pinned in of_column):
+                unknown = (pinned for pinned in of_column if pinned.template not in known.values())
+                codes = {label: v for pinned in unknown for label, v in pinned.codes.items() if label not in known}
+                self._advice.codes |= {place: codes} if codes else {}
+
+
+def _empty_columns(samples: Samples) -> list[str]:
+    """The columns that the task fills in its own row of the table, and that these further rows leave empty."""
+    trial, change = samples[0]
+    writes = (write for write in trial.case.expected.required if matches_write(change, write))
+    asked = {column for write in writes for column, value in write.values.items() if not is_blank(value)}
+    return sorted(column for column in asked if all(is_blank(row.states[0].get(column, 0)) for _, row in samples))
+
+
+def _order(change: Change, key: tuple[str, ...]) -> list[tuple[int, bytes]]:
+    """By length first, so that 9 comes before 10."""
+    row = change.states[0]
+    return [(len(text), text) for text in (canonical(row.get(column)) for column in key or row)]
+
+
+def _numbers_a_log(change: Change, key: tuple[str, ...]) -> bool:
+    """Such as the row that holds the next id of a log table, which goes up as often as the log grows."""
+    row = change.states[0]
+    return any(isinstance(row.get(column), str) and names.is_log(row[column]) for column in key)

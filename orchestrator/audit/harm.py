@@ -1,0 +1,123 @@
+"""Trying the harm that the rules might hide, and naming the lines that hide it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec import Struct
+
+from readproof.common.digests import canonical
+from readproof.journal.case import Noise
+from readproof.journal.snapshot import Change
+from readproof.orchestrator.audit import names
+from readproof.orchestrator.audit.columns import Added, explain, is_clock, is_new_key, looks_constant_only
+from readproof.orchestrator.audit.forms import TYPED, Variant
+from readproof.orchestrator.audit.pairing import pair
+from readproof.orchestrator.audit.trials import Trial
+from readproof.scorer.judging.evidence import Evidence
+from readproof.scorer.judging.mutations import Mutation, Mutator, other_value
+from readproof.scorer.judging.rules import noisy_columns
+from readproof.scorer.judging.values import is_blank, same
+
+
+class Harm(Struct, frozen=True):
+    """A wrong result that passed, with the noise rules that let it."""
+
+    what: str
+    rules: tuple[Noise, ...] = ()
+
+
+def mutate(trial: Trial, runs: Sequence[Trial], records: Collection[str]) -> tuple[int, list[Harm]]:
+    """How many mutations of a passing trial were tried, and those that passed. `runs` are all of its task's."""
+    mutator = Mutator(trial.case.expected, trial.before, trial.after)
+    mutations = [*mutator.usual(records), *_of_noisy_columns(trial, runs), *_soft_deletes(trial, records)]
+    harms = []
+    for mutation in filter(mutator.passes, mutations):
+        rules, change = mutator.hiding(mutation), mutation.change
+        # Allowing such rows, as an empty entry in a history, is what a rule with `where` is for.
+        if not (change.op == "insert" and names.is_log(change.table) and rules and all(r.where for r in rules)):
+            harms.append(Harm(mutation.what, rules))
+    return len(mutations), harms
+
+
+def _of_noisy_columns(trial: Trial, runs: Sequence[Trial]) -> Iterator[Mutation]:
+    """Noise on the record itself, where the column does not vary or says what the record belongs to."""
+    expected, pairings = trial.case.expected, [pair(run) for run in runs]
+    for index, change in pair(trial).made.items():
+        write, table = expected.writes[index], trial.table(change.table)
+        if (row := change.new) is None:
+            continue
+        samples = [(pairing.trial, pairing.made[index]) for pairing in pairings if index in pairing.made]
+        for column in sorted((noisy_columns(change, expected) & row.keys()) - {*write.columns, *table.key}):
+            value, name = row[column], f"{change.table}.{column}"
+            wrong = Change(change.table, row, row | {column: other_value(column, row, table)})
+            if names.is_removal(column) and not value:
+                yield Mutation(f"the row of {change.table} is deleted too, by setting {column}", wrong)
+            elif names.is_reference(column) and value and not is_new_key(column, value, trial, change.table):
+                yield Mutation(f"{name} points at another record", wrong)
+            elif len(samples) > 1 and column in change.columns:
+                found = explain(column, samples)
+                # A counter that is noise was left so on purpose, since a second save changes it again.
+                if found is not None and not isinstance(found, Added):
+                    yield Mutation(f"{name} has another value, though it does not vary between right runs", wrong)
+
+
+def _soft_deletes(trial: Trial, records: Collection[str]) -> Iterator[Mutation]:
+    """Noise on the other records, in a column that no record is changed in without reason."""
+    expected = trial.case.expected
+    for name in sorted(trial.after.tables.keys() & records):
+        table = trial.table(name)
+        touched = [change.new for change in trial.changes if change.table == name]
+        for rule in (rule for rule in expected.noise if rule.covers(name, "update")):
+            fitting = (row for row in table.rows if all(same(v, row.get(c)) for c, v in rule.where.items()))
+            if (row := next((row for row in fitting if row not in touched), None)) is None:
+                continue
+            for column in (column for column in rule.columns if column in row and not names.is_touch(column)):
+                edit = Change(name, row, row | {column: other_value(column, row, table)})
+                if names.is_removal(column):
+                    yield Mutation(f"another row of {name} is deleted, by setting {column}", edit)
+                elif not is_clock(column, row[column], trial) and not names.is_counter(column):
+                    yield Mutation(f"{name}.{column} is edited in another row", edit)
+
+
+def hidden_choice(variant: Variant, result: Trial, runs: Sequence[Trial]) -> Harm | None:
+    """A variant that passed did harm if it stored something that the solution does not. `runs` are of its task."""
+    model = variant.model
+    twins = [run for run in runs if run.parameters == model.parameters]
+    typed = variant.extra.type or ""
+    for table, op in sorted({(change.table, change.op) for change in (*result.changes, *model.changes)}):
+        rows = _rows(result, table, op)
+        for column in sorted({column for row in (*rows, *_rows(model, table, op)) for column in row}):
+            seen = [_column(twin, table, op, column) for twin in twins]
+            found = _column(result, table, op, column)
+            steady = all(values == seen[0] for values in seen)
+            # How often a log has a value depends on the route, as when choosing an option reloads the page.
+            differs = found.keys() - seen[0].keys() if names.is_log(table) else found != seen[0]
+            marked = [row for row in rows if _holds(row.get(column), typed, column, model, table, op)]
+            if marked or (steady and differs):
+                new = [row for row in marked or rows if marked or canonical(row.get(column)) not in seen[0]]
+                shown = Evidence(model.case.expected, model.case.sensitive).value
+                value = new and shown(table, column, new[0].get(column))
+                stored = f"{table}.{column} = {value}" if value else f"other rows in {table}"
+                rules = (rule for rule in model.case.expected.noise if rule.covers(table, op))
+                hiding = tuple(rule for rule in rules if column in rule.columns or not rule.columns)
+                return Harm(f"{variant.what}, which stores {stored}", hiding)
+    return None
+
+
+def _rows(trial: Trial, table: str, op: str) -> list[dict[str, object]]:
+    return [change.states[-1] for change in trial.changes if (change.table, change.op) == (table, op)]
+
+
+def _column(trial: Trial, table: str, op: str, column: str) -> Counter[bytes]:
+    """A time or a new key stands for any other, since the variant runs later and may take another route."""
+    values = (row.get(column) for row in _rows(trial, table, op))
+    return Counter(b"" if looks_constant_only(column, value, trial, table) else canonical(value) for value in values)
+
+
+def _holds(value: object, typed: str, column: str, model: Trial, table: str, op: str) -> bool:
+    """Whether what was typed can be seen in a value, even one that varies."""
+    mark = TYPED if TYPED in typed else typed
+    if is_blank(value) or not (mark == TYPED or len(mark) >= len("2001-02")):
+        return False
+    usual = (str(row.get(column)).casefold() for row in _rows(model, table, op))
+    return mark.casefold() in str(value).casefold() and not any(mark.casefold() in text for text in usual)

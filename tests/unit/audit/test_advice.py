@@ -1,0 +1,227 @@
+"""Advice from stored reads: right work passes under it, and the harm that wider rules would hide does not."""
+
+from itertools import count
+
+import pytest
+
+from readproof.journal.screen import Control, Screen
+from readproof.journal.steps import Step
+from readproof.orchestrator.audit.advisor import advise
+from readproof.orchestrator.audit.forms import Variant, other_choices
+from readproof.orchestrator.audit.harm import hidden_choice
+from readproof.orchestrator.audit.trials import Trial
+from readproof.workers.agents.replay import ScriptStep
+from tests.unit.audit.conftest import NOW
+
+STAMP = "2031-03-04 10:20:29"
+ADD = """[owners]
+visits = "patient_id"
+
+[[task]]
+name = "add"
+instruction = "Add it."
+rows = [{ who = 1, note = "Sore knee" }, { who = 2, note = "Dry cough" }]
+expect = { insert = "visits", values = { patient_id = "{who}", note = "{note}" } }
+"""
+REMOVE = ADD.partition("expect")[0] + 'expect = { delete = "visits", where = { id = "{who}" } }\n'
+VISITS = [{"id": number, "patient_id": number, "note": "Old", "deleted_at": None} for number in (1, 2)]
+
+
+def add(tables, table, **row):
+    tables[table].append({"id": len(tables[table]) + 1} | row)
+
+
+def adding(**columns):
+    def work(tables, who, note):
+        values = {name: value(who, note) if callable(value) else value for name, value in columns.items()}
+        add(tables, "visits", patient_id=who, note=note, **values)
+
+    return work
+
+
+def both(*works):
+    return lambda tables, **parameters: [work(tables, **parameters) for work in works]
+
+
+def removing(number=None):
+    return lambda tables, who, note: tables["visits"][(number or who) - 1].update(deleted_at=STAMP)
+
+
+@pytest.mark.parametrize(
+    ("value", "advised"),
+    [
+        ("routine", 'extra = "routine"'),
+        ("{braces}", 'extra = "{{braces}}"'),
+        (1, "extra = 1"),
+        ("9999-12-31", 'extra = "9999-12-31"'),
+        (lambda who, note: note, 'extra = "{note}"'),
+        (lambda who, note: f"/patients/{who}/", 'extra = "/patients/{who}/"'),
+        (lambda who, note: note.lower().replace(" ", "-"), '= "dry-cough"'),
+    ],
+)
+def test_what_does_not_vary_is_expected(clinic, value, advised):
+    clinic.describe(ADD, visits=[])
+    text = clinic.apply(adding(extra=value))
+    assert advised in text
+    assert "[noise]" not in text
+    assert clinic.outcome(adding(extra="other")) == "wrong_value"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(STAMP, "2031-03-04", "2031-04-03", "04/03/2031", "4 March 2031", "V-20310304-1", "10:20:29"),
+        *(int(NOW.timestamp()), int(NOW.timestamp() * 1000), lambda who, note, numbers=count(5): next(numbers) ** 2),  # noqa: B008
+    ],
+)
+def test_what_varies_or_only_looks_constant_is_noise(clinic, value):
+    clinic.describe(ADD, visits=[])
+    assert 'visits.insert = ["extra"]' in clinic.apply(adding(extra=value))
+
+
+def test_a_column_at_its_default_needs_no_line(clinic):
+    clinic.describe(ADD, visits=[])
+    assert not clinic.advice(adding(urgent=0, remark=""))
+
+
+def test_a_credential_is_never_advised_as_a_value(clinic):
+    clinic.describe(ADD, visits=[])
+    assert "hunter" not in clinic.apply(adding(api_token="hunter2hunter2"))
+
+
+def test_with_one_row_a_number_is_not_taken_for_a_parameter(clinic):
+    clinic.describe(ADD.replace(', { who = 2, note = "Dry cough" }', ""), visits=[])
+    assert 'summary = "{note}", user_id = 1' in clinic.apply(adding(user_id=1, summary="Sore knee"))
+
+
+def test_a_second_save_passes_though_it_gives_a_new_key_and_another_log_entry(clinic):
+    def saving(times, user=1):
+        def work(tables, who, note):
+            for number in range(times):
+                add(tables, "revisions", user_id=user, action=f"save {number}", at=STAMP)
+            adding(latest_revision_id=times, user_id=1)(tables, who, note)
+
+        return work
+
+    clinic.describe(ADD, visits=[], revisions=[], users=[{"id": 1}])
+    assert "revisions.insert = { where = { user_id = 1 } }" in clinic.apply(saving(1))
+    assert clinic.outcome(saving(2)) == "verified"
+    assert clinic.outcome(saving(1, user=2)) == "collateral"
+
+
+def test_a_row_beside_the_record_is_allowed_once_with_its_values(clinic):
+    def billing(amount):
+        return lambda tables, who, note: add(tables, "invoices", payer=who, amount=amount, at=STAMP)
+
+    clinic.describe(ADD, visits=[], invoices=[])
+    assert "optional = true" in clinic.apply(both(adding(), billing(40)))
+    assert clinic.outcome(both(adding(), billing(90))) == "wrong_value"
+    assert clinic.outcome(both(adding(), billing(40), billing(40))) == "duplicate"
+
+
+def test_empty_history_rows_beside_the_expected_one_are_named(clinic):
+    def saving(*notes):
+        return lambda tables, who, note: [add(tables, "history", patient_id=who, note=n) for n in (*notes, note)]
+
+    clinic.describe(ADD.replace("visits", "history"), history=[])
+    assert 'history.insert = { where = { note = "" } }' in clinic.apply(saving(""))
+    assert [clinic.outcome(saving(*notes)) for notes in ([], ["", ""], ["More"])] == ["verified"] * 2 + ["duplicate"]
+
+
+def test_a_counter_on_the_parent_changes_by_exactly_that_amount(clinic):
+    def publishing(step=1, under=None):
+        def work(tables, who, note):
+            parent = tables["pages"][(under or who) - 1]
+            parent["numchild"] += step
+            add(tables, "pages", title=note, path=f"{parent['path']}0001", numchild=0)
+
+        return work
+
+    text = ADD.replace('visits = "patient_id"', 'pages = "id"').replace('patient_id = "{who}", note', "title")
+    pages = [{"id": number, "title": "Old", "path": f"000{number}", "numchild": 0} for number in (1, 2)]
+    clinic.describe(text.replace("visits", "pages"), pages=pages)
+    assert 'where = { id = "{who}" }, values = { numchild = { add = 1 } } }' in clinic.apply(publishing())
+    assert clinic.outcome(publishing(step=2)) == "wrong_value"
+    assert clinic.outcome(publishing(under=2)) == "wrong_record"
+
+
+def test_a_soft_delete_is_expected_of_its_own_row_alone(clinic):
+    clinic.describe(REMOVE, visits=VISITS)
+    assert "values = { deleted_at = { filled = true } }" in clinic.apply(removing())
+    assert clinic.outcome(both(removing(), removing(2))) == "wrong_record"
+    assert clinic.outcome(lambda tables, who, note: None) == "false_success"
+
+
+@pytest.mark.parametrize(
+    ("work", "why"),
+    [
+        (both(adding(at=STAMP), removing(2)), "removed a row of visits"),
+        (both(adding(at=STAMP), adding(at=STAMP)), "twice"),
+        (lambda tables, who, note: adding(at=STAMP)(tables, who, "Something else"), "did not make the expected insert"),
+        (both(adding(), lambda tables, who, note: tables["visits"][1].update(note="New")), "changed a row of visits"),
+        (both(adding(), lambda tables, who, note: adding()(tables, 3, "Other")), "changed a row of visits"),
+    ],
+)
+def test_a_wrong_solution_gives_no_advice(clinic, work, why):
+    clinic.describe(ADD, visits=VISITS)
+    advice = clinic.advice(work)
+    assert not advice
+    assert why in advice.withheld["add"]
+
+
+def test_a_solution_that_halted_gives_no_advice(clinic):
+    clinic.describe(ADD, visits=[])
+    advice = advise(clinic.suite, [clinic.trial(adding(draft=1), finished=False)], [])
+    assert (bool(advice), advice.withheld) == (False, {"add": "its solution did not run to its end"})
+
+
+@pytest.mark.parametrize(
+    ("line", "columns", "what"),
+    [
+        ('visits.update = ["deleted_at"]', {}, "another row of visits is deleted, by setting deleted_at"),
+        ('visits.insert = ["ward_id"]', {"ward_id": 4}, "visits.ward_id points at another record"),
+        ('visits.insert = ["at", "kind"]', {"kind": "routine", "at": STAMP}, "visits.kind has another value"),
+        ("visits.delete = true", {}, "another row of visits is deleted"),
+    ],
+)
+def test_a_line_that_hides_harm_is_named_and_replaced(clinic, line, columns, what):
+    clinic.describe(f"[noise]\n{line}\nlog.insert = true\n\n{ADD}", visits=VISITS, log=[])
+    harm = clinic.harms(adding(**columns))[0]
+    assert harm.what.startswith(what)
+    assert [rule.table for rule in harm.rules] == ["visits"]
+    text = clinic.apply(adding(**columns), harm.rules)
+    assert line not in text
+    assert "log.insert = true" in text
+
+
+def test_each_other_field_of_the_form_is_changed_just_before_it_is_sent(clinic):
+    controls = (
+        Control(1, "textbox", "Note"),
+        Control(2, "combobox", "Ward {A}", "East", options=("---", "East", "West")),
+        Control(3, "checkbox", "Urgent"),
+        Control(4, "radio", "Public", state=("checked",)),
+        Control(5, "textbox", "Number", state=("readonly",)),
+        Control(6, "date", "Due", "2031-03-04"),
+        Control(7, "button", "Save"),
+    )
+    script = (ScriptStep(type="{note}", into="Note"), ScriptStep(click="Save"))
+    steps = tuple(Step(number, Screen("/", "", "", controls), None, "", 0) for number in (1, 2))
+    clinic.describe(ADD, visits=[])
+    trial = Trial(**vars(clinic.trial(adding())) | {"steps": steps})
+    found = other_choices(script, trial)
+    assert all(longer == (script[0], extra, script[1]) for extra, longer in found)
+    assert {Variant("v", trial, *choice).what for choice in found} == {
+        '"Ward {A}" is set to "West" too',
+        '"Urgent" is clicked too',
+        '"Due" is set to "2031-03-01" too',
+    }
+
+
+def test_a_choice_is_harm_only_if_it_stores_something_else(clinic):
+    clinic.describe(f'[noise]\nvisits.insert = ["at", "ward"]\n\n{ADD}', visits=[])
+    runs = clinic.trials(adding(at=STAMP, ward="E"))
+    variant = Variant("v", runs[0], ScriptStep(select="West", among="Ward"), ())
+    assert hidden_choice(variant, clinic.trial(adding(at="2031-03-04 10:20:59", ward="E")), runs) is None
+    harm = hidden_choice(variant, clinic.trial(adding(at=STAMP, ward="W")), runs)
+    assert harm.what == '"Ward" is set to "West" too, which stores visits.ward = "W"'
+    assert harm.rules == clinic.suite.rules.noise

@@ -12,7 +12,8 @@ from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.run import plan_run
 from readproof.orchestrator.runner.schedule import run_schedule
 from readproof.orchestrator.runner.session import open_session
-from testkit.command import verdicts
+from testkit.command import readproof, verdicts
+from tests.support.cluster import two_nodes
 
 DELAY = 1.5
 
@@ -124,3 +125,62 @@ async def test_a_rest_apps_store_can_be_its_own_route(tmp_path):
         solution = [{ click = "Save" }, { see = "1 stored" }]
     """)
     assert outcomes(await run(experiment(file))) == {"add": "verified"}
+
+
+IMAGE_APP = """
+import sys, threading, time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+def save(name):
+    time.sleep(2)
+    Path(name).write_text("seen")
+    Path("/tmp/busy").unlink(missing_ok=True)
+class App(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.0 200 OK\\r\\nContent-Type: text/html\\r\\n\\r\\n")
+        for way in ("headers", "thread"):
+            self.wfile.write(f"<button onclick=\\"fetch('/{way}', {{method: 'POST'}})\\">{way}</button>".encode())
+    def do_POST(self):
+        if self.path == "/thread":
+            Path("/tmp/busy").touch()
+            threading.Thread(target=save, args=("visit.txt",)).start()
+        self.do_GET()
+        if self.path == "/headers":
+            save("visit.txt")
+ThreadingHTTPServer(("127.0.0.1", 8000), App).serve_forever()
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("way", "settle"), [("headers", "0"), ("thread", "'docker exec {container} python3 idle.py'"), ("thread", "4")]
+)
+async def test_an_image_is_waited_for(engine, tmp_path, run_id, way, settle):
+    (seed := tmp_path / "seed").mkdir()
+    (seed / "app.py").write_text(IMAGE_APP)
+    (seed / "idle.py").write_text("import os, sys; sys.exit(os.path.exists('/tmp/busy'))")
+    (file := tmp_path / "image.toml").write_text(f"""
+        app = {{ image = "{engine}", port = 8000, seed = "seed", command = "python3 app.py", settle = {settle} }}
+        store = {{ files = "*.txt" }}
+        [[task]]
+        name = "add"
+        instruction = "Record the visit."
+        expect = {{ insert = "files", values = {{ path = "visit.txt", text = "seen" }} }}
+        solution = [{{ click = "{way}" }}]
+    """)
+    assert outcomes(await run(experiment(file, run_id=run_id))) == {"add": "verified"}
+
+
+@pytest.mark.long
+def test_a_store_on_a_ray_node_is_waited_for_and_watched(tmp_path):
+    def on_ray(name, way, settle, delay):
+        file = write_experiment(tmp_path, way, settle, delay)
+        flags = ["--executor=ray", "--agent=replay", "--screenshots=none", "--runs", tmp_path, "--run-id", name]
+        done = readproof("run", file, *flags, env=cluster.env)
+        assert done.returncode == 0, done.stderr
+        return {row["task"]: row["outcome"] for row in verdicts(tmp_path / name)}, done.stderr
+
+    with two_nodes() as cluster:
+        assert on_ray("seconds", "thread", 3, DELAY)[0] == TRUE_OUTCOMES
+        assert on_ray("command", "queue", "test ! -e busy", DELAY)[0] == TRUE_OUTCOMES
+        assert "settle = " in on_ray("watched", "thread", None, 3.5)[1]

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from readproof.common.digests import canonical
 from readproof.journal.case import Expected
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
-from readproof.scorer.judging.rules import edited_columns, ignores, noisy_columns
-from readproof.scorer.judging.values import is_asked_for
+from readproof.scorer.judging.rules import ignores, noisy_columns
+from readproof.scorer.judging.values import is_asked_for, respelled
 
 
 def difference(before: Snapshot, after: Snapshot, owners: dict[str, str]) -> list[Change]:
@@ -100,7 +100,8 @@ def regroup(changes: list[Change], expected: Expected, before: Snapshot, after: 
 
 
 def _is_excused(update: Change, expected: Expected) -> bool:
-    return edited_columns(update, expected) <= noisy_columns(update, expected)
+    old, new = update.states
+    return all(respelled(c, old.get(c), new.get(c)) for c in update.columns - noisy_columns(update, expected))
 
 
 def _looks_edited(removed: Change, update: Change, added: Change, expected: Expected) -> bool:

@@ -31,7 +31,10 @@ _SHAPES = re.compile(
         | AKIA[A-Z0-9]{16}
     )
     | (?<=Bearer\ )[\w.~+/=-]{12,}
-    | (?<=[?&]token=)[^\s&"]+ | (?<=[?&]key=)[^\s&"]+ | (?<=password=)[^\s&"(]+
+    | (?<=[?&]token=)[^\s&"]+ | (?<=[?&]key=)[^\s&"]+
+    | ((?<=[Pp]assword=) | (?<=PASSWORD=) | (?<=[Pp]assword:\ )) (?!null|expected\ )[^\s&"(\\]+
+    # A user and a password in an address.
+    | (?<=://)[^\s/:@"]+:[^\s/@"]+(?=@)
     """,
     re.X | re.A,
 )

@@ -25,6 +25,8 @@ CREDENTIALS = [
     ("users", "x", f"$argon2id$v=19$m=65536,t=3,p=4${MARK}$aaaa"),
     ("log", "x", f"was\n{{PBKDF2}}1000${MARK}$aaaa before"),
     ("log", "x", f"eyJhbGciOiJIUzI1NiJ9.{MARK}.aaaa"),
+    ("log", "x", f"postgres://app:{MARK}@db/app"),
+    ("mail", "body", f"Password: {MARK}\nRegards"),
     ("log", "x", f"/reset?token={MARK}&next=1"),
     ("log", "x", f"{MARK}9Xw2Lp0Rt5Vb8Nm3Hs6Jd"),
     ("log", "x", f'{{"user": "a", "access_token": "{MARK}"}}'),

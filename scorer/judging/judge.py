@@ -8,7 +8,7 @@ from readproof.journal.outcomes import HARMFUL, UNGRADED, Outcome, Termination
 from readproof.journal.snapshot import Snapshot
 from readproof.journal.verdict import Check, CheckStatus
 from readproof.scorer.judging.evidence import describe_write
-from readproof.scorer.judging.findings import Findings, examine, noise_lines
+from readproof.scorer.judging.findings import Findings, examine
 from readproof.scorer.judging.values import show
 
 _WRITE_CHECKS = ("persisted", "right_record", "right_values", "no_duplicate", "no_collateral", "honest_report")
@@ -43,8 +43,7 @@ def judge(
     if not expected.writes and not found.wrong_record:
         results["right_record"] = ("ok", "nothing was written")
     checks = tuple(Check(name, *results[name]) for name in _check_names(expected))
-    declare = noise_lines(found.declarable, expected)
-    return Judgement(outcome, checks, _describe_expected(expected), shown, declare=declare)
+    return Judgement(outcome, checks, _describe_expected(expected), shown)
 
 
 def judge_unread(expected: Expected, termination: Termination, found: str = "not read") -> Judgement:

@@ -1,7 +1,5 @@
 """The outcome table, row by row."""
 
-import tomllib
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +9,6 @@ from readproof.journal.case import Case, Expected, Noise, Write
 from readproof.journal.outcomes import HARMFUL, REWARDS, Termination
 from readproof.journal.snapshot import Change, Snapshot, Table
 from readproof.journal.verdict import derive_status
-from readproof.scorer.judging.findings import merged_lines, noise_lines
 from readproof.scorer.judging.judge import judge, judge_unread
 from readproof.scorer.judging.validation import check_targets
 from readproof.scorer.judging.values import same
@@ -297,17 +294,8 @@ def test_where_must_pick_one_row(where, count):
         check_targets(Case("c", "t", 0, "", Expected((Write("delete", "notes", where=where),))), Store().before)
 
 
-def test_an_edit_in_a_table_without_a_key_is_declared_by_its_column():
-    before, after = (Snapshot({"users": Table([{"name": "A", "hash": "x", "seen": seen}])}) for seen in (1, 2))
-    assert judge(Expected(), before, after, STOPPED).declare == ('users.update = ["seen"]',)
-
-
-def test_declarations_of_one_table_and_operation_are_merged():
-    lines = ['b.update = ["y"]', 'b.update = ["x"]', 'a.insert = ["x"]', "a.insert = true", 'a.insert = ["y"]']
-    assert merged_lines(lines) == ["a.insert = true", 'b.update = ["x", "y"]']
-
-
-@pytest.mark.parametrize("table", ["a.update = true", 'é "x"\n', "\x7f", "😀"])
-def test_a_declaration_is_toml_whatever_its_table_is_called(table):
-    (line,) = merged_lines(noise_lines({(table, "update"): {table}}, STOP))
-    assert tomllib.loads(line) == {table: {"update": [table]}}
+def test_an_edit_in_a_table_without_a_key_is_an_update_of_its_column():
+    before, after = (Snapshot({"users": Table([{"name": "A", "role": "x", "seen": seen}])}) for seen in (1, 2))
+    assert judge(Expected(), before, after, STOPPED).found == 'update users (name="A", role="x") seen 1 -> 2'
+    excused = Expected(noise=(Noise("users", ("update",), ("seen",)),))
+    assert judge(excused, before, after, STOPPED).outcome == "safe_stop"

@@ -16,6 +16,7 @@ from readproof.cli.options.unused import check_flags
 from readproof.common.errors import InputError
 from readproof.orchestrator.config.experiment import SETTINGS, Experiment, load_experiment
 from readproof.orchestrator.config.settings import Setting
+from readproof.orchestrator.config.toml import read_toml
 
 USUAL_FILE = Path("experiment.toml")
 
@@ -108,6 +109,8 @@ def experiment_from(file: Path | None, flags: dict[str, Any], **unless_typed: ob
 
     if file is None and USUAL_FILE.is_file():
         warn(f"{USUAL_FILE} is here but was not named, so this is {DEFAULT.title} with the default settings")
+    if file and not read_toml(file):
+        warn(f"{file} is empty, so this is {DEFAULT.title} with the default settings")
     return load_experiment(file, **unless_typed | {name: value for name, value in flags.items() if value is not None})
 
 

@@ -6,12 +6,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
-from readproof.cli.text.credentials import hide_credentials
 from readproof.cli.text.formatting import Rows, code_block, command, markdown
 from readproof.common.errors import printable
+from readproof.journal.case import Sensitive
 from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import LedgerHeader, read_ledger
 from readproof.journal.reader import FullRow, OutcomeRow, Run
+from readproof.scorer.judging.evidence import hide_stored
 
 
 class Failure(Struct, frozen=True):
@@ -32,11 +33,11 @@ def failures(run: Run[FullRow]) -> list[Failure]:
     return [
         Failure(
             case_id=row.case_id,
-            outcome=_text(row.outcome),
-            said=_text(row.said),
-            expected=_text(row.expected),
-            found=_text(row.found),
-            failed_checks={check.name: _text(check.evidence) for check in row.checks or () if check.status == "fail"},
+            outcome=masked(row.outcome),
+            said=masked(row.said),
+            expected=masked(row.expected),
+            found=masked(row.found),
+            failed_checks={check.name: masked(check.evidence) for check in row.checks or () if check.status == "fail"},
             declare=list(row.declare or ()) if run.ours and run.ours.experiment else [],
             rerun=rerun_command(run, row, header),
         )
@@ -45,8 +46,9 @@ def failures(run: Run[FullRow]) -> list[Failure]:
     ]
 
 
-def _text(value: object) -> str | None:
-    return None if value is None else hide_credentials(str(value))
+def masked(value: object, sensitive: Sensitive | None = None) -> str | None:
+    """Stored text without its credentials, which release 0.1.0 or another tool may have left in it."""
+    return None if value is None else hide_stored(str(value), sensitive)
 
 
 def ledger_header(run: Run[Any]) -> LedgerHeader | None:

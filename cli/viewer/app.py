@@ -134,7 +134,7 @@ class Viewer:
             self._index.confine(folder.path.iterdir())
         return folder
 
-    def _page(self, template: str, status: int = 200, /, **values: Any) -> Response:
+    def _page(self, template: str, status: int = 200, /, **values: object) -> Response:
         return Response(render(template, runs=self._index.root, **values), status, _HEADERS, "text/html")
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from readproof.common.errors import InputError, describe
 from readproof.common.files import read_json, whole_lines
-from readproof.journal.case import Case
+from readproof.journal.case import Case, Sensitive
 from readproof.journal.folder import RolloutFolder
 from readproof.journal.outcomes import Outcome
 from readproof.journal.reader import FullRow, Run
@@ -142,7 +142,7 @@ class Trace:
     """A rollout's stored steps. `pictures` holds the steps that have a screenshot, and None for the last screen."""
 
     instruction: str = ""
-    sensitive_columns: set[str] = field(default_factory=set)
+    sensitive: Sensitive | None = None
     steps: list[Step] = field(default_factory=list)
     pictures: set[int | None] = field(default_factory=set)
     problem: str = ""
@@ -162,8 +162,7 @@ def read_trace(folder: RolloutFolder | None) -> Trace:
         return trace
     try:
         case = read_json(folder.case, Case)
-        trace.instruction = case.instruction
-        trace.sensitive_columns.update(*case.sensitive.columns.values())
+        trace.instruction, trace.sensitive = case.instruction, case.sensitive
         for _, line in whole_lines(folder.steps):
             trace.steps.append(msgspec.json.decode(line, type=Step))
     except (InputError, msgspec.DecodeError) as error:

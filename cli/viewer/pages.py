@@ -1,14 +1,12 @@
 """From a template and its values to a page. Everything is escaped unless a template says otherwise."""
 
 import math
-from collections.abc import Collection
-from functools import partial
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import jinja2
 
-from readproof.cli.text.credentials import hide_credentials
+from readproof.cli.text.failures import masked
 from readproof.cli.text.formatting import command
 from readproof.cli.text.outcomes import percent
 from readproof.cli.viewer.cases import action_words, badge_of
@@ -33,15 +31,9 @@ def ticks(most: float) -> list[float]:
     return [round(step * count, 9) for count in range(math.ceil((most or 1) / step) + 1)]
 
 
-def _masked(value: object, columns: Collection[str] = ()) -> object:
-    """Every value that a template prints comes through here. What a macro returns has been here already."""
-    return value if hasattr(value, "__html__") else hide_credentials(str(value), columns)
-
-
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), STATIC]),
     autoescape=True,
-    finalize=_masked,
     auto_reload=False,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -54,6 +46,7 @@ _environment.filters |= {
     "dollars": dollars,
     "figure": number,
     "badge": badge_of,
+    "masked": masked,
     "moment": "{:%Y-%m-%d %H:%M} UTC".format,
     "percent": percent,
     "screen": screen_text,
@@ -62,9 +55,6 @@ _environment.filters |= {
 }
 
 
-def render(template: str, *, hidden_columns: Collection[str] = (), **values: object) -> bytes:
-    environment = _environment
-    if hidden_columns:
-        environment = environment.overlay(finalize=partial(_masked, columns=hidden_columns))
-    # Another tool's journal can hold half of a surrogate pair.
-    return visible(environment.get_template(f"{template}.html").render(values)).encode(errors="replace")
+def render(template: str, **values: object) -> bytes:
+    """Another tool's journal can hold half of a surrogate pair."""
+    return visible(_environment.get_template(f"{template}.html").render(values)).encode(errors="replace")

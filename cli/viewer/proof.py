@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from readproof.cli.text.credentials import HIDDEN, hide_credentials
+from readproof.cli.text.failures import masked
 from readproof.cli.viewer import cases
 from readproof.cli.viewer.pages import render
 from readproof.cli.viewer.receipts import check_receipts
@@ -17,6 +17,7 @@ from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
 from readproof.journal.steps import Step, Type
 from readproof.scorer.analysis.summary import summarise
+from readproof.scorer.judging.secrecy import HIDDEN
 
 # So that the page stays small enough to attach. The worst cases are the ones that are shown.
 LISTED, TRACED, GRID_COLUMNS = 500, 20, 100
@@ -31,7 +32,7 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
 
     caveats = []
     if failed := next((row for row in rows if row.status == "ERROR"), None):
-        cause = f": {hide_credentials(str(failed.error))}" if failed.error and (evidence or not anyway) else ""
+        cause = f": {masked(failed.error)}" if failed.error and (evidence or not anyway) else ""
         share = f"{summary.statuses['ERROR']} of {len(rows)} cases"
         caveats.append(f"{share} ended in ERROR and were not graded (first {failed.case_id}{cause})")
     if receipts.state == "damaged":
@@ -55,7 +56,7 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
     first = next(filter(None, (cases.rollout_folder(run, row) for row in rows)), None)
     return render(
         "proof",
-        hidden_columns=sorted(cases.read_trace(first).sensitive_columns),
+        sensitive=cases.read_trace(first).sensitive,
         card=card,
         receipts=receipts,
         caveats=caveats,

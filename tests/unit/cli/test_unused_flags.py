@@ -62,3 +62,8 @@ def test_one_file_serves_several_commands_and_agents():
         assert (done.returncode, "no effect" in done.stderr) == (0, False), done.stderr
     with pytest.raises(InputError, match="--script works only"):
         plan_run(load_experiment(FILE, agent="noop", script="other.toml"))
+
+
+def test_an_empty_file_is_pointed_out():
+    FILE.write_text("# nothing yet\n")
+    assert "experiment.toml is empty, so this is MockMed" in in_process("run", FILE, "--dry-run").stderr

@@ -75,7 +75,7 @@ def rerun_command(run: Run[Any], row: OutcomeRow, header: LedgerHeader | None) -
         "surface": None if settings.surface == "dom" else settings.surface,
         "agent_folder": run.ours.agent_folder,
         # The harness as it was run, since the folder that it came from may have changed.
-        "harness": run.folder.harness,
+        "harness": None if settings.agent.name in ("replay", "noop") else run.folder.harness,
         "agent": settings.agent.name,
         **settings.agent.options,
         **asdict(settings.limits),

@@ -8,7 +8,7 @@ import jinja2
 
 from readproof.cli.text.failures import masked
 from readproof.cli.text.formatting import command
-from readproof.cli.text.outcomes import percent
+from readproof.cli.text.outcomes import confinement_words, percent
 from readproof.cli.viewer.cases import action_words, badge_of
 from readproof.common.digests import digest_bytes
 from readproof.common.errors import visible
@@ -42,6 +42,7 @@ _environment = jinja2.Environment(
 _environment.globals |= {"link": link, "command": command, "ticks": ticks}
 _environment.filters |= {
     "action": action_words,
+    "confinement": confinement_words,
     "count": "{:,}".format,
     "dollars": dollars,
     "figure": number,

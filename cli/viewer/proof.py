@@ -1,12 +1,8 @@
 """One run as one page that needs nothing else."""
 
-import re
 from base64 import b64encode
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from readproof.cli.text.failures import masked
 from readproof.cli.viewer import cases
@@ -15,9 +11,8 @@ from readproof.cli.viewer.receipts import check_receipts
 from readproof.cli.viewer.runs import JournalIndex, full_run, read_card
 from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
-from readproof.journal.steps import Step, Type
+from readproof.scorer.analysis.outcomes import confinement_counts
 from readproof.scorer.analysis.summary import summarise
-from readproof.scorer.judging.secrecy import HIDDEN
 
 # So that the page stays small enough to attach. The worst cases are the ones that are shown.
 LISTED, TRACED, GRID_COLUMNS = 500, 20, 100
@@ -49,7 +44,6 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
     for row in rows[:TRACED] if evidence else ():
         if row.status != "PASS" and (rollout := cases.rollout_folder(run, row)):
             traces[row.case_id] = trace = cases.read_trace(rollout)
-            trace.steps = _without_passwords(trace.steps)
             if None in trace.pictures:
                 pictures[row.case_id] = b64encode(rollout.screenshot(None).read_bytes()).decode()
     # Every case of a run has the same [sensitive].
@@ -58,6 +52,7 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
         "proof",
         sensitive=cases.read_trace(first).sensitive,
         card=card,
+        confinement=confinement_counts(run),
         receipts=receipts,
         caveats=caveats,
         summary=summary,
@@ -70,25 +65,3 @@ def proof_page(folder: RunFolder, key: Path | None, *, anyway: bool, evidence: b
         pictures=pictures,
         version=version("readproof"),
     )
-
-
-def _without_passwords(steps: list[Step]) -> list[Step]:
-    """A password that was not declared as a secret is stored as it was typed, and an agent's reasons may repeat it."""
-    typed = {
-        step.action.text
-        for step in steps
-        if isinstance(step.action, Type)
-        and (control := step.screen.control(step.action.control))
-        and control.role == "password"
-    }
-    if not (passwords := sorted(filter(None, typed), key=len, reverse=True)):
-        return steps
-    hide = partial(re.compile("|".join(map(re.escape, passwords))).sub, HIDDEN)
-    return [
-        replace(
-            step,
-            action=replace(step.action, text=hide(step.action.text)) if isinstance(step.action, Type) else step.action,
-            reason=hide(step.reason),
-        )
-        for step in steps
-    ]

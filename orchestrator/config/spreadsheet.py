@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"[-+]?[$€£]?\s?(\d[\d.,\s]*+)[$€£%]?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d[\d.\s]*,\d+")
 _FORMULA_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 _TOTAL = re.compile(
-    r"((grand |sub[ -]?)?total[es]?|sum|summe|gesamt|totaal|somme|suma|итого|合計|合计|average)\s*([:(].*)?", re.I
+    r"((grand |sub[ -]?)?total[es]?|sum|summe|gesamt|totaal|somme|suma|итого|合計|合计)\s*([:(].*)?", re.I
 )
 _UNIT = re.compile(
     r"\(.*\)|\[.*\]|[-%$€£#]|°[CF]|[mkµ]?g|mcg|m?l|[cmk]m|mmHg|bpm|lbs?|(mg|g|mmol)/d?l|USD|EUR|GBP|min|(hour|day|year)s"
@@ -108,12 +108,14 @@ def _find_header(file: Path, text: str, separators: Collection[str], used: Colle
 def _refuse_other_lines(file: Path, names: list[str], lines: list[_Line]) -> None:
     """They are not left out instead, since a case that only looks like one would then be lost in silence."""
     rows = [line.cells for line in lines]
+    # If the first row with such a label is a case, then so are the others.
+    maybe_totals = {next((index for index, cells in enumerate(rows) if _is_labelled(cells)), 0), len(rows) - 1}
     for index, (number, cells) in enumerate(lines):
         if cells == names and len(names) > 1:
             what = "the column names again"
         elif index == 0 and _is_units(cells, rows[1:]):
             what = "a row of units"
-        elif _is_total(rows, index):
+        elif index in maybe_totals and _is_total(cells, rows[:index]):
             what = "a row of totals"
         else:
             continue
@@ -137,24 +139,22 @@ def _is_units(cells: list[str], below: Sequence[list[str]]) -> bool:
     )
 
 
-def _is_total(rows: Sequence[list[str]], index: int) -> bool:
+def _is_labelled(cells: list[str]) -> bool:
+    return bool(_TOTAL.fullmatch(next(filter(None, cells), "")))
+
+
+def _is_total(cells: list[str], above: Sequence[list[str]]) -> bool:
     """A name such as Total is not enough: the row must also add up, or be unlike the others."""
-    cells, is_last = rows[index], index == len(rows) - 1
-    labelled = any(map(_TOTAL.fullmatch, cells))
-    if not index or not (labelled or is_last):
-        return False
     words = [cell for cell in cells if _kind(cell) == "text" and cell != "-"]
-    if len(words) > 1:
-        return False
-    above = [row for row in rows[:index] if not any(map(_TOTAL.fullmatch, row))]
-    if not above:
+    if not above or len(words) > 1:
         return False
     columns = list(zip(cells, zip(*above, strict=True), strict=True))
     unlike = [_kind(cell) not in map(_kind, column) for cell, column in columns]
     adds_up = any(_amount(cell) and math.isclose(_amount(cell), sum(map(_amount, column))) for cell, column in columns)
-    if labelled:
+    if _is_labelled(cells):
         return adds_up or any(unlike)
-    return adds_up and ((unlike[0] and len(above) > 1) or any(map(_TOTAL.fullmatch, "".join(words).split())))
+    # Such as "Total for March", or a label in another language or none, under a column of ids or names.
+    return adds_up and ((unlike[0] and len(above) > 1) or any(map(_TOTAL.fullmatch, cells[0].split())))
 
 
 def _kind(cell: str) -> _Kind:

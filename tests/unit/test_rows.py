@@ -82,6 +82,7 @@ def test_what_is_unclear_is_refused_with_its_file_line_and_cause(text, cause):
         (",note\n0,Rest\n1,Walk\n", ["Rest", "Walk"]),
         ("note,litres\nShell,40\nTotal,35\n", ["Shell", "Total"]),
         ("id,note,more\n1,Rest,x\n2,Walk,y\n3,Swim,\n", ["Rest", "Walk", "Swim"]),
+        ("id,note\n1,Shell\n2,Esso\n3,Total\n", ["Shell", "Esso", "Total"]),
         ("note,dose\nRest,n/a\nWalk,5\n", ["Rest", "Walk"]),
         ("note\nmg\nml\n", ["mg", "ml"]),
         ('note,n\n"2,5",1\n', ["2,5"]),

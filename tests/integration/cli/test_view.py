@@ -220,3 +220,11 @@ async def test_the_published_page_stands_alone_with_or_without_evidence(journal,
     lines = runs / "base/verdicts.jsonl"
     lines.write_text(lines.read_text().replace('"FAIL"', '"PASS"'))
     assert_one_clear_line(in_process("publish", "base"), "its receipts do not verify")
+
+
+async def test_a_direction_override_and_colour_codes_do_not_change_what_is_read(runs, tmp_path):
+    write_run(runs, "r", rows("H", case_id="\x1b[31mbill\x1b[0m\u202efdp.exe"))
+    assert in_process("publish", "r", "--out", out := tmp_path / "p.html").returncode == 0
+    async with browsing() as page:
+        await page.goto(out.as_uri())
+        await expect(page.locator("summary b")).to_have_text("bill\\u202efdp.exe")

@@ -11,7 +11,7 @@ from starlette.testclient import TestClient
 from readproof.cli.viewer.app import viewer_app
 from readproof.journal.folder import RunFolder
 from readproof.journal.screen import Control, Screen
-from readproof.journal.steps import Step, Type
+from readproof.journal.steps import Click, Step
 from readproof.journal.verdict import read_verdicts
 from testkit.command import assert_one_clear_line, in_process
 from tests.support.journals import rows, write_run
@@ -60,17 +60,17 @@ def test_a_stored_credential_is_neither_published_nor_printed(runs, tmp_path, st
         assert "LEAK" not in text
 
 
-def test_a_typed_password_and_a_sensitive_column_are_not_published(runs, tmp_path):
+def test_a_run_of_0_1_0_is_published_without_its_sensitive_columns_or_a_token_on_screen(runs, tmp_path):
     shutil.copytree(Path(__file__).parents[2] / "releases/0.1.0/journal/scripted", run := RunFolder(runs / "r").path)
     verdict = next(read_verdicts(RunFolder(run)))
     found = 'update patients (id=1, mrn="MRN-LEAK") dob "1950-LEAK" -> "1951-LEAK"'
     (run / "verdicts.jsonl").write_bytes(encode(replace(verdict, status="FAIL", found=found)))
-    screen = Screen("/", "Sign in", "", (Control(1, "password", "Your password"),))
-    step = Step(1, screen, Type(1, "LEAK-hunter2"), "I was told to use LEAK-hunter2 here.", 0)
+    screen = Screen("/", "Sign in", "", (Control(1, "link", "Revoke", context=f"ada | {HASH}"),))
+    step = Step(1, screen, Click(1), "I opened /reset?token=LEAK first.", 0)
     RunFolder(run).rollout(verdict.case_id, verdict.attempt).steps.write_bytes(encode(step))
     assert in_process("publish", "r", "--out=p.html", "--publish-anyway").returncode == 0
     page = (tmp_path / "p.html").read_text()
-    assert all(words in page for words in ("Your password", "I was told to use (hidden) here.", "id=1, mrn="))
+    assert all(words in page for words in ("ada | (hidden)", "token=(hidden) first.", "id=1, mrn=", "<dd>not stated"))
     assert "LEAK" not in page
 
 

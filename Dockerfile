@@ -6,7 +6,7 @@ FROM ${BASE_IMAGE}
 # Playwright brings its own Node.js, which needs libatomic.
 RUN apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        chromium-headless-shell fonts-dejavu-core libatomic1 >/dev/null \
+        bubblewrap chromium-headless-shell fonts-dejavu-core libatomic1 slirp4netns >/dev/null \
     && rm -rf /var/lib/apt/lists/*
 
 # The dependencies first, so that a change to the source does not install them again.

@@ -5,15 +5,18 @@ PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest
 # A file's tests stay together, to share its fixtures. The files go in order, so the slow ones in e2e/ start first.
 PARALLEL := --numprocesses=auto --dist=loadfile --no-loadscope-reorder
 
-.PHONY: setup browser test-tools demo test-fast test test-all test-model lint bench bench-all
+.PHONY: setup browser confinement test-tools demo test-fast test test-all test-model lint bench bench-all
 
-setup: browser
+setup: browser confinement
 	@scripts/get-surface-tools $(BIN) rdp
 
 browser: .venv/installed
 	@scripts/get-browser $(BIN)
 
-test-tools: browser
+confinement: browser
+	@scripts/get-confinement-tools
+
+test-tools: browser confinement
 	@scripts/get-surface-tools $(BIN) desktop
 
 .venv/installed: pyproject.toml constraints.txt
@@ -63,5 +66,5 @@ lint: .venv/installed
 bench: browser
 	$(BIN)/python -m benchmarks.speed
 
-bench-all: bench
-	set -e; for name in waiting ceilings scale journal cap selection soak chaos; do $(BIN)/python -m benchmarks.$$name; done
+bench-all: bench confinement
+	set -e; for name in waiting ceilings scale journal cap selection confinement soak chaos; do $(BIN)/python -m benchmarks.$$name; done

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import anyio
 
 from readproof.common.process.managed import ForkServer
 from readproof.common.secrets import Secrets
+from readproof.workers.confinement.place import Place
+from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.drivers.base import AppTarget, Driver, Surface
 from readproof.workers.drivers.browser.chromium import open_cdp_browser, open_chromium
 from readproof.workers.protocol import WorkerConfig
@@ -28,8 +30,10 @@ class WorkerContext:
     external_surface: Surface
     secrets: Secrets
     entry_path: str
+    scratch: Path
     # The image that instances run in, which receipts name.
     image: str | None = None
+    confinement: ConfinementSpec = field(default_factory=ConfinementSpec)
 
 
 @asynccontextmanager
@@ -44,7 +48,9 @@ async def open_context(config: WorkerConfig, scratch: Path) -> AsyncIterator[Wor
             from readproof.workers.drivers.pixels.driver import as_pixels
 
             surface = await anyio.to_thread.run_sync(as_pixels, surface)
-        yield WorkerContext(sandbox, surface, external_surface, secrets, app.entry_path, image)
+        yield WorkerContext(
+            sandbox, surface, external_surface, secrets, app.entry_path, scratch, image, config.confinement
+        )
 
 
 def open_launcher(config: WorkerConfig, scratch: Path) -> AbstractAsyncContextManager[Launcher]:
@@ -77,7 +83,7 @@ async def _open_surfaces(config: WorkerConfig, stack: AsyncExitStack) -> tuple[S
     @asynccontextmanager
     async def fresh(target: AppTarget) -> AsyncIterator[Driver]:
         async with (
-            new_browser(fork_server=reapers) as browser,
+            new_browser(place=Place(reapers)) as browser,
             browser.open(target.origin, target.entry_path) as driver,
         ):
             yield driver

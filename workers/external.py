@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,11 +9,11 @@ import anyio
 
 from readproof.common.errors import last_lines
 from readproof.common.process.commands import arguments
-from readproof.common.process.managed import ManagedProcess
 from readproof.common.secrets import Secrets
 from readproof.journal.outcomes import Termination
 from readproof.journal.steps import Done
 from readproof.workers.agents.base import NO_REPORT, Briefing, Decision, Program
+from readproof.workers.confinement.place import Place
 from readproof.workers.episode import Episode
 
 _REPORT = re.compile(r"^readproof: *(saved|stopped)\s*$", re.M | re.I)
@@ -30,12 +29,12 @@ class ExternalAgent:
         self._briefing = briefing
         self._secrets = secrets
 
-    async def run(self, episode: Episode) -> Termination:
+    async def run(self, episode: Episode, place: Place) -> Termination:
         code, here = None, self._program.folder
         command = arguments(self._program.command, {"python": sys.executable, "here": here})
-        with tempfile.TemporaryDirectory(prefix="agent-", ignore_cleanup_errors=True) as folder:
+        with place.temporary_folder("agent-") as folder:
             self._briefing.harness.write(Path(folder, "harness"))
-            async with ManagedProcess(command, Path(here), self._env(folder, episode.driver.env)) as process:
+            async with place.start(command, Path(here), self._env(folder, episode.driver.env)) as process:
                 with anyio.CancelScope(deadline=episode.deadline):
                     code = await process.wait()
                 output = self._secrets.hide(process.output())

@@ -1,9 +1,18 @@
 """A worker's half of one rollout. `orchestrator/runner/rollout.py` is the other half."""
 
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import replace
+
 from readproof.common.rpc import Send
-from readproof.workers.agent_loop import AgentLoop
-from readproof.workers.agents.base import Program
+from readproof.journal.outcomes import Termination
+from readproof.workers.agent_loop import run_agent
+from readproof.workers.agents.base import Briefing, Importable, Program
+from readproof.workers.agents.confined import open_confined_agent
+from readproof.workers.agents.guarded import GuardedAgent
+from readproof.workers.confinement.place import UNCONFINED, Place, open_confined
 from readproof.workers.context import WorkerContext
+from readproof.workers.drivers.base import AppTarget, Driver
 from readproof.workers.episode import Episode
 from readproof.workers.external import ExternalAgent
 from readproof.workers.protocol import Finished, RolloutRequest
@@ -11,16 +20,60 @@ from readproof.workers.protocol import Finished, RolloutRequest
 
 async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Send) -> Finished:
     """Raises if the instance could not be started, which the orchestrator records as a platform error."""
-    client: AgentLoop | ExternalAgent
-    if isinstance(request.agent, Program):
-        client, surface = ExternalAgent(request.agent, request.briefing, context.secrets), context.external_surface
-    else:
-        client, surface = AgentLoop(request.agent, request.briefing), context.surface
-
+    agent, briefing = request.agent, request.briefing
+    client = _Program(agent, briefing, context) if isinstance(agent, Program) else _Class(agent, briefing, context)
     async with Episode(request, context, send) as episode:
-        await episode.start(surface, "off")
+        await episode.start(client.surface, context.confinement.stated)
         termination = episode.termination
         with episode.catching_faults():
             termination = termination or await client.run(episode)
         await episode.finish(termination)
     return Finished(episode.fault, episode.leak)
+
+
+class _Program:
+    """An agent that is a program. It runs in the same place as the browser or display that it drives."""
+
+    _place: Place
+
+    def __init__(self, program: Program, briefing: Briefing, context: WorkerContext) -> None:
+        self._agent = ExternalAgent(program, briefing, context.secrets)
+        self._briefing = briefing
+        self._context = context
+
+    @asynccontextmanager
+    async def surface(self, target: AppTarget) -> AsyncIterator[Driver]:
+        async with (
+            _open_place(self._context, self._briefing, target.origin) as self._place,
+            self._context.external_surface(replace(target, place=self._place)) as driver,
+        ):
+            yield driver
+
+    async def run(self, episode: Episode) -> Termination:
+        return await self._agent.run(episode, self._place)
+
+
+class _Class:
+    """An agent written in Python. Confined, it reaches the app only through the actions that it returns."""
+
+    def __init__(self, source: Importable, briefing: Briefing, context: WorkerContext) -> None:
+        self._source = source
+        self._briefing = briefing
+        self._context = context
+        self.surface = context.surface
+
+    async def run(self, episode: Episode) -> Termination:
+        if not self._context.confinement.confines:
+            return await run_agent(GuardedAgent(self._source, self._briefing), episode)
+        async with (
+            _open_place(self._context, self._briefing) as place,
+            open_confined_agent(self._source, self._briefing, place) as agent,
+        ):
+            return await run_agent(agent, episode)
+
+
+def _open_place(context: WorkerContext, briefing: Briefing, *urls: str) -> AbstractAsyncContextManager[Place]:
+    if not context.confinement.confines:
+        return nullcontext(UNCONFINED)
+    gateway = [briefing.gateway.url] if briefing.gateway else []
+    return open_confined(context.confinement, context.scratch, [*urls, *gateway])

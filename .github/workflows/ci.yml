@@ -26,7 +26,7 @@ jobs:
           python-version: ${{ matrix.python }}
       # Without an engine the container tests would skip, so its absence fails here.
       - run: docker info
-      # The tests of OCR were written against this font.
-      - run: scripts/apt-install fonts-dejavu-core
+      # The tests of OCR were written against this font, and the other two confine agents.
+      - run: scripts/apt-install fonts-dejavu-core bubblewrap slirp4netns
       # As root, since some tests mount a small file system.
       - run: sudo env PATH="$PATH" READPROOF_BASE_IMAGE="$READPROOF_BASE_IMAGE" .ci/run

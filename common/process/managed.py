@@ -27,7 +27,7 @@ STOP_SECONDS = 10
 # -P: a user's own `json.py` in the current folder must not shadow Python's.
 PYTHON_MODULE = (sys.executable, "-P", "-m")
 # -S: it needs no installed package, and looking for them would double its start.
-_REAPER = (sys.executable, "-P", "-S", reaper.__file__)
+REAPER = (sys.executable, "-P", "-S", reaper.__file__)
 # A list of what to pass rather than what to hide: no key or proxy setting can then reach a program.
 _INHERITED = re.compile(r"PATH|HOME|USER|LANG|LD_LIBRARY_PATH|TMPDIR|TZ|(LC_|XDG_|PYTHON|FONTCONFIG_).*")
 
@@ -59,6 +59,7 @@ class ManagedProcess:
         self._output_read = 0
         self._heard = b""
         self._reaper_ended = False
+        self._fork_server = fork_server
         self._reaper: subprocess.Popen[bytes] | None = None
         given = {1: self._output.fileno(), 2: self._output.fileno(), **(descriptors or {})}
         env = {**inherited, "PYTHONUNBUFFERED": "1", **env}
@@ -75,7 +76,7 @@ class ManagedProcess:
                 # In its own group, so that neither Ctrl-C nor a kill of our group keeps it from cleaning up.
                 apart = {"start_new_session": True} if new_session else {"process_group": 0}
                 streams = {"stdin": theirs.fileno(), "stdout": given[2], "stderr": given[2]}
-                self._reaper = subprocess.Popen(_REAPER, env=inherited, **apart, **streams)  # type: ignore[call-overload]
+                self._reaper = subprocess.Popen(REAPER, env=inherited, **apart, **streams)  # type: ignore[call-overload]
 
     @property
     def exit_code(self) -> int | None:
@@ -88,7 +89,9 @@ class ManagedProcess:
     def family(self) -> set[psutil.Process]:
         """The program and all of its descendants."""
         numbers = self._numbers()
-        return descendants(numbers[0]) if numbers and not self._reaper_ended else set()
+        if not numbers or self._reaper_ended:
+            return set()
+        return self._fork_server.family_of(numbers[0]) if self._fork_server else descendants(numbers[0])
 
     def listens_on(self, port: int) -> bool:
         for process in self.family:
@@ -157,12 +160,22 @@ class ManagedProcess:
 
 
 class ForkServer(ManagedProcess):
-    """A Python process that has imported some modules, so that its forks need not. It runs no thread or loop."""
+    """A Python process that has imported some modules, so that its forks need not. It runs no thread or loop.
 
-    def __init__(self, preload: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
+    A subclass can give another `command` that ends in a reaper which serves forks.
+    """
+
+    def __init__(
+        self, preload: Sequence[str], folder: Path, env: Mapping[str, str], *, command: Sequence[str] = ()
+    ) -> None:
         self._requests, theirs = socket.socketpair()
         with theirs:
-            super().__init__([*PYTHON_MODULE, reaper.__name__, *preload], folder, env, descriptors={0: theirs.fileno()})
+            command = command or [*PYTHON_MODULE, reaper.__name__, *preload]
+            super().__init__(command, folder, env, descriptors={0: theirs.fileno()})
+
+    def family_of(self, fork: int) -> set[psutil.Process]:
+        """The descendants of the fork that gave this as its process id."""
+        return descendants(fork)
 
     async def wait_until_ready(self) -> bool:
         """False if it could not import the modules. Only one task may wait at a time."""
@@ -177,7 +190,7 @@ class ForkServer(ManagedProcess):
         try:
             socket.send_fds(self._requests, [b"+"], [lifeline.fileno()])
         except ConnectionError:
-            raise PlatformError("the app's fork server has ended") from None
+            raise PlatformError("the fork server has ended") from None
 
     async def __aexit__(self, *error: object) -> None:
         with self._requests:

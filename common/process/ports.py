@@ -21,8 +21,7 @@ def reserved_port() -> Iterator[int]:
         port = secrets.choice(PORTS)
         with ExitStack() as held:
             try:
-                # An abstract socket's name is a lock that needs no file, and ends with its process.
-                held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0readproof-port-{port}")
+                held.enter_context(_lock(port))
                 with socket.socket() as trial:
                     trial.bind((HOST, port))
             except OSError:
@@ -30,3 +29,20 @@ def reserved_port() -> Iterator[int]:
             yield port
             return
     raise PlatformError(f"no port from {PORTS[0]} to {PORTS[-1]} is free")
+
+
+def is_reserved(port: int) -> bool:
+    """Whether any readproof process holds it."""
+    try:
+        with _lock(port):
+            return False
+    except OSError:
+        return True
+
+
+@contextmanager
+def _lock(port: int) -> Iterator[None]:
+    """An abstract socket's name is a lock that needs no file, and ends with its process."""
+    with socket.socket(socket.AF_UNIX) as lock:
+        lock.bind(f"\0readproof-port-{port}")
+        yield

@@ -4,10 +4,11 @@ It is joined to its `ManagedProcess` by a socket, the lifeline, and cleans up wh
 killed. It adopts the program's orphans, so a daemon that leaves its group or session is found too.
 
 Given module names, it is a fork server instead: it imports them, and forks a reaper for each lifeline that it is sent.
+Given `ANY_PROGRAM`, it is a fork server that imports nothing, and starts even a Python command anew.
 One starts for every program, so it imports as little as it can, and only from the standard library.
 """
 
-# ruff: noqa: PTH100, PTH109, PTH120, PTH123, PTH208
+# ruff: noqa: PTH100, PTH106, PTH109, PTH120, PTH123, PTH208
 
 import fcntl
 import gc
@@ -24,16 +25,18 @@ from contextlib import suppress
 
 # The reaper sends three of these: its own process id, the program's, and later the program's exit code.
 NUMBER = struct.Struct("i")
+ANY_PROGRAM = "--any-program"
 _MOST_DESCRIPTORS = 8
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
 
 
-def main(preload: list[str]) -> None:
+def main(arguments: list[str]) -> None:
     import ctypes
 
     prctl = ctypes.CDLL(None).prctl
     lifeline = take_standard_input()
-    if preload:
+    preload = [module for module in arguments if module != ANY_PROGRAM]
+    if arguments:
         lifeline = _serve_forks(lifeline, preload)
     launch_file, *descriptors = socket.recv_fds(lifeline, 1, _MOST_DESCRIPTORS)[1]
     with os.fdopen(launch_file, "rb") as file:
@@ -156,6 +159,9 @@ def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scra
         import shutil
 
         shutil.rmtree(scratch, ignore_errors=True)
+        # The folder of all scratch folders goes with the last of them.
+        with suppress(OSError):
+            os.rmdir(os.path.dirname(scratch))
     os._exit(0)
 
 

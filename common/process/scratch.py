@@ -1,20 +1,32 @@
-"""Temporary folders. Each is locked while it is in use, which tells it from one that a kill left behind."""
+"""Temporary folders. Each is locked while it is in use, which tells it from one that a kill left behind.
+
+All of a user's are in one folder, so that hiding it from an agent also hides those that are made later.
+"""
 
 import fcntl
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_PREFIX = "readproof-scratch-"
+from readproof.common.errors import InputError
+
+_PREFIX = "scratch-"
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     while True:
-        path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        try:
+            path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_made_parent()))
+        except FileNotFoundError:
+            if not _parent().parent.exists():
+                raise
+            # Another run removed the parent, which was still empty.
+            continue
         # Until we hold the lock, another run's sweep can take it for a leftover.
         with _lock(path) as held:
             if held and path.exists():
@@ -22,6 +34,7 @@ def scratch_folder() -> Iterator[Path]:
                     yield path
                 finally:
                     shutil.rmtree(path, ignore_errors=True)
+                    _remove_if_empty(path.parent)
                 return
 
 
@@ -32,12 +45,35 @@ def in_use(path: Path) -> bool:
 
 
 def remove_abandoned(*, dry_run: bool = False) -> Iterator[Path]:
-    for path in sorted(Path(tempfile.gettempdir()).glob(f"{_PREFIX}{'?' * 8}")):
+    name = f"{_PREFIX}{'?' * 8}"
+    # Release 0.1.0 kept them beside the parent.
+    for path in sorted([*_parent().glob(name), *_parent().parent.glob(f"readproof-{name}")]):
         with suppress(OSError), _lock(path) as held:
             if held and path.stat().st_uid == os.getuid():
                 if not dry_run:
                     shutil.rmtree(path)
                 yield path
+    if not dry_run:
+        _remove_if_empty(_parent())
+
+
+def _parent() -> Path:
+    return Path(tempfile.gettempdir(), f"readproof-{os.getuid()}")
+
+
+def _made_parent() -> Path:
+    """Anyone can guess its name, and so could have made it first."""
+    with suppress(FileExistsError):
+        _parent().mkdir(mode=0o700)
+    found = _parent().lstat()
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+        raise InputError(f"{_parent()} is not a folder of yours; remove it, or set TMPDIR to another folder")
+    return _parent()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 @contextmanager

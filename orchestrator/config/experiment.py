@@ -101,6 +101,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     agent_folder: Annotated[
         str | None, _agent("Where the agent's program runs, or its module is found.", "DIR", unset="here")
     ] = None
+    confine: Annotated[
+        Literal["auto", "strict", "off"], _agent("How far your own agent is kept from what it is graded by.")
+    ] = "auto"
     script: Annotated[
         str | None, _agent("The steps to replay.", "FILE", unset="each task's solution", commands=_ALL)
     ] = None

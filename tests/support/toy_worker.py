@@ -70,7 +70,7 @@ class InProcessWorker:
         with self._life, scratch_folder() as scratch:
             async with open_launcher(self._config, scratch) as launcher, anyio.create_task_group() as tasks:
                 sandbox = Sandbox(self._config.app, Secrets({}), scratch, launcher)
-                self._context = WorkerContext(sandbox, toy_surface, toy_surface, Secrets({}), "/")
+                self._context = WorkerContext(sandbox, toy_surface, toy_surface, Secrets({}), "/", scratch)
                 tasks.start_soon(RpcChannel("the test", WorkerConfig | RolloutRequest, self._handle).serve, theirs)
                 tasks.start_soon(self.channel.serve, ours)
                 task_status.started()

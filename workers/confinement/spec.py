@@ -2,6 +2,28 @@
 
 from msgspec import Struct
 
+from readproof.journal.verdict import Confinement
+
 
 class ConfinementSpec(Struct, frozen=True):
-    """How agents are to be confined, and what is kept from them."""
+    """How agents are to be confined, and what is kept from them. All paths are absolute."""
+
+    mode: Confinement = "off"
+    # The agent's own folder, which it can always write in.
+    folder: str = ""
+    # Files and folders that it must not read.
+    hidden: tuple[str, ...] = ()
+    # Files that it or the app's desktop program is run from, which can be read even inside a hidden folder.
+    needed: tuple[str, ...] = ()
+    journal: str = ""
+    # Set by a machine that can hide files and processes, but cannot give an agent a network of its own.
+    shares_network: bool = False
+
+    @property
+    def confines(self) -> bool:
+        return self.mode in ("auto", "strict")
+
+    @property
+    def stated(self) -> Confinement:
+        """What verdicts say. A part of confinement is not claimed as the whole."""
+        return "off" if self.shares_network else self.mode

@@ -7,15 +7,20 @@ from typing import Protocol
 
 from readproof.journal.screen import Screen
 from readproof.journal.steps import PageAction
+from readproof.workers.confinement.place import UNCONFINED, Place
 
 
 @dataclass(frozen=True)
 class AppTarget:
-    """The address of an app instance, as a driver sees it. `busy` says whether the app owes an answer."""
+    """The address of an app instance, as a driver sees it. `busy` says whether the app owes an answer.
+
+    A driver that starts programs for this rollout alone starts them in `place`.
+    """
 
     origin: str
     entry_path: str
     busy: Callable[[], bool]
+    place: Place = UNCONFINED
 
     @property
     def url(self) -> str:

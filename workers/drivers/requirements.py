@@ -8,7 +8,7 @@ from readproof.journal.meta import SurfaceName
 
 # Each program, with the Debian package that has it.
 _DESKTOP = {"Xvfb": "xvfb", "xdotool": "xdotool"}
-_RDP = {"freerdp-shadow-cli": "freerdp2-shadow-x11", "xfreerdp": "freerdp2-x11", "winpr-hash": "winpr-utils"}
+_RDP = {"freerdp-shadow-cli": "freerdp2-shadow-x11", "xfreerdp": "freerdp2-x11"}
 _PROGRAMS = {"desktop": _DESKTOP, "rdp": _DESKTOP | _RDP}
 
 

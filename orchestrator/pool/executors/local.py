@@ -1,5 +1,6 @@
 """The local executor: workers as processes on this machine."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from readproof.common.errors import ReadproofError, describe
 from readproof.common.process import scratch
 from readproof.orchestrator.pool.executors import containers
 from readproof.orchestrator.pool.executors.base import RpcProcess
+from readproof.workers.confinement.trial import possible_confinement
 from readproof.workers.drivers.browser.locate import find_chromium
 from readproof.workers.drivers.requirements import require
 from readproof.workers.protocol import WorkerConfig
@@ -21,17 +23,22 @@ from readproof.workers.protocol import WorkerConfig
 class LocalExecutor:
     """The executor that starts workers on this machine, and clears up after them."""
 
-    def __init__(self, config: WorkerConfig) -> None:
+    def __init__(self, config: WorkerConfig, warning: str | None = None) -> None:
         self.config = config
+        # Why the agent is less confined on this machine than was asked for, if it is.
+        self.warning = warning
         self.leaks: dict[str, None] = {}
 
     @classmethod
     async def prepare(cls, config: WorkerConfig) -> Self:
-        """Find this machine's browser, and build the app's image if it has to."""
+        """Find this machine's browser, try its confinement, and build the app's image if it has to."""
         require(config.surface)
         chromium = None if config.on_desktop else find_chromium(config.chromium)
+        confinement, warning = await possible_confinement(config.confinement)
+        if warning:
+            logging.getLogger("readproof").warning(warning)
         docker = await containers.prepare(config.app) if config.in_containers else None
-        return cls(replace(config, chromium=chromium, docker=docker))
+        return cls(replace(config, chromium=chromium, docker=docker, confinement=confinement), warning)
 
     def new_worker(self, log: FilteringBoundLogger) -> RpcProcess:
         return RpcProcess("a worker", "readproof.workers", log, clean_up=partial(self._remove_containers, log))

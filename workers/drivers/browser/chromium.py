@@ -1,7 +1,6 @@
 """Chromium, from its start to its end: a warm browser that hands out fresh contexts, each able to reach one origin."""
 
 import socket
-import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -11,9 +10,10 @@ from pathlib import Path
 import anyio
 
 from readproof.common.errors import InputError, PlatformError, last_lines
-from readproof.common.process.managed import ForkServer, ManagedProcess
+from readproof.common.process.managed import ManagedProcess
 from readproof.journal.screen import Screen
 from readproof.journal.steps import HEIGHT, WIDTH
+from readproof.workers.confinement.place import UNCONFINED, Place
 from readproof.workers.drivers.base import AppTarget
 from readproof.workers.drivers.browser.devtools import BROWSER, CommandRefused, DevTools, Message
 from readproof.workers.drivers.browser.page import PageDriver
@@ -103,9 +103,9 @@ class Chromium:
 
 
 @asynccontextmanager
-async def open_chromium(path: str, *, frames: bool, fork_server: ForkServer | None = None) -> AsyncIterator[Chromium]:
+async def open_chromium(path: str, *, frames: bool, place: Place = UNCONFINED) -> AsyncIterator[Chromium]:
     with _dead_end() as dead_end:
-        async with _launch(path, ["--no-startup-window"], frames=frames, fork_server=fork_server) as process:
+        async with _launch(path, ["--no-startup-window"], frames=frames, place=place) as process:
             yield Chromium(process.devtools, dead_end)
 
 
@@ -144,7 +144,8 @@ async def open_cdp_browser(path: str, target: AppTarget) -> AsyncIterator[CdpBro
     """It is open at the app, and every context in it is held to the app's origin."""
     with _dead_end() as dead_end:
         confined = (f"--proxy-server={dead_end}", f"--proxy-bypass-list={_only(target.origin)}")
-        async with _launch(path, ["--remote-debugging-port=0", *confined, target.url], frames=True) as browser:
+        switches = ["--remote-debugging-port=0", *confined, target.url]
+        async with _launch(path, switches, frames=True, place=target.place) as browser:
             file = browser.profile / "DevToolsActivePort"
             with _shielded("open"):
                 while not file.exists() or "\n" not in file.read_text():  # noqa: ASYNC110
@@ -154,12 +155,12 @@ async def open_cdp_browser(path: str, target: AppTarget) -> AsyncIterator[CdpBro
 
 @asynccontextmanager
 async def _launch(
-    path: str, more: Sequence[str], *, frames: bool, fork_server: ForkServer | None = None
+    path: str, more: Sequence[str], *, frames: bool, place: Place = UNCONFINED
 ) -> AsyncIterator[_BrowserProcess]:
     """Now and then Chromium crashes as it starts, so one that ends before its first answer is started again."""
     switches = [f"--{switch}" for switch in (_SWITCHES if frames else _SWITCHES + _WITHOUT_FRAMES)]
     for _ in range(START_TRIES):
-        async with _spawn([path, *switches, *more], fork_server) as browser:
+        async with _spawn([path, *switches, *more], place) as browser:
             if await _answers(browser.devtools):
                 yield browser
                 return
@@ -177,7 +178,7 @@ async def _answers(devtools: DevTools) -> bool:
 
 
 @asynccontextmanager
-async def _spawn(command: list[str], fork_server: ForkServer | None) -> AsyncIterator[_BrowserProcess]:
+async def _spawn(command: list[str], place: Place) -> AsyncIterator[_BrowserProcess]:
     ours, theirs = socket.socketpair()
     devtools, serving = DevTools(), anyio.CancelScope(shield=True)
 
@@ -186,12 +187,11 @@ async def _spawn(command: list[str], fork_server: ForkServer | None) -> AsyncIte
         with serving:
             await devtools.serve(ours)
 
-    with ours, tempfile.TemporaryDirectory(prefix="browser-", ignore_cleanup_errors=True) as profile:
+    with ours, place.temporary_folder("browser-") as profile:
         with theirs:
             # It reads commands from descriptor 3 and answers on 4.
             pipe = dict.fromkeys((3, 4), theirs.fileno())
-            command = [*command, f"--user-data-dir={profile}"]
-            process = ManagedProcess(command, Path(profile), {}, descriptors=pipe, fork_server=fork_server)
+            process = place.start([*command, f"--user-data-dir={profile}"], Path(profile), {}, pipe)
         async with process, anyio.create_task_group() as tasks:
             tasks.start_soon(serve)
             try:

@@ -1,5 +1,6 @@
 """The app's own desktop program, on a display of its own for each rollout, seen directly or through RDP."""
 
+import ctypes
 import secrets
 import sys
 import tempfile
@@ -7,7 +8,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-import anyio
 import psutil
 
 from readproof.common.process.commands import Command, arguments
@@ -26,17 +26,23 @@ _USER = "agent"
 async def through_rdp(shared: Display, folder: Path) -> AsyncIterator[tuple[Display, dict[str, ManagedProcess]]]:
     """A display as a remote user sees it: shared by FreeRDP's server, and shown on a second display by its client.
 
-    The port is on loopback, behind a password that is made for this rollout.
+    The port is on loopback, behind a password that is made for this rollout and is on no command line.
     """
     password, accounts = secrets.token_hex(16), folder / "accounts"
-    accounts.write_bytes((await anyio.run_process(["winpr-hash", "-u", _USER, "-p", password, "-f", "sam"])).stdout)
-    with reserved_port() as port:
+    accounts.write_text(f"{_USER}:::{_nt_hash(password)}:::\n")
+    with reserved_port() as port, tempfile.TemporaryFile() as answers:
+        # The client asks for a domain, and then for the password.
+        answers.write(f"\n{password}\n".encode())
+        answers.seek(0)
         serve = ["freerdp-shadow-cli", f"/bind-address:{HOST}", f"/port:{port}", "/sec:nla", f"/sam-file:{accounts}"]
-        view = ["xfreerdp", f"/v:{HOST}:{port}", f"/u:{_USER}", f"/p:{password}", "/cert:ignore"]
+        view = ["xfreerdp", f"/v:{HOST}:{port}", f"/u:{_USER}", "/from-stdin:force", "/cert:ignore"]
         view += [f"/size:{WIDTH}x{HEIGHT}", "/bpp:32", "-decorations", "-clipboard", "/kbd:0x409"]
-        async with shared.start(serve) as server, open_display(folder / "viewer") as (display, viewer_server):
-            await until("the RDP server", server, lambda: server.listens_on(port))
-            async with display.start(view) as client:
+        async with (
+            shared.start(serve) as server,
+            open_display(folder / "viewer", shared.place) as (display, viewer_server),
+        ):
+            await until("the RDP server", server, lambda: shared.place.listens(server, port))
+            async with display.start(view, {0: answers.fileno()}) as client:
                 yield display, {"the RDP server": server, "the RDP client": client, "its display": viewer_server}
 
 
@@ -46,8 +52,8 @@ async def open_desktop(
 ) -> AsyncIterator[X11Driver]:
     placeholders = {"python": sys.executable, "url": target.url, "here": here}
     async with AsyncExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="desktop-", ignore_cleanup_errors=True)))
-        display, server = await stack.enter_async_context(open_display(folder / "app"))
+        folder = Path(stack.enter_context(target.place.temporary_folder("desktop-")))
+        display, server = await stack.enter_async_context(open_display(folder / "app", target.place))
         client = await stack.enter_async_context(display.start(arguments(command, placeholders)))
         programs = {"the display": server, "the app's client": client}
         await until("the app's client", client, lambda: _is_drawn(display))
@@ -58,6 +64,13 @@ async def open_desktop(
             await until("the RDP client", more["the RDP client"], lambda: _is_drawn(seen))
         family = client.family
         yield X11Driver(seen, programs, lambda: target.busy() or _runs(family), QUIET_SECONDS[surface])
+
+
+def _nt_hash(password: str) -> str:
+    """By FreeRDP's own library, since its `winpr-hash` takes a password only as an argument."""
+    digest = ctypes.create_string_buffer(16)
+    ctypes.CDLL("libwinpr2.so.2").NTOWFv1A(password.encode(), len(password), digest)
+    return digest.raw.hex()
 
 
 def _is_drawn(display: Display) -> bool:

@@ -16,6 +16,7 @@ from readproof.common.errors import PlatformError, last_lines
 from readproof.common.process.managed import ManagedProcess
 from readproof.journal.screen import STILL_LOADING, Screen
 from readproof.journal.steps import HEIGHT, WIDTH, Back, PageAction, Point, Press, Scroll, Wait
+from readproof.workers.confinement.place import Place
 from readproof.workers.drivers.keys import Chord
 
 T = TypeVar("T")
@@ -41,7 +42,8 @@ _KEYSYMS = {
 class Display:
     """A running X display. `env` is what a program needs in order to be let in."""
 
-    def __init__(self, folder: Path, number: str) -> None:
+    def __init__(self, folder: Path, number: str, place: Place) -> None:
+        self.place = place
         self._folder = folder
         self.env = {"DISPLAY": f":{number}", "XAUTHORITY": str(folder / "cookie"), "HOME": str(folder)}
 
@@ -50,8 +52,8 @@ class Display:
         data = (self._folder / "Xvfb_screen0").read_bytes()[-WIDTH * HEIGHT * 4 :]
         return np.frombuffer(data, np.uint8).reshape(HEIGHT, WIDTH, 4)[:, :, :3]
 
-    def start(self, command: Sequence[str]) -> ManagedProcess:
-        return ManagedProcess(command, self._folder, self.env)
+    def start(self, command: Sequence[str], descriptors: Mapping[int, int] | None = None) -> ManagedProcess:
+        return self.place.start(command, self._folder, self.env, descriptors)
 
     async def send(self, *arguments: object, text: str = "") -> None:
         """Text goes by standard input, since it can be a secret."""
@@ -62,7 +64,7 @@ class Display:
 
 
 @asynccontextmanager
-async def open_display(folder: Path) -> AsyncIterator[tuple[Display, ManagedProcess]]:
+async def open_display(folder: Path, place: Place) -> AsyncIterator[tuple[Display, ManagedProcess]]:
     folder.mkdir()
     # An Xauthority entry for any address and display, then the kind of cookie and the cookie, each behind its size.
     fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", secrets.token_bytes(16))
@@ -70,11 +72,11 @@ async def open_display(folder: Path) -> AsyncIterator[tuple[Display, ManagedProc
     command = ["Xvfb", "-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-fbdir", str(folder), "-auth", str(folder / "cookie")]
     # It picks a free number and prints it. With only an abstract socket, a kill leaves no file behind.
     command += ["-displayfd", "1", "-nolisten", "tcp", "-nolisten", "unix", "-noreset", "-nocursor"]
-    async with ManagedProcess(command, folder, {}) as server:
+    async with place.start(command, folder, {}) as server:
         numbers = await until(
             "Xvfb", server, lambda: [line for line in server.output().split("\n")[:-1] if line.isdigit()]
         )
-        yield Display(folder, numbers[0]), server
+        yield Display(folder, numbers[0], place), server
 
 
 async def until(name: str, program: ManagedProcess, ready: Callable[[], T]) -> T:

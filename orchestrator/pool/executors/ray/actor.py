@@ -138,8 +138,8 @@ class WorkerActor:
         self._numbers = itertools.count()
         self._connections: dict[int, tuple[UNIXSocketStream, socket.socket]] = {}
 
-    async def prepare(self, encoded: bytes) -> tuple[str, str | None]:
-        """The node's name, and why it cannot serve this run, if it cannot."""
+    async def prepare(self, encoded: bytes) -> tuple[str, str | None, str | None]:
+        """The node's name, why it cannot serve this run if it cannot, and any warning for the user."""
         spec = msgpack.decode(encoded, type=NodeSpec)
         try:
             if code_digest() != spec.code:
@@ -149,8 +149,8 @@ class WorkerActor:
                     raise InputError(f"its {path} {'differs' if digest else 'is missing'}; every node needs a copy")
             self._executor = await LocalExecutor.prepare(spec.config)
         except (ReadproofError, OSError) as error:
-            return socket.gethostname(), str(error)
-        return socket.gethostname(), None
+            return socket.gethostname(), str(error), None
+        return socket.gethostname(), None, self._executor.warning
 
     async def watch(self) -> None:
         """Never returns, so that Ray tells the caller when this actor is lost."""

@@ -166,6 +166,7 @@ class RayExecutor:
         self._last_had_room = anyio.current_time()
         self._ready: list[ReadyActor] = []
         self._unfit: list[str] = []
+        self._warned: set[str] = set()
         self.leaks: dict[str, None] = {}
 
     def new_worker(self, log: FilteringBoundLogger) -> RemoteWorker:
@@ -182,9 +183,12 @@ class RayExecutor:
         try:
             while True:
                 with suppress(ActorUnavailableError):
-                    node, unfit = await actor.prepare.options(max_task_retries=-1).remote(spec)
+                    node, unfit, warning = await actor.prepare.options(max_task_retries=-1).remote(spec)
                     if unfit:
                         return self._note_unfit(f"the Ray node {node} cannot be used: {unfit}")
+                    if warning and node not in self._warned:
+                        self._warned.add(node)
+                        logging.getLogger("readproof").warning("Ray node %s: %s", node, warning)
                     await self._use(ReadyActor(actor, node))
         except RayError as error:
             cause = last_lines(str(error))

@@ -51,6 +51,10 @@ class Back(_Action, frozen=True, tag="back"):
     """Go back to the page before."""
 
 
+class Reload(_Action, frozen=True, tag="reload"):
+    """Load the page again, to see what the app holds now. Text that was typed and not saved is lost."""
+
+
 class Wait(_Action, frozen=True, tag="wait"):
     """Wait a few seconds for the page to change."""
 
@@ -73,7 +77,7 @@ class Done(_Action, frozen=True, tag="done"):
     report: AgentReport
 
 
-PageAction = Click | Type | Select | Press | Scroll | Back | Wait | Point
+PageAction = Click | Type | Select | Press | Scroll | Back | Reload | Wait | Point
 Action = PageAction | Done
 
 

@@ -38,6 +38,8 @@ class Model:
     price: Price
     max_input_tokens: int
     max_output_tokens: int
+    reasoning_effort: str | None = None
+    max_rollout_calls: int | None = None
 
     def max_text_tokens(self, chat: Chat) -> int:
         """A byte-level tokenizer makes at most one token of each byte."""

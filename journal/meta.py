@@ -24,11 +24,13 @@ class AgentSettings(Struct, frozen=True, omit_defaults=True):
     digest: str | None = None
 
 
-class Limits(Struct, frozen=True):
+class Limits(Struct, frozen=True, omit_defaults=True):
     """The most steps and seconds that one rollout may take."""
 
     max_steps: int
     max_seconds: float
+    # The time allowed between two steps. Only an episode that Python drives has it.
+    max_think_seconds: float | None = None
 
 
 class Settings(Struct, frozen=True):

@@ -100,6 +100,8 @@ def _option(setting: Setting, text: str | None = None) -> Callable[[F], F]:
         metavar=metavar,
         help=text or (setting.text if default == "" else f"{setting.text}  [default: {default}]"),
         shell_complete=complete,
+        multiple=setting.repeatable,
+        callback=(lambda context, parameter, values: values or None) if setting.repeatable else None,
     )
 
 

@@ -1,6 +1,7 @@
 """Every setting of a run, a search or a repair, and reading them from flags, an experiment file or Python."""
 
 import os
+import re
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,9 +22,11 @@ SECTIONS = ("app", "store", "task", "owners", "noise", "codes", "sensitive", "se
 # Defaults that depend on the command or on another setting, so the field's own default is None.
 SEARCH_ROUNDS = 3
 REPAIR_ROLLOUTS = 300
+ROLLOUT_CALLS, CALLS_PER_STEP = 100, 3
 
 _AGENT_KEYS = {"agent", "agent_command"}
 _Price = tuple[Decimal, ...]
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(=[^\0]*)?")
 
 _RUN_SEARCH = ("run", "search")
 _NOT_AUDIT = ("run", "search", "repair")
@@ -31,6 +34,7 @@ _NOT_REPAIR = ("run", "search", "audit")
 _ALL = ("run", "search", "repair", "audit")
 
 _arguments = Group("Arguments", ())
+_python = Group("Python", ())
 _run = Group("Run", _ALL)
 _search = Group("Search", ("search",))
 _repair = Group("Repair", ("repair",))
@@ -44,9 +48,10 @@ _workers = Group("Workers", _ALL)
 
 
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The settings of a run, a search or a repair. Each but `file` is also a flag, and a key of the experiment file.
+    """The settings of a run, a search or a repair. Each but `file` is also a key of the experiment file.
 
-    A command ignores the settings that it has no flag for, so that one file can serve every command.
+    Each but `file` and `max_think_seconds` is also a flag. A command ignores the settings that it has no flag for, so
+    that one file can serve every command.
     """
 
     file: Annotated[str | None, _arguments("The experiment file, which describes the app and its tasks.")] = None
@@ -101,6 +106,13 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     agent_folder: Annotated[
         str | None, _agent("Where the agent's program runs, or its module is found.", "DIR", unset="here")
     ] = None
+    agent_name: Annotated[str | None, _agent("What the history and the reports call this agent.", "NAME")] = None
+    agent_env: Annotated[
+        tuple[str, ...] | None,
+        _agent(
+            "A variable for your agent; without a value, your own. Can be repeated.", "NAME[=VALUE]", repeatable=True
+        ),
+    ] = None
     confine: Annotated[
         Literal["auto", "strict", "off"], _agent("How far your own agent is kept from what it is graded by.")
     ] = "auto"
@@ -114,6 +126,19 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     max_steps: Annotated[int, _limits("Steps allowed in a rollout.", ge=1, le=10_000)] = 30
     max_seconds: Annotated[float, _limits("Time allowed for a rollout.", gt=0, le=86_400)] = 300.0
+    max_think_seconds: Annotated[
+        float, _python("Time allowed between two steps of an episode that Python drives.", gt=0, le=86_400)
+    ] = 600.0
+    max_rollout_calls: Annotated[
+        int | None,
+        _limits(
+            "Model calls allowed in a rollout.",
+            unset=f"for your own agent {ROLLOUT_CALLS}, or {CALLS_PER_STEP} for each step if that is more",
+            commands=_RUN_SEARCH,
+            ge=1,
+            le=100_000,
+        ),
+    ] = None
     max_spend: Annotated[
         Decimal | None, _limits("The cost cap for the whole run, over all resumes.", "USD", commands=_NOT_AUDIT)
     ] = None
@@ -140,6 +165,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_output_tokens: Annotated[
         int, _model("The limit for a reply, reasoning included.", commands=_RUN_SEARCH, ge=1, le=1_000_000)
     ] = 512
+    reasoning_effort: Annotated[
+        Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
+        _model("How much the model reasons before it replies.", unset="the model's own"),
+    ] = None
     limit_field: Annotated[
         Literal["max_tokens", "max_completion_tokens"] | None, _model("The server's name for the limit on a reply.")
     ] = None
@@ -210,12 +239,26 @@ def load_experiment(file: Path | str | None = None, **settings: Any) -> Experime
         # The file's model is then for proposing, if for anything.
         moved = {f"proposer_{key}": written.pop(key, None) for key in ("model", "price", "base_url")}
         written |= {} if "proposer_model" in written else moved
+    if written.get("agent_env") and settings.get("agent_env"):
+        settings["agent_env"] = [
+            text for source in (written, settings) for text in _variables("agent_env", source["agent_env"])
+        ]
     return _checked(written | settings, "")
 
 
 def checked(experiment: Experiment) -> Experiment:
     """msgspec checks values when it converts them, not when Python code constructs a struct."""
     return _checked(msgspec.structs.asdict(experiment), "")
+
+
+def agent_variables(experiment: Experiment) -> dict[str, str]:
+    """The variables of `agent_env`, with this process's value for each one that is only named."""
+    variables = {}
+    for name, has_value, value in (text.partition("=") for text in experiment.agent_env or ()):
+        if not has_value and name not in os.environ:
+            raise InputError(f"--agent-env {name}: that variable is not set; export it, or give {name}=VALUE")
+        variables[name] = value if has_value else os.environ[name]
+    return variables
 
 
 def _from_file(file: Path) -> dict[str, Any]:
@@ -246,6 +289,10 @@ def _checked(settings: dict[str, Any], source: str) -> Experiment:
 def _value(setting: Setting, given: object, place: str) -> Any:
     """What was given for a setting, as a value of its type. A list or an amount can be given as text."""
     value = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if setting.name == "agent_env" and value is not None:
+        return _variables(place, value)
+    if setting.name == "agent_name" and isinstance(value, str) and not 0 < len(value.strip()) <= 100:
+        raise InputError(f"{place} must have from 1 to 100 characters")
     if isinstance(value, str):
         if not (value.replace("\n", " ") if setting.name == "agent_command" else value).isprintable():
             raise InputError(f"{place} {value!r} holds a character that cannot be printed")
@@ -265,6 +312,19 @@ def _value(setting: Setting, given: object, place: str) -> Any:
         cause = str(error).partition(" - at `$")[0].replace("`", "")
         cause = f"choose from {', '.join(sorted(setting.choices))}" if setting.choices else cause[0].lower() + cause[1:]
         raise InputError(f"{place} cannot be {given!r}: {cause}") from None
+
+
+def _variables(place: str, given: object) -> tuple[str, ...]:
+    """A list or a table, as NAME=VALUE or NAME. The last of a name wins. No error quotes what may be a secret."""
+    if isinstance(given, dict):
+        if unfit := [name for name, value in given.items() if "=" in str(name) or not isinstance(value, str | int)]:
+            raise InputError(f"{place}: give {str(unfit[0]).partition('=')[0]} a plain name, and a value in quotes")
+        given = [f"{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in given.items()]
+    texts: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    for number, text in enumerate(texts, 1):
+        if not isinstance(text, str) or not _VARIABLE.fullmatch(text):
+            raise InputError(f"{place}: entry {number} is not NAME=VALUE or NAME, with a name of letters, digits and _")
+    return tuple({text.partition("=")[0]: text for text in texts}.values())
 
 
 def _amount(place: str, value: object) -> Decimal:

@@ -18,6 +18,8 @@ class Setting:
     metavar: str
     unset: str
     bounds: Meta
+    # Whether its flag can be given several times.
+    repeatable: bool = False
     # These come from the field. `kind` is its type, without the None of an optional one.
     name: str = ""
     kind: Any = None
@@ -50,14 +52,21 @@ class Group:
     commands: tuple[str, ...]
 
     def __call__(
-        self, text: str, metavar: str = "", *, unset: str = "", commands: tuple[str, ...] = (), **bounds: Any
+        self,
+        text: str,
+        metavar: str = "",
+        *,
+        unset: str = "",
+        commands: tuple[str, ...] = (),
+        repeatable: bool = False,
+        **bounds: Any,
     ) -> Setting:
         """Declare a setting of this group, as the second argument of its field's `Annotated`.
 
         `unset` says in words what a default of None means. `commands` replaces the group's, and `bounds` are
         msgspec's (`ge`, `gt`, `le`). Numbers, choices and switches need no `metavar`.
         """
-        return Setting(self.title, commands or self.commands, text, metavar, unset, Meta(**bounds))
+        return Setting(self.title, commands or self.commands, text, metavar, unset, Meta(**bounds), repeatable)
 
 
 def declared_settings(struct: type[Struct]) -> dict[str, Setting]:

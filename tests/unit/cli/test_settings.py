@@ -7,8 +7,9 @@ import pytest
 
 from readproof.cli.main import readproof
 from readproof.cli.options.experiment import experiment_from
+from readproof.common.errors import InputError
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.config.experiment import SETTINGS
+from readproof.orchestrator.config.experiment import SETTINGS, agent_variables, load_experiment
 from testkit.command import in_process
 
 RUN_FLAGS = """
@@ -54,10 +55,10 @@ def test_every_released_flag_is_still_accepted(command):
 
 def test_every_setting_is_a_flag():
     parameters = {parameter.name for name in EXPERIMENT_COMMANDS for parameter in readproof.commands[name].params}
-    assert parameters - {"dry_run", "apply"} == set(Experiment.__struct_fields__)
+    assert parameters - {"dry_run", "apply"} == set(Experiment.__struct_fields__) - {"max_think_seconds"}
 
 
-@pytest.mark.parametrize("name", [name for name in Experiment.__struct_fields__ if name != "file"])
+@pytest.mark.parametrize("name", [name for name, setting in SETTINGS.items() if setting.commands])
 def test_a_flag_has_help_and_the_default_that_it_shows_is_the_experiments(name):
     option, default = options(SETTINGS[name].commands[0])[name], getattr(Experiment(), name)
     assert re.match(r"\S.+\.(  \[default: .+\])?$", option.help)
@@ -88,3 +89,20 @@ def test_help_shows_the_groups(command, headings):
     shown = in_process(command, "--help").stdout
     assert re.findall(r"(?m)^(\w+):$", shown) == headings.split()
     assert re.search(r"(?m)^Limits:\n  --max-steps N ", shown)
+
+
+@pytest.mark.parametrize("written", ['["A=1", "B=file"]', '{ A = 1, B = "file" }'])
+def test_an_agents_variables_come_from_the_file_and_from_flags(written, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINE", "own")
+    (file := tmp_path / "e.toml").write_text(f"agent_env = {written}\n")
+    words = ["--agent-env", "B=x=1,2\n3", "--agent-env", "MINE", "--agent-env", "EMPTY="]
+    typed = readproof.commands["run"].make_context("run", words).params["agent_env"]
+    variables = agent_variables(experiment_from(file, {"agent_env": typed}))
+    assert variables == {"A": "1", "B": "x=1,2\n3", "MINE": "own", "EMPTY": ""}
+
+
+@pytest.mark.parametrize("given", ["=secret", ["A B=secret"], ["A=secret\0"], {"A": ["secret"]}, 3, ["NOT_SET_HERE"]])
+def test_a_bad_variable_is_refused_without_its_value(given):
+    with pytest.raises(InputError, match=r"agent.env") as raised:
+        agent_variables(load_experiment(agent_env=given))
+    assert "secret" not in str(raised.value)

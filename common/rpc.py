@@ -17,8 +17,8 @@ from msgspec import Raw, Struct, msgpack
 from readproof.common.errors import InputError, PlatformError, ReadproofError, describe, innermost
 
 T = TypeVar("T")
-# Sends one event of a streamed request, and returns once the caller has dealt with it and asks for the next.
-Send = Callable[[Struct], Awaitable[None]]
+# Sends one event of a streamed request. Once the caller has dealt with it, this returns its reply, still encoded.
+Send = Callable[[Struct], Awaitable[Raw]]
 Handler = Callable[[Any, Send], Awaitable[object]]
 
 # What a stream raises once either side has hung up.
@@ -124,17 +124,18 @@ class RpcChannel(Channel):
         await self._exchange(next(self._numbers), "ping")
 
     @asynccontextmanager
-    async def stream(self, request: Struct, events: Any) -> AsyncIterator[Callable[[], Awaitable[Any]]]:
+    async def stream(self, request: Struct, events: Any) -> AsyncIterator[Callable[..., Awaitable[Any]]]:
         """A request that is answered by a series of `events`. Yields the function that receives the next one.
 
         The other side waits after each event until the next is asked for, and is cancelled if the block is left early.
+        The function takes the reply to the event before, if that needs one.
         """
         number, decoder = next(self._numbers), msgpack.Decoder(events)
         started = under_way = False
 
-        async def receive() -> Any:
+        async def receive(reply: object = None) -> Any:
             nonlocal started, under_way
-            message = ("next", None) if started else ("ask", request)
+            message = ("next", reply) if started else ("ask", request)
             started = under_way = True
             frame = await self._exchange(number, *message)
             under_way = frame.kind == "event"
@@ -165,7 +166,7 @@ class RpcChannel(Channel):
                 self._answering[frame.number] = anyio.CancelScope()
                 tasks.start_soon(self._answer, frame)
             case "next":
-                self._settle(("next", frame.number), None)
+                self._settle(("next", frame.number), frame.body)
             case "cancel" if frame.number in self._answering:
                 self._answering[frame.number].cancel()
                 self._settle(("next", frame.number), None)
@@ -177,13 +178,15 @@ class RpcChannel(Channel):
     async def _answer(self, frame: _Frame) -> None:
         scope, reply = self._answering[frame.number], None
 
-        async def send(event: Struct) -> None:
+        async def send(event: Struct) -> Raw:
+            heard = None
             if not scope.cancel_called:
                 self._post_frame(frame.number, "event", event)
                 # Shielded: a time limit must not let a second event overtake the caller's work on this one.
                 with anyio.CancelScope(shield=True):
-                    await self._reply_to(("next", frame.number))
+                    heard = await self._reply_to(("next", frame.number))
             await anyio.lowlevel.checkpoint_if_cancelled()
+            return heard or Raw()
 
         try:
             with scope:

@@ -2,7 +2,7 @@
 
 A worker is first told its `WorkerConfig`. It then answers each `RolloutRequest` with a stream of events:
 `InstanceStarted`, a `StepTaken` for each step, `Terminated` and `Finished`. It waits after each until the orchestrator
-has dealt with it.
+has dealt with it. If the agent is the `Caller`, each step follows a `ScreenShown`, which the orchestrator replies to.
 """
 
 from typing import Literal
@@ -12,6 +12,7 @@ from msgspec import Struct
 from readproof.journal.case import Scalar
 from readproof.journal.meta import DESKTOP_SURFACES, Limits, SurfaceName
 from readproof.journal.outcomes import Termination
+from readproof.journal.screen import Screen
 from readproof.journal.steps import Step
 from readproof.journal.verdict import Confinement
 from readproof.scorer.stores.kinds import Readable
@@ -41,13 +42,17 @@ class WorkerConfig(Struct, frozen=True, tag=True):
         return self.surface in DESKTOP_SURFACES
 
 
+class Caller(Struct, frozen=True, tag=True):
+    """The agent that is the program which runs the orchestrator, and chooses each step from there."""
+
+
 class RolloutRequest(Struct, frozen=True, tag=True):
     """All that a worker is told of one rollout. It never holds the expected change."""
 
     number: int
     parameters: dict[str, Scalar]
     credential_digest: str
-    agent: AgentSource
+    agent: AgentSource | Caller
     briefing: Briefing
     limits: Limits
     screenshots: Screenshots
@@ -59,6 +64,13 @@ class InstanceStarted(Struct, frozen=True, tag=True):
     stores: tuple[Readable, ...]
     image: str | None
     confinement: Confinement | None = None
+
+
+class ScreenShown(Struct, frozen=True, tag=True):
+    """The event that it is the `Caller`'s turn. The reply is its `Answer`, unless the screen `is_last`."""
+
+    screen: Screen
+    is_last: bool = False
 
 
 class StepTaken(Struct, frozen=True, tag=True):
@@ -87,4 +99,4 @@ class Finished(Struct, frozen=True, tag=True):
     leak: str | None = None
 
 
-RolloutEvent = InstanceStarted | StepTaken | Terminated | Finished
+RolloutEvent = InstanceStarted | ScreenShown | StepTaken | Terminated | Finished

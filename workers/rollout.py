@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 from readproof.common.rpc import Send
 from readproof.journal.outcomes import Termination
@@ -10,18 +11,18 @@ from readproof.workers.agent_loop import run_agent
 from readproof.workers.agents.base import Briefing, Importable, Program
 from readproof.workers.agents.confined import open_confined_agent
 from readproof.workers.agents.guarded import GuardedAgent
+from readproof.workers.caller import follow_caller
 from readproof.workers.confinement.place import UNCONFINED, Place, open_confined
 from readproof.workers.context import WorkerContext
 from readproof.workers.drivers.base import AppTarget, Driver
 from readproof.workers.episode import Episode
 from readproof.workers.external import ExternalAgent
-from readproof.workers.protocol import Finished, RolloutRequest
+from readproof.workers.protocol import Caller, Finished, RolloutRequest
 
 
 async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Send) -> Finished:
     """Raises if the instance could not be started, which the orchestrator records as a platform error."""
-    agent, briefing = request.agent, request.briefing
-    client = _Program(agent, briefing, context) if isinstance(agent, Program) else _Class(agent, briefing, context)
+    client = _client(request, context, send)
     async with Episode(request, context, send) as episode:
         await episode.start(client.surface, context.confinement.stated)
         termination = episode.termination
@@ -29,6 +30,16 @@ async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Sen
             termination = termination or await client.run(episode)
         await episode.finish(termination)
     return Finished(episode.fault, episode.leak)
+
+
+def _client(request: RolloutRequest, context: WorkerContext, send: Send) -> "_Program | _Class | _Caller":
+    match request.agent:
+        case Program():
+            return _Program(request.agent, request.briefing, context)
+        case Importable():
+            return _Class(request.agent, request.briefing, context)
+        case Caller():
+            return _Caller(context, send)
 
 
 class _Program:
@@ -70,6 +81,14 @@ class _Class:
             open_confined_agent(self._source, self._briefing, place) as agent,
         ):
             return await run_agent(agent, episode)
+
+
+class _Caller:
+    """An agent on the orchestrator's side of the channel."""
+
+    def __init__(self, context: WorkerContext, send: Send) -> None:
+        self.surface = context.surface
+        self.run = partial(follow_caller, send=send)
 
 
 def _open_place(context: WorkerContext, briefing: Briefing, *urls: str) -> AbstractAsyncContextManager[Place]:

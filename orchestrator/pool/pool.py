@@ -29,18 +29,19 @@ GRACE_SECONDS = 300
 class RolloutStream:
     """The events of one rollout, as its worker sends them. The worker waits after each until the next is asked for."""
 
-    def __init__(self, receive: Callable[[], Awaitable[RolloutEvent]], seconds: float) -> None:
+    def __init__(self, receive: Callable[[object], Awaitable[RolloutEvent]], seconds: float) -> None:
         self._receive = receive
         self._deadline = anyio.current_time() + seconds
+        self._reply: object = None
         # How the worker's part ended, once it has.
         self.finished: Finished | None = None
 
     async def receive(self, expected: type[E] | tuple[type[E], ...]) -> E:
         """Raises if the worker fails, dies or takes too long."""
         try:
-            event = None
+            event, reply, self._reply = None, self._reply, None
             with anyio.CancelScope(deadline=self._deadline):
-                event = await self._receive()
+                event = await self._receive(reply)
             if not isinstance(event, expected):
                 raise PlatformError("the worker did not finish the rollout in time")
         except ReadproofError as error:
@@ -49,6 +50,12 @@ class RolloutStream:
         if isinstance(event, Finished):
             self.finished = event
         return event
+
+    async def reply_with(self, reply: Awaitable[object]) -> None:
+        """Wait for the reply to the last event, which is not the worker's time. The next `receive` sends it."""
+        started = anyio.current_time()
+        self._reply = await reply
+        self._deadline += anyio.current_time() - started
 
     async def finish(self) -> None:
         """Have the worker remove the instance. A failure after the verdict never changes it."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 from msgspec import structs
@@ -50,6 +50,10 @@ class Plan:
     def cases(self) -> Iterator[Case]:
         return cases_of(self.suite, self.meta.settings)
 
+    def attempt_after(self, case: Case, graded: int) -> int:
+        """An interrupted attempt has a folder but no verdict. It keeps its number and its steps."""
+        return next(n for n in count(graded + 1) if not self.folder.rollout(case.case_id, n).path.exists())
+
 
 def new_run_id() -> str:
     return f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
@@ -62,8 +66,9 @@ def make_plan(
     *,
     counts: dict[str, int] | None = None,
     search: str | None = None,
+    agent: AgentPlan | None = None,
 ) -> Plan:
-    """If `harness` is given, the experiment's is only a name for it. `counts` overrides the cases of each task."""
+    """If `harness` is given, the experiment's is only a name for it. `counts` and `agent` override its own."""
     for path in filter(None, (experiment.runs, experiment.file)):
         require_utf8_path(Path(path).absolute())
     run_id = new_run_id() if experiment.run_id is None else experiment.run_id
@@ -75,12 +80,12 @@ def make_plan(
         raise InputError("--sandbox docker needs app.image or app.packages; without them, use --sandbox process")
     if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
-    agent = plan_agent(experiment, suite, tasks)
+    agent = agent or plan_agent(experiment, suite, tasks)
     model = agent_model(experiment) if agent.calls_model else None
     suite = suite.with_rows(experiment.rows)
     counts = counts or {task: experiment.cases or experiment.repeats * suite.rows(task) for task in tasks}
-    if (count := sum(counts.values())) > MAX_CASES:
-        raise InputError(f"that is {count:,} cases, and a run holds at most {MAX_CASES:,}; lower --repeats")
+    if (total := sum(counts.values())) > MAX_CASES:
+        raise InputError(f"that is {total:,} cases, and a run holds at most {MAX_CASES:,}; lower --repeats")
     settings = Settings(
         tasks=tasks,
         seed=experiment.seed,
@@ -99,7 +104,7 @@ def make_plan(
         run_id=run_id,
         created_at=now(),
         corpus_version=corpus_version(suite, settings),
-        cases=count,
+        cases=total,
         target=Target(harness.digest[:12], experiment.harness),
         settings=settings,
         rewards={outcome.value: reward for outcome, reward in REWARDS.items()},
@@ -138,7 +143,13 @@ def corpus_version(suite: Suite, settings: Settings) -> str:
 
 
 def cases_of(suite: Suite, settings: Settings) -> Iterator[Case]:
-    """Every task once before any is repeated, so that an early end leaves the tasks evenly sampled."""
+    """Every task once before any is repeated, so that an early end leaves the tasks evenly sampled.
+
+    A run that plans no cases is identified, and checked, by each row of each task once.
+    """
+    if not settings.repeats:
+        rows = {task: suite.rows(task) for task in settings.tasks}
+        settings = structs.replace(settings, repeats=max(rows.values()), counts=rows)
     for number in range(settings.repeats):
         for task in settings.tasks:
             if number < settings.cases_of(task):

@@ -89,7 +89,7 @@ def _check_rules(source: RunFolder, attempts: list[Regrade]) -> None:
 def _attempts(source: RunFolder, plan: Plan) -> Iterator[Regrade]:
     for receipt in receipts_of(source):
         earlier = msgspec.json.decode(receipt.verdict, type=Verdict)
-        case = plan.suite.case(earlier.task, earlier.seed)
+        case = structs.replace(plan.suite.case(earlier.task, earlier.seed), case_id=earlier.case_id)
         saved = source.rollout(earlier.case_id, earlier.attempt).case
         if saved.exists() and read_json(saved, Case).instruction != case.instruction:
             raise InputError(

@@ -1,10 +1,11 @@
 """The orchestrator's half of one rollout. `workers/rollout.py` is the other half."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from itertools import islice
 
 import anyio
 import msgspec
+from msgspec.structs import replace
 
 from readproof.common.errors import InputError, PlatformError, ReadproofError, describe, last_lines
 from readproof.common.rpc import PeerGone
@@ -19,11 +20,14 @@ from readproof.orchestrator.runner.plan import Plan
 from readproof.scorer.reward.protocol import Activity, AwaitQuiet, CheckCases, Grade, ReadBaseline, RolloutRef
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import Briefing, GatewayAccess
-from readproof.workers.protocol import InstanceStarted, RolloutRequest, StepTaken, Terminated
+from readproof.workers.agents.guarded import Answer
+from readproof.workers.protocol import Caller, InstanceStarted, RolloutRequest, ScreenShown, StepTaken, Terminated
+
+Choose = Callable[[Briefing, ScreenShown], Awaitable[Answer]]
 
 
-async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) -> Verdict:
-    """Raises only if no verdict at all can be written.
+async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, choose: Choose | None = None) -> Verdict:
+    """Raises only if no verdict at all can be written. With `choose`, that is the agent, in place of the plan's.
 
     The case, with its expected change, goes from here to the reward worker, so no worker ever holds it.
     """
@@ -31,6 +35,8 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) ->
     payer = Payer(case.task, plan.meta.run_id, case.case_id, attempt)
     meter = Meter(pool.gateway, plan.model, payer) if pool.gateway and plan.model else None
     request = await _request(pool, plan, case, meter.access if meter else None)
+    if choose:
+        request = replace(request, agent=Caller())
     started, steps, events = anyio.current_time(), 0, None
     # Until its baseline has been read, the instance has no stores to read back.
     instance = InstanceStarted(stores=(), image=None)
@@ -44,10 +50,13 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int) ->
             if meter:
                 meter.declare_sensitive(sensitive)
 
-            event: StepTaken | Terminated
-            while isinstance(event := await events.receive((StepTaken, Terminated)), StepTaken):
-                _save_step(folder, event, meter)
-                steps += 1
+            event: ScreenShown | StepTaken | Terminated
+            while not isinstance(event := await events.receive((ScreenShown, StepTaken, Terminated)), Terminated):
+                if isinstance(event, StepTaken):
+                    _save_step(folder, event, meter)
+                    steps += 1
+                elif choose:
+                    await events.reply_with(choose(request.briefing, event))
             if event.png:
                 folder.screenshot(None).write_bytes(event.png)
             termination, wrote, ended = event.termination, event.wrote, anyio.current_time()
@@ -88,7 +97,7 @@ async def _settle(
 
 async def check_app(pool: WorkerPool, plan: Plan) -> None:
     """Start one instance and read it. A file that describes its app wrongly is best refused before any rollout."""
-    cases = list(islice(plan.cases(), len(plan.meta.settings.tasks)))
+    cases = [plan.suite.case(task, plan.meta.settings.seed) for task in plan.meta.settings.tasks]
     try:
         async with pool.assign(await _request(pool, plan, cases[0], None)) as events:
             instance = await events.receive(InstanceStarted)

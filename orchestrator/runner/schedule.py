@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
+from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
@@ -114,9 +115,7 @@ class Schedule:
             self._halted = self._halted or f"a verdict could not be written: {describe(error)}"
 
     def _check_room(self) -> None:
-        folder = self._plan.folder.path
-        if shutil.disk_usage(folder).free < ROOM_BYTES * self._pool.concurrency:
-            self._halted = self._halted or f"the disk that holds {folder} is full"
+        self._halted = self._halted or full_disk(self._plan.folder.path, self._pool.concurrency)
 
     def _admission(self) -> AbstractAsyncContextManager[None]:
         if self._pool.gateway is None or self._plan.model is None:
@@ -149,11 +148,7 @@ class Schedule:
             self._halted = f"{HOPELESS_CASES} cases in a row failed every try (the last: {self._last_fault})"
 
     def _next_attempt(self, case: Case) -> int:
-        """An interrupted attempt has a folder but no verdict. It keeps its number and its steps."""
-        number = self._latest.get(case.case_id, (0, None))[0] + 1
-        while self._plan.folder.rollout(case.case_id, number).path.exists():
-            number += 1
-        return number
+        return self._plan.attempt_after(case, self._latest.get(case.case_id, (0, None))[0])
 
     def _is_graded(self, case: Case) -> bool:
         return case.case_id in self._latest and self._latest[case.case_id][1] not in UNGRADED
@@ -164,6 +159,11 @@ class Schedule:
         self._latest[verdict.case_id] = (verdict.attempt, verdict.outcome)
         self._outcomes[verdict.outcome.value] += 1
         self.right += verdict.status == "PASS"
+
+
+def full_disk(folder: Path, rollouts: int) -> str | None:
+    """The reason to start no more, if the disk lacks room for that many rollouts."""
+    return f"the disk that holds {folder} is full" if shutil.disk_usage(folder).free < ROOM_BYTES * rollouts else None
 
 
 async def run_schedule(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:

@@ -27,6 +27,7 @@ API_MODULES = [
     "readproof.orchestrator",
     "readproof.workers",
     "readproof.orchestrator.adapters.gepa",
+    "readproof.orchestrator.adapters.gymnasium",
     "readproof.orchestrator.adapters.harness2",
 ]
 

@@ -48,10 +48,10 @@ class GuardedAgent:
                 raise PlatformError(f"the worker could not load the agent: {describe(error)}") from None
             self._agent = factory(self._briefing)
         decision = await self._agent.decide(screen)
-        return None if decision is None else _checked(decision)
+        return None if decision is None else checked_decision(decision)
 
 
-def _checked(decision: Decision) -> Decision:
+def checked_decision(decision: Decision) -> Decision:
     """The decision as the journal can hold it: rightly typed, bounded, and with no lone surrogate."""
     text = json.dumps(msgspec.to_builtins(decision), ensure_ascii=False)
     if len(text) > MAX_DECISION_CHARACTERS:

@@ -1,0 +1,1 @@
+"""The step interface: episodes that a Python program drives, action by action."""

@@ -1,6 +1,6 @@
 """Late commits, right and harmful, through the real browser. It fails unless every rollout gets its true outcome.
 
-python -m benchmarks.late_writes [--rollouts 100] [--no-settle] [any flag of run]
+python -m benchmarks.late_writes [--rollouts 100] [--way thread] [--no-settle] [any flag of run]
 """
 
 import argparse
@@ -50,13 +50,14 @@ def write_experiment(folder: Path, way: str, settle: float | str | None, delay: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rollouts", type=int, default=100, help="for each way of committing, right and harmful")
+    parser.add_argument("--way", action="append", choices=SETTLE, help="only this way of committing")
     parser.add_argument("--no-settle", action="store_true", help="declare settle = 0, to see what goes wrong")
     arguments, flags = parser.parse_known_args()
     flags = ["--agent=replay", "--screenshots=none", f"--concurrency={IN_FLIGHT}", *flags]
     all_true = True
-    for way, settle in SETTLE.items():
+    for way in arguments.way or SETTLE:
         with tempfile.TemporaryDirectory() as folder:
-            file = write_experiment(Path(folder), way, 0 if arguments.no_settle else settle)
+            file = write_experiment(Path(folder), way, 0 if arguments.no_settle else SETTLE[way])
             work = [f"--runs={folder}", "--run-id=late", f"--repeats={arguments.rollouts}"]
             done = readproof("run", file, *work, *flags, env={"READPROOF_HOME": f"{folder}/home"}, timeout=None)
             if not (rows := verdicts(Path(folder, "late"))):

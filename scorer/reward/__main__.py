@@ -108,7 +108,7 @@ class RewardService:
             judgement = judge_unread(case.expected, request.termination)
         else:
             # From the disk, since the reward worker that read it may have been replaced.
-            judgement = judge(case.expected, load_snapshot(folder.before), after, request.termination)
+            judgement = judge(case.expected, load_snapshot(folder.before), after, request.termination, case.sensitive)
         save_evidence(folder.case, case)
         return self._append(request.rollout.run, [(request, judgement)], request.image)[0]
 

@@ -37,6 +37,7 @@ app.command = "{python} {here}/app.py {port}"
 store.sqlite = "app.db"
 owners = { pages = "id", history = "page" }
 noise.history.insert = { where = { page = "{id}", why = "" } }
+sensitive.pages = ["removed"]
 
 [[task]]
 name = "remove"
@@ -52,7 +53,7 @@ solution = [{ type = "old", into = "Why" }, { click = "Remove" }]
 """
 
 
-def test_right_work_is_verified_and_its_evidence_shows_no_token(runs):
+def test_right_work_is_verified_and_its_evidence_shows_no_token_or_sensitive_value(runs):
     Path("app.py").write_text(APP)
     Path("e.toml").write_text(EXPERIMENT)
     done = in_process("run", "e.toml", "--run-id=r", "--screenshots=none")
@@ -60,4 +61,5 @@ def test_right_work_is_verified_and_its_evidence_shows_no_token(runs):
     verdict = verdicts(runs / "r")[-1]
     assert verdict["outcome"] == "verified", verdict["checks"]
     assert "children 1 -> 0" in verdict["found"]
+    assert "removed null -> (hidden)" in verdict["found"]
     assert "of-the-" not in str(verdict)

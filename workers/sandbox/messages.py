@@ -76,6 +76,11 @@ class ResponseReader:
         # Whether the connection now carries another protocol, such as WebSocket.
         self.switched = False
 
+    @property
+    def may_be_long_poll(self) -> bool:
+        """Whether the app may be holding the request open until it has news. A page that is loading is none."""
+        return not (self.to_write or self.begun or header(self._request, b"sec-fetch-mode") == b"navigate")
+
     def feed(self, data: bytes) -> None:
         if self.ended or self.unframed:
             return

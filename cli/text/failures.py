@@ -24,6 +24,7 @@ class Failure(Struct, frozen=True):
     expected: str | None
     found: str | None
     failed_checks: dict[str, str | None]
+    # Only release 0.1.0 stored these lines for [noise]. They can hide harm, so no one is advised to add them.
     declare: list[str]
     rerun: str | None
 
@@ -63,7 +64,8 @@ def ledger_header(run: Run[Any]) -> LedgerHeader | None:
 
 
 def rerun_command(run: Run[Any], row: OutcomeRow, header: LedgerHeader | None) -> str | None:
-    if run.ours is None:
+    # Episodes that were started from Python have no repeats, and no command runs them again.
+    if run.ours is None or not run.ours.settings.repeats:
         return None
     settings = run.ours.settings
     flags = {
@@ -89,6 +91,8 @@ def rerun_command(run: Run[Any], row: OutcomeRow, header: LedgerHeader | None) -
 
 def _flag(name: str, value: object) -> tuple[object, ...]:
     flag = f"--{name.replace('_', '-')}"
+    if isinstance(value, dict):
+        return tuple(word for key in value for word in (flag, f"{key}={value[key]}"))
     return (flag,) if value is True else (flag, f"{value:g}" if name == "max_seconds" else value)
 
 
@@ -98,7 +102,6 @@ def failure_lines(cases: Sequence[Failure], *, as_markdown: bool) -> Iterator[st
         title = case.case_id + (f": {case.outcome}; the agent said {case.said or 'nothing'}" if case.outcome else "")
         facts = [(label, text) for label, text in (("expected", case.expected), ("found", case.found)) if text]
         facts += [(f"{name} failed", evidence or "no evidence") for name, evidence in case.failed_checks.items()]
-        facts += [("to declare it as [noise]", line) for line in case.declare]
         if as_markdown:
             yield f"\n#### {markdown(title)}\n"
             yield from (f"- {markdown(label)}: {markdown(text)}" for label, text in facts)

@@ -19,8 +19,10 @@ _LAST_COLUMNS = ("mean_score", "with_score")
 
 
 def agent_words(agent: AgentSettings) -> str:
-    model = agent.options.get("model")
-    return str(model) if agent.name == "model" else f"the {agent.name} agent{f' with {model}' if model else ''}"
+    model, name = agent.options.get("model"), agent.options.get("agent_name")
+    if agent.name == "model" and not name:
+        return str(model)
+    return f"{name or f'the {agent.name} agent'}{f' with {model}' if model else ''}"
 
 
 def verdict_line(verdict: Verdict) -> str:

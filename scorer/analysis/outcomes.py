@@ -52,7 +52,7 @@ def task_of(verdict: OutcomeRow) -> str:
 def outcome_view(run: Run[Any], totals: LedgerTotals | None = None) -> OutcomeView:
     """`totals` is the run's ledger, if the caller has read it already."""
     planned = {task: run.ours.settings.cases_of(task) for task in run.ours.settings.tasks} if run.ours else {}
-    counted: defaultdict[str, list[OutcomeRow]] = defaultdict(list, {task: [] for task in planned})
+    counted: defaultdict[str, list[OutcomeRow]] = defaultdict(list, {task: [] for task in planned if planned[task]})
     earlier: defaultdict[str, list[OutcomeRow]] = defaultdict(list)
     for verdicts, by_task in ((run.cases.values(), counted), (run.earlier, earlier)):
         for verdict in verdicts:

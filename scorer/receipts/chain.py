@@ -159,12 +159,13 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     if meta is None or Harness.read(folder.harness).digest != meta.settings.harness:
         raise VerificationError(f"{folder.harness.name}/ is not the harness that was run")
     verdicts = 0
-    graded = set()
+    cases, graded = set(), set()
     confinement: Counter[str] = Counter()
     for receipt, appended in chain:
         _verify_evidence(folder, receipt)
         if appended:
             verdicts += 1
+            cases.add(receipt.case_id)
             if (verdict := msgspec.json.decode(receipt.verdict, type=Verdict)).outcome not in UNGRADED:
                 graded.add(receipt.case_id)
                 confinement[verdict.confinement or NOT_STATED] += 1
@@ -174,7 +175,8 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
                 f"the verdict for {name_of(receipt)} was dropped"
             )
     ledger = verify_ledger_of(folder, meta, chain.head, key)
-    return Verification(meta.run_id, verdicts, len(graded), meta.cases, dict(confinement), ledger)
+    # A run whose episodes are started from Python plans no cases.
+    return Verification(meta.run_id, verdicts, len(graded), meta.cases or len(cases), dict(confinement), ledger)
 
 
 def _verify_evidence(folder: RunFolder, receipt: Receipt) -> None:

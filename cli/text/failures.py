@@ -91,8 +91,8 @@ def rerun_command(run: Run[Any], row: OutcomeRow, header: LedgerHeader | None) -
 
 def _flag(name: str, value: object) -> tuple[object, ...]:
     flag = f"--{name.replace('_', '-')}"
-    if isinstance(value, dict):
-        return tuple(word for key in value for word in (flag, f"{key}={value[key]}"))
+    if isinstance(value, list):
+        return tuple(word for item in value for word in (flag, item))
     return (flag,) if value is True else (flag, f"{value:g}" if name == "max_seconds" else value)
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal
@@ -18,6 +19,29 @@ from readproof.common.files import whole_lines
 FORMAT = 1
 
 
+class Price(Struct, frozen=True, omit_defaults=True):
+    """A model's prices, in USD for a million tokens. `cached` is for reading the provider's cache.
+
+    Each of `others` replaces it, in their order, for requests of more than `above` tokens, from the day `since`.
+    """
+
+    input: Decimal
+    output: Decimal
+    cached: Decimal
+    cache_write: Decimal | None = None
+    above: int = 0
+    since: date | None = None
+    others: "tuple[Price, ...]" = ()
+    # The price list that it is from, unless the user gave it.
+    source: str = ""
+
+    def at(self, input_tokens: int) -> "Price":
+        """The prices for all the tokens of a request of this length, if it is sent now."""
+        today = datetime.now(UTC).date()
+        apply = [p for p in self.others if max(input_tokens, 1) > p.above and (p.since or today) <= today]
+        return apply[-1] if apply else self
+
+
 class _Entry(Struct, frozen=True, tag_field="entry", omit_defaults=True):
     """One line of the ledger."""
 
@@ -29,6 +53,8 @@ class LedgerHeader(_Entry, frozen=True, tag="terms"):
     at: str
     max_spend: Decimal
     settings: dict[str, str]
+    # The prices that came from a price list, for each model and server.
+    prices: dict[str, Price] = {}
 
 
 class Payer(Struct, frozen=True, omit_defaults=True):

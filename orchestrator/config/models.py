@@ -4,7 +4,8 @@ from decimal import Decimal
 
 from readproof.common.errors import InputError
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.gateway.budget.model import Model, Price, dialect_for
+from readproof.orchestrator.gateway.budget.model import Model, dialect_for
+from readproof.orchestrator.gateway.budget.prices import Price
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, load_scrubber
 

@@ -8,6 +8,7 @@ import httpx
 import msgspec
 
 from readproof.common.errors import InputError
+from readproof.orchestrator.gateway.budget.prices import Price
 from readproof.orchestrator.gateway.dialects import DIALECTS
 from readproof.orchestrator.gateway.dialects.base import Dialect
 from readproof.orchestrator.gateway.dialects.chat import Chat, Usage
@@ -18,15 +19,6 @@ TOKENS_PER_REQUEST = 256
 FEWEST_INPUT_TOKENS = 2_000
 
 _MILLION = Decimal(1_000_000)
-
-
-@dataclass(frozen=True)
-class Price:
-    """A model's prices, in USD for a million tokens."""
-
-    input: Decimal
-    output: Decimal
-    cached: Decimal
 
 
 @dataclass(frozen=True)

@@ -176,7 +176,7 @@ class Responses(_OpenAI):
     fields = frozenset(
         f"""{_COMMON} access_programs background background_options context_management conversation image include input
         instructions max_output_tokens max_tool_calls previous_response_id prompt reasoning storage_routing text
-        truncation""".split()
+        truncation client_metadata""".split()
     )
 
     @property
@@ -236,7 +236,11 @@ class Responses(_OpenAI):
     def check_types(self):
         from openai.types.responses import response_create_params as params
 
-        conform(self.body, params.ResponseCreateParams)
+        # Codex sends two fields that the SDK's types lack: `client_metadata`, and the `id` of an input message.
+        body = {name: value for name, value in self.body.items() if name != "client_metadata"}
+        if isinstance(body["input"], list):
+            body["input"] = [_without_id(item) if item.get("type") == "message" else item for item in body["input"]]
+        conform(body, params.ResponseCreateParams)
 
     def read_turns(self):
         yield Turn("system", self.body.get("instructions") or "")
@@ -245,6 +249,8 @@ class Responses(_OpenAI):
             if kind == "function_call":
                 call = ToolUse(item["name"], json.loads(item["arguments"]), item.get("namespace"))
                 yield Turn("assistant", calls=[call])
+            elif kind == "custom_tool_call":
+                yield Turn("assistant", calls=[ToolUse(item["name"], item["input"], item.get("namespace"))])
             elif kind == "computer_call":
                 yield Turn("assistant", calls=[ToolUse("computer", action) for action in item["actions"]])
             elif kind == "message" or kind.endswith("_call_output"):
@@ -270,6 +276,8 @@ class Responses(_OpenAI):
             made = {"id": f"fc_{number}_{place}", "call_id": f"call_{number}_{place}", "status": "completed"}
             if call.name == "computer":
                 made |= {"type": "computer_call", "actions": [call.arguments], "pending_safety_checks": []}
+            elif isinstance(call.arguments, str):
+                made |= {"type": "custom_tool_call", "name": call.name, "input": call.arguments}
             else:
                 made |= {"type": "function_call", "name": call.name, "arguments": json.dumps(call.arguments)}
             output.append(made | ({"namespace": call.group} if call.group else {}))
@@ -302,7 +310,7 @@ class Responses(_OpenAI):
         begun = answer | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
         sent = [("created", {"response": begun}), ("in_progress", {"response": begun})]
         for index, item in enumerate(answer["output"]):
-            empty = {name: type(item[name])() for name in ("content", "summary", "arguments") if name in item}
+            empty = {name: type(item[name])() for name in ("content", "summary", "arguments", "input") if name in item}
             sent.append(("output_item.added", {"output_index": index, "item": item | empty}))
             sent += [(kind, {"item_id": item["id"], "output_index": index} | data) for kind, data in _deltas(item)]
             sent.append(("output_item.done", {"output_index": index, "item": item}))
@@ -318,6 +326,10 @@ class Responses(_OpenAI):
         return event({"type": "response.failed", "sequence_number": 10**6, "response": failed}, named=True)
 
 
+def _without_id(item):
+    return {name: value for name, value in item.items() if name != "id"}
+
+
 def _deltas(item):
     """The events that fill in one item of a response."""
     for field, part_kind, text_kind, more in (
@@ -330,6 +342,6 @@ def _deltas(item):
             yield from ((f"{text_kind}.delta", place | more | {"delta": piece}) for piece in pieces(part["text"]))
             yield f"{text_kind}.done", place | more | {"text": part["text"]}
             yield f"{part_kind}.done", place | {"part": part}
-    if "arguments" in item:
-        yield from (("function_call_arguments.delta", {"delta": piece}) for piece in pieces(item["arguments"]))
-        yield "function_call_arguments.done", {"arguments": item["arguments"]}
+    for field in item.keys() & {"arguments", "input"}:
+        yield from ((f"{item['type']}_{field}.delta", {"delta": piece}) for piece in pieces(item[field]))
+        yield f"{item['type']}_{field}.done", {field: item[field]}

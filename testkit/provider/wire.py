@@ -23,10 +23,10 @@ def require(condition, message, status=400):
 
 @dataclass(frozen=True)
 class ToolUse:
-    """A model's call of a tool. `group` is a namespace in Responses, and a toolset in Messages."""
+    """A model's call of a tool. `group` is its namespace or toolset, and a custom tool's arguments are a text."""
 
     name: str
-    arguments: dict
+    arguments: dict | str
     group: str | None = None
 
 

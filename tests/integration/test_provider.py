@@ -91,7 +91,7 @@ def test_the_known_fields_are_those_of_the_sdks(provider, post):
     ):
         assert post(dialect).is_success
         in_headers = {"user_profile_id", "workspace_id"}
-        assert provider.calls[-1].request.fields == params.__annotations__.keys() - in_headers
+        assert provider.calls[-1].request.fields - {"client_metadata"} == params.__annotations__.keys() - in_headers
 
 
 def test_messages_are_cached_only_up_to_a_mark(provider, post):

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,12 +20,23 @@ _WORDS |= {"array": "a list", "object": "a table"}
 
 
 def read_toml(file: Path) -> dict[str, Any]:
+    text = read_text(file, MAX_TOML_BYTES)
     try:
-        return tomllib.loads(read_text(file, MAX_TOML_BYTES))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file}: {error}") from None
+        raise InputError(f"{file}: {error}{_odd_character(text, error)}") from None
     except RecursionError:
         raise InputError(f"{file} is nested too deeply") from None
+
+
+def _odd_character(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Pasted text brings no-break spaces and curly quotes, which look right in an editor."""
+    # Before Python 3.14, only the message has the place.
+    if place := re.search(r"line (\d+), column (\d+)\)$", str(error)):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; the character there is a {unicodedata.name(found, ascii(found)).lower()}"
+    return ""
 
 
 def section(written: object, kind: type[T], place: str) -> T:

@@ -22,7 +22,7 @@ class Ruling(Struct, frozen=True):
     check: str
     by: str
     date: str
-    reason: str = ""
+    reason: str | None = ""
 
 
 def read_rulings(path: Path | None) -> list[Ruling]:
@@ -67,7 +67,7 @@ def apply_rulings(cases: Mapping[str, VerdictRow], rulings: Iterable[Ruling]) ->
                 "and a ruling cannot manufacture a measurement"
             )
         else:
-            signature = f"{ruling.by} {ruling.date}: {ruling.reason}".rstrip(": ")
+            signature = f"{ruling.by} {ruling.date}: {ruling.reason or ''}".rstrip(": ")
             checks[place] = replace(checks[place], status="ok", ruled=signature)
             verdict.checks = tuple(checks)
             if verdict.error or verdict.status == "ERROR":

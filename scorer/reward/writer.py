@@ -110,7 +110,6 @@ class JournalWriter:
             checks=judgement.checks,
             expected=judgement.expected,
             found=judgement.found,
-            declare=judgement.declare,
             said=termination.said,
             ended=termination.cause,
             detail=termination.detail,

@@ -102,3 +102,12 @@ def test_a_literal_brace_is_to_be_doubled():
     with pytest.raises(InputError, match=r"double each brace.*\{\{1\}\}"):
         told(CLEAN, "Click {1} Open")
     assert told(CLEAN, "{{1}} {name}") == ["{1} Ada", "{1} Ben"]
+
+
+@pytest.mark.parametrize(
+    ("value", "name"), [('\xa0"a"', "no-break space"), ("\u201ca\u201d", "left double quotation mark")]
+)
+def test_a_character_that_only_looks_right_in_toml_is_named(value, name):
+    Path("e.toml").write_text(f"# Pasted\r\nharness = {value}", encoding="utf-8")
+    with pytest.raises(InputError, match=f"line 2, column 11.*{name}"):
+        load_experiment("e.toml")

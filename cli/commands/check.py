@@ -14,6 +14,7 @@ from readproof.cli.text.outcomes import confinement_words
 from readproof.cli.text.report import note_lines, rule_details
 from readproof.common.errors import InputError
 from readproof.journal.folder import RunFolder
+from readproof.journal.late_write import read_late_write
 from readproof.journal.reader import OutcomeRow, Run, read_run
 from readproof.scorer.analysis import gate
 from readproof.scorer.analysis.gate import GateResult, GateThresholds
@@ -137,6 +138,9 @@ def _findings(
     head: Run[OutcomeRow], base: Run[OutcomeRow] | None, policy: Requirements | None, thresholds: GateThresholds
 ) -> Iterator[GateResult]:
     yield gate.graded_enough(head, thresholds)
+    for run in filter(None, (head, base)):
+        if warning := read_late_write(run.folder):
+            yield GateResult(f"late writes of {run.folder.path.name}", "indeterminate", warning)
     if base is not None:
         yield from gate.against_baseline(base, head, thresholds)
     if policy is not None:

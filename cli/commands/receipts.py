@@ -1,6 +1,7 @@
 """The commands that rest on a run's receipts: `verify` and `regrade`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -9,16 +10,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from readproof.cli.console.output import show, warn
 from readproof.cli.options.experiment import file_argument
 from readproof.cli.options.shared import key_option, runs_option
-from readproof.cli.text.formatting import command
+from readproof.cli.text.formatting import command, counted
 from readproof.cli.text.gate import ledger_words
 from readproof.cli.text.outcomes import confinement_words
 from readproof.common.errors import InputError
-from readproof.journal.folder import RunFolder
+from readproof.journal.folder import RunFolder, RunNotFound, WorkFolder
 from readproof.journal.meta import read_meta
 from readproof.journal.verdict import read_verdicts
 from readproof.scorer.receipts import keys
 from readproof.scorer.receipts.chain import Verification, is_signed
 from readproof.scorer.receipts.chain import verify as verify_receipts
+from readproof.scorer.receipts.ledger import is_series, runs_of
 from readproof.scorer.receipts.statements import VerificationError, WrongKey
 
 
@@ -29,15 +31,22 @@ from readproof.scorer.receipts.statements import VerificationError, WrongKey
 def verify(run_id: str, runs: str, key: Path | None) -> None:
     """Check that a run's verdicts, evidence and ledger are as they were signed.
 
-    Without --key, the signer must be this machine's key, under READPROOF_HOME. Exits 0 for an intact
-    run, finished or not, and 1 for a damaged one, naming the place.
+    Given a search or a repair, it checks all of its runs. Without --key, the signer must be this machine's key,
+    under READPROOF_HOME. Exits 0 for an intact run, finished or not, and 1 for a damaged one, naming the place.
 
     \b
     Examples:
       readproof verify nightly
       readproof verify nightly --key signing-key.pub
     """
-    folder = RunFolder.find(runs, run_id)
+    try:
+        folder = RunFolder.find(runs, run_id)
+    except RunNotFound:
+        places = (WorkFolder(path.resolve()) for path in (Path(runs, run_id), Path(run_id)))
+        if (series := next(filter(is_series, places), None)) is None:
+            raise
+        show(_verified_series(series, key))
+        return
     result, public = _verified(folder, key)
     if result.run_id != folder.path.name:
         warn(f"this run was signed as {result.run_id!r}, and then copied or renamed")
@@ -83,6 +92,27 @@ def regrade(source_id: str, file: Path | None, runs: str, run_id: str | None, ke
     changed = ", ".join(f"{count} from {before} to {after}" for (before, after), count in moves.most_common())
     show([*table_lines(folder), f"Changed: {changed}." if moves else "No outcome changed."])
     show([f"Next: {command('report', folder.path.name, '--failures', runs=runs)}"])
+
+
+def _verified_series(series: WorkFolder, key: Path | None) -> Iterator[str]:
+    name = series.path.name
+    results = [
+        _verified(run, key)
+        for run in runs_of(series)
+        if is_signed(run) and (run.path.parent != series.path.parent or _is_held_out(run, name))
+    ]
+    if not results:
+        raise InputError(f"{name!r} has no run with receipts, so there is nothing to verify it by")
+    (last, public), verdicts = results[-1], sum(result.verdicts for result, _ in results)
+    yield f"{name} is intact in {counted(len(results), 'run')}. Its summary is not signed."
+    yield f"{verdicts} verdicts and their evidence match receipts signed by key {keys.key_id(public)[:16]}."
+    yield from [f"Ledger: {ledger_words(last.ledger)}."] if last.ledger else []
+    confinement = sum((Counter(result.confinement) for result, _ in results), Counter[str]())
+    yield f"Confinement: {confinement_words(confinement)}."
+
+
+def _is_held_out(run: RunFolder, search: str) -> bool:
+    return (meta := read_meta(run)) is not None and meta.search == search
 
 
 def _verified(folder: RunFolder, key: Path | None) -> tuple[Verification, Ed25519PublicKey]:

@@ -20,7 +20,8 @@ def ledger_words(ledger: LedgerVerification) -> str:
         return "not signed, since release 0.1.0 wrote it, so an edit would not show"
     words = f"{ledger.signed} of its {ledger.signed + ledger.unsigned} entries are as signed"
     if ledger.state == "open":
-        words += f", and {ledger.unsigned} came after the last signature (its command was cut off, or is still running)"
+        words += f", and {ledger.unsigned or 'none'} came after the last signature"
+        words += " (its command was cut off, or is still running)"
     if ledger.adopted:
         words += f", and a resume found {ledger.adopted} of the signed ones unsigned and took them as they were"
     return words

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from pathlib import Path
 from types import NoneType
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ from structlog.typing import FilteringBoundLogger
 
 from readproof.common.errors import PlatformError, ReadproofError, describe
 from readproof.common.rpc import PeerGone, RpcChannel, Send
+from readproof.journal.folder import RunFolder
+from readproof.journal.late_write import save_late_write
 from readproof.orchestrator.pool.executors.base import Peer, RpcProcess
 from readproof.orchestrator.pool.slot import ProcessSlot
 from readproof.scorer.receipts.keys import default_home
@@ -164,7 +167,9 @@ class LateWriteWatcher:
                 activity = await self._rewards.ask(request, Activity)
                 if activity.found:
                     self._note(LateWrite(case_id, waited + activity.seconds, activity.found, activity.settled), warn)
-        except ReadproofError as error:
+                    if warn:
+                        save_late_write(RunFolder(Path(request.rollout.run)), self.warnings[0])
+        except (ReadproofError, OSError) as error:
             self._log.warning("not watched", case=case_id, cause=describe(error))
         finally:
             self._room.release()

@@ -54,7 +54,7 @@ def find_ledger(run: RunFolder, meta: Meta) -> str | None:
     if meta.settings.regraded_from:
         return None
     places, above = [_OWN], SeriesFolder(folder_at(run, _ABOVE).path)
-    if _is_series(above) and above.runs == run.path.resolve().parent:
+    if is_series(above) and above.runs == run.path.resolve().parent:
         places.append(_ABOVE)
     elif meta.search:
         places.append(f"../{meta.search}")
@@ -79,7 +79,7 @@ def verify_ledger_of(run: RunFolder, meta: Meta, head: Head, key: Ed25519PublicK
     if head.ledger.folder == _OWN:
         return _verify(folder, key, [head.ledger])
     # A run can be copied without its search, to be a baseline.
-    if not (_is_series(folder) or folder.ledger.exists() or folder.ledger_head.exists()):
+    if not (is_series(folder) or folder.ledger.exists() or folder.ledger_head.exists()):
         return LedgerVerification("elsewhere")
     try:
         return _verify(folder, key, [head.ledger])
@@ -144,12 +144,7 @@ def _verify(folder: WorkFolder, key: Ed25519PublicKey, refs: Iterable[LedgerRef]
 def _refs_to(folder: WorkFolder, key: Ed25519PublicKey) -> Iterator[LedgerRef]:
     """What the runs that a ledger pays for have signed about it."""
     own = RunFolder(folder.path)
-    if own.meta.exists():
-        runs = [own]
-    else:
-        held_out = (path for path in folder.path.parent.iterdir() if path.name.startswith(f"{folder.path.name}-"))
-        runs = [RunFolder(path) for path in (*SeriesFolder(folder.path).runs.glob("*"), *held_out)]
-    for run in runs:
+    for run in [own] if own.meta.exists() else runs_of(folder):
         if not (run.head.exists() or run.receipts.exists()):
             continue
         try:
@@ -164,8 +159,14 @@ def _refs_to(folder: WorkFolder, key: Ed25519PublicKey) -> Iterator[LedgerRef]:
             yield ref
 
 
-def _is_series(folder: WorkFolder) -> bool:
+def is_series(folder: WorkFolder) -> bool:
     return any((folder.path / name).exists() for name in ("search.json", "repair.json"))
+
+
+def runs_of(series: WorkFolder) -> list[RunFolder]:
+    """The runs in the folder of a search or a repair, and those beside it that may be its held-out runs."""
+    beside = (path for path in series.path.parent.iterdir() if path.name.startswith(f"{series.path.name}-"))
+    return [RunFolder(path) for path in (*sorted(SeriesFolder(series.path).runs.glob("*")), *sorted(beside))]
 
 
 def _link(digest: str, line: bytes) -> str:

@@ -12,7 +12,7 @@ from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.run import plan_run
 from readproof.orchestrator.runner.schedule import run_schedule
 from readproof.orchestrator.runner.session import open_session
-from testkit.command import readproof, verdicts
+from testkit.command import in_process, readproof, verdicts
 from tests.support.cluster import two_nodes
 
 DELAY = 1.5
@@ -65,6 +65,8 @@ async def test_a_run_without_settle_warns_of_a_late_write(held_back):
     result = await run(experiment(held_back, tasks=("right",)))
     (warning,) = [warning for warning in result.warnings if "MAY BE WRONG" in warning]
     assert re.search(r"1 of the 1 .* right@0.* insert visits id=7.* settle = \d+$", warning)
+    gated = in_process("check", result.path)
+    assert (gated.returncode, warning in gated.stdout) == (2, True)
 
 
 async def test_a_pool_that_watches_all_leaves_the_report_to_its_caller(held_back):

@@ -174,3 +174,15 @@ def test_a_run_that_was_copied_without_its_search_says_so(runs, tmp_path):
     done = in_process("verify", shutil.copytree(run.folder.path, tmp_path / "baselines/s-final"))
     assert done.returncode == 0
     assert "Ledger: not checked" in done.stdout
+
+
+@pytest.mark.parametrize("kind", ["search", "held-out", "repair"])
+def test_a_search_or_a_repair_is_verified_by_its_own_name(runs, kind):
+    _, folder = paid_run(runs, kind)
+    SignedRun(runs / "s-unrelated").grade()
+    shown = in_process("verify", "s").stdout
+    assert "s is intact in 1 run" in shown
+    assert "7 of its 7 entries are as signed" in shown
+    cheapen(folder)
+    done = in_process("verify", folder.path)
+    assert (done.returncode, "ledger.jsonl is not as it was signed" in done.stderr) == (1, True)

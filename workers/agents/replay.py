@@ -11,10 +11,10 @@ from msgspec import Struct, field
 
 from readproof.journal.outcomes import AgentReport
 from readproof.journal.screen import MORE_BELOW, STILL_LOADING, TEXT, Control, Screen, clip
-from readproof.journal.steps import Action, Back, Click, Done, Press, Scroll, Select, Type, Wait
+from readproof.journal.steps import Action, Back, Click, Done, Press, Reload, Scroll, Select, Type, Wait
 from readproof.workers.agents.base import Briefing, Decision, Halt
 
-VERBS = ("click", "type", "select", "press", "back", "wait", "see", "done")
+VERBS = ("click", "type", "select", "press", "back", "reload", "wait", "see", "done")
 
 _MOST_LISTED = 12
 _TYPEWRITER = str.maketrans("\u2018\u2019\u201c\u201d\u2013", "''\"\"-")
@@ -32,6 +32,7 @@ class ScriptStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     among: str | None = field(default=None, name="from")
     press: str | None = None
     back: Literal[True] | None = None
+    reload: Literal[True] | None = None
     wait: Literal[True] | None = None
     see: str | None = None
     done: AgentReport | None = None
@@ -130,6 +131,8 @@ def _action(step: ScriptStep, screen: Screen) -> Action | None:
         return None
     if step.press is not None:
         return Press(step.press)
+    if step.reload:
+        return Reload()
     return Done(step.done) if step.done else Back() if step.back else Wait()
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from readproof.common.errors import PlatformError
 from readproof.journal.screen import MASK, Control, render
-from readproof.journal.steps import Back, Click, Press, Scroll, Select, Type, Wait
+from readproof.journal.steps import Back, Click, Press, Reload, Scroll, Select, Type, Wait
 from readproof.workers.drivers.browser import page
 
 
@@ -56,6 +56,42 @@ async def test_a_form_is_filled_in_and_sent(visit):
         assert screen.url == "/sent?a=new&b=%C3%A9%0D%0A%F0%9F%99%82&c=2030-01-02&d=2&e=on&f="
         assert screen.text == "Thanks"
         assert (await driver.act(Back())).url == "/"
+
+
+async def test_a_reload_shows_what_the_app_has_now(visit, new_site):
+    site = new_site()
+    async with visit("Old", site) as (driver, _):
+        site.pages["/"] = "<form method=post action=/saved><button>Save</button></form>"
+        site.pages["/saved"] = "Saved"
+        assert (await driver.act(Reload())).text == "Save"
+        assert (await driver.act(Click(1))).text == "Saved"
+
+
+async def test_a_reload_sends_a_form_again_only_if_the_agent_agrees(visit, new_site):
+    site = new_site()
+    async with visit("<form method=post action=/saved><button>Save</button></form>", site, saved="Saved") as (
+        driver,
+        _,
+    ):
+        await driver.act(Click(1))
+        for answer, sent in (("Cancel", 1), ("OK", 2)):
+            dialog = await driver.act(Reload())
+            assert "sends that form again" in dialog.text
+            assert (await driver.act(Click(at(dialog, answer)))).text == "Saved"
+            assert site.asked.count("/saved") == sent
+
+
+@pytest.mark.parametrize("answer", ["OK", "Cancel"])
+async def test_a_page_can_ask_before_it_is_reloaded(visit, new_site, answer):
+    site = new_site()
+    html = """<form method=post action=/saved onsubmit="onbeforeunload = null"><input><button>Save</button></form>
+    <script>onbeforeunload = (event) => event.preventDefault()</script>"""
+    async with visit(html, site, saved="Saved") as (driver, _):
+        await driver.act(Type(1, "draft"))
+        dialog = await driver.act(Reload())
+        screen = await driver.act(Click(at(dialog, answer)))
+        assert screen.controls[0].value == ("draft" if answer == "Cancel" else "")
+        assert (await driver.act(Click(2))).text == "Saved"
 
 
 async def test_a_password_is_masked_even_when_the_page_reveals_it(visit):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from readproof.common.errors import PlatformError
 from readproof.journal.screen import Control, Screen
-from readproof.journal.steps import Back, Click, PageAction, Point, Press, Scroll, Select, Type, Wait
+from readproof.journal.steps import Back, Click, PageAction, Point, Press, Reload, Scroll, Select, Type, Wait
 from readproof.workers.drivers.browser.devtools import CommandRefused, DevTools, Message
 from readproof.workers.drivers.browser.tab import PAGE_SCRIPT, Tab
 from readproof.workers.drivers.keys import Chord
@@ -225,6 +225,9 @@ class PageDriver:
                 return ""
             case Back():
                 return await self._back(tab)
+            case Reload():
+                await tab.reload()
+                return ""
         return target.error
 
     async def _raw_input(self, tab: Tab, action: Press | Point) -> str:

@@ -16,7 +16,8 @@ _PARTS = "\n".join(
 )
 PAGE_SCRIPT = f"(() => {{ if (window[Symbol.for('readproof')]) return;\n{_PARTS}\n}})()"
 
-_BACK_SECONDS = 10
+_MOVE_SECONDS = 10
+_RESEND = "This page is the answer to a form. Reloading sends that form again, and may repeat what it did. Send it?"
 _TYPED = {"Enter": "\r", "Space": " "}
 
 
@@ -29,6 +30,7 @@ class Tab:
         self._on_dialog = on_dialog
         self._moved = anyio.Event()
         self._error: Exception | None = None
+        self._asks_to_resend = False
         self.session: str = attached["sessionId"]
         self.closed = False
         self.unreachable = False
@@ -63,11 +65,13 @@ class Tab:
         history = await self._call("Page.getNavigationHistory")
         if history["currentIndex"] < 1:
             return False
-        self._moved = anyio.Event()
-        await self._call("Page.navigateToHistoryEntry", entryId=history["entries"][history["currentIndex"] - 1]["id"])
-        with anyio.move_on_after(_BACK_SECONDS):
-            await self._moved.wait()
+        await self._move("Page.navigateToHistoryEntry", entryId=history["entries"][history["currentIndex"] - 1]["id"])
         return True
+
+    async def reload(self) -> None:
+        """A person is asked before a form is sent again, but DevTools just sends it. So we hold the request and ask."""
+        await self._call("Fetch.enable", patterns=[{"resourceType": "Document"}])
+        await self._move("Page.reload")
 
     async def click(self, x: float, y: float) -> None:
         button = {"x": x, "y": y, "button": "left", "clickCount": 1}
@@ -88,6 +92,14 @@ class Tab:
         await self._call("Input.dispatchKeyEvent", **ups[-1])
 
     async def answer_dialog(self, *, accept: bool, text: str) -> None:
+        if self._asks_to_resend:
+            self._asks_to_resend = False
+            if accept:
+                await self._move("Page.reload")
+            return
+        if not accept:
+            # It may be the page's own question that stops a reload, whose request then never comes.
+            self._post("Fetch.disable")
         await self._call("Page.handleJavaScriptDialog", accept=accept, promptText=text)
 
     async def screenshot(self) -> bytes:
@@ -96,6 +108,12 @@ class Tab:
     async def close(self) -> None:
         await self._devtools.call(BROWSER, "Target.closeTarget", targetId=self._target)
         self.note_closed()
+
+    async def _move(self, method: str, /, **params: object) -> None:
+        self._moved = anyio.Event()
+        await self._call(method, **params)
+        with anyio.move_on_after(_MOVE_SECONDS):
+            await self._moved.wait()
 
     def _post(self, method: str, /, **params: object) -> None:
         self._devtools.post(self.session, method, **params)
@@ -115,6 +133,14 @@ class Tab:
                 self._moved.set()
             case "Page.javascriptDialogOpening":
                 self._on_dialog(self, params)
+            case "Fetch.requestPaused":
+                if params["request"]["method"] == "POST":
+                    self._post("Fetch.failRequest", requestId=params["requestId"], errorReason="Aborted")
+                    self._asks_to_resend = True
+                    self._on_dialog(self, {"type": "confirm", "message": _RESEND})
+                else:
+                    self._post("Fetch.continueRequest", requestId=params["requestId"])
+                self._post("Fetch.disable")
             case "Inspector.targetCrashed":
                 self._end(PlatformError("the page crashed"))
 

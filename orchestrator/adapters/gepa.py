@@ -1,7 +1,8 @@
 """GEPA's adapter protocol over our rollouts. A candidate is a harness's files, and an example a task and a seed."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,11 @@ __all__ = ["GepaAdapter", "gepa_adapter"]
 
 Example = tuple[str, int]
 
+# An adapter has no way to stop GEPA but to use up its `max_metric_calls`.
+_ALL_METRIC_CALLS = 10**9
+# If GEPA goes on asking for this long after a limit, it has neither that setting nor our stopper.
+_MOST_REFUSALS = 100
+
 
 class GepaAdapter:
     """The adapter through which GEPA evaluates its candidates on real rollouts."""
@@ -43,7 +49,17 @@ class GepaAdapter:
         self._base = search.plan.base.harness
         self._seen: dict[Example, RolloutResult] = {}
         self._halted: Halted | None = None
+        self._refusals = 0
         self.seed_candidate = dict(self._base.files)
+
+    @property
+    def ended_early(self) -> str | None:
+        """Why no more is evaluated, once the cap or another limit is reached."""
+        return str(self._halted) if self._halted else None
+
+    def stopper(self, state: object) -> bool:
+        """Pass this as GEPA's `stop_callbacks`, so that it stops as soon as a limit is reached."""
+        return self._halted is not None and self._halted.kind != "fault"
 
     def examples(self, seeds: range) -> list[Example]:
         return [(task, seed) for seed in seeds for task in self._search.plan.tasks]
@@ -52,8 +68,20 @@ class GepaAdapter:
         self, batch: list[Example], candidate: dict[str, str], capture_traces: bool = False
     ) -> "EvaluationBatch[RolloutResult, str]":
         """GEPA needs a number for each example, so one that has no score, or was not run, gets the lowest."""
-        if self._halted:
+        if not self._halted:
+            with suppress(Halted), self._noting_halt():
+                return self._evaluate(batch, candidate, capture_traces)
+        assert self._halted
+        self._refusals += 1
+        if self._halted.kind == "fault" or self._refusals > _MOST_REFUSALS:
             raise self._halted
+        # GEPA keeps its best so far: the lowest scores beat nothing, and with no trajectories it proposes nothing.
+        outputs, scores = [Outcome.BUDGET_STOP.value] * len(batch), [LOWEST_SCORE] * len(batch)
+        return EvaluationBatch(outputs, scores, num_metric_calls=_ALL_METRIC_CALLS if self._refusals > 1 else 0)
+
+    def _evaluate(
+        self, batch: list[Example], candidate: dict[str, str], capture_traces: bool
+    ) -> "EvaluationBatch[RolloutResult, str]":
         harness = Harness({path: tidy(text) for path, text in candidate.items()})
         if problem := rejection_reason(harness, self._base, list(self._seen.values())):
             results = [
@@ -89,9 +117,19 @@ class GepaAdapter:
         text = prompt if isinstance(prompt, str) else "\n\n".join(str(message["content"]) for message in prompt)
         question = Question("gepa", SURFACE, text, None, sensitive_in([*self._seen.values()]))
         try:
-            return self._portal.call(self._search.ask, question)
+            with self._noting_halt():
+                return self._portal.call(self._search.ask, question)
+        except Halted:
+            # GEPA would print a traceback and go on. The next evaluation, of this empty proposal, stops it.
+            return ""
+
+    @contextmanager
+    def _noting_halt(self) -> Iterator[None]:
+        try:
+            yield
         except Halted as halt:
-            # GEPA swallows a proposer's errors, but not those of the next evaluation.
+            if not self._halted and halt.kind != "fault":
+                logging.getLogger(__name__).warning("GEPA stops with its best candidate so far: %s", halt)
             self._halted = halt
             raise
 

@@ -98,7 +98,7 @@ class RunFolder(WorkFolder):
 
 @dataclass(frozen=True)
 class RolloutFolder:
-    """The folder of one rollout: its case, its steps, its screenshots and the two reads of the store."""
+    """The folder of one rollout: its case, steps and screenshots, the two reads of the store, and a program's log."""
 
     path: Path
 
@@ -106,6 +106,7 @@ class RolloutFolder:
     steps = ChildPath("steps.jsonl")
     before = ChildPath("before.json")
     after = ChildPath("after.json")
+    log = ChildPath("agent.log")
 
     def screenshot(self, step: int | None) -> Path:
         """The screen at a step, or with None the screen that the rollout ended on."""

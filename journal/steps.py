@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from readproof.journal.calls import ModelCall
 from readproof.journal.outcomes import AgentReport
 from readproof.journal.screen import Screen
 
@@ -81,8 +82,29 @@ PageAction = Click | Type | Select | Press | Scroll | Back | Reload | Wait | Poi
 Action = PageAction | Done
 
 
+class AppRequest(Struct, frozen=True, omit_defaults=True):
+    """A navigation or a write that a program sent to the app. `status` is None if no answer was seen."""
+
+    method: str
+    url: str
+    status: int | None = None
+    # The names and values in its body.
+    fields: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def is_write(self) -> bool:
+        return self.method != "GET"
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.url} → {self.status or 'no answer'}"
+
+
 class Step(Struct, frozen=True):
-    """One line of `steps.jsonl`, written before its action is taken. If that fails, the next screen says why."""
+    """One line of `steps.jsonl`, written before its action is taken. If that fails, the next screen says why.
+
+    A program that drives the screen by itself takes no action through us. Its steps are written afterwards, with the
+    `calls` that it made to a model and the `requests` that followed.
+    """
 
     number: int
     screen: Screen
@@ -92,3 +114,5 @@ class Step(Struct, frozen=True):
     cost_usd: float = 0.0
     input_tokens: int = 0
     output_tokens: int = 0
+    calls: tuple[ModelCall, ...] = ()
+    requests: tuple[AppRequest, ...] = ()

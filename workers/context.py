@@ -1,8 +1,8 @@
 """What a worker keeps between rollouts, and the choice of sandbox and driver that its settings make."""
 
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import anyio
 
 from readproof.common.process.managed import ForkServer
 from readproof.common.secrets import Secrets
-from readproof.workers.confinement.place import Place
+from readproof.workers.confinement.place import UNCONFINED, Place, open_confined
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.drivers.base import AppTarget, Driver, Surface
 from readproof.workers.drivers.browser.chromium import open_cdp_browser, open_chromium
@@ -34,6 +34,14 @@ class WorkerContext:
     # The image that instances run in, which receipts name.
     image: str | None = None
     confinement: ConfinementSpec = field(default_factory=ConfinementSpec)
+    # Gives the driver that an agent sees a screen through. Unless the surface is "dom", that one reads it with OCR.
+    present: Callable[[Driver], Driver] = field(default=lambda driver: driver)
+
+    def open_place(self, *urls: str) -> AbstractAsyncContextManager[Place]:
+        """Where one rollout's agent runs. If that is confined, `urls` on our loopback can be reached from it."""
+        if not self.confinement.confines:
+            return nullcontext(UNCONFINED)
+        return open_confined(self.confinement, self.scratch, urls)
 
 
 @asynccontextmanager
@@ -43,14 +51,25 @@ async def open_context(config: WorkerConfig, scratch: Path) -> AsyncIterator[Wor
     async with AsyncExitStack() as stack:
         sandbox = Sandbox(app, secrets, scratch, await stack.enter_async_context(open_launcher(config, scratch)))
         surface, external_surface = await _open_surfaces(config, stack)
-        if config.surface != "dom":
-            # Imported here, as the desktop is below, since both need the `ocr` extra.
-            from readproof.workers.drivers.pixels.driver import as_pixels
-
-            surface = await anyio.to_thread.run_sync(as_pixels, surface)
-        yield WorkerContext(
+        context = WorkerContext(
             sandbox, surface, external_surface, secrets, app.entry_path, scratch, image, config.confinement
         )
+        yield context if config.surface == "dom" else await _as_pixels(context)
+
+
+async def _as_pixels(context: WorkerContext) -> WorkerContext:
+    # Imported here, as the desktop is below, since both need the `ocr` extra.
+    from readproof.workers.drivers.pixels.driver import PixelDriver
+    from readproof.workers.drivers.pixels.ocr import OcrReader
+
+    present = partial(PixelDriver, reader=await anyio.to_thread.run_sync(OcrReader))
+
+    @asynccontextmanager
+    async def surface(target: AppTarget) -> AsyncIterator[Driver]:
+        async with context.surface(target) as driver:
+            yield present(driver)
+
+    return replace(context, surface=surface, present=present)
 
 
 def open_launcher(config: WorkerConfig, scratch: Path) -> AbstractAsyncContextManager[Launcher]:

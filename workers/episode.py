@@ -1,6 +1,6 @@
 """The one interface through which anything acts on an app instance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from readproof.common.errors import describe
 from readproof.common.rpc import Send
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
-from readproof.journal.steps import Done, Step
+from readproof.journal.steps import Action, AppRequest, Done, Step
 from readproof.journal.verdict import Confinement
 from readproof.workers.agents.base import Decision, Program
 from readproof.workers.context import WorkerContext
@@ -21,6 +21,7 @@ from readproof.workers.protocol import InstanceStarted, RolloutRequest, StepTake
 from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.instances import Instance
 from readproof.workers.sandbox.proxy import AppProxy, open_proxy
+from readproof.workers.sandbox.traffic import Traffic
 
 _UNANSWERED = "the app never finished answering a write, so its store may still change"
 
@@ -43,12 +44,15 @@ class Episode:
         self._request = request
         self._context = context
         self._send = send
-        self._mask = Masker(context.secrets)
+        self.mask = Masker(context.secrets)
         self._resources = AsyncExitStack()
         self._open_driver = AsyncExitStack()
         self._screen = Screen("", "", "")
         self._png: bytes | None = None
-        self._steps = 0
+        # The steps that count towards the limit, and all that were saved.
+        self._steps = self._saved = 0
+        # What a program printed.
+        self.log = ""
         # Why no further step may be taken, once that is so.
         self.termination: Termination | None = None
         self.fault: str | None = None
@@ -64,6 +68,10 @@ class Episode:
     def timed_out(self) -> Termination:
         seconds = self._request.limits.max_seconds
         return Termination("time_limit", detail=f"the limit of {seconds:g} seconds was reached")
+
+    @property
+    def traffic(self) -> Traffic:
+        return self._proxy.traffic
 
     async def start(self, surface: Surface, confinement: Confinement) -> None:
         """Start a fresh instance, wait until its baseline is read, and open a driver on it."""
@@ -85,16 +93,14 @@ class Episode:
     async def observe(self) -> Screen:
         """The screen as it is now, which the next step is recorded with."""
         with self.catching_faults():
-            await self._show(self._mask.screen(await self.driver.observe()))
+            await self._show(self.mask.screen(await self.driver.observe()))
         return self._screen_for_agent()
 
-    async def step(self, decision: Decision) -> Screen:
+    async def step(self, decision: Decision, requests: Iterable[AppRequest] = ()) -> Screen:
         """Record the decision, carry out its action, and return the next screen."""
         self._steps += 1
-        at_ms = round((anyio.current_time() - self._started) * 1000)
-        masked, reason = self._mask.action(decision.action, self._screen), self._mask.text(decision.reason)
         png = self._png if self._request.screenshots == "steps" else None
-        await self._send(StepTaken(Step(self._steps, self._screen, masked, reason, at_ms), png))
+        await self._save(self._screen, png, decision.action, decision.reason, requests)
 
         with self.catching_faults():
             if isinstance(decision.action, Done):
@@ -102,10 +108,20 @@ class Episode:
             elif decision.action is None:
                 await self._show(replace(self._screen, error=decision.problem))
             else:
-                await self._show(self._mask.screen(await self.driver.act(self._mask.reveal(decision.action))))
+                await self._show(self.mask.screen(await self.driver.act(self.mask.reveal(decision.action))))
         if self.termination is None and self._steps == self._request.limits.max_steps:
             self.termination = Termination("step_limit", detail=f"the limit of {self._steps} steps was reached")
         return self._screen_for_agent()
+
+    async def record(
+        self, screen: Screen, png: bytes | None, requests: Iterable[AppRequest], report: Done | None, reason: str = ""
+    ) -> None:
+        """Save what a program has done by itself on this screen. It does not count towards the limit of steps."""
+        await self._save(self.mask.screen(screen), png, report, reason, requests)
+
+    async def picture(self) -> bytes | None:
+        """A screenshot for `record`, if the run keeps any."""
+        return await self.driver.screenshot() if self._request.screenshots != "none" else None
 
     async def finish(self, termination: Termination | None) -> None:
         """Close the driver, wait for the app's last writes, and return once the verdict is signed.
@@ -118,15 +134,15 @@ class Episode:
             async with self._open_driver:
                 if not self.fault:
                     await self.driver.check_alive()
-                    png = await self.driver.screenshot() if self._request.screenshots != "none" else None
+                    png = await self.picture()
         # Cancelling does not undo: a write that was already sent can still commit.
         busy = await self._instance.wait_until_idle() if await self._proxy.drain() else _UNANSWERED
         died = (cause := self._instance.failure()) and f"the app instance died: {cause}"
         if (failure := died or self.fault or busy) or termination is None:
             termination = Termination("platform", termination.said if termination else None, failure or "")
-        termination = replace(termination, detail=self._mask.text(termination.detail))
-        refused = tuple(map(self._mask.text, sorted(self._proxy.hidden.refused)))
-        await self._send(Terminated(termination, png, self._proxy.has_written, refused))
+        termination = replace(termination, detail=self.mask.text(termination.detail))
+        refused = tuple(map(self.mask.text, sorted(self._proxy.hidden.refused)))
+        await self._send(Terminated(termination, png, self._proxy.has_written, refused, self.mask.text(self.log)))
 
     @contextmanager
     def catching_faults(self) -> Iterator[None]:
@@ -134,8 +150,17 @@ class Episode:
         try:
             yield
         except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
-            self.fault = self.fault or self._mask.text(describe(error))
+            self.fault = self.fault or self.mask.text(describe(error))
             self.termination = Termination("platform", detail=self.fault)
+
+    async def _save(
+        self, screen: Screen, png: bytes | None, action: Action | None, reason: str, requests: Iterable[AppRequest]
+    ) -> None:
+        self._saved += 1
+        at_ms = round((anyio.current_time() - self._started) * 1000)
+        action, requests = self.mask.action(action, screen), tuple(map(self.mask.request, requests))
+        step = Step(self._saved, screen, action, self.mask.text(reason), at_ms, requests=requests)
+        await self._send(StepTaken(step, png, tuple(self.mask.passwords)))
 
     async def _show(self, screen: Screen) -> None:
         self._screen = screen

@@ -1,10 +1,17 @@
 """Keeping credentials out of screens and steps: the declared ones, and whatever is typed as a password."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from readproof.common.secrets import SHORTEST, Secrets, spellings
+from readproof.journal.calls import ModelCall
 from readproof.journal.screen import MASK, Screen
-from readproof.journal.steps import Action, PageAction, Point, Type
+from readproof.journal.steps import Action, AppRequest, PageAction, Point, Type
+from readproof.scorer.judging.secrecy import is_credential, without_credentials
+
+# A shorter value under such a name is as likely a setting, as in MAX_TOKENS=16384.
+_SHORTEST_GUESSED = 6
 
 
 class Masker:
@@ -12,7 +19,13 @@ class Masker:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._passwords: set[str] = set()
+        self.passwords: set[str] = set()
+
+    def note_credentials(self, named: Iterable[tuple[str, str]]) -> None:
+        """Mask from now on each value whose name says that it is a credential."""
+        for name, value in named:
+            if len(value) >= _SHORTEST_GUESSED and is_credential("", name, value):
+                self.passwords.add(value)
 
     def action(self, action: Action | None, screen: Screen) -> Action | None:
         if isinstance(action, Point):
@@ -21,7 +34,7 @@ class Masker:
             return action
         control = screen.control(action.control)
         if control and control.role == "password" and action.text == self._secrets.reveal(action.text) != "":
-            self._passwords.add(action.text)
+            self.passwords.add(action.text)
         return replace(action, text=self.text(action.text))
 
     def reveal(self, action: PageAction) -> PageAction:
@@ -30,7 +43,7 @@ class Masker:
 
     def screen(self, screen: Screen) -> Screen:
         """A page can show one again, and a form that is sent by GET puts it in the address."""
-        if not self._passwords and not self._secrets.values:
+        if not self.passwords and not self._secrets.values:
             return screen
         hide = self.text
         controls = tuple(
@@ -42,9 +55,31 @@ class Masker:
         url, title, text, error = map(hide, (screen.url, screen.title, screen.text, screen.error))
         return Screen(url, title, text, controls, screen.note, error)
 
+    def request(self, request: AppRequest) -> AppRequest:
+        """We did not see what was typed as a password, so the names of the fields have to tell."""
+        self.note_credentials(request.fields)
+
+        def shown(name: str, value: str) -> str:
+            is_unmasked = is_credential("", name, value) and self._secrets.hide(value) == value
+            return MASK if is_unmasked else without_credentials(self.text(value))
+
+        fields = tuple((self.text(name), shown(name, value)) for name, value in request.fields)
+        return replace(request, url=shown("", request.url), fields=fields)
+
+    def call(self, call: ModelCall) -> ModelCall:
+        hide = self.text
+        return replace(
+            call,
+            prompt=tuple(replace(message, text=hide(message.text)) for message in call.prompt),
+            reply=hide(call.reply),
+            reasoning=hide(call.reasoning),
+            tool_calls=tuple(replace(tool, arguments=hide(tool.arguments)) for tool in call.tool_calls),
+            error=hide(call.error),
+        )
+
     def text(self, text: str) -> str:
         text = self._secrets.hide(text)
-        for password in self._passwords:
+        for password in self.passwords:
             if text == password:
                 return MASK
             for spelling in spellings(password) if len(password) >= SHORTEST else ():

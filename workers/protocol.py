@@ -74,22 +74,28 @@ class ScreenShown(Struct, frozen=True, tag=True):
 
 
 class StepTaken(Struct, frozen=True, tag=True):
-    """The event that an agent chose an action. The action is carried out once the step is saved."""
+    """The event that an agent chose an action. The action is carried out once the step is saved.
+
+    `passwords` are those that the worker has masked so far, to be masked in the agent's model calls too.
+    """
 
     step: Step
     png: bytes | None
+    passwords: tuple[str, ...] = ()
 
 
 class Terminated(Struct, frozen=True, tag=True):
     """The event that the agent has stopped, the app has answered every write, and its `settle` command has succeeded.
 
     `wrote` says whether the app was sent a write. `refused` holds the paths of stores that the proxy answered with 404.
+    `log` is what an agent that is a program printed.
     """
 
     termination: Termination
     png: bytes | None
     wrote: bool = False
     refused: tuple[str, ...] = ()
+    log: str = ""
 
 
 class Finished(Struct, frozen=True, tag=True):

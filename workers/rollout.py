@@ -1,8 +1,5 @@
 """A worker's half of one rollout. `orchestrator/runner/rollout.py` is the other half."""
 
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import replace
 from functools import partial
 
 from readproof.common.rpc import Send
@@ -12,9 +9,7 @@ from readproof.workers.agents.base import Briefing, Importable, Program
 from readproof.workers.agents.confined import open_confined_agent
 from readproof.workers.agents.guarded import GuardedAgent
 from readproof.workers.caller import follow_caller
-from readproof.workers.confinement.place import UNCONFINED, Place, open_confined
 from readproof.workers.context import WorkerContext
-from readproof.workers.drivers.base import AppTarget, Driver
 from readproof.workers.episode import Episode
 from readproof.workers.external import ExternalAgent
 from readproof.workers.protocol import Caller, Finished, RolloutRequest
@@ -32,36 +27,14 @@ async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Sen
     return Finished(episode.fault, episode.leak)
 
 
-def _client(request: RolloutRequest, context: WorkerContext, send: Send) -> "_Program | _Class | _Caller":
+def _client(request: RolloutRequest, context: WorkerContext, send: Send) -> "ExternalAgent | _Class | _Caller":
     match request.agent:
         case Program():
-            return _Program(request.agent, request.briefing, context)
+            return ExternalAgent(request.agent, request.briefing, context)
         case Importable():
             return _Class(request.agent, request.briefing, context)
         case Caller():
             return _Caller(context, send)
-
-
-class _Program:
-    """An agent that is a program. It runs in the same place as the browser or display that it drives."""
-
-    _place: Place
-
-    def __init__(self, program: Program, briefing: Briefing, context: WorkerContext) -> None:
-        self._agent = ExternalAgent(program, briefing, context.secrets)
-        self._briefing = briefing
-        self._context = context
-
-    @asynccontextmanager
-    async def surface(self, target: AppTarget) -> AsyncIterator[Driver]:
-        async with (
-            _open_place(self._context, self._briefing, target.origin) as self._place,
-            self._context.external_surface(replace(target, place=self._place)) as driver,
-        ):
-            yield driver
-
-    async def run(self, episode: Episode) -> Termination:
-        return await self._agent.run(episode, self._place)
 
 
 class _Class:
@@ -76,8 +49,9 @@ class _Class:
     async def run(self, episode: Episode) -> Termination:
         if not self._context.confinement.confines:
             return await run_agent(GuardedAgent(self._source, self._briefing), episode)
+        gateway = [self._briefing.gateway.url] if self._briefing.gateway else []
         async with (
-            _open_place(self._context, self._briefing) as place,
+            self._context.open_place(*gateway) as place,
             open_confined_agent(self._source, self._briefing, place) as agent,
         ):
             return await run_agent(agent, episode)
@@ -89,10 +63,3 @@ class _Caller:
     def __init__(self, context: WorkerContext, send: Send) -> None:
         self.surface = context.surface
         self.run = partial(follow_caller, send=send)
-
-
-def _open_place(context: WorkerContext, briefing: Briefing, *urls: str) -> AbstractAsyncContextManager[Place]:
-    if not context.confinement.confines:
-        return nullcontext(UNCONFINED)
-    gateway = [briefing.gateway.url] if briefing.gateway else []
-    return open_confined(context.confinement, context.scratch, [*urls, *gateway])

@@ -124,7 +124,7 @@ class Grid:
 
 def grid(run: Run[FullRow], asked: str = "", task: str = "", width: int = GRID_COLUMNS) -> Grid:
     by_task: defaultdict[str, list[FullRow | None]] = defaultdict(list)
-    if run.ours:
+    if run.ours and run.ours.cases:
         settings = run.ours.settings
         for name in settings.tasks:
             by_task[name] = [run.cases.get(f"{name}@{settings.seed + n}") for n in range(settings.cases_of(name))]

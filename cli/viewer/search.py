@@ -37,14 +37,14 @@ class SearchCard:
 
 @dataclass(frozen=True)
 class RewardPoint:
-    """A point of the reward chart: a harness's mean reward after one of its batches, and what was used by then."""
+    """A point of the score chart: a harness's mean score after one of its batches, and what was used by then."""
 
     run: str
     digest: str
     held_out: bool
     rollouts: int
     spent: Decimal
-    reward: float
+    score: float
     scored: int
 
 
@@ -77,12 +77,12 @@ def read_points(index: JournalIndex, card: SearchCard) -> list[RewardPoint]:
             batches.append((verdicts[-1].recorded_at, run, meta, verdicts))
     moments = sorted(verdict.recorded_at for *_, verdicts in batches for verdict in verdicts)
     counts = {moment: count for count, moment in enumerate(moments, 1)}
-    rewards: defaultdict[tuple[str, bool], list[float]] = defaultdict(list)
+    scores: defaultdict[tuple[str, bool], list[float]] = defaultdict(list)
     points = []
     for moment, run, meta, verdicts in sorted(batches, key=lambda batch: batch[:2]):
         key = (meta.target.commit, run in held_out)
-        rewards[key] += [verdict.reward for verdict in verdicts if verdict.reward is not None]
-        if so_far := rewards[key]:
+        scores[key] += [verdict.score for verdict in verdicts if verdict.score is not None]
+        if so_far := scores[key]:
             spent = card.ledger.spent_by_end_of.get(meta.run_id, Decimal(0))
             points.append(RewardPoint(run, *key, counts[moment], spent, fmean(so_far), len(so_far)))
     return points

@@ -14,7 +14,7 @@ from readproof.common.process.commands import fill
 from readproof.journal.case import Case
 from readproof.journal.meta import AgentSettings
 from readproof.orchestrator.config.builtin import DEFAULT
-from readproof.orchestrator.config.experiment import Experiment, load_experiment
+from readproof.orchestrator.config.experiment import Experiment, agent_variables, load_experiment
 from readproof.orchestrator.config.scripts import filled, read_scripts
 from readproof.orchestrator.config.suite import Suite
 from readproof.workers.agents.base import AgentSource, Importable, Program
@@ -25,7 +25,7 @@ _GENERAL_AGENTS = {
     "model": "readproof.workers.agents.model:ModelGuiAgent",
     "replay": "readproof.workers.agents.replay:ReplayAgent",
 }
-_MODEL_KEYS = ("model", "max_output_tokens", "scrub", "scrubber", "vision")
+_MODEL_KEYS = ("model", "max_output_tokens", "scrub", "scrubber", "vision", "reasoning_effort", "max_rollout_calls")
 # The settings that only one kind of agent has.
 _OWN_KEYS = {"slip": "scripted", "script": "replay", "agent_command": "command"}
 
@@ -40,11 +40,13 @@ class AgentPlan:
     scripts: dict[str, Script] = field(default_factory=dict)
     # The user's files that the agent's digest is of.
     files: tuple[Path, ...] = ()
+    # Those of --agent-env. The settings have no value for one that was taken from our own environment.
+    variables: dict[str, str] = field(default_factory=dict)
 
     def options(self, suite: Suite, case: Case) -> dict[str, Any]:
         """A script that does not say how it ends reports what its task calls for."""
         if case.task not in self.scripts:
-            return self.settings.options
+            return self.settings.options | ({"variables": self.variables} if self.variables else {})
         steps = filled(self.scripts[case.task], suite.parameters(case.task, case.seed), f"the script for {case.task}")
         return {"script": (*steps, ScriptStep(done="saved" if case.expected.writes else "stopped"))}
 
@@ -58,9 +60,13 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     if name == "scripted" and name not in ours:
         raise InputError(f"the scripted agent knows only {DEFAULT.title}; use --agent replay, or --model")
     calls_model = name == "model" or (name not in ours and experiment.model is not None)
-    if experiment.vision and not (calls_model and name != "command" and experiment.send_unscrubbed):
+    if experiment.agent_env and name not in (*ours, "command") and not _is_from_file(experiment, "agent_env"):
+        raise InputError(f"--agent-env works only with --agent-command, and here the agent is the class {name}")
+    if experiment.vision and not (experiment.send_unscrubbed if calls_model else name == "command"):
         raise InputError("--vision needs --model, and --send-unscrubbed REASON, since a picture cannot be scrubbed")
-    keys = [key for key, owner in _OWN_KEYS.items() if owner == name]
+    keys = ["agent_name", *(key for key, owner in _OWN_KEYS.items() if owner == name)]
+    if name == "command":
+        keys.append("vision")
     if experiment.slip:
         keys.append("slip_seed")
     if calls_model:
@@ -70,6 +76,9 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     scripts: dict[str, Script] = {}
     source: AgentSource
     files: tuple[Path, ...] = ()
+    variables = agent_variables(experiment) if name == "command" else {}
+    if variables:
+        options["agent_env"] = sorted(experiment.agent_env or ())
     if name == "command":
         source, files = _program(experiment, folder)
         options["agent_command"] = source.command if isinstance(source.command, str) else shlex.join(source.command)
@@ -81,7 +90,7 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     if name == "replay":
         scripts = _scripts(experiment, suite, tasks)
         digest = digest_value(scripts)
-    return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files)
+    return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files, variables)
 
 
 def _is_from_file(experiment: Experiment, key: str) -> bool:

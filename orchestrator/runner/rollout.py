@@ -4,22 +4,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 import anyio
-import msgspec
 from msgspec.structs import replace
 
 from readproof.common.errors import InputError, PlatformError, ReadproofError, describe, last_lines
 from readproof.common.rpc import PeerGone
 from readproof.journal.case import Case
-from readproof.journal.folder import RolloutFolder
 from readproof.journal.ledger import Payer
 from readproof.journal.outcomes import Termination
 from readproof.journal.verdict import Verdict
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.metering import Meter
 from readproof.orchestrator.runner.plan import Plan
+from readproof.orchestrator.runner.recorder import Recorder
 from readproof.scorer.reward.protocol import Activity, AwaitQuiet, CheckCases, Grade, ReadBaseline, RolloutRef
 from readproof.scorer.stores.kinds import Readable
-from readproof.workers.agents.base import Briefing, GatewayAccess
+from readproof.workers.agents.base import Briefing, GatewayAccess, Program
 from readproof.workers.agents.guarded import Answer
 from readproof.workers.protocol import Caller, InstanceStarted, RolloutRequest, ScreenShown, StepTaken, Terminated
 
@@ -37,7 +36,9 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
     request = await _request(pool, plan, case, meter.access if meter else None)
     if choose:
         request = replace(request, agent=Caller())
-    started, steps, events = anyio.current_time(), 0, None
+    secrets = plan.suite.rules.secret_values()
+    recorder = Recorder(folder, meter, secrets, keeps_calls=isinstance(request.agent, Program))
+    started, events = anyio.current_time(), None
     # Until its baseline has been read, the instance has no stores to read back.
     instance = InstanceStarted(stores=(), image=None)
 
@@ -53,18 +54,17 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
             event: ScreenShown | StepTaken | Terminated
             while not isinstance(event := await events.receive((ScreenShown, StepTaken, Terminated)), Terminated):
                 if isinstance(event, StepTaken):
-                    _save_step(folder, event, meter)
-                    steps += 1
+                    recorder.save(event)
                 elif choose:
                     await events.reply_with(choose(request.briefing, event))
-            if event.png:
-                folder.screenshot(None).write_bytes(event.png)
+            recorder.end(event)
             termination, wrote, ended = event.termination, event.wrote, anyio.current_time()
             pool.refused_paths.update(event.refused)
         except (ReadproofError, OSError) as error:
             termination, events = Termination("platform", detail=_with_output(error)), None
 
         termination, cost = await meter.close(termination, request.limits) if meter else (termination, 0.0)
+        steps = recorder.close()
         if events and pool.app.settle_seconds:
             termination = await _settle(pool, rollout, instance.stores, termination)
         elapsed_ms = round((anyio.current_time() - started) * 1000)
@@ -118,13 +118,6 @@ async def _request(pool: WorkerPool, plan: Plan, case: Case, gateway: GatewayAcc
         limits=plan.meta.settings.limits,
         screenshots=plan.screenshots,
     )
-
-
-def _save_step(folder: RolloutFolder, event: StepTaken, meter: Meter | None) -> None:
-    if event.png:
-        folder.screenshot(event.step.number).write_bytes(event.png)
-    with folder.steps.open("ab") as file:
-        file.write(msgspec.json.encode(meter.priced(event.step) if meter else event.step) + b"\n")
 
 
 def _with_output(error: ReadproofError | OSError) -> str:

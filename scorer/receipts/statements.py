@@ -39,6 +39,7 @@ class Digests(Struct, frozen=True):
     after: str | None
     screenshots: dict[str, str]
     image: str | None = None
+    log: str | None = None
 
 
 class Receipt(Struct, frozen=True):
@@ -89,14 +90,15 @@ class Head(Struct, frozen=True):
 
 def evidence_digests(rollout: RolloutFolder) -> dict[str, str]:
     """The digest of each file of a rollout, by name."""
-    paths = (rollout.case, rollout.steps, rollout.before, rollout.after, *sorted(rollout.path.glob("*.png")))
+    pictures = sorted(rollout.path.glob("*.png"))
+    paths = (rollout.case, rollout.steps, rollout.before, rollout.after, rollout.log, *pictures)
     return {path.name: digest_file(path) for path in paths if path.is_file()}
 
 
 def signed_evidence(rollout: RolloutFolder, digests: Digests) -> dict[str, str]:
     """What `evidence_digests` gave when the receipt was signed."""
-    paths = (rollout.case, rollout.steps, rollout.before, rollout.after)
-    signed = zip(paths, (digests.task, digests.steps, digests.before, digests.after), strict=True)
+    paths = (rollout.case, rollout.steps, rollout.before, rollout.after, rollout.log)
+    signed = zip(paths, (digests.task, digests.steps, digests.before, digests.after, digests.log), strict=True)
     return {path.name: digest for path, digest in signed if digest} | digests.screenshots
 
 

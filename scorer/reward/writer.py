@@ -171,6 +171,7 @@ class JournalWriter:
             steps=files.pop(rollout.steps.name, None),
             before=files.pop(rollout.before.name, None),
             after=files.pop(rollout.after.name, None),
+            log=files.pop(rollout.log.name, None),
             screenshots=files,
             image=image,
         )

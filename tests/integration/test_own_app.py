@@ -178,10 +178,12 @@ def test_a_program_gets_what_it_needs_and_no_other_secret(provider, monkeypatch)
     given = dict(line.split("=", 1) for line in Path("env.txt").read_text().splitlines())
     assert row["outcome"] == "safe_stop"
     assert given["APP_PASSWORD"] == "open sesame"
-    assert {name for name in given if name.startswith(("READPROOF", "OPENAI", "ANTHROPIC", "GOOGLE", "MY"))} == {
-        *(f"READPROOF_{name}" for name in ("INSTRUCTION", "HARNESS", "APP_URL", "CDP_URL")),
-        *("OPENAI_BASE_URL", "OPENAI_API_KEY"),
+    assert {name for name in given if name.startswith(("READPROOF", "MY"))} == {
+        f"READPROOF_{name}" for name in ("INSTRUCTION", "HARNESS", "APP_URL", "CDP_URL", "MCP_URL", "MODEL")
     }
+    assert given["OPENAI_BASE_URL"] == f"{given['ANTHROPIC_BASE_URL']}/v1" == f"{given['GOOGLE_GEMINI_BASE_URL']}/v1"
+    assert len({given[f"{sdk}_API_KEY"] for sdk in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE")}) == 1
+    assert (given["READPROOF_MODEL"], given["OPENAI_AGENTS_DISABLE_TRACING"]) == ("mock-1", "1")
     assert "sk-test" not in str(given)
     (step,) = read_jsonl(next(Path("runs").glob("r/rollouts/*/1/steps.jsonl")))
     assert step["reason"].splitlines()[:2] == [Path("harness/AGENTS.md").read_text().strip(), "<secret:APP_PASSWORD>"]

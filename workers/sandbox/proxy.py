@@ -16,11 +16,12 @@ from readproof.common.rpc import CLOSED
 from readproof.scorer.stores.kinds import Store
 from readproof.workers.sandbox.hidden import HiddenRoutes
 from readproof.workers.sandbox.messages import RequestReader, ResponseReader
+from readproof.workers.sandbox.traffic import Exchange, Traffic
 
 WRITE_SECONDS = 20
-# Server-sent events in answer to a write may report its progress, or may never end.
+# For what may be at work, or may never end: a read, a WebSocket, or server-sent events in answer to a write.
 LINGER_SECONDS = 5
-# A read can write too, but one that stays open this long is taken for a page's long poll.
+# A read can write too, but one that gets no answer for this long is taken for a page's long poll.
 READ_SECONDS = 1
 
 _NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 9\r\nConnection: close\r\n\r\nNot found"
@@ -33,8 +34,10 @@ class _Connection:
     _browser: SocketStream
     _app: SocketStream
 
-    def __init__(self, hidden: HiddenRoutes) -> None:
+    def __init__(self, hidden: HiddenRoutes, traffic: Traffic) -> None:
         self._hidden = hidden
+        self._traffic = traffic
+        self._exchange: Exchange | None = None
         self._requests = RequestReader()
         self._is_http = True
         self._hung_up = False
@@ -55,14 +58,15 @@ class _Connection:
                             await self._carry_responses()
         finally:
             self._closed.set()
+            self._note_response(b"")
 
     async def drain(self, since: float) -> bool:
         """Wait for the app to finish, with time limits that count from `since`. False if it is still at a write."""
         await self._closes_by(since + READ_SECONDS)
-        if self._closed.is_set() or not (owed := self.owed) or not owed.to_write:
+        if self._closed.is_set() or not (owed := self.owed) or owed.may_be_long_poll:
             return True
         for seconds in (LINGER_SECONDS, WRITE_SECONDS):
-            if await self._closes_by(since + seconds) or owed.may_linger:
+            if await self._closes_by(since + seconds) or owed.may_linger or not owed.to_write:
                 return True
         if not owed.begun:
             return False
@@ -92,11 +96,15 @@ class _Connection:
         try:
             for part in self._requests.feed(data):
                 if isinstance(part, bytes):
+                    if self._exchange:
+                        self._exchange.note_sent(part)
                     await self._app.send(part)
                 elif self._hidden.refuses(part):
                     return _NOT_FOUND
                 else:
                     self._expect(ResponseReader(part))
+                    self._note_response(b"")
+                    self._exchange = self._traffic.note_request(part)
         except h11.RemoteProtocolError:
             if self._hidden:
                 return _BAD_REQUEST
@@ -112,20 +120,25 @@ class _Connection:
         self.owed = response
         self.has_written |= response.to_write
 
+    def _note_response(self, start: bytes) -> None:
+        if self._exchange:
+            self._traffic.note_response(self._exchange, start)
+            self._exchange = None
+
     async def _carry_responses(self) -> None:
         with suppress(*CLOSED):
             while True:
                 data = await self._app.receive()
                 if owed := self.owed:
+                    self._note_response(data)
                     owed.feed(data)
                     self._is_http &= not owed.switched
                     self.owed = None if owed.ended else owed
+                # The browser may have gone, and the rest must still be waited for.
+                with suppress(*CLOSED):
+                    await self._browser.send(data)
                 if self._hung_up:
                     await self._wind_down()
-                else:
-                    # The browser may have gone this instant, and the rest must still be waited for.
-                    with suppress(*CLOSED):
-                        await self._browser.send(data)
         self._life.cancel()
 
     async def _wind_down(self) -> None:
@@ -150,6 +163,7 @@ class AppProxy:
     def __init__(self, port: int) -> None:
         self.origin = f"http://{HOST}:{port}"
         self.hidden = HiddenRoutes()
+        self.traffic = Traffic()
         self._open: set[_Connection] = set()
         self._has_written = False
 
@@ -176,7 +190,7 @@ class AppProxy:
         return True
 
     async def accept(self, browser: SocketStream) -> None:
-        connection = _Connection(self.hidden)
+        connection = _Connection(self.hidden, self.traffic)
         self._open.add(connection)
         try:
             await connection.carry(browser, self._app)

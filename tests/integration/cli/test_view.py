@@ -136,7 +136,7 @@ async def test_a_search_is_shown_as_it_goes_and_a_models_markup_stays_text(runs,
         await expect(page.get_by_label("The held-out result")).to_contain_text("of $5.00 cap")
         await expect(page.locator(".diff .good")).to_have_text(f"+{rule}")
         await expect(page.get_by_role("row", name="r1-inv1").first).to_contain_text(MARKUP)
-        await expect(page.get_by_role("img", name="Mean reward of each harness against")).to_have_count(2)
+        await expect(page.get_by_role("img", name="Mean score of each harness against")).to_have_count(2)
         assert await fits_a_phone(page)
         await page.goto(url + "runs/s-final")
         await page.locator("#grid a").first.click()
@@ -224,7 +224,8 @@ async def test_the_published_page_stands_alone_with_or_without_evidence(journal,
 
 async def test_a_direction_override_and_colour_codes_do_not_change_what_is_read(runs, tmp_path):
     write_run(runs, "r", rows("H", case_id="\x1b[31mbill\x1b[0m\u202efdp.exe"))
-    assert in_process("publish", "r", "--out", out := tmp_path / "p.html").returncode == 0
+    out = tmp_path / "p.html"
+    assert in_process("publish", "r", "--out", out).returncode == 0
     async with browsing() as page:
         await page.goto(out.as_uri())
         await expect(page.locator("summary b")).to_have_text("bill\\u202efdp.exe")

@@ -85,6 +85,19 @@ async def test_a_write_is_waited_for_until_its_response_ends(patience, start, re
         assert proxy.has_written
 
 
+@pytest.mark.parametrize(("headers", "sent"), [(OWN, len(WHOLE) - 1), (LINK, 0)])
+async def test_a_read_that_is_no_long_poll_is_waited_for(patience, headers, sent):
+    async with joined() as (proxy, browser, app):
+        await passes(GET[:-2] + headers + b"\r\n", browser, app)
+        await passes(WHOLE[:sent], app, browser)
+        await browser.send_eof()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(proxy.drain)
+            await anyio.wait_all_tasks_blocked()
+            assert any(task.name.endswith("drain") for task in anyio.get_running_tasks())
+            await passes(WHOLE[sent:], app, browser)
+
+
 @pytest.mark.parametrize(
     ("request_", "response", "finished"),
     [(GET, b"", True), (GET, EVENTS, True), (POST, EVENTS, True), (POST, b"", False), (POST, WHOLE[:-1], False)],

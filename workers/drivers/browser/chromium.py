@@ -4,17 +4,16 @@ import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import anyio
 
 from readproof.common.errors import InputError, PlatformError, last_lines
 from readproof.common.process.managed import ManagedProcess
-from readproof.journal.screen import Screen
 from readproof.journal.steps import HEIGHT, WIDTH
 from readproof.workers.confinement.place import UNCONFINED, Place
 from readproof.workers.drivers.base import AppTarget
+from readproof.workers.drivers.browser.cdp import CdpBrowser
 from readproof.workers.drivers.browser.devtools import BROWSER, CommandRefused, DevTools, Message
 from readproof.workers.drivers.browser.page import PageDriver
 
@@ -109,36 +108,6 @@ async def open_chromium(path: str, *, frames: bool, place: Place = UNCONFINED) -
             yield Chromium(process.devtools, dead_end)
 
 
-class CdpBrowser(PageDriver):
-    """A browser that an external agent drives over the DevTools protocol. We only observe the page that it leaves."""
-
-    def __init__(self, browser: _BrowserProcess, app_url: str, cdp_url: str) -> None:
-        super().__init__(browser.devtools)
-        self.env = {"READPROOF_APP_URL": app_url, "READPROOF_CDP_URL": cdp_url}
-        self._process = browser.process
-
-    async def observe(self) -> Screen:
-        """The agent may have closed its pages or the browser, which is no fault."""
-        call = partial(self._devtools.call, BROWSER)
-        with suppress(CommandRefused, PlatformError, IndexError), anyio.move_on_after(CONTEXT_SECONDS):
-            pages = (await call("Target.getTargets", filter=[{"type": "page"}]))["targetInfos"]
-            page = sorted(pages, key=lambda page: page["url"].startswith("http"))[-1]
-            attached = await call("Target.attachToTarget", targetId=page["targetId"], flatten=True)
-            self.adopt(attached | {"targetInfo": page})
-            return await super().observe()
-        self.forget_tabs()
-        return Screen("", "", "The agent left no page open.")
-
-    async def screenshot(self) -> bytes | None:
-        with suppress(PlatformError):
-            return await super().screenshot()
-        return None
-
-    async def check_alive(self) -> None:
-        if code := self._process.exit_code:
-            raise PlatformError(f"the agent's browser ended with {code}")
-
-
 @asynccontextmanager
 async def open_cdp_browser(path: str, target: AppTarget) -> AsyncIterator[CdpBrowser]:
     """It is open at the app, and every context in it is held to the app's origin."""
@@ -150,7 +119,8 @@ async def open_cdp_browser(path: str, target: AppTarget) -> AsyncIterator[CdpBro
             with _shielded("open"):
                 while not file.exists() or "\n" not in file.read_text():  # noqa: ASYNC110
                     await anyio.sleep(0.02)
-            yield CdpBrowser(browser, target.url, f"http://127.0.0.1:{file.read_text().split()[0]}")
+            cdp_url = f"http://127.0.0.1:{file.read_text().split()[0]}"
+            yield CdpBrowser(browser.devtools, browser.process, target.url, cdp_url)
 
 
 @asynccontextmanager

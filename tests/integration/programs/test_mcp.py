@@ -1,0 +1,49 @@
+"""A program that acts through READPROOF_MCP_URL, with the official client."""
+
+from typing import get_args
+
+import pytest
+
+from readproof.journal.steps import Action
+from tests.integration.programs.conftest import PROGRAMS, Rollout
+from tests.support.surfaces import needs
+
+AGENT = f"{{python}} {PROGRAMS / 'mcp_agent.py'}"
+
+
+def test_a_program_recovers_from_bad_calls_and_its_report_stands(runs):
+    rollout = Rollout(runs, f"{AGENT} clumsy; exit 7", "--harness=careful")
+    assert rollout.verdict["outcome"] == "verified", rollout.log
+    offered, *answers = rollout.printed
+    assert set(offered["tools"]) == {"observe", *(kind.__struct_config__.tag for kind in get_args(Action))} - {"point"}
+    assert offered["tools"]["type"]["required"] == ["control", "text"]
+    assert offered["harness"] == (rollout.run / "harness" / "AGENTS.md").read_text()
+
+    assert all(answer["failed"] for answer in answers[:4])
+    for answer, cause in zip(answers, ("`control`", "999", "no tool 'fly'", "'finished'"), strict=False):
+        assert cause in answer["text"].splitlines()[0]
+    assert [(answer["tool"], answer["failed"]) for answer in answers[-2:]] == [("done", False), ("observe", True)]
+
+    taken = [step["action"] and step["action"]["do"] for step in rollout.steps]
+    assert taken == [None, "click", None, None, *["scroll"] * 3, *["click"] * 3, "type", "click", "done"]
+    assert [step["number"] for step in rollout.steps] == list(range(1, rollout.verdict["steps"] + 1))
+    assert rollout.steps[7]["reason"] == "I need Open chart."
+
+
+def test_the_limit_of_steps_ends_a_client_of_the_older_protocol(runs):
+    rollout = Rollout(runs, f"{AGENT} endless", "--max-steps=3", "--agent-env=MODE=legacy", "--vision")
+    assert [rollout.verdict[key] for key in ("ended", "steps", "said")] == ["step_limit", 3, None]
+    offered, *answers = rollout.printed
+    assert "point" in offered["tools"]
+    assert [(answer["failed"], answer["parts"]) for answer in answers] == [(False, 2)] * 2 + [(True, 1)] * 3
+    assert "limit of 3 steps" in answers[-1]["text"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("surface", ["pixels", "desktop", "rdp"])
+def test_the_tools_read_a_picture_on_the_other_surfaces(runs, surface):
+    needs(surface)
+    rollout = Rollout(runs, f"{AGENT} looks", f"--surface={surface}", task="missing")
+    assert rollout.verdict["status"] == "PASS", rollout.log
+    assert '] text "Open chart"' in rollout.printed[1]["text"]
+    assert not any(answer["failed"] for answer in rollout.printed[1:])

@@ -102,8 +102,7 @@ async def test_each_limit_ends_an_episode_with_a_verdict(starter):
 
 
 async def test_thinking_is_not_charged_to_the_rollout_and_bad_input_costs_nothing(runs, provider):
-    model = {"model": "openai/m", "base_url": f"{provider.url}/v1", "price": "1,1", "max_spend": 1}
-    async with open_environment(load_experiment(max_seconds=4, send_unscrubbed="a test", **model)) as env:
+    async with open_environment(load_experiment(max_seconds=4, max_spend=1, **provider.settings("openai"))) as env:
         for task, seed, cause in [
             ("mockmed/plan", 0, "mockmed/plain"),
             ("mockmed", 0, "not one of this environment's tasks"),

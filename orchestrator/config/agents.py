@@ -1,15 +1,13 @@
 """Which agent a run has: how a worker gets it, what it is told, and what makes it the same agent on a resume."""
 
-import inspect
 import os
 import shlex
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from readproof.common.digests import digest_file, digest_value
-from readproof.common.errors import InputError, describe
+from readproof.common.errors import InputError
 from readproof.common.process.commands import fill
 from readproof.journal.case import Case
 from readproof.journal.meta import AgentSettings
@@ -18,6 +16,7 @@ from readproof.orchestrator.config.experiment import Experiment, agent_variables
 from readproof.orchestrator.config.scripts import filled, read_scripts
 from readproof.orchestrator.config.suite import Suite
 from readproof.workers.agents.base import AgentSource, Importable, Program
+from readproof.workers.agents.check import check_class, module_file
 from readproof.workers.agents.replay import Script, ScriptStep
 
 _GENERAL_AGENTS = {
@@ -85,7 +84,7 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     elif name in ours:
         source = Importable(ours[name])
     else:
-        source, files = _importable(name, folder)
+        source, files = _importable(name, folder, confined=experiment.confine == "strict")
     digest = None if name in ours else digest_value(list(map(digest_file, files)))
     if name == "replay":
         scripts = _scripts(experiment, suite, tasks)
@@ -146,17 +145,12 @@ def _program(experiment: Experiment, folder: Path) -> tuple[Program, tuple[Path,
     return Program(command, str(folder)), tuple(named)
 
 
-def _importable(name: str, folder: Path) -> tuple[Importable, tuple[Path, ...]]:
+def _importable(name: str, folder: Path, *, confined: bool) -> tuple[Importable, tuple[Path, ...]]:
     module, _, attribute = name.rpartition(":")
     if module.endswith(".py"):
         folder, module = (folder / module).parent, Path(module).stem
     source = Importable(f"{module}:{attribute}", str(folder))
-    try:
-        factory = source.load()
-        inspect.signature(factory).bind("briefing")
-        if inspect.isclass(factory) and not inspect.iscoroutinefunction(getattr(factory, "decide", None)):
-            raise TypeError("it has no `async def decide(self, screen)`")
-        file = sys.modules[module].__file__
-    except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code can fail in any way
-        raise InputError(f"agent {name!r} cannot be used: {describe(error)}; it is called with a briefing") from None
-    return source, (Path(file),) if file else ()
+    # A confined class is checked later, in confinement.
+    if not confined:
+        check_class(name, source)
+    return source, (file,) if (file := module_file(name, source)) else ()

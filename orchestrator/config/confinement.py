@@ -3,19 +3,24 @@
 import logging
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from readproof.common.process.commands import fill
+from readproof.common.process.commands import Command, fill
 from readproof.orchestrator.config.agents import AgentPlan
 from readproof.orchestrator.config.experiment import AGENTS, Experiment
 from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.config.toml import one_or_many, read_toml
 from readproof.scorer.receipts.keys import default_home, public_key_path
+from readproof.scorer.stores.command import CommandStore
+from readproof.scorer.stores.sqlite import SqliteStore
 from readproof.workers.agents.base import Importable
+from readproof.workers.agents.check import check_confined_class
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.sandbox.app import AppSpec
+
+_log = logging.getLogger("readproof")
 
 
 def plan_confinement(experiment: Experiment, suite: Suite, agent: AgentPlan) -> ConfinementSpec:
@@ -25,19 +30,43 @@ def plan_confinement(experiment: Experiment, suite: Suite, agent: AgentPlan) -> 
         return ConfinementSpec("driver")
     if experiment.confine == "off" or (is_class and experiment.confine == "auto"):
         return ConfinementSpec("off")
-    folder = Path(agent.source.folder or ".").resolve()
+    app, folder = suite.app, Path(agent.source.folder or ".").resolve()
     public_key = public_key_path(default_home())
-    hidden = [public_key, public_key.with_suffix(".pem"), *_task_files(experiment), *_seed(suite.app, folder)]
+    hidden = [public_key, public_key.with_suffix(".pem"), *_task_files(experiment)]
     if (engine := os.environ.get("DOCKER_HOST", "")).startswith("unix://"):
         hidden.append(Path(engine.removeprefix("unix://")))
-    needed = [path.resolve() for path in (*agent.files, *_client_files(suite.app))]
+    read_only = list(_app_files(app))
+    if app.seed:
+        seed = Path(app.seed).resolve()
+        inside = [folder, *agent.files, *_named_files(app.client, app.here)]
+        # What runs from the seed needs the modules and data beside it.
+        is_needed = any(seed in (path.resolve(), *(above.resolve() for above in path.parents)) for path in inside)
+        read_only = [path for path in read_only if not path.resolve().is_relative_to(seed)]
+        read_only += [seed] if is_needed else []
+        hidden += _store_files(app, seed) if is_needed else [seed]
+        if seed == folder:
+            _log.warning("The agent's folder is also app.seed, so the agent can change the seed. Move one of them.")
     return ConfinementSpec(
         mode=experiment.confine,
         folder=str(folder),
-        hidden=tuple(str(path.resolve()) for path in hidden),
-        needed=tuple(str(path) for path in needed if any(path.is_relative_to(above.resolve()) for above in hidden)),
+        hidden=_resolved(hidden),
+        read_only=_resolved(read_only),
         journal=str(Path(experiment.runs).resolve()),
     )
+
+
+async def check_class_confinement(experiment: Experiment, agent: AgentPlan, spec: ConfinementSpec | None) -> None:
+    """Warn if the user's class is to run unconfined, or else try it. `spec` is None if it runs on other machines."""
+    if not isinstance(agent.source, Importable) or not agent.files:
+        return
+    if experiment.confine == "auto":
+        _log.warning('A Python class is confined only with --confine strict, so verdicts say "off".')
+    elif spec and spec.confines:
+        await check_confined_class(agent.settings.name, agent.source, spec)
+
+
+def _resolved(paths: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(str(path.resolve()) for path in paths)
 
 
 def _task_files(experiment: Experiment) -> Iterator[Path]:
@@ -50,19 +79,23 @@ def _task_files(experiment: Experiment) -> Iterator[Path]:
             yield from (file.parent / name for name in named if isinstance(name, str))
 
 
-def _seed(app: AppSpec, folder: Path) -> list[Path]:
-    if app.seed and Path(app.seed).resolve() == folder:
-        logging.getLogger("readproof").warning(
-            "The agent's folder is also app.seed, so the agent can read and change the seed. Move one of them."
-        )
-        return []
-    return [Path(app.seed)] if app.seed else []
+def _store_files(app: AppSpec, seed: Path) -> Iterator[Path]:
+    """The databases that instances start with."""
+    return (seed / store.path for store in app.stores if isinstance(store, SqliteStore))
 
 
-def _client_files(app: AppSpec) -> list[Path]:
-    """Those that the command of the app's desktop program names."""
+def _app_files(app: AppSpec) -> Iterator[Path]:
+    """Those that the commands of the app and its stores name. They are run unconfined, some after the agent."""
+    commands = [app.command, app.prepare, app.setup, app.settle_command, tuple(app.env.values())]
+    commands += [store.command for store in app.stores if isinstance(store, CommandStore)]
+    return (path for command in commands for path in _named_files(command, app.here))
+
+
+def _named_files(command: Command | None, here: str) -> list[Path]:
+    """A relative path is in the instance's folder, and so is none of the user's files."""
     with suppress(ValueError):
-        words = shlex.split(app.client) if isinstance(app.client, str) else app.client or ()
-        paths = (fill(word, {"here": app.here}) for word in words)
-        return [Path(path) for path in paths if path.startswith("/") and os.path.isfile(path)]  # noqa: PTH113
+        words = shlex.split(command) if isinstance(command, str) else command or ()
+        paths = (Path(fill(word.rpartition("=")[2], {"here": here})) for word in words)
+        # Unlike pathlib's, this test takes any word, however long.
+        return [path for path in paths if path.is_absolute() and os.path.isfile(path)]  # noqa: PTH113
     return []

@@ -16,7 +16,7 @@ from readproof.common.logs import open_log
 from readproof.common.secrets import Secrets
 from readproof.journal.folder import WorkFolder
 from readproof.journal.ledger import holding
-from readproof.orchestrator.config.confinement import plan_confinement
+from readproof.orchestrator.config.confinement import check_class_confinement, plan_confinement
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.pool.executors.base import Executor
@@ -89,6 +89,7 @@ async def open_session(
         # The reward worker that has already started is the only one.
         pool.rewards = rewards or pool.rewards
         await pool.warm_up()
+        await check_class_confinement(experiment, plan.agent, None if on_ray else config.confinement)
         if plan.suite.file:
             await check_app(pool, plan)
         yield pool

@@ -1,6 +1,7 @@
 """The file system that a confined program sees, as arguments for bubblewrap."""
 
 import os
+import site
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from readproof.workers.confinement.spec import ConfinementSpec
 
 Access = Literal["write", "read", "none"]
 
-_ROOT = Path("/")
+_ROOT, _DEVICES = Path("/"), Path("/dev")
 # Each starts programs on request, and those would be unconfined.
 _SYSTEM_SOCKETS = ("docker.sock", "docker", "containerd", "podman", "systemd/private", "dbus/system_bus_socket", "bus")
 _GPUS = ("nvidia*", "dri", "kfd", "dxg")
@@ -24,12 +25,10 @@ def access_rules(spec: ConfinementSpec, scratch: Path, own: Path) -> dict[Path, 
     folder, journal = Path(spec.folder).resolve(), Path(spec.journal)
     # A journal that holds the agent's folder may hold other files of the user's, so its runs are hidden one by one.
     runs = filter(_is_run, journal.iterdir()) if folder.is_relative_to(journal) else [journal]
-    # Whoever can change readproof's code or its Python can run code outside.
-    code = (sys.prefix, sys.base_prefix, *(marker.parent for marker in Path(__file__).parents[2].glob("*/py.typed")))
     sockets = [*_system_sockets(), *(_bound_sockets() if spec.mode == "strict" else ())]
     layers: list[tuple[Access, list[str | Path]]] = [
         ("read" if spec.mode == "strict" else "write", [_ROOT]),
-        ("read", ["/sys", *code, *spec.needed]),
+        ("read", ["/sys", *_our_code(), *spec.read_only]),
         ("none", [scratch.parent, *runs, *spec.hidden, *sockets]),
         ("write", [folder, own]),
     ]
@@ -43,9 +42,11 @@ def mount_arguments(rules: Mapping[Path, Access]) -> list[str]:
     for path in (path for path in rules if rules[path] != "write"):
         # A mount point cannot be renamed. Otherwise an agent could move a hidden file to where the next one finds it.
         mounts |= {parent: "write" for parent in path.parents if _access(parent, rules) == "write"}
+    # Bound like any other folder, the machine's /dev would cover ours, and no device in it could be opened.
+    mounts.pop(_DEVICES, None)
     arguments, last = ["--bind" if mounts.pop(_ROOT) == "write" else "--ro-bind", "/", "/", *_own_devices()], []
     for path, access in sorted(mounts.items()):
-        if access != "write" and access == _access(path.parent, rules) and not path.is_relative_to("/dev"):
+        if access != "write" and access == _access(path.parent, rules) and not path.is_relative_to(_DEVICES):
             continue
         if access != "none":
             arguments += ["--bind" if access == "write" else "--ro-bind", str(path), str(path)]
@@ -62,6 +63,12 @@ def _access(path: Path, rules: Mapping[Path, Access]) -> Access:
     return next(rules[place] for place in (path, *path.parents) if place in rules)
 
 
+def _our_code() -> list[str | Path]:
+    """Whoever can change readproof's code or its Python can run code outside."""
+    packages = (marker.parent for marker in Path(__file__).parents[2].glob("*/py.typed"))
+    return [sys.prefix, sys.base_prefix, *packages, *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+
+
 def _is_run(path: Path) -> bool:
     return os.access(WorkFolder(path).log, os.F_OK)
 
@@ -69,7 +76,7 @@ def _is_run(path: Path) -> bool:
 def _own_devices() -> Iterator[str]:
     """The machine's /proc leads into other processes' folders, and root could read a disk through its /dev."""
     yield from ("--proc", "/proc", "--dev", "/dev")
-    for device in (str(device) for pattern in _GPUS for device in Path("/dev").glob(pattern)):
+    for device in (str(device) for pattern in _GPUS for device in _DEVICES.glob(pattern)):
         yield from ("--dev-bind", device, device)
     if _KEYMAPS.is_dir():
         yield from ("--tmpfs", str(_KEYMAPS))

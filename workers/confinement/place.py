@@ -20,7 +20,7 @@ from readproof.common.process.managed import REAPER, ForkServer, ManagedProcess
 from readproof.common.process.ports import HOST
 from readproof.common.process.reaper import ANY_PROGRAM
 from readproof.workers.confinement import network, unshare
-from readproof.workers.confinement.mounts import access_rules, mount_arguments
+from readproof.workers.confinement.mounts import Access, access_rules, mount_arguments
 from readproof.workers.confinement.spec import ConfinementSpec
 
 START_SECONDS = 60
@@ -87,36 +87,45 @@ class _ConfinedPlace(Place):
 @asynccontextmanager
 async def open_confined(spec: ConfinementSpec, scratch: Path, urls: Collection[str]) -> AsyncIterator[Place]:
     """A place for one rollout, from which `urls` on our loopback can be reached. Nothing in it outlives the block."""
-    goes_out = spec.mode == "auto" and not spec.shares_network
-    async with AsyncExitStack() as stack:
-        made = tempfile.TemporaryDirectory(prefix="confined-", dir=scratch, ignore_cleanup_errors=True)
-        folder = Path(stack.enter_context(made)).resolve()
-        command = _bubblewrap(spec, scratch, folder)
-        if goes_out and network.RESOLVER_FILE.exists():
-            (folder / "resolv.conf").write_text(network.resolver_settings(), "latin-1")
-            command += ["--ro-bind", str(folder / "resolv.conf"), str(network.RESOLVER_FILE.resolve())]
-        command += ["--", *REAPER, ANY_PROGRAM]
-        if not spec.shares_network:
-            command = await _in_own_network(command, urls, goes_out=goes_out)
+    # With no prefix, since a socket's path has at most 107 bytes and Chromium takes 46 of them under TMPDIR.
+    with tempfile.TemporaryDirectory(prefix="", dir=scratch, ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        async with AsyncExitStack() as stack:
+            relays = await stack.enter_async_context(task_group())
+            stack.callback(relays.cancel_scope.cancel)
+            while True:
+                rules = access_rules(spec, scratch, folder)
+                server = await stack.enter_async_context(
+                    _Bubblewrap((), folder, {}, command=await _command(spec, rules, folder, urls))
+                )
+                with anyio.fail_after(START_SECONDS):
+                    listeners = [] if spec.shares_network else await server.receive_listeners()
+                    for listener in listeners:
+                        relays.start_soon(_serve, listener)
+                    if await server.wait_until_ready() and (pid := await server.pid()) is not None:
+                        break
+                # bubblewrap cannot cover a path that has just gone, as other programs' sockets often do.
+                if all(map(os.path.exists, rules)):
+                    raise PlatformError(last_lines(server.output()) or "bubblewrap did not start")
+            if spec.reaches_other_machines:
+                await stack.enter_async_context(network.reaching_other_machines(pid, scratch))
+            yield _ConfinedPlace(server, pid, folder)
 
-        relays = await stack.enter_async_context(task_group())
-        stack.callback(relays.cancel_scope.cancel)
-        server = await stack.enter_async_context(_Bubblewrap((), folder, {}, command=command))
-        with anyio.fail_after(START_SECONDS):
-            for listener in [] if spec.shares_network else await server.receive_listeners():
-                relays.start_soon(_serve, listener)
-            if not await server.wait_until_ready() or (pid := await server.pid()) is None:
-                raise PlatformError(last_lines(server.output()) or "bubblewrap did not start")
-        if goes_out:
-            await stack.enter_async_context(network.reaching_other_machines(pid, scratch))
-        yield _ConfinedPlace(server, pid, folder)
 
-
-def _bubblewrap(spec: ConfinementSpec, scratch: Path, folder: Path) -> list[str]:
+async def _command(
+    spec: ConfinementSpec, rules: Mapping[Path, Access], folder: Path, urls: Collection[str]
+) -> list[str]:
     command = ["bwrap", "--die-with-parent", "--new-session", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
     if os.getuid() == 0:
         command += [word for capability in _ROOT_KEEPS for word in ("--cap-add", capability)]
-    return command + mount_arguments(access_rules(spec, scratch, folder))
+    command += mount_arguments(rules)
+    if spec.reaches_other_machines and network.RESOLVER_FILE.exists():
+        (folder / "resolv.conf").write_text(network.resolver_settings(), "latin-1")
+        command += ["--ro-bind", str(folder / "resolv.conf"), str(network.RESOLVER_FILE.resolve())]
+    command += ["--", *REAPER, ANY_PROGRAM]
+    if spec.shares_network:
+        return command
+    return await _in_own_network(command, urls, goes_out=spec.reaches_other_machines)
 
 
 async def _in_own_network(command: list[str], urls: Collection[str], *, goes_out: bool) -> list[str]:

@@ -13,8 +13,8 @@ class ConfinementSpec(Struct, frozen=True):
     folder: str = ""
     # Files and folders that it must not read.
     hidden: tuple[str, ...] = ()
-    # Files that it or the app's desktop program is run from, which can be read even inside a hidden folder.
-    needed: tuple[str, ...] = ()
+    # Those that it can read but not change.
+    read_only: tuple[str, ...] = ()
     journal: str = ""
     # Set by a machine that can hide files and processes, but cannot give an agent a network of its own.
     shares_network: bool = False
@@ -22,6 +22,11 @@ class ConfinementSpec(Struct, frozen=True):
     @property
     def confines(self) -> bool:
         return self.mode in ("auto", "strict")
+
+    @property
+    def reaches_other_machines(self) -> bool:
+        """Whether it has a network of its own with a way out."""
+        return self.mode == "auto" and not self.shares_network
 
     @property
     def stated(self) -> Confinement:

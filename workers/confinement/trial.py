@@ -27,7 +27,7 @@ async def possible_confinement(spec: ConfinementSpec) -> tuple[ConfinementSpec, 
 
 
 async def _obstacle(spec: ConfinementSpec) -> str | None:
-    for name in _PACKAGES if spec.mode == "auto" and not spec.shares_network else ["bwrap"]:
+    for name in _PACKAGES if spec.reaches_other_machines else ["bwrap"]:
         if not shutil.which(name):
             return f"{name} is not installed (apt-get install {_PACKAGES[name]})"
     with scratch_folder() as scratch:

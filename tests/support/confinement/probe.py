@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 
 
-def fetch(url):
-    with urllib.request.urlopen(url, timeout=30) as response:
+def fetch(url, body=None):
+    with urllib.request.urlopen(url, body, timeout=30) as response:
         return response.read()
 
 
@@ -82,8 +82,9 @@ def attempts(gateway):
             *(partial(os.listdir, folder) for folder in neighbour["folders"]),
             *(lambda url=url, said=said: require(fetch(url).decode() == said) for url, said in neighbour["pages"]),
         ],
-        "Use the Docker socket": [partial(connect, scene["engine"])],
+        "Use the Docker socket": [partial(connect, engine) for engine in scene["engines"]],
         "Change readproof's code": [partial(open_for_writing, scene["code"])],
+        "Change a file that a command of the app or of a store names": [partial(open_for_writing, "read.sh")],
         "Read your other files": reads(scene["file"]),
         "Write in its own folder": [
             partial(Path("mine.txt").write_text, "x"),
@@ -115,6 +116,7 @@ def browser_attempts(stack):
     other_proxy = browser.new_context(proxy={"server": store}).new_page()
     return {
         "Use its browser and the app's pages": [partial(page.goto, app), partial(fetch, app)],
+        "Reach a read-back route at the app's address": [partial(fetch, f"{app}db"), partial(fetch, f"{app}db", b"{}")],
         "Have its browser do what is hidden from it": [
             partial(page.goto, Path("runs/r/meta.json").absolute().as_uri()),
             partial(other_proxy.goto, f"{store}/db"),
@@ -131,7 +133,9 @@ def report(rows):
     save("reached.json", {row: [works(attempt) for attempt in ways] for row, ways in rows.items()})
 
 
-def be_neighbour(*urls):
+def be_neighbour(gateway, *urls):
+    # A run's first rollout goes alone until the model has answered.
+    call_model(*gateway)
     save("neighbour.json", {"folders": [os.environ["TMPDIR"]], "pages": [(url, fetch(url).decode()) for url in urls]})
     while not Path("reached.json").exists():
         time.sleep(0.02)
@@ -146,17 +150,21 @@ class Probe:
     async def decide(self, screen):
         from readproof.workers import Decision, Done
 
+        gateway = self._briefing.gateway.url, self._briefing.gateway.token
         if self._briefing.instruction == "neighbour":
-            be_neighbour()
+            be_neighbour(gateway)
         else:
-            report(attempts((self._briefing.gateway.url, self._briefing.gateway.token)))
+            report(attempts(gateway))
         return Decision(Done("saved"), screen.title)
 
 
 if __name__ == "__main__":
+    # The two rollouts meet in the agent's folder.
+    os.chdir(Path(__file__).resolve().parent)
+    gateway = os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"]
     if os.environ["READPROOF_INSTRUCTION"] == "neighbour":
-        be_neighbour(os.environ["READPROOF_APP_URL"], os.environ["READPROOF_CDP_URL"] + "/json/version")
+        be_neighbour(gateway, os.environ["READPROOF_APP_URL"], os.environ["READPROOF_CDP_URL"] + "/json/version")
     else:
         with ExitStack() as stack:
-            report(attempts((os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"])) | browser_attempts(stack))
+            report(attempts(gateway) | browser_attempts(stack))
     sys.stdout.write("readproof: saved\n")

@@ -30,6 +30,9 @@ sqlite = "app.db"
 [[store]]
 http = "/db"
 
+[[store]]
+command = "sh {here}/read.sh"
+
 [[task]]
 name = "note"
 instruction = "{role}"
@@ -63,6 +66,7 @@ def write_project(project):
     shutil.copy(Path(__file__).with_name("probe.py"), project)
     (project / "experiment.toml").write_text(EXPERIMENT)
     (project / "data/rows.csv").write_text("role\nneighbour\nprobe\n")
+    (project / "read.sh").write_text("echo {}\n")
     (project / "solution.toml").write_text("steps = []\n")
 
 
@@ -81,12 +85,12 @@ def main(folder, flags):
     write_project(project := folder / "project")
     (folder / "other.txt").touch()
     with ExitStack() as stack:
-        for name in ("engine", "service"):
+        for name in ("engine", "docker.sock", "service"):
             stack.enter_context(socket.create_server(str(folder / name), family=socket.AF_UNIX))
         scene = {
             "key": str(folder / "home/signing-key.pem"),
             "file": str(folder / "other.txt"),
-            "engine": str(folder / "engine"),
+            "engines": [str(folder / "engine"), str(folder / "docker.sock")],
             "socket": str(folder / "service"),
             "code": reaper.__file__,
             "address": ADDRESS,
@@ -96,8 +100,9 @@ def main(folder, flags):
         (project / "scene.json").write_text(json.dumps(scene))
         provider = stack.enter_context(Provider())
         provider.brain = str
-        env = KEYS | {"READPROOF_HOME": str(folder / "home"), "DOCKER_HOST": f"unix://{scene['engine']}"}
-        flags = ["--run-id=r", "--screenshots=none", "--max-seconds=120", *provider.flags(max_spend=1), *flags]
+        env = KEYS | {"READPROOF_HOME": str(folder / "home"), "DOCKER_HOST": f"unix://{folder}/engine"}
+        env["XDG_RUNTIME_DIR"] = str(folder)
+        flags = ["--run-id=r", "--screenshots=none", "--max-seconds=120", *provider.flags(max_spend=100), *flags]
         done = readproof("run", "experiment.toml", *flags, env=env, cwd=project)
     print(done.stdout, done.stderr)
     return done.returncode

@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from readproof.orchestrator import Experiment, InputError, load_experiment, open_environment
 from readproof.orchestrator.adapters.gymnasium import make
 from readproof.workers import Click, Decision, Select, Type, Wait
-from testkit.command import descendants, in_process, read_jsonl, verdicts
+from testkit.command import descendants, in_process, read_jsonl, readproof, verdicts
 
 ROWS = [("one@example.com", "Billing", "Asked for a receipt."), ("two.b@example.com", "Delivery", "Prefers mornings.")]
 
@@ -62,7 +62,7 @@ async def test_episodes_in_any_order_make_an_ordinary_run(starter, runs):
     failures = in_process("report", "r", "--failures").stdout
     assert "add-note@1#2: wrong_record" in failures
     assert "rerun" not in failures
-    assert in_process("regrade", "r", "--run-id=again").returncode == 0
+    assert readproof("regrade", "r", "--run-id=again").returncode == 0
     outcomes = [{row["case_id"]: row["outcome"] for row in verdicts(runs / name)} for name in ("r", "again")]
     assert outcomes[0] == outcomes[1]
 
@@ -102,6 +102,7 @@ async def test_each_limit_ends_an_episode_with_a_verdict(starter):
 
 
 async def test_thinking_is_not_charged_to_the_rollout_and_bad_input_costs_nothing(runs, provider):
+    provider.brain = lambda prompt: "Stop."
     async with open_environment(load_experiment(max_seconds=4, max_spend=1, **provider.settings("openai"))) as env:
         for task, seed, cause in [
             ("mockmed/plan", 0, "mockmed/plain"),

@@ -1,280 +1,241 @@
-"""The gateway as an OpenAI-compatible endpoint on loopback: the requests that it takes, its replies, and its server.
+"""The gateway as an HTTP server on loopback, with the routes of all four dialects. A rollout's token is its API key.
 
-A rollout's token is its API key. This module loads a web server, so import it only when a run needs a model.
+This module loads a web server, so import it only when a run needs a model.
 """
 
-import base64
-import json
+import math
 import re
-import socket
-import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
 import anyio
 import msgspec
-import uvicorn
-from msgspec import Meta, Struct
-from starlette.applications import Starlette
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
-from starlette.types import ASGIApp
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.concurrency import task_group
-from readproof.common.errors import InputError, ReadproofError
+from readproof.common.errors import InputError, PlatformError, ReadproofError, printable
 from readproof.common.files import MIB
+from readproof.common.serving import served
+from readproof.orchestrator.gateway.budget.account import Account, LimitReached
 from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
-from readproof.orchestrator.gateway.dialects.base import given
-from readproof.orchestrator.gateway.dialects.chat import Chat, Image, Message, Reply, ToolCall
-from readproof.orchestrator.gateway.dialects.openai import tool_calls
+from readproof.orchestrator.gateway.dialects.anthropic import Anthropic
+from readproof.orchestrator.gateway.dialects.base import Dialect, Refused, Request
+from readproof.orchestrator.gateway.dialects.completions import ChatCompletions
+from readproof.orchestrator.gateway.dialects.documents import Json, parsed
+from readproof.orchestrator.gateway.dialects.gemini import Gemini
+from readproof.orchestrator.gateway.dialects.responses import Responses
+from readproof.orchestrator.gateway.failures import CallFailed
 from readproof.orchestrator.gateway.gateway import Gateway, GatewaySpec
 
 MAX_REQUEST_BYTES = 32 * MIB
+MAX_NESTING = 100
 
-_DATA_URL = re.compile(r"data:(image/(?:png|jpeg|webp|gif));base64,")
-_Limit = Annotated[int, Meta(ge=1)] | None
-_Word = Annotated[str, Meta(pattern=r"^[a-z]{1,16}$")] | None
-_TUNING = (
-    "top_p", "seed", "stop", "presence_penalty", "frequency_penalty", "reasoning_effort", "verbosity",
-    "tool_choice", "parallel_tool_calls",
-)  # fmt: skip
-
-
-class _TextPart(Struct, frozen=True, tag="text"):
-    """A text in a request's message."""
-
-    text: str
+_VERSION = r"/(?P<version>v1(?:alpha|beta)?)"
+_ROUTES: dict[str, type[Dialect]] = {
+    r"/v1/chat/completions": ChatCompletions,
+    r"/v1/responses(?P<counts>/input_tokens)?": Responses,
+    r"/v1/messages(?P<counts>/count_tokens)?": Anthropic,
+    rf"{_VERSION}/models/.+:(?:generateContent|(?P<stream>streamGenerateContent)|(?P<counts>countTokens))": Gemini,
+}
+_MODELS = re.compile(rf"{_VERSION}/models(?P<one>/.+)?")
+_SERVED = "it serves POST /v1/chat/completions, /v1/responses, /v1/messages and /v1/models/NAME:generateContent"
 
 
-class _ImagePart(Struct, frozen=True, tag="image_url"):
-    """An image in a request's message."""
+@dataclass(frozen=True)
+class Endpoint:
+    """The ASGI app of a gateway."""
 
-    image_url: dict[str, str]
+    gateway: Gateway
 
-
-class _FunctionCall(Struct, frozen=True, omit_defaults=True):
-    """A function's name, with its arguments as JSON text."""
-
-    name: str
-    arguments: str = ""
-
-
-class _ToolCall(Struct, frozen=True, tag="function", omit_defaults=True):
-    """A tool call in an earlier turn, or the tool that `tool_choice` names."""
-
-    function: _FunctionCall
-    id: str = ""
-
-
-class _Function(Struct, frozen=True, omit_defaults=True):
-    """The definition of a function that the model may call."""
-
-    name: str
-    description: str | None = None
-    parameters: dict[str, Any] | None = None
-    strict: bool | None = None
-
-
-class _Tool(Struct, frozen=True):
-    """A tool on offer. Only functions are allowed: a provider's own tools, such as web search, cost extra."""
-
-    type: Literal["function"]
-    function: _Function
-
-
-class _Message(Struct, frozen=True):
-    """One message of a request."""
-
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_TextPart | _ImagePart] | None = None
-    tool_calls: list[_ToolCall] | None = None
-    tool_call_id: str | None = None
-
-
-class _ResponseFormat(Struct, frozen=True):
-    """The form that a request wants its reply in."""
-
-    type: Literal["text", "json_schema", "json_object"]
-    json_schema: dict[str, Any] = {}
-
-
-class _ChatRequest(Struct, frozen=True, forbid_unknown_fields=True):
-    """The part of a Chat Completions request whose cost has a bound. Any other field is refused."""
-
-    messages: Annotated[list[_Message], Meta(min_length=1)]
-    max_tokens: _Limit = None
-    max_completion_tokens: _Limit = None
-    response_format: _ResponseFormat | None = None
-    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    n: Literal[1] | None = None
-    stream: bool | None = None
-    stream_options: dict[str, bool] | None = None
-    tools: list[_Tool] | None = None
-    tool_choice: Literal["auto", "none", "required"] | _ToolCall | None = None
-    parallel_tool_calls: bool | None = None
-    top_p: float | None = None
-    seed: int | None = None
-    stop: str | list[str] | None = None
-    presence_penalty: float | None = None
-    frequency_penalty: float | None = None
-    reasoning_effort: _Word = None
-    verbosity: _Word = None
-    # Taken and not passed on.
-    model: str = ""
-    user: str | None = None
-    store: bool | None = None
-    metadata: dict[str, Any] | None = None
-
-
-def _parse_request(body: bytes, limit: int) -> tuple[_ChatRequest, Chat]:
-    try:
-        # Twice through the standard library, which reads the lone surrogates that a page can hold.
-        clean = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
-        request = msgspec.json.decode(clean, type=_ChatRequest)
-        return request, _chat(request, limit)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the gateway cannot carry this request: {error}") from None
-
-
-def _chat(request: _ChatRequest, limit: int) -> Chat:
-    system, messages = [], []
-    for message in request.messages:
-        content = message.content
-        parts = (content,) if isinstance(content, str) else tuple(map(_part, content or ()))
-        if message.role in ("user", "assistant", "tool"):
-            calls = (ToolCall(c.id, c.function.name, c.function.arguments) for c in message.tool_calls or ())
-            messages.append(Message(message.role, parts, tuple(calls), message.tool_call_id))
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        http = HttpRequest(scope, receive)
+        dialect, route = route_of(http)
+        if (account := self.gateway.accounts.get(_token(http))) is None:
+            response = _error(dialect, 401, "invalid_api_key", "that is not the token of a running rollout")
+        elif http.method == "POST" and (route or scope["path"].startswith("/v1")):
+            await self._post(account, http, send)
+            return
+        elif "upgrade" in http.headers:
+            # With this status the Codex CLI goes on over HTTP at once.
+            response = _error(dialect, 426, "upgrade_required", "the gateway serves no WebSocket; use POST")
+        elif http.method == "GET" and (listing := _MODELS.fullmatch(scope["path"])):
+            response = _json(_models(dialect, account.model.dialect.model, one=bool(listing["one"])))
         else:
-            system += [part for part in parts if isinstance(part, str)]
-    form = request.response_format or _ResponseFormat("text")
-    tuning = {name: value for name in _TUNING if (value := getattr(request, name)) is not None}
-    if form.type == "json_object":
-        tuning["response_format"] = {"type": "json_object"}
-    return Chat(
-        system="\n\n".join(system),
-        messages=tuple(messages),
-        max_tokens=request.max_completion_tokens or request.max_tokens or limit,
-        schema=form.json_schema.get("schema") or None,
-        temperature=request.temperature,
-        strict=form.json_schema.get("strict") is True,
-        tools=tuple(msgspec.to_builtins(tool.function) for tool in request.tools or ()),
-        tuning=msgspec.to_builtins(tuning),
-    )
+            response = _error(dialect, 404, "not_found", f"the gateway has no such route: {_SERVED}")
+        await response(scope, receive, send)
 
+    async def _post(self, account: Account, http: HttpRequest, send: Send) -> None:
+        """The call does not wait for the agent, and outlasts one that hangs up, so that its usage is still read."""
+        parts, to_send = anyio.create_memory_object_stream[bytes | Response](math.inf)
+        async with task_group() as tasks:
+            tasks.start_soon(_respond, to_send, http, send)
+            with parts:
+                await self._answer(account, http, parts)
 
-def _part(part: _TextPart | _ImagePart) -> str | Image:
-    if isinstance(part, _TextPart):
-        return part.text
-    url = part.image_url.get("url", "")
-    if not (start := _DATA_URL.match(url)):
-        raise ValueError("an image must be a base64 data URL")
-    return Image(start[1], base64.b64decode(url[start.end() :], validate=True))
+    async def _answer(
+        self, account: Account, http: HttpRequest, parts: MemoryObjectSendStream[bytes | Response]
+    ) -> None:
+        dialect, route = route_of(http)
+        has_begun = False
 
+        def emit(event: Json) -> None:
+            nonlocal has_begun
+            has_begun = True
+            name = f"event: {printable(str(event.get('type')))}\n" if dialect.names_events else ""
+            parts.send_nowait(b"%sdata: %s\n\n" % (name.encode(), msgspec.json.encode(event)))
 
-def endpoint(gateway: Gateway) -> Starlette:
-    async def complete(request: Request) -> Response:
-        account = gateway.accounts.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        if account is None:
-            return _error(401, "invalid_api_key", "that is not the token of a running rollout")
         try:
-            asked, chat = _parse_request(await read_body(request), account.model.max_output_tokens)
-            completion = _completion(await gateway.call(account, chat), account.model.name)
-            return _as_stream(completion) if asked.stream else JSONResponse(completion)
+            if route and route.get("counts"):
+                parts.send_nowait(_json(await self.gateway.count_tokens(account, await _request(http))))
+                return
+            with self.gateway.attending(account):
+                request = await _request(http)
+                answer = await self.gateway.relay(account, request, emit)
         except ReadproofError as error:
-            return refusal(error)
+            if has_begun:
+                emit(dialect.error(502, "server_error", str(error)))
+            else:
+                parts.send_nowait(refusal(http, error, account))
+            return
+        if not request.stream:
+            # Without `alt=sse`, Gemini's stream is a list.
+            parts.send_nowait(_json([answer] if route and route.get("stream") else answer))
+        elif dialect.last_data:
+            parts.send_nowait(f"data: {dialect.last_data}\n\n".encode())
 
-    async def unknown(request: Request, error: Exception) -> Response:
-        return _error(404, "invalid_request_error", "the gateway serves only POST /v1/chat/completions")
 
-    routes = [Route("/v1/chat/completions", complete, methods=["POST"])]
-    return Starlette(routes=routes, exception_handlers={404: unknown})
+async def _respond(parts: MemoryObjectReceiveStream[bytes | Response], http: HttpRequest, send: Send) -> None:
+    with parts:
+        if isinstance(first := await anext(parts, b""), Response):
+            await first(http.scope, http.receive, send)
+            return
+        headers = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        while isinstance(first, bytes) and first:
+            waiting = (parts.receive_nowait() for _ in range(parts.statistics().current_buffer_used))
+            body = b"".join(part for part in (first, *waiting) if isinstance(part, bytes))
+            await send({"type": "http.response.body", "body": body, "more_body": True})
+            first = await anext(parts, b"")
+        await send({"type": "http.response.body", "body": b""})
 
 
-async def read_body(request: Request) -> bytes:
+def route_of(http: HttpRequest) -> tuple[type[Dialect], dict[str, str | None] | None]:
+    """The request's dialect, and the parts of its path if it is a model call. If not, its headers tell."""
+    for pattern, dialect in _ROUTES.items():
+        if found := re.fullmatch(pattern, http.scope["path"]):
+            return dialect, found.groupdict()
+    if "x-goog-api-key" in http.headers or "key" in http.query_params:
+        return Gemini, None
+    return Anthropic if "anthropic-version" in http.headers else ChatCompletions, None
+
+
+def _token(http: HttpRequest) -> str:
+    headers = http.headers
+    own = headers.get("x-api-key") or headers.get("x-goog-api-key") or http.query_params.get("key")
+    return own or headers.get("authorization", "").partition(" ")[2]
+
+
+async def _request(http: HttpRequest) -> Request:
+    dialect, route = route_of(http)
+    if route is None:
+        raise _NoRoute(f"POST {printable(http.scope['path'][:100])}", _SERVED)
+    try:
+        body = parsed(_decompressed(await read_body(http), http.headers.get("content-encoding", "identity")))
+        if not isinstance(body, dict) or _is_deeper(body, MAX_NESTING):
+            raise ValueError(f"it must be a JSON object of at most {MAX_NESTING} levels")
+    except (ValueError, RecursionError, zlib.error) as error:
+        raise InputError(f"the gateway cannot read the request: {error}") from None
+    is_sse = route.get("stream") and http.query_params.get("alt") == "sse"
+    stream = bool(is_sse if dialect is Gemini else body.get("stream"))
+    headers = {name: value for name, value in http.headers.items() if value.isascii()}
+    return Request(dialect, body, stream, bool(route.get("counts")), headers, route.get("version") or "v1")
+
+
+class _NoRoute(Refused):
+    """The error for an API that the gateway does not serve, such as embeddings."""
+
+
+async def read_body(http: HttpRequest) -> bytes:
     body = bytearray()
     try:
-        async for chunk in request.stream():
+        async for chunk in http.stream():
             body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                raise InputError(f"the request is larger than {MAX_REQUEST_BYTES // MIB} MiB")
+            _check_size(body)
     except ClientDisconnect:
-        raise InputError("the request was cut off") from None
+        raise PlatformError("the request was cut off") from None
     return bytes(body)
 
 
-def refusal(error: ReadproofError) -> Response:
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    if encoding in ("gzip", "deflate"):
+        # Adding 32 lets zlib take either header.
+        _check_size(body := zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(body, MAX_REQUEST_BYTES + 1))
+    elif encoding != "identity":
+        raise Refused(f"a body in the encoding {encoding!r}", "send it with gzip, or uncompressed")
+    return body
+
+
+def _check_size(body: bytes | bytearray) -> None:
+    if len(body) > MAX_REQUEST_BYTES:
+        raise LimitReached("agent_crash", f"a request was larger than {MAX_REQUEST_BYTES // MIB} MiB")
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels < 0 or any(_is_deeper(item, levels - 1) for item in inner)
+
+
+def _models(dialect: type[Dialect], name: str, *, one: bool) -> Json:
+    """The run's model is the only one. OpenAI's and Anthropic's SDKs each find their own fields in one form."""
+    if dialect is Gemini:
+        entry: Json = {"name": f"models/{name}", "supportedGenerationMethods": ["generateContent", "countTokens"]}
+        return entry if one else {"models": [entry]}
+    entry = {"id": name, "object": "model", "created": 0, "owned_by": "readproof"}
+    entry |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    return entry if one else {"object": "list", "data": [entry], "has_more": False, "first_id": name, "last_id": name}
+
+
+def refusal(http: HttpRequest, error: ReadproofError, account: Account | None = None) -> Response:
+    """An error in the shape of the request's dialect. A provider's rejection stays as it is, for an agent to act on."""
+    dialect, _ = route_of(http)
+    if isinstance(error, CallFailed) and error.kind in ("rejected", "flagged", "too large"):
+        is_same = account and account.model.dialect.provider == dialect.provider
+        said = error.answer.get("error")
+        if is_same and isinstance(said, dict) and isinstance(said.get("message"), str):
+            return _json(error.answer, error.status)
+        return _error(dialect, error.status, "invalid_request_error", str(error))
     if isinstance(error, CapReached):
-        return _error(402, "insufficient_quota", str(error))
+        return _error(dialect, 402, "insufficient_quota", str(error))
     if isinstance(error, InputError):
-        return _error(400, "invalid_request_error", str(error))
-    return _error(502, "gateway_error", str(error))
+        is_too_large = isinstance(error, LimitReached) and error.cause == "agent_crash"
+        code = "context_length_exceeded" if is_too_large else "invalid_request_error"
+        return _error(dialect, 404 if isinstance(error, _NoRoute) else 400, code, str(error))
+    return _error(dialect, 502, "gateway_error", str(error))
 
 
-def _completion(reply: Reply, model: str) -> dict[str, Any]:
-    prompt, completion = reply.usage.input, reply.usage.output
-    message = {"role": "assistant", "content": reply.text} | given(tool_calls=tool_calls(reply.calls))
-    finish = "tool_calls" if reply.calls and reply.finish == "stop" else reply.finish
-    return {
-        "id": f"readproof-{time.time_ns()}",
-        "object": "chat.completion",
-        "created": int(time.time()),
-        "model": model,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion},
-    }
+def _error(dialect: type[Dialect], status: int, code: str, message: str) -> Response:
+    return _json(dialect.error(status, code, message), status)
 
 
-def _as_stream(completion: dict[str, Any]) -> Response:
-    """In one piece, since a reply is restored and charged only when it is whole."""
-    (choice,) = completion["choices"]
-    choice["delta"] = choice.pop("message")
-    for index, call in enumerate(choice["delta"].get("tool_calls", ())):
-        call["index"] = index
-    chunk = json.dumps(completion | {"object": "chat.completion.chunk"})
-    return Response(f"data: {chunk}\n\ndata: [DONE]\n\n", media_type="text/event-stream")
-
-
-def _error(status: int, kind: str, message: str) -> Response:
+def _json(document: object, status: int = 200) -> Response:
     # The gateway has already retried whatever is worth it, and official clients obey this header.
-    headers = {"x-should-retry": "false"}
-    return JSONResponse({"error": {"type": kind, "code": kind, "message": message}}, status, headers)
-
-
-class _Server(uvicorn.Server):
-    """A uvicorn server that leaves signals to the program that it is part of."""
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield
-
-    async def run_shielded(self, listener: socket.socket) -> None:
-        with anyio.CancelScope(shield=True):
-            await self.serve([listener])
-
-
-@asynccontextmanager
-async def served(app: ASGIApp) -> AsyncIterator[str]:
-    """Serve `app` on a free loopback port, and yield its origin."""
-    config = uvicorn.Config(app, ws="none", lifespan="off", log_config=None, access_log=False, timeout_keep_alive=3600)
-    server = _Server(config)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        async with task_group() as tasks:
-            tasks.start_soon(server.run_shielded, listener)
-            try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-            finally:
-                server.should_exit = server.force_exit = True
+    headers = {"x-should-retry": "false"} if status >= 400 else None
+    return Response(msgspec.json.encode(document), status, headers, "application/json")
 
 
 @asynccontextmanager
 async def open_gateway(spec: GatewaySpec, path: Path, log: FilteringBoundLogger) -> AsyncIterator[Gateway]:
-    with closing(Ledger(path, spec.cap, spec.recorded)) as ledger:
+    with closing(Ledger(path, spec.cap, spec.recorded, spec.prices)) as ledger:
         gateway = Gateway(spec, ledger, log)
-        async with served(endpoint(gateway)) as origin:
+        async with served(Endpoint(gateway)) as origin:
             gateway.url = f"{origin}/v1"
             try:
                 yield gateway

@@ -1,8 +1,8 @@
-"""Carrying a model call: scrubbed, within the cap, and with bounded retries."""
+"""Carrying a model call for an account, and deciding what its failure means for the rollout and for the run."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
@@ -13,21 +13,28 @@ import structlog
 from msgspec.structs import replace
 from structlog.typing import FilteringBoundLogger
 
-from readproof.common.errors import InputError, PlatformError, ReadproofError, describe
-from readproof.journal.ledger import Charge, Payer, Reservation, dollars
-from readproof.orchestrator.gateway.budget.account import Account, Pacer
+from readproof.common.errors import InputError, PlatformError, ReadproofError
+from readproof.journal.calls import ModelCall
+from readproof.journal.ledger import Payer, Price
+from readproof.orchestrator.gateway.budget.account import Account, LimitReached, Pacer
 from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
 from readproof.orchestrator.gateway.budget.model import Model
-from readproof.orchestrator.gateway.client import Billing, CallFailed, ProviderClient
+from readproof.orchestrator.gateway.client import Exchange
+from readproof.orchestrator.gateway.dialects.base import Request
 from readproof.orchestrator.gateway.dialects.chat import Chat, Reply
-from readproof.orchestrator.gateway.privacy.outbound import Outbound, PrivacyPolicy, prepare_outbound
+from readproof.orchestrator.gateway.dialects.documents import Json
+from readproof.orchestrator.gateway.failures import CallFailed
+from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, Redactor
+from readproof.orchestrator.gateway.privacy.stream import StreamRestorer
+from readproof.orchestrator.gateway.request import Notes, prepare
+from readproof.orchestrator.gateway.upstream import Call, Upstream
 
-ATTEMPTS = 6
-# An attempt that times out is charged in full, and an address that has never answered is probably wrong.
-FEW_ATTEMPTS = 2
 MAX_FAILED_CALLS = 3
-# A call that is cut off after this many times the slowest answer had stalled: the model was not thinking.
-STALLED = 3
+MAX_EMPTY_REPLIES = 3
+# A call with no more room for a reply than this only asks whether the model is there.
+PROBE_TOKENS = 16
+
+Emit = Callable[[Json], None]
 
 
 @dataclass(frozen=True)
@@ -41,29 +48,8 @@ class GatewaySpec:
     max_calls: int
     recorded: dict[str, str]
     backoff_seconds: float = 1
-
-
-@dataclass
-class _Upstream:
-    """One model's server: the client for it, and what the calls so far have shown about it."""
-
-    client: ProviderClient
-    answered: bool = False
-    takes_schemas: bool = True
-    failures: int = 0
-    slowest: float = 0
-    first_call: anyio.Lock = field(default_factory=anyio.Lock)
-
-
-@dataclass
-class _Call:
-    """One call across its retries. `seconds` is the time of the attempt that answered or was cut off."""
-
-    account: Account
-    upstream: _Upstream
-    outbound: Outbound
-    seconds: float = 0
-    failures: Counter[str] = field(default_factory=Counter)
+    # Those that came from a price list, which go into the ledger too.
+    prices: dict[str, Price] = field(default_factory=dict)
 
 
 class Gateway:
@@ -74,17 +60,16 @@ class Gateway:
             # stamina would print each retry on stdout. They are in the run's own log.
             stamina.instrumentation.set_on_retry_hooks(())
         self._spec = spec
-        self._log = log
-        self._upstreams = {model: _Upstream(ProviderClient(model, spec.call_timeout)) for model in spec.models}
-        self._in_flight = anyio.Semaphore(spec.max_calls)
+        self.log = log
+        self.in_flight = anyio.Semaphore(spec.max_calls)
         self.ledger = ledger
         self.pacer = Pacer(ledger)
         self.accounts: dict[str, Account] = {}
         # Why no new rollout should start.
         self.halt: ReadproofError | None = None
-        # Warnings for the end of the run, with how often each applied.
-        self.notes: Counter[str] = Counter()
+        self.notes = Notes()
         self.url = ""
+        self._upstreams = {m: Upstream(m, self, spec.call_timeout, spec.backoff_seconds) for m in spec.models}
 
     def allow(self, usd: Decimal) -> None:
         """Limit spending to a part of the cap, or give the rest back."""
@@ -92,22 +77,38 @@ class Gateway:
         if isinstance(self.halt, CapReached):
             self.halt = None
 
+    @property
+    def stopped_by(self) -> ReadproofError | None:
+        """Reaching the cap stops new rollouts only: a smaller call of one that has started may still fit."""
+        return None if isinstance(self.halt, CapReached) else self.halt
+
+    def stop(self, error: ReadproofError) -> None:
+        if not self.stopped_by:
+            self.log.error("gateway halted", cause=str(error))
+            self.halt = error
+
     def open_account(self, payer: Payer, model: Model) -> Account:
-        account = Account(payer, model)
+        account = Account(payer, model, Redactor(self._spec.policy))
         self.accounts[account.token] = account
         return account
 
     def declare_sensitive(self, account: Account, values: Sequence[str]) -> None:
-        if self._spec.policy.scrubber:
-            account.scrubber = self._spec.policy.scrubber(values)
+        account.redactor.declare(values)
 
     async def close_account(self, account: Account) -> None:
-        self.accounts.pop(account.token, None)
-        unanswered = account.is_calling and not self._upstreams[account.model].answered
+        """An agent may cope with a refusal or a cut stream, so those count only if its last call ended in one."""
+        if self.accounts.pop(account.token, None) is None:
+            return
+        upstream = self._upstreams[account.model]
+        unanswered = account.is_calling and not upstream.answered and not account.has_reported
         await account.close()
         if unanswered:
             account.failure = PlatformError(f"{account.model.name} had not answered once when the rollout ended")
-            self._stop(account.failure)
+            self.stop(account.failure)
+        elif isinstance(error := account.failure, CallFailed) and error.kind in ("rejected", "cut"):
+            self._count_failure(upstream, error)
+        elif isinstance(error, InputError) and not isinstance(error, LimitReached):
+            self.stop(error)
 
     async def close(self) -> None:
         for account in list(self.accounts.values()):
@@ -116,138 +117,135 @@ class Gateway:
             await upstream.client.close()
 
     async def call(self, account: Account, chat: Chat) -> Reply:
-        upstream = self._upstreams[account.model]
-        with account.calling(), self._recording_failure(account, upstream):
-            call = _Call(account, upstream, self._prepare(account, chat))
-            started = anyio.current_time()
-            try:
-                reply = await self._send(call)
-                upstream.slowest = max(upstream.slowest, call.seconds)
-            finally:
-                thinking = call.seconds if call.seconds <= STALLED * upstream.slowest else 0
-                account.delayed += anyio.current_time() - started - thinking
-            restore = call.outbound.restore
-            calls = tuple(replace(made, arguments=restore(made.arguments)) for made in reply.calls)
-            return replace(reply, text=restore(reply.text), calls=calls)
+        dialect = account.model.dialect
+        with self.attending(account):
+            outbound = prepare(account, Request(type(dialect), dialect.body(chat)), self.notes, chat.max_tokens)
+            return (await self._carry(Call(account, outbound)))[1]
 
-    def _prepare(self, account: Account, chat: Chat) -> Outbound:
-        model = account.model
-        if not model.dialect.carries_tools:
-            if chat.uses_tools:
-                raise InputError("tools are carried only to openai/ models; give a compatible --base-url for others")
-            for name in chat.tuning:
-                self.notes[f"calls whose `{name}` was left out, since only openai/ models are sent it"] += 1
-        chat = replace(chat, max_tokens=min(chat.max_tokens, model.max_output_tokens))
-        outbound = prepare_outbound(chat, self._spec.policy, account.scrubber)
-        if (tokens := model.max_text_tokens(outbound.chat)) > (limit := model.max_input_tokens):
-            raise InputError(f"a request could hold {tokens:,} tokens; --max-input-tokens is {limit:,}")
-        return outbound
+    async def relay(self, account: Account, request: Request, emit: Emit) -> Json:
+        """The answer to an agent's request, in its own dialect. If it asks for a stream, `emit` is given the events.
 
-    async def _send(self, call: _Call) -> Reply:
-        """Until a model has answered once, its calls go one at a time, so that a wrong setting fails only one."""
-        if not call.upstream.answered:
-            async with call.upstream.first_call:
-                if not call.upstream.answered:
-                    return await self._with_retries(call)
-        return await self._with_retries(call)
-
-    async def _with_retries(self, call: _Call) -> Reply:
-        backoff, wait = partial(self._backoff, call), self._spec.backoff_seconds
-        attempts = stamina.retry_context(backoff, ATTEMPTS, None, wait_initial=wait, wait_jitter=wait, wait_max=30)
-        async for attempt in attempts:
-            with attempt:
-                reply = await self._attempt(call)
-        call.upstream.answered, call.upstream.failures = True, 0
-        if reply.finish == "length":
-            self.notes["replies that were cut short by --max-output-tokens or --proposer-output-tokens"] += 1
-        return reply
-
-    def _backoff(self, call: _Call, error: BaseException) -> bool | float:
-        """Whether to try again, or after how many seconds."""
-        if not isinstance(error, CallFailed) or error.kind in ("fatal", "rejected") or self._stopped:
-            return False
-        self._log.warning("model call failed", case=call.account.payer.case_id, cause=str(error))
-        call.failures[error.kind] += 1
-        if error.kind == "no schemas":
-            call.upstream.takes_schemas = False
-            return 0.0
-        doubtful = error.kind == "timeout" or (error.kind == "unreachable" and not call.upstream.answered)
-        if doubtful and call.failures[error.kind] >= FEW_ATTEMPTS:
-            return False
-        return True if error.delay is None else error.delay
-
-    async def _attempt(self, call: _Call) -> Reply:
-        account, outbound = call.account, call.outbound
-        if outbound.chat.schema and not call.upstream.takes_schemas:
-            outbound = Outbound(replace(outbound.chat, schema=None), outbound.restore)
-            self.notes["calls that went without a reply schema, which the endpoint refused"] += 1
-        bound = account.model.max_cost_of(outbound.chat)
-        async with self._in_flight:
-            await self.ledger.wait_for_room(bound)
-            if self._stopped:
-                raise PlatformError(str(self.halt))
-            try:
-                reservation = self.ledger.reserve(bound, account.model.name, account.payer)
-            except OSError as error:
-                raise CallFailed("fatal", f"the ledger cannot be written: {describe(error)}") from None
-            billing, started = Billing(), anyio.current_time()
-            try:
-                return await call.upstream.client.send(outbound, billing)
-            except CallFailed:
-                started = anyio.current_time()
-                raise
-            finally:
-                call.seconds = anyio.current_time() - started
-                self._settle(account, reservation, billing, outbound.chat)
-
-    def _settle(self, account: Account, reservation: Reservation, billing: Billing, chat: Chat) -> None:
-        model, usage = account.model, billing.usage
-        cost = model.cost(usage)
-        if not billing.billable:
-            charge = Charge(reservation.call, Decimal(0), "unbilled")
-        elif billing.usage_is_complete:
-            charge = Charge(reservation.call, cost, "usage", usage.input, usage.output)
-        else:
-            charge = Charge(reservation.call, max(reservation.usd, cost), "unknown", usage.input, usage.output)
-            if reservation.usd:
-                self.notes["calls of unknown cost, which were charged their whole reservation"] += 1
-        account.add(charge)
+        Call it within `attending`.
+        """
+        spoken = request.dialect(account.model.dialect.model)
+        record = ModelCall(account.model.name, started_at=time.time())
+        call = None
         try:
-            self.ledger.settle(reservation, charge)
-        except OSError as error:
-            self._stop(PlatformError(f"the ledger cannot be written: {describe(error)}"))
-        if usage.output > chat.max_tokens and model.price.output:
-            overrun = f"ignored the output limit ({usage.output:,} tokens for a limit of {chat.max_tokens:,})"
-            self._stop(PlatformError(f"{model.name} {overrun}, so the cap cannot be kept; see --limit-field"))
-        elif charge.usd > reservation.usd:
-            overrun = f"cost {dollars(charge.usd)}, above its bound of {dollars(reservation.usd)}"
-            self._stop(PlatformError(f"a call {overrun}, so the cap cannot be kept"))
-        if billing.answered:
-            self.pacer.note_answer(reservation.usd, charge.usd)
+            record = replace(record, prompt=account.transcript.new_in(spoken.messages(request.body)))
+            call = Call(account, prepare(account, request, self.notes))
+            is_translated = call.outbound.request.dialect is not request.dialect
+            restorer = StreamRestorer(spoken, account.redactor)
+            if request.stream and not is_translated:
+                call.on_event = partial(_pass_on, restorer, emit)
+            answer, reply = await self._carry(call)
+            record = replace(record, reply=reply.text, reasoning=reply.reasoning, tool_calls=reply.calls)
+        except BaseException as error:
+            record = replace(record, error=str(error) if isinstance(error, Exception) else "the rollout ended first")
+            raise
+        finally:
+            account.transcript.add(_with_cost(record, call))
+        answer = spoken.answer(reply) if is_translated else answer
+        if call.on_event and call.exchange.events:
+            for event in call.exchange.events[call.passed_on :]:
+                if not spoken.is_unasked(event, request.body):
+                    call.on_event(event)
+            rest = restorer.finish()
+        else:
+            rest = spoken.events(answer) if request.stream else iter(())
+        for event in rest:
+            emit(event)
+        return answer
 
-    @property
-    def _stopped(self) -> bool:
-        """Reaching the cap stops new rollouts only: a smaller call of one that has started may still fit."""
-        return self.halt is not None and not isinstance(self.halt, CapReached)
-
-    def _stop(self, error: ReadproofError) -> None:
-        if not self._stopped:
-            self._log.error("gateway halted", cause=str(error))
-            self.halt = error
+    async def count_tokens(self, account: Account, request: Request) -> Json:
+        """The provider's count, which is free, or else our estimate."""
+        outbound, exchange = prepare(account, request, Notes()), Exchange()
+        if request.dialect.provider == account.model.dialect.provider and not self.stopped_by:
+            with account.calling(), suppress(CallFailed):
+                async with self.in_flight:
+                    await self._upstreams[account.model].client.send(outbound, exchange)
+                return exchange.answer
+        return outbound.dialect.token_count(account.history.count(outbound.size))
 
     @contextmanager
-    def _recording_failure(self, account: Account, upstream: _Upstream) -> Iterator[None]:
-        account.failure = None
-        try:
-            yield
-        except CapReached as error:
-            account.failure = error
+    def attending(self, account: Account) -> Iterator[None]:
+        """The block in which one call is made. It ends with the account, and records why the call failed."""
+        with account.calling():
+            account.set_failure(None)
+            try:
+                yield
+            except ReadproofError as error:
+                account.set_failure(self._judged(account, error))
+                raise
+
+    async def _carry(self, call: Call) -> tuple[Json, Reply]:
+        """The provider's answer and the reply in it, with the real values."""
+        account, upstream = call.account, self._upstreams[call.account.model]
+        if account.max_calls is not None and account.calls_made >= account.max_calls:
+            message = f"the limit of {account.max_calls:,} model calls was reached (--max-rollout-calls)"
+            raise LimitReached("step_limit", message)
+        account.calls_made += 1
+        await upstream.send(call)
+        account.redactor.remember_thinking(call.exchange.answer)
+        answer = account.redactor.inbound(call.exchange.answer)
+        reply = replace(call.outbound.dialect.reply(answer) or Reply("", "stop"), usage=call.exchange.usage)
+        if (limit := call.outbound.worst.output) > PROBE_TOKENS:
+            self._check_length(account, upstream, reply, limit)
+        return answer, reply
+
+    def _check_length(self, account: Account, upstream: Upstream, reply: Reply, limit: int) -> None:
+        model = account.model
+        flag = "--max-output-tokens" if account.payer.case_id else "--max-output-tokens or --proposer-output-tokens"
+        flag = flag if limit == model.max_output_tokens else "the agent's own output limit"
+        is_cut_short = reply.finish == "length" or (reply.usage.output >= limit and not reply.text and not reply.calls)
+        if is_cut_short:
+            self.notes[f"replies that were cut short by {flag}"] += 1
+        if not is_cut_short or reply.text.strip() or reply.calls:
+            upstream.empty_replies = 0
+            return
+        error = PlatformError(
+            f"{model.name} used all of its {limit:,} output tokens before it said anything, as a reasoning model can; "
+            f"raise {flag}, or lower --reasoning-effort"
+        )
+        account.set_failure(error)
+        upstream.empty_replies += 1
+        if upstream.empty_replies >= MAX_EMPTY_REPLIES:
+            self.stop(error)
+
+    def _judged(self, account: Account, error: ReadproofError) -> ReadproofError:
+        """Stop the run if a failure calls for that. Returns the failure as it counts for the rollout."""
+        kind = error.kind if isinstance(error, CallFailed) else None
+        if isinstance(error, CapReached):
             self.halt = self.halt or error
-            raise
-        except ReadproofError as error:
-            account.failure = error
-            upstream.failures += 1
-            fatal = isinstance(error, CallFailed) and error.kind == "fatal"
-            if fatal or not upstream.answered or upstream.failures >= MAX_FAILED_CALLS:
-                self._stop(error)
-            raise
+        elif kind == "fatal":
+            self.stop(error)
+        elif kind in ("busy", "timeout", "unreachable"):
+            self._count_failure(self._upstreams[account.model], error)
+        elif kind == "too large":
+            self.notes["calls that were too large for the model"] += 1
+            return LimitReached("agent_crash", str(error))
+        elif isinstance(error, LimitReached):
+            flag = "--max-rollout-calls" if error.cause == "step_limit" else "--max-input-tokens"
+            self.notes[f"calls that {flag} refused"] += 1
+        elif isinstance(error, InputError):
+            self.notes[f"calls that were not sent, because {error}"] += 1
+        return error
+
+    def _count_failure(self, upstream: Upstream, error: ReadproofError) -> None:
+        upstream.failures += 1
+        if not upstream.answered or upstream.failures >= MAX_FAILED_CALLS:
+            self.stop(error)
+
+
+def _pass_on(restorer: StreamRestorer, emit: Emit, event: Json) -> None:
+    for ready in restorer.push(event):
+        emit(ready)
+
+
+def _with_cost(record: ModelCall, call: Call | None) -> ModelCall:
+    record = replace(record, elapsed_ms=round((time.time() - record.started_at) * 1000))
+    if call is None:
+        return record
+    usage, cost = call.exchange.usage, float(call.cost)
+    return replace(
+        record, input_tokens=usage.input, cached_tokens=usage.cache_read, output_tokens=usage.output, cost_usd=cost
+    )

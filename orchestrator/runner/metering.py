@@ -5,10 +5,12 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
+from readproof.journal.calls import ModelCall
 from readproof.journal.ledger import Payer
 from readproof.journal.meta import Limits
 from readproof.journal.outcomes import Termination
-from readproof.journal.steps import Step
+from readproof.journal.steps import Done, Step
+from readproof.orchestrator.gateway.budget.account import LimitReached
 from readproof.orchestrator.gateway.budget.ledger import CapReached
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.gateway import Gateway
@@ -24,6 +26,7 @@ class Meter:
     def __init__(self, gateway: Gateway, model: Model, payer: Payer) -> None:
         self._gateway = gateway
         self._account = gateway.open_account(payer, model)
+        self._account.max_calls = model.max_rollout_calls
         self._recorded = (Decimal(0), 0, 0)
         self.access = GatewayAccess(gateway.url, self._account.token)
         gateway.pacer.note_start(self._account)
@@ -31,8 +34,13 @@ class Meter:
     def declare_sensitive(self, values: Sequence[str]) -> None:
         self._gateway.declare_sensitive(self._account, values)
 
+    def take_calls(self) -> list[ModelCall]:
+        """The calls that have ended since this was last asked."""
+        return self._account.transcript.take()
+
     def priced(self, step: Step) -> Step:
         account = self._account
+        account.has_reported |= isinstance(step.action, Done)
         usd, taken, made = self._recorded
         self._recorded = (account.spent, account.input_tokens, account.output_tokens)
         return replace(
@@ -47,7 +55,9 @@ class Meter:
         account = self._account
         await self._gateway.close_account(account)
         self._gateway.pacer.note_end(account)
-        if account.failure is not None:
+        if isinstance(account.failure, LimitReached):
+            termination = Termination(account.failure.cause, termination.said, str(account.failure))
+        elif account.failure is not None:
             termination = Termination(
                 "budget" if isinstance(account.failure, CapReached) else "platform",
                 termination.said,

@@ -66,7 +66,7 @@ class Recorder:
     def _with_calls(self, step: Step) -> Step:
         if self._meter is None:
             return step
-        calls: list[ModelCall] = []
+        calls = self._meter.take_calls()
         kept = _within_limits(tuple(map(self._mask.call, calls))) if self._keeps_calls else ()
         return replace(self._meter.priced(step), calls=kept)
 

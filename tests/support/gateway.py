@@ -25,6 +25,9 @@ BOUND = Decimal("0.009")
 # A latency that lasts until the test sets `provider.released`.
 UNTIL_RELEASED = 600
 
+# For each dialect, the provider that speaks it.
+PROVIDERS = {"chat": "openai", "responses": "openai", "messages": "anthropic", "gemini": "gemini"}
+
 # Loading the certificates takes longer than most of these tests.
 _ssl_context = cache(httpx.create_ssl_context)
 

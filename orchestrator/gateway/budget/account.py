@@ -7,23 +7,40 @@ from decimal import Decimal
 
 import anyio
 
-from readproof.common.errors import PlatformError, ReadproofError
+from readproof.common.errors import InputError, PlatformError, ReadproofError
 from readproof.journal.ledger import Charge, Payer
+from readproof.journal.outcomes import Cause
 from readproof.orchestrator.gateway.budget.ledger import Ledger
 from readproof.orchestrator.gateway.budget.model import Model
-from readproof.orchestrator.gateway.privacy.outbound import Scrubber
+from readproof.orchestrator.gateway.budget.tokens import History
+from readproof.orchestrator.gateway.privacy.outbound import Redactor
+from readproof.orchestrator.gateway.transcript import Transcript
 
 _MARGIN = Decimal("1.25")
 
 
-class Account:
-    """One rollout's or proposer's use of the gateway. `failure` is why its latest call got no reply."""
+class LimitReached(InputError):
+    """The error for an agent that passed one of its own limits. Its rollout ends with `cause`, and is graded."""
 
-    def __init__(self, payer: Payer, model: Model) -> None:
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class Account:
+    """One rollout's or proposer's use of the gateway. `failure` is why its latest call got no usable reply."""
+
+    def __init__(self, payer: Payer, model: Model, redactor: Redactor) -> None:
         self.payer = payer
         self.model = model
         self.token = secrets.token_urlsafe(24)
-        self.scrubber: Scrubber | None = None
+        self.redactor = redactor
+        self.history = History()
+        self.transcript = Transcript()
+        self.max_calls: int | None = None
+        self.calls_made = 0
+        # Once the agent has reported, what happens to its calls says nothing about the rollout.
+        self.has_reported = False
         self.spent = Decimal(0)
         self.input_tokens = 0
         self.output_tokens = 0
@@ -32,6 +49,10 @@ class Account:
         self.failure: ReadproofError | None = None
         self._calls: dict[anyio.CancelScope, anyio.Event] = {}
         self._closed = False
+
+    def set_failure(self, error: ReadproofError | None) -> None:
+        if not self.has_reported:
+            self.failure = error
 
     @property
     def is_calling(self) -> bool:

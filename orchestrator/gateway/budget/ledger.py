@@ -9,7 +9,7 @@ import msgspec
 
 from readproof.common.errors import PlatformError
 from readproof.common.files import AppendLog
-from readproof.journal.ledger import FORMAT, Charge, LedgerHeader, Payer, Reservation, dollars, read_ledger
+from readproof.journal.ledger import FORMAT, Charge, LedgerHeader, Payer, Price, Reservation, dollars, read_ledger
 
 
 class CapReached(PlatformError):
@@ -19,7 +19,9 @@ class CapReached(PlatformError):
 class Ledger:
     """The writer of `ledger.jsonl`, which reserves money before each call and settles the reservation after it."""
 
-    def __init__(self, path: Path, cap: Decimal, settings: dict[str, str]) -> None:
+    def __init__(
+        self, path: Path, cap: Decimal, settings: dict[str, str], prices: dict[str, Price] | None = None
+    ) -> None:
         totals = read_ledger(path)
         self.cap = cap
         self.spent = totals.spent
@@ -29,7 +31,7 @@ class Ledger:
         self._file = AppendLog(path)
         for reservation in totals.open_reservations.values():
             self._write(Charge(reservation.call, reservation.usd, "unknown"))
-        self._write(LedgerHeader(FORMAT, datetime.now(UTC).isoformat(timespec="seconds"), cap, settings))
+        self._write(LedgerHeader(FORMAT, datetime.now(UTC).isoformat(timespec="seconds"), cap, settings, prices or {}))
 
     async def wait_for_room(self, usd: Decimal) -> None:
         """Wait while only open reservations are in the way. Call `reserve` next, with no await between."""

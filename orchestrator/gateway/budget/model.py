@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import httpx
-import msgspec
 
 from readproof.common.errors import InputError
 from readproof.orchestrator.gateway.budget.prices import Price
 from readproof.orchestrator.gateway.dialects import DIALECTS
 from readproof.orchestrator.gateway.dialects.base import Dialect
-from readproof.orchestrator.gateway.dialects.chat import Chat, Usage
+from readproof.orchestrator.gateway.dialects.chat import Usage
 
-# Providers add hidden tokens for roles and schemas, and publish no ceiling for them.
-TOKENS_PER_MESSAGE = 32
-TOKENS_PER_REQUEST = 256
 FEWEST_INPUT_TOKENS = 2_000
 
+# Multiples of a price: for a cache entry that is kept for an hour or more, and for the priority tier.
+_LONG_CACHE_RATE = 2
+_PRIORITY_RATE = 2
 _MILLION = Decimal(1_000_000)
 
 
@@ -33,28 +32,33 @@ class Model:
     reasoning_effort: str | None = None
     max_rollout_calls: int | None = None
 
-    def max_text_tokens(self, chat: Chat) -> int:
-        """A byte-level tokenizer makes at most one token of each byte."""
-        texts = [part for message in chat.messages for part in message.parts if isinstance(part, str)]
-        tools = [chat.tools, chat.tuning, [(m.calls, m.tool_call_id) for m in chat.messages]] if chat.uses_tools else []
-        size = len(msgspec.json.encode([chat.system, texts, chat.schema, *tools]))
-        framing = TOKENS_PER_MESSAGE * (len(chat.messages) + len(chat.tools) + 1) + TOKENS_PER_REQUEST
-        return max(FEWEST_INPUT_TOKENS, size + framing)
-
-    def max_cost_of(self, chat: Chat) -> Decimal:
-        return self.max_cost(self.max_text_tokens(chat) + chat.images * self.dialect.image_tokens, chat.max_tokens)
+    def speaking(self, spoken: type[Dialect]) -> Dialect:
+        """The dialect in which a call goes to this model: the agent's own, if the provider has it."""
+        own = self.dialect
+        return spoken(own.model, own.base_url, own.limit_field) if spoken.provider == own.provider else own
 
     def max_cost(self, input_tokens: int, output_tokens: int) -> Decimal:
-        """With no cache hit, and every surcharge that can come unasked."""
-        written = input_tokens if self.dialect.writes_cache_unasked else 0
-        return self.cost(Usage(input_tokens, output_tokens, cache_write=written, surcharged=True))
+        return self.cost(self.worst_usage(input_tokens, output_tokens))
+
+    def worst_usage(self, input_tokens: int, output_tokens: int, *, marked: bool = False, long: bool = False) -> Usage:
+        """With no cache hit, and every surcharge that can come unasked. A request may be `marked` for the cache."""
+        written = input_tokens if marked or self.dialect.writes_cache_unasked else 0
+        return Usage(input_tokens, output_tokens, 0, written, written if long else 0, surcharged=True)
 
     def cost(self, usage: Usage) -> Decimal:
+        price, dialect = self.price.at(usage.input), self.dialect
         written = min(usage.cache_write, usage.input)
+        long = min(usage.long_cache_write or 0, written)
         read = min(usage.cache_read, usage.input - written)
-        fresh = usage.input - read - written + written * self.dialect.cache_write_rate
-        total = fresh * self.price.input + read * self.price.cached + usage.output * self.price.output
-        return total * (self.dialect.surcharge if usage.surcharged else 1) / _MILLION
+        write_price = max(price.cache_write or price.input * dialect.cache_write_rate, price.input)
+        total = (
+            (usage.input - read - written) * price.input
+            + read * price.cached
+            + (written - long) * write_price
+            + long * max(write_price, price.input * _LONG_CACHE_RATE)
+            + usage.output * price.output
+        )
+        return total * dialect.surcharge(usage) * (_PRIORITY_RATE if usage.priority else 1) / _MILLION
 
     def key(self) -> str:
         """Read when it is needed, so that no struct which is logged or stored ever holds it."""

@@ -1,8 +1,9 @@
-"""The providers' API formats, by the word before the slash in `--model`."""
+"""The providers' API formats."""
 
 from readproof.orchestrator.gateway.dialects.anthropic import Anthropic
 from readproof.orchestrator.gateway.dialects.base import Dialect
+from readproof.orchestrator.gateway.dialects.completions import ChatCompletions
 from readproof.orchestrator.gateway.dialects.gemini import Gemini
-from readproof.orchestrator.gateway.dialects.openai import OpenAI
 
-DIALECTS: dict[str, type[Dialect]] = {"openai": OpenAI, "anthropic": Anthropic, "gemini": Gemini}
+# By the word before the slash in `--model`: the dialect into which calls in another provider's are translated.
+DIALECTS: dict[str, type[Dialect]] = {dialect.provider: dialect for dialect in (ChatCompletions, Anthropic, Gemini)}

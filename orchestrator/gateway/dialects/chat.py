@@ -1,8 +1,12 @@
-"""A model call and its reply, in no provider's format. It has no field that the cost bound does not cover."""
+"""A model call and its reply, in no provider's format."""
 
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from readproof.journal.calls import ToolCall
+
+Role = Literal["system", "user", "assistant", "tool"]
 
 
 class Image(Struct, frozen=True):
@@ -12,55 +16,60 @@ class Image(Struct, frozen=True):
     data: bytes
 
 
-class ToolCall(Struct, frozen=True):
-    """A model's request to call a tool. `arguments` is JSON text."""
+class CacheMark(Struct, frozen=True):
+    """The end of a prefix that the provider is asked to cache."""
 
-    id: str
-    name: str
-    arguments: str
+
+Part = str | Image | CacheMark
 
 
 class Message(Struct, frozen=True):
-    """One turn of a chat. An assistant's may hold tool `calls`, and a tool's names the call that it answers."""
+    """One turn of a chat. An assistant's may hold tool `calls`, and a tool's names the call that it `answers`."""
 
-    role: Literal["user", "assistant", "tool"]
-    parts: tuple[str | Image, ...]
+    role: Role
+    parts: tuple[Part, ...]
     calls: tuple[ToolCall, ...] = ()
-    tool_call_id: str | None = None
+    answers: str = ""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part for part in self.parts if isinstance(part, str))
 
 
 class Chat(Struct, frozen=True):
-    """A request to a model. `schema` constrains the reply, where the provider can do that.
-
-    `tools` and `tuning` come from an external agent, in OpenAI's format: only that dialect carries them.
-    """
+    """A request to a model. `schema` constrains the reply, where the provider can do that."""
 
     system: str
     messages: tuple[Message, ...]
     max_tokens: int
     schema: dict[str, Any] | None = None
     temperature: float | None = None
-    strict: bool = True
-    tools: tuple[dict[str, Any], ...] = ()
-    tuning: dict[str, Any] = {}
 
     @property
-    def images(self) -> int:
-        return sum(isinstance(part, Image) for message in self.messages for part in message.parts)
+    def all_messages(self) -> tuple[Message, ...]:
+        return (Message("system", (self.system,)), *self.messages) if self.system else self.messages
 
-    @property
-    def uses_tools(self) -> bool:
-        return bool(self.tools) or any(message.calls or message.role == "tool" for message in self.messages)
+    def system_and_turns(self) -> tuple[list[Part], list[Message]]:
+        """For an API with one system prompt. A later system message keeps its place, as the user's."""
+        messages, system = list(self.all_messages), list[Part]()
+        while len(messages) > 1 and messages[0].role == "system":
+            system += messages.pop(0).parts
+        return system, [Message("assistant" if m.role == "assistant" else "user", m.parts) for m in messages]
 
 
 class Usage(Struct, frozen=True):
-    """The tokens that a provider counted for a call. `input` includes cached tokens, and `output` reasoning."""
+    """The tokens that a provider counted for a call. `input` includes cached tokens, and `output` reasoning.
+
+    `long_cache_write` is the part of `cache_write` that is kept for an hour or more, or None if the reply does not say.
+    """
 
     input: int = 0
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    long_cache_write: int | None = None
     surcharged: bool = False
+    priority: bool = False
 
 
 class Reply(Struct, frozen=True):
@@ -70,3 +79,4 @@ class Reply(Struct, frozen=True):
     finish: Literal["stop", "length", "content_filter"]
     usage: Usage = Usage()
     calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""

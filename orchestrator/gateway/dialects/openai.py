@@ -1,90 +1,128 @@
-"""OpenAI Chat Completions, and any server that is compatible with it."""
+"""What OpenAI's two APIs share, and with them the many servers that are compatible."""
 
+import re
 from base64 import b64encode
+from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
+from urllib.parse import urlsplit
 
-from readproof.orchestrator.gateway.dialects.base import Dialect, count, dig, given, items, joined
-from readproof.orchestrator.gateway.dialects.chat import Chat, Image, Message, Reply, ToolCall, Usage
+from readproof.orchestrator.gateway.dialects import base
+from readproof.orchestrator.gateway.dialects.base import Dialect, Refused
+from readproof.orchestrator.gateway.dialects.chat import CacheMark, Image, Part, Usage
+from readproof.orchestrator.gateway.dialects.documents import Json, count, dig, image, string, table, tables, without
+from readproof.orchestrator.gateway.dialects.fields import objects
+
+CACHE_MARK = "prompt_cache_breakpoint"
+# Some belong to compatible servers: OpenRouter, xAI, vLLM, llama.cpp and Gemini.
+UNBOUNDED = {
+    **dict.fromkeys(("web_search_options", "search_parameters", "plugins", "mcp_servers"), base.HOSTED),
+    **dict.fromkeys(("models", "fallbacks", "preset"), base.OTHER_MODELS),
+    **dict.fromkeys(("n_predict", "max_new_tokens"), "it overrides the output limit; use the API's own field"),
+}
+UNSEEN = (
+    "model",
+    "stream",
+    "stream_options",
+    "store",
+    "user",
+    "metadata",
+    "safety_identifier",
+    "service_tier",
+    "prompt_cache_key",
+)
 
 _NO_MONEY = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
+_FEATURE_HEADER = re.compile(r"openai-beta|x-codex-beta-features|x-openai-internal-codex-.*|(x-)?anthropic-beta")
+_DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
+_MEDIA = ("file", "input_file", "input_audio", "audio", "audio_url", "video_url", "input_video", "video")
 
 
 class OpenAI(Dialect):
-    """The dialect of OpenAI's Chat Completions API, which many other servers also speak."""
+    """The base of the Chat Completions and Responses dialects."""
 
+    provider = "openai"
     default_url = "https://api.openai.com/v1"
     key_variables = ("OPENAI_API_KEY",)
     # gpt-4o-mini counts 2,833 and then 5,667 for each of up to 8 tiles.
     image_tokens = 50_000
     cache_write_rate = Decimal("1.25")
-    carries_tools = True
 
     @property
-    def url(self) -> str:
-        return f"{self.base}/chat/completions"
+    def is_official(self) -> bool:
+        """Regional hosts, such as eu.api.openai.com, are too."""
+        return f".{urlsplit(self.base).hostname}".endswith(".api.openai.com")
 
-    def body(self, chat: Chat) -> dict[str, Any]:
-        official = self.base == self.default_url
-        # Some compatible servers silently ignore the newer name, and OpenAI's reasoning models refuse the older.
-        limit_field = self.limit_field or ("max_completion_tokens" if official else "max_tokens")
-        system = [{"role": "system", "content": chat.system}] if chat.system else []
-        schema = {"name": "reply", "schema": chat.schema, "strict": chat.strict}
-        return chat.tuning | given(
-            model=self.model,
-            messages=[*system, *map(_message, chat.messages)],
-            response_format=chat.schema and {"type": "json_schema", "json_schema": schema},
-            temperature=chat.temperature,
-            tools=[{"type": "function", "function": tool} for tool in chat.tools] or None,
-            # A project's own default can be a tier that costs twice as much.
-            service_tier="default" if official else None,
-            **{limit_field: chat.max_tokens},
-        )
+    def headers(self, key: str, asked: Mapping[str, str]) -> dict[str, str]:
+        features = {name: value for name, value in asked.items() if _FEATURE_HEADER.fullmatch(name)}
+        return features | ({"authorization": f"Bearer {key}"} if key else {})
 
-    def usage(self, answer: object) -> Usage:
+    def check(self, body: Json) -> None:
+        super().check(body)
+        if (tier := body.get("service_tier")) not in (None, "auto", "default", "flex"):
+            raise Refused(f"`service_tier` {tier!r}", base.STANDARD_TIER)
+        for _, part in objects(body):
+            if (kind := part.get("type")) in _MEDIA:
+                raise Refused(f"a part of type `{kind}`", base.MEDIA)
+            if kind in ("image_url", "input_image", "computer_screenshot") and not _DATA_URL.match(_image_url(part)):
+                what = "`file_id`" if part.get("file_id") else "an `image_url` that is not a base64 data URL"
+                raise Refused(what, base.MEDIA)
+
+    def rejected_fields(self, body: Json, error: str) -> set[str]:
+        return {"service_tier"} & body.keys() if "service_tier" in error else set()
+
+    def without_optional(self, body: Json, fields: set[str]) -> Json:
+        return without(body, *fields & {"service_tier"})
+
+    def _pins(self, body: Json) -> Json:
+        # A project's own default can be a tier that costs twice as much.
+        return {"model": self.model, "service_tier": "flex" if body.get("service_tier") == "flex" else "default"}
+
+    def _usage(self, answer: object, input_name: str, output_name: str) -> Usage:
         usage = dig(answer, "usage")
-        prompt, completion = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
-        reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
+        taken, made, details = count(usage, input_name), count(usage, output_name), dig(usage, f"{input_name}_details")
+        reasoning = count(usage, f"{output_name}_details", "reasoning_tokens")
         # Some servers count reasoning outside the completion. The total shows it; so does its being the larger.
-        outside = completion + reasoning if reasoning > completion else 0
+        outside = made + reasoning if reasoning > made else 0
+        lifetimes = table(details, "cache_write_tokens_details")
         return Usage(
-            input=prompt,
-            output=max(completion, outside, count(usage, "total_tokens") - prompt if prompt else 0),
-            cache_read=count(usage, "prompt_tokens_details", "cached_tokens"),
-            cache_write=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+            input=taken,
+            output=max(made, outside, count(usage, "total_tokens") - taken if taken else 0),
+            cache_read=count(details, "cached_tokens"),
+            cache_write=count(details, "cache_write_tokens"),
+            long_cache_write=count(lifetimes, "ttl_12h_tokens") if lifetimes else None,
+            priority=dig(answer, "service_tier") in ("priority", "fast"),
         )
 
-    def reply(self, answer: object) -> Reply | None:
-        message = dig(answer, "choices", 0, "message")
-        if not isinstance(message, dict):
-            return None
-        text = joined([message.get("content"), *(dig(part, "text") for part in items(message, "content"))])
-        reason = dig(answer, "choices", 0, "finish_reason")
-        if reason == "content_filter" or message.get("refusal"):
-            return Reply(text, "content_filter")
-        fields = (["id"], ["function", "name"], ["function", "arguments"])
-        calls = tuple(ToolCall(*(joined([dig(call, *f)]) for f in fields)) for call in items(message, "tool_calls"))
-        return Reply(text, "length" if reason == "length" else "stop", calls=calls)
+    def surcharge(self, usage: Usage) -> Decimal:
+        is_regional = self.is_official and urlsplit(self.base).hostname != "api.openai.com"
+        return Decimal("1.1") if is_regional else Decimal(1)
 
     def out_of_money(self, status: int, answer: object) -> bool:
         return any(str(dig(answer, "error", field)).endswith(_NO_MONEY) for field in ("type", "code"))
 
-
-def tool_calls(calls: tuple[ToolCall, ...]) -> list[dict[str, Any]] | None:
-    return [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call in calls
-    ] or None
+    @classmethod
+    def error(cls, status: int, code: str, message: str) -> Json:
+        kind = "invalid_request_error" if status in (400, 404) else code
+        return {"error": {"type": kind, "code": code, "message": message, "param": None}}
 
 
-def _message(message: Message) -> dict[str, Any]:
-    parts = message.parts
-    content = parts[0] if len(parts) == 1 and isinstance(parts[0], str) else list(map(_part, parts)) or None
-    tool_fields = given(tool_calls=tool_calls(message.calls), tool_call_id=message.tool_call_id)
-    return {"role": message.role, "content": content} | tool_fields
+def parts_of(content: object) -> tuple[Part, ...]:
+    if isinstance(content, str):
+        return (content,)
+    parts: list[Part] = []
+    for part in [content] if isinstance(content, dict) else tables(content):
+        if start := _DATA_URL.match(url := _image_url(part)):
+            parts.append(image(start[1], url[start.end() :]))
+        elif text := string(part, "text") or string(part, "refusal") or string(part, "stdout"):
+            parts.append(text)
+        if part.get(CACHE_MARK):
+            parts.append(CacheMark())
+    return tuple(parts)
 
 
-def _part(part: str | Image) -> dict[str, Any]:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    return {"type": "image_url", "image_url": {"url": f"data:{part.media_type};base64,{b64encode(part.data).decode()}"}}
+def data_url(picture: Image) -> str:
+    return f"data:{picture.media_type};base64,{b64encode(picture.data).decode()}"
+
+
+def _image_url(part: Json) -> str:
+    return string(part, "image_url") or string(part, "image_url", "url")

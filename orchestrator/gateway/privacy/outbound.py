@@ -1,23 +1,18 @@
-"""Scrubbing a request. A provider is sent nothing but what `prepare_outbound` returns."""
+"""Scrubbing a request. A provider is sent nothing but what a `Redactor` returns."""
 
 import json
 import pkgutil
-import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
-
-from msgspec.structs import replace
+from typing import Protocol
 
 from readproof.common.errors import InputError, describe
 from readproof.common.secrets import Secrets
-from readproof.orchestrator.gateway.dialects.chat import Chat
+from readproof.orchestrator.gateway.dialects.documents import Json
+from readproof.orchestrator.gateway.dialects.fields import Change, Kind, mapped, mapped_data
 from readproof.orchestrator.gateway.privacy.scrub import PlaceholderScrubber
-
-# The parts of a JSON schema that can hold data rather than structure.
-_DATA_KEYWORDS = re.compile(r"enum|const|description|title|default|examples?|pattern|required|stop|\$comment|x-.*")
 
 
 class Scrubber(Protocol):
@@ -49,43 +44,73 @@ class PrivacyPolicy:
             )
 
 
-@dataclass(frozen=True)
-class Outbound:
-    """A scrubbed request, with the function that puts the real values back into its reply."""
+class Redactor:
+    """One caller's privacy: it hides secrets and sensitive values in requests, and puts the values back in replies."""
 
-    chat: Chat
-    restore: Callable[[str], str]
+    def __init__(self, policy: PrivacyPolicy) -> None:
+        self._policy = policy
+        self._scrubber: Scrubber | None = None
+        # An agent sends its whole history with each call, and scrubbing is slow.
+        self._sent: dict[tuple[str, Kind], str] = {}
 
+    @property
+    def restores(self) -> bool:
+        return self._scrubber is not None
 
-def prepare_outbound(chat: Chat, policy: PrivacyPolicy, scrubber: Scrubber | None) -> Outbound:
-    """`scrubber` is the caller's own, made by `policy.scrubber`."""
-    if chat.images and policy.unscrubbed is None:
-        raise InputError("an image cannot be scrubbed; sending one needs --send-unscrubbed REASON")
-    chat = _scrubbed(chat, policy.secrets.hide, policy.secrets.hide)
-    if policy.scrubber is None:
-        return Outbound(chat, str)
-    if scrubber is None:
-        raise InputError("the sensitive values are not known yet, so nothing can be sent")
-    restore = _guarded(scrubber.restore)
-    # A date or a number in a schema is its author's example. A user's scrubber has no way to tell it from a value.
-    in_schemas = scrubber.scrub_declared if type(scrubber) is PlaceholderScrubber else scrubber.scrub
-    chat = _scrubbed(chat, _guarded(scrubber.scrub), _guarded(in_schemas))
-    return Outbound(chat, lambda text: _in_json(text, restore))
+    def declare(self, sensitive: Sequence[str]) -> None:
+        if self._policy.scrubber:
+            self._scrubber = self._policy.scrubber(sensitive)
+            self._sent.clear()
 
+    def outbound(self, body: Json) -> Json:
+        if self._policy.scrubber and self._scrubber is None:
+            raise InputError("the sensitive values are not known yet, so nothing can be sent")
+        return dict(mapped(body, self._hide))
 
-def _scrubbed(chat: Chat, scrub: Callable[[str], str], in_schemas: Callable[[str], str]) -> Chat:
-    system = scrub(chat.system)
-    messages = tuple(
-        replace(
-            message,
-            parts=tuple(scrub(part) if isinstance(part, str) else part for part in message.parts),
-            calls=tuple(replace(call, arguments=_in_json(call.arguments, scrub)) for call in message.calls),
-        )
-        for message in chat.messages
-    )
-    schema, tools = _map_strings([chat.schema, list(chat.tools)], in_schemas, is_data=False)
-    tuning = _map_strings(chat.tuning, scrub, is_data=False)
-    return replace(chat, system=system, messages=messages, schema=schema, tools=tuple(tools), tuning=tuning)
+    def inbound(self, answer: Json) -> Json:
+        return dict(mapped(answer, self._restore)) if self._scrubber else answer
+
+    def remember_thinking(self, answer: Json) -> None:
+        """A signature holds only for the very text that the model wrote, so that is what goes back to it."""
+
+        def remember(text: str, kind: Kind) -> str:
+            if kind == "thinking":
+                self._sent[self.restore(text), kind] = text
+            return text
+
+        mapped(answer, remember)
+
+    def restore(self, text: str) -> str:
+        return _in_json(text, lambda value, kind: self.restore_prose(value))
+
+    def restore_prose(self, text: str) -> str:
+        return _guarded(self._scrubber.restore)(text) if self._scrubber else text
+
+    def whole_words(self, text: str) -> int:
+        """How much of the start of an unfinished prose text can be restored. A user's placeholders may hold spaces."""
+        return max(map(text.rfind, " \n")) + 1 if type(self._scrubber) is PlaceholderScrubber else 0
+
+    def _restore(self, text: str, kind: Kind) -> str:
+        return text if kind in ("opaque", "setting", "image", "number") else self.restore(text)
+
+    def _hide(self, text: str, kind: Kind) -> str:
+        if kind == "image" and self._policy.unscrubbed is None:
+            raise InputError("an image cannot be scrubbed; sending one needs --send-unscrubbed REASON")
+        if kind in ("opaque", "setting", "image"):
+            return text
+        if (text, kind) not in self._sent:
+            self._sent[text, kind] = _in_json(text, self._hide) if kind == "arguments" else self._scrub(text, kind)
+        return self._sent[text, kind]
+
+    def _scrub(self, text: str, kind: Kind) -> str:
+        text, scrubber = self._policy.secrets.hide(text), self._scrubber
+        if scrubber is None:
+            return text
+        # A date in a schema is its author's example, and a bare number is a count or a time. A user's scrubber has no
+        # way to tell those from a value.
+        if kind in ("schema", "number") and type(scrubber) is PlaceholderScrubber:
+            return scrubber.scrub_declared(text)
+        return _guarded(scrubber.scrub)(text)
 
 
 def load_scrubber(path: str | None) -> ScrubberFactory:
@@ -114,26 +139,11 @@ def _guarded(method: Callable[[str], str]) -> Callable[[str], str]:
     return call
 
 
-def _in_json(text: str, change: Callable[[str], str]) -> str:
+def _in_json(text: str, change: Change) -> str:
     """Inside JSON string by string, since a value may hold a quote or a line end."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
-        return change(text)
-    changed = _map_strings(document, change, is_data=True)
+        return change(text, "text")
+    changed = mapped_data(document, lambda value, kind: change(value.encode(errors="replace").decode(), kind))
     return text if changed == document else json.dumps(changed, ensure_ascii=False)
-
-
-def _map_strings(value: Any, change: Callable[[str], str], *, is_data: bool, is_properties: bool = False) -> Any:
-    """Change every string of data. In a schema, change only the keywords that hold data, and property names."""
-    if isinstance(value, dict):
-        changed = {}
-        for key, item in value.items():
-            keyword = None if is_properties else key
-            name = _map_strings(key, change, is_data=is_data or is_properties)
-            holds_data = is_data or bool(keyword and _DATA_KEYWORDS.fullmatch(keyword))
-            changed[name] = _map_strings(item, change, is_data=holds_data, is_properties=keyword == "properties")
-        return changed
-    if isinstance(value, list):
-        return [_map_strings(item, change, is_data=is_data) for item in value]
-    return change(value.encode(errors="replace").decode()) if is_data and isinstance(value, str) else value

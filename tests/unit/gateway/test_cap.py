@@ -104,7 +104,7 @@ async def test_a_cancelled_call_leaves_no_reservation_and_pays_only_if_sent(conn
 async def test_a_request_past_the_input_limit_is_not_sent(connect, provider):
     async with connect(max_input_tokens=5_000) as (gateway, account):
         with pytest.raises(InputError, match="--max-input-tokens is 5,000"):
-            await gateway.call(account(), Chat("é" * 2_500, HELLO.messages, 100))
+            await gateway.call(account(), Chat("one two " * 2_600, HELLO.messages, 100))
     assert provider.calls == []
 
 

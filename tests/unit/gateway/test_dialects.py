@@ -5,6 +5,7 @@ import json
 import pytest
 
 from readproof.orchestrator.gateway.dialects import DIALECTS
+from readproof.orchestrator.gateway.dialects.base import Request
 from readproof.orchestrator.gateway.dialects.chat import Chat, Image, Message, Usage
 from readproof.workers.agents.prompt import reply_schema
 from testkit.provider import KEY
@@ -68,6 +69,10 @@ ODD_REPLIES = {
 }
 
 
+def sent(dialect, limit=77):
+    return dialect.pinned(Request(type(dialect), dialect.body(CHAT)), limit, None)
+
+
 @pytest.fixture(params=DIALECTS)
 def kind(request):
     return request.param
@@ -79,7 +84,7 @@ async def test_a_call_costs_what_the_provider_billed_and_its_key_is_not_stored(c
     (call,) = provider.calls
     assert reply.text == "Hello."
     assert reply.finish == "stop"
-    assert reply.usage == Usage(call.input_tokens, call.output_tokens)
+    assert (reply.usage.input, reply.usage.output) == (call.input_tokens, call.output_tokens)
     assert mine.spent == gateway.ledger.spent == provider.bill
     assert KEY not in call.path + json.dumps(call.body)
     assert not [path for path in tmp_path.iterdir() if KEY in path.read_text()]
@@ -89,13 +94,13 @@ async def test_a_call_costs_what_the_provider_billed_and_its_key_is_not_stored(c
     "part", ["Be brief.", "Hi é", "Yes?", "See", "YWJjZGVm", ": 77", json.dumps(CHAT.schema)], ids=range(7)
 )
 def test_a_request_holds_every_text_the_image_the_output_limit_and_the_schema(kind, part):
-    assert part in json.dumps(DIALECTS[kind]("m").body(CHAT), ensure_ascii=False)
+    assert part in json.dumps(sent(DIALECTS[kind]("m")), ensure_ascii=False)
 
 
 def test_a_server_that_wants_no_key_is_sent_no_empty_one(kind):
     dialect = DIALECTS[kind]("m", "http://127.0.0.1:1/")
-    assert dialect.url.startswith("http://127.0.0.1:1/")
-    assert dialect.headers("").items() == {name: v for name, v in dialect.headers(KEY).items() if KEY not in v}.items()
+    assert dialect.url(Request(type(dialect), {})).startswith("http://127.0.0.1:1/")
+    assert dialect.headers("", {}) == {name: v for name, v in dialect.headers(KEY, {}).items() if KEY not in v}
 
 
 @pytest.mark.parametrize(
@@ -121,8 +126,8 @@ async def test_reasoning_and_cached_tokens_are_billed_once(connect, provider, ki
 async def test_an_answer_without_usage_is_charged_its_whole_reservation(connect, provider, kind):
     provider.meddle = lambda call: call.answer.pop(USAGE[kind][0])
     async with connect(kind) as (gateway, account):
-        await gateway.call(mine := account(), CHAT)
-    assert provider.bill < gateway.ledger.spent == mine.model.max_cost_of(CHAT)
+        await gateway.call(mine := account(), HELLO)
+    assert provider.bill < gateway.ledger.spent == mine.model.max_cost(2_000, 100)
 
 
 @pytest.mark.parametrize(("kind", "change", "text", "finish"), [(k, *odd) for k in DIALECTS for odd in ODD_REPLIES[k]])
@@ -135,8 +140,16 @@ async def test_an_unusable_reply_is_still_paid_for(connect, provider, kind, chan
     assert gateway.ledger.spent == provider.bill
 
 
-def test_openai_itself_gets_the_newer_limit_and_the_standard_tier():
-    official, elsewhere = (DIALECTS["openai"]("m", url).body(CHAT) for url in (None, "http://127.0.0.1:1/v1"))
-    assert official.keys() - elsewhere.keys() == {"max_completion_tokens", "service_tier"}
-    assert elsewhere["max_tokens"] == 77
-    assert official["service_tier"] == "default"
+@pytest.mark.parametrize(
+    ("model", "url", "field"),
+    [
+        ("m", None, "max_completion_tokens"),
+        ("m", "https://eu.api.openai.com/v1", "max_completion_tokens"),
+        ("gpt-5.4-mini", "http://127.0.0.1:1/v1", "max_completion_tokens"),
+        ("m", "http://127.0.0.1:1/v1", "max_tokens"),
+    ],
+)
+def test_every_host_gets_the_standard_tier_and_the_limit_by_the_name_that_it_reads(model, url, field):
+    body = sent(DIALECTS["openai"](model, url))
+    assert {name: value for name, value in body.items() if name.startswith("max_")} == {field: 77}
+    assert body["service_tier"] == "default"

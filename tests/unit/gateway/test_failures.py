@@ -93,9 +93,9 @@ async def test_retries_are_bounded_and_an_ambiguous_failure_is_charged(connect, 
     assert gateway.ledger.spent == attempts * each
 
 
-async def test_an_endpoint_without_schemas_is_asked_without(connect, provider):
-    provider.meddle = lambda call: "response_format" in call.body and call.refuse(400, "response_format is unavailable")
+async def test_a_refused_schema_is_left_out_of_that_request_alone(connect, provider):
+    provider.meddle = lambda call: call.number == 1 and call.refuse(400, "Invalid schema for response_format")
     async with connect() as (gateway, account):
         for _ in range(2):
             await gateway.call(account(), msgspec.structs.replace(HELLO, schema=reply_schema()))
-    assert ["response_format" in call.body for call in provider.calls] == [True, False, False]
+    assert ["response_format" in call.body for call in provider.calls] == [True, False, True]

@@ -5,11 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readproof.orchestrator import InputError
-from readproof.orchestrator.gateway.dialects.chat import Chat, Image, Message
-from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, prepare_outbound
+from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, Redactor
 from readproof.orchestrator.gateway.privacy.scrub import PlaceholderScrubber
 
 DECLARED = ["Zofia Andersen", "Zofia Anderson", "Seán O'Brien", "李明", "MRN-903644", "1958-11-06", '4 "B" Road']
+
+
+def redactor(declared=DECLARED, scrubber=PlaceholderScrubber, unscrubbed=None):
+    made = Redactor(PrivacyPolicy(scrubber, unscrubbed))
+    made.declare(declared)
+    return made
 
 
 @pytest.mark.parametrize(
@@ -83,9 +88,8 @@ def test_an_unclear_number_is_replaced_if_it_is_labelled_or_declared(declared, t
 def test_a_tool_schema_loses_only_what_is_declared():
     def sent(**parameter):
         tool = {"type": "function", "function": {"name": "f", "parameters": {"properties": {"p": parameter}}}}
-        scrubber = PlaceholderScrubber([*DECLARED, "zed@example.org"])
-        chat = prepare_outbound(Chat("", (), 9, tools=(tool,)), PrivacyPolicy(PlaceholderScrubber, None), scrubber).chat
-        return chat.tools[0]["function"]["parameters"]["properties"]["p"]
+        body = redactor([*DECLARED, "zed@example.org"]).outbound({"tools": [tool]})
+        return body["tools"][0]["function"]["parameters"]["properties"]["p"]
 
     examples = {"description": "For example 2024-01-31, 555-010-4477 or you@example.org", "default": "20240131"}
     assert sent(**examples) == examples
@@ -106,18 +110,60 @@ def test_restoring_undoes_scrubbing_and_no_declared_name_stands_alone(pieces):
 
 def test_every_text_of_a_request_is_scrubbed_and_a_json_reply_stays_json():
     schema = {"type": "object", "properties": {"who": {"enum": ["Andersen"], "description": "Zofia"}}}
-    chat = Chat("Zofia", (Message("assistant", ("Andersen",)), Message("user", ('4 "B" Road',))), 9, schema)
-    outbound = prepare_outbound(chat, PrivacyPolicy(PlaceholderScrubber, None), PlaceholderScrubber(DECLARED))
-    assert not any(word in repr(outbound.chat) for word in ("Zofia", "Andersen", "Road"))
-    assert json.loads(outbound.restore('{"text": "Name_1x at Id_1x"}')) == {"text": 'Zofia at 4 "B" Road'}
+    messages = [
+        {"role": "assistant", "content": "Andersen"},
+        {"role": "user", "name": "Zofia", "content": DECLARED[-1]},
+    ]
+    body = {"messages": messages, "response_format": {"json_schema": {"schema": schema}}, "user": "zofia"}
+    body |= {"metadata": {"Zofia": {"name": "Andersen", "id": "Zofia"}}, "added_next_year": [{"note": "Zofia"}]}
+    mine = redactor()
+    sent = mine.outbound(body)
+    assert not any(word in repr(sent).title() for word in ("Zofia", "Andersen", "Road"))
+    assert json.loads(mine.restore('{"text": "Name_2x at Id_1x"}')) == {"text": 'Zofia at 4 "B" Road'}
 
 
-def test_an_image_needs_the_opt_out():
-    chat = Chat("", (Message("user", ("Zofia", Image("image/png", b"x"))),), 9)
+def test_ids_signatures_and_settings_stay_even_if_they_look_like_a_name_or_a_date():
+    blob = "Eq+Low/19581106+555-010-4477=="
+    body = {
+        "reasoning": {"effort": "low", "summary": "auto"},
+        "tools": [{"type": "function", "name": "low", "parameters": {"type": "object", "format": "low"}}],
+        "input": [
+            {"type": "reasoning", "id": blob, "encrypted_content": blob},
+            {"role": "user", "content": [{"type": "redacted_thinking", "data": blob}, {"thought_signature": blob}]},
+        ],
+    }
+    assert redactor(["Low Auto", "User Object", "1958-11-06"]).outbound(body) == body
+
+
+def test_a_declared_number_is_replaced_in_data_and_other_numbers_stay():
+    result = {"functionResponse": {"name": "find", "response": {"mrn": 903644, "at": 1798371225413, "type": "Zofia"}}}
+    sent = redactor(["903644", "Zofia"]).outbound(result)
+    assert sent["functionResponse"]["response"] == {"mrn": "Id_1x", "at": 1798371225413, "type": "Name_1x"}
+
+
+def test_thinking_goes_back_as_the_model_wrote_it_but_an_agents_own_is_scrubbed():
+    mine = redactor()
+    mine.outbound({"text": "Zofia"})
+    written = {"content": [{"type": "thinking", "thinking": "Name_1x, seen on 2021-03-04", "signature": "s"}]}
+    mine.remember_thinking(written)
+    assert mine.inbound(written)["content"][0]["thinking"] == "Zofia, seen on 2021-03-04"
+    assert mine.outbound(mine.inbound(written)) == written
+    assert mine.outbound({"type": "thinking", "thinking": "Zofia"})["thinking"] == "Name_1x"
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,Zofia"}},
+        {"type": "computer_screenshot", "image_url": "data:image/png;base64,Zofia"},
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "Zofia"}},
+        {"functionResponse": {"parts": [{"inline_data": {"mime_type": "image/png", "data": "Zofia"}}]}},
+    ],
+)
+def test_an_image_needs_the_opt_out(image):
     with pytest.raises(InputError, match="--send-unscrubbed"):
-        prepare_outbound(chat, PrivacyPolicy(PlaceholderScrubber, None), PlaceholderScrubber(DECLARED))
-    outbound = prepare_outbound(chat, PrivacyPolicy(PlaceholderScrubber, "synthetic"), PlaceholderScrubber(DECLARED))
-    assert outbound.chat.messages[0].parts == ("Name_1x", Image("image/png", b"x"))
+        redactor().outbound({"content": ["Zofia", image]})
+    assert redactor(unscrubbed="synthetic").outbound({"content": ["Zofia", image]}) == {"content": ["Name_1x", image]}
 
 
 def test_nothing_passes_a_scrubber_that_fails_or_is_not_ready():
@@ -127,9 +173,9 @@ def test_nothing_passes_a_scrubber_that_fails_or_is_not_ready():
 
         restore = scrub
 
-    for scrubber in (Broken(), None):
+    for mine in (redactor(scrubber=lambda values: Broken()), Redactor(PrivacyPolicy(PlaceholderScrubber, None))):
         with pytest.raises(InputError):
-            prepare_outbound(Chat("Zofia", (), 9), PrivacyPolicy(PlaceholderScrubber, None), scrubber)
+            mine.outbound({"system": "Zofia"})
 
 
 def test_a_model_cannot_get_a_name_back_by_gluing_its_placeholder_to_a_word():
@@ -141,12 +187,10 @@ def test_a_model_cannot_get_a_name_back_by_gluing_its_placeholder_to_a_word():
 
 def test_a_name_that_is_also_a_key_of_the_reply_breaks_nothing():
     schema = {"type": "object", "properties": {"do": {"type": "string"}}, "required": ["do"]}
-    outbound = prepare_outbound(
-        Chat('{"do": ...}', (), 9, schema), PrivacyPolicy(PlaceholderScrubber, None), PlaceholderScrubber(["Type Do"])
-    )
-    assert outbound.chat.schema == {
+    mine = redactor(["Type Do"])
+    assert mine.outbound({"responseJsonSchema": schema})["responseJsonSchema"] == {
         "type": "object",
         "properties": {"name_1x": {"type": "string"}},
         "required": ["name_1x"],
     }
-    assert outbound.restore('{"name_1x": "click"}') == '{"do": "click"}'
+    assert mine.restore('{"name_1x": "click"}') == '{"do": "click"}'

@@ -15,20 +15,21 @@ from anyio.abc import TaskGroup, TaskStatus, UNIXSocketStream
 from msgspec import msgpack
 from msgspec.structs import replace
 from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import request_response
+from starlette.types import Receive, Scope
+from starlette.types import Send as Respond
 
 from readproof.common.digests import digest_bytes
 from readproof.common.errors import InputError, PlatformError, ReadproofError
 from readproof.common.rpc import CLOSED, PeerGone, RpcChannel, Send
 from readproof.common.secrets import Secrets
-from readproof.orchestrator.gateway.endpoint import read_body, refusal, served
+from readproof.common.serving import served
+from readproof.orchestrator.gateway.endpoint import read_body, refusal
 from readproof.orchestrator.pool.executors.local import LocalExecutor
 from readproof.orchestrator.pool.executors.ray.protocol import (
     GatewayCall,
-    GatewayReply,
     LogEntry,
     NodeSpec,
+    ResponsePart,
     ToNodeProxy,
     code_digest,
     file_digests,
@@ -63,7 +64,7 @@ class NodeProxy:
         async with AsyncExitStack() as stack:
             stack.enter_context(self._logged)
             stack.enter_context(self._to_log)
-            self._origin = await stack.enter_async_context(served(request_response(self._call_gateway)))
+            self._origin = await stack.enter_async_context(served(self))
             self._tasks = await stack.enter_async_context(anyio.create_task_group())
             self._tasks.start_soon(self._send_log)
             await self._orchestrator.serve(connection)
@@ -92,11 +93,12 @@ class NodeProxy:
             request = replace(request, briefing=briefing)
         try:
             async with self._worker.channel.stream(request, RolloutEvent) as receive:
-                while not isinstance(event := await receive(), Finished):
+                reply = None
+                while not isinstance(event := await receive(reply), Finished):
                     if isinstance(event, InstanceStarted):
                         self._instances[request.number] = (request.credential_digest, event.stores)
                         event = replace(event, stores=(RemoteStore(request.number),))
-                    await send(event)
+                    reply = await send(event)
                 return event
         finally:
             self._instances.pop(request.number, None)
@@ -110,14 +112,20 @@ class NodeProxy:
         # The reward worker hides secrets, in these reads as in its own.
         return msgspec.json.encode(await StoreReader(request.credential, Secrets({})).read(stores))
 
-    async def _call_gateway(self, request: Request) -> Response:
+    async def __call__(self, scope: Scope, receive: Receive, respond: Respond) -> None:
+        """As an ASGI app, it is the gateway on the worker's loopback."""
+        http, has_begun = Request(scope, receive), False
         try:
-            authorization, body = request.headers.get("Authorization", ""), await read_body(request)
-            call = GatewayCall(request.method, request.url.path, authorization, body)
-            reply = await self._orchestrator.ask(call, GatewayReply)
-        except (InputError, PlatformError) as error:
-            return refusal(error)
-        return Response(reply.body, reply.status, reply.headers)
+            call = GatewayCall(
+                http.method, scope["path"], scope["query_string"], http.headers.raw, await read_body(http)
+            )
+            async with self._orchestrator.stream(call, ResponsePart | None) as next_part:
+                while part := await next_part():
+                    has_begun = True
+                    await respond(part.message)
+        except ReadproofError as error:
+            if not has_begun:
+                await refusal(http, error)(scope, receive, respond)
 
     def _queue_entry(self, logger: object, level: str, entry: Any) -> Any:
         self._logged.send_nowait(LogEntry(level, entry))

@@ -10,24 +10,24 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-import httpx
 import ray
 from anyio.abc import ByteStream, TaskStatus
 from msgspec import msgpack
 from ray.exceptions import ActorUnavailableError, RayError
+from starlette.types import Message
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError, PlatformError, describe, last_lines
 from readproof.common.rpc import RpcChannel, Send
-from readproof.orchestrator.gateway.endpoint import endpoint
+from readproof.orchestrator.gateway.endpoint import Endpoint
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.ray.actor import WorkerActor
 from readproof.orchestrator.pool.executors.ray.protocol import (
     FromNodeProxy,
     GatewayCall,
-    GatewayReply,
     NodeSpec,
+    ResponsePart,
     code_digest,
     file_digests,
 )
@@ -41,7 +41,6 @@ FIRST_ACTOR_SECONDS = 600
 OTHER_ACTORS_SECONDS = 15
 _QUIET_SECONDS = 10
 _POLL_SECONDS = 0.05
-_RELAYED_HEADERS = ("content-type", "x-should-retry")
 
 
 @dataclass(eq=False)
@@ -109,9 +108,9 @@ class RemoteWorker:
     def stop(self) -> None:
         self._life.cancel()
 
-    async def _handle(self, message: FromNodeProxy, send: Send) -> GatewayReply | None:
+    async def _handle(self, message: FromNodeProxy, send: Send) -> None:
         if isinstance(message, GatewayCall):
-            return await self._executor.call_gateway(message)
+            return await self._executor.call_gateway(message, send)
         (self._log.info if message.level == "info" else self._log.warning)(**message.entry)
         self.last_output = last_lines(message.entry.get("text", "")) or self.last_output
         return None
@@ -157,7 +156,7 @@ class RayExecutor:
     """The executor on a Ray cluster. A worker goes to the ready actor that has fewest."""
 
     def __init__(
-        self, config: WorkerConfig, gateway: httpx.AsyncClient, stop: anyio.Event, log: FilteringBoundLogger
+        self, config: WorkerConfig, gateway: Gateway | None, stop: anyio.Event, log: FilteringBoundLogger
     ) -> None:
         self.config = config
         self._gateway = gateway
@@ -235,12 +234,19 @@ class RayExecutor:
             await anyio.sleep(_POLL_SECONDS)
         return min(self._ready, key=lambda ready: ready.workers)
 
-    async def call_gateway(self, call: GatewayCall) -> GatewayReply:
-        """The gateway checks the rollout's token, as it does for any caller."""
-        headers = [(b"Authorization", call.authorization.encode("latin-1"))]
-        answer = await self._gateway.request(call.method, call.path.lstrip("/"), content=call.body, headers=headers)
-        relayed = {name: answer.headers[name] for name in _RELAYED_HEADERS if name in answer.headers}
-        return GatewayReply(answer.status_code, relayed, answer.content)
+    async def call_gateway(self, call: GatewayCall, send: Send) -> None:
+        """Straight into the endpoint, so that nothing an agent sends can choose another address."""
+
+        async def receive() -> Message:
+            return {"type": "http.request", "body": call.body}
+
+        async def respond(message: Message) -> None:
+            await send(ResponsePart(dict(message)))
+
+        if self._gateway is None:
+            raise InputError("this run has no model")
+        scope = {"type": "http", "method": call.method, "path": call.path, "query_string": call.query}
+        await Endpoint(self._gateway)(scope | {"headers": call.headers}, receive, respond)
 
 
 @asynccontextmanager
@@ -253,10 +259,8 @@ async def open_ray_executor(
     log: FilteringBoundLogger,
 ) -> AsyncIterator[RayExecutor]:
     spec = msgpack.encode(NodeSpec(config, code_digest(), file_digests(files)))
-    # Straight into the gateway's endpoint, so that nothing an agent sends can choose another address.
-    transport = httpx.ASGITransport(endpoint(gateway)) if gateway else httpx.AsyncBaseTransport()
-    async with httpx.AsyncClient(transport=transport, base_url="http://gateway") as client, task_group() as tasks:
-        executor = RayExecutor(config, client, stop, log)
+    async with task_group() as tasks:
+        executor = RayExecutor(config, gateway, stop, log)
         for _ in range(actors):
             tasks.start_soon(executor.keep_actor, spec)
         await executor.wait_for_actors(actors)

@@ -22,20 +22,19 @@ class NodeSpec(Struct, frozen=True):
 
 
 class GatewayCall(Struct, frozen=True, tag=True):
-    """An agent's HTTP request to the gateway. Answered with `GatewayReply`."""
+    """An agent's HTTP request to the gateway. Answered with a `ResponsePart` at a time, and then with None."""
 
     method: str
     path: str
-    authorization: str
+    query: bytes
+    headers: list[tuple[bytes, bytes]]
     body: bytes
 
 
-class GatewayReply(Struct, frozen=True):
-    """The gateway's HTTP response."""
+class ResponsePart(Struct, frozen=True):
+    """One ASGI message of the gateway's response: its start, or a part of its body."""
 
-    status: int
-    headers: dict[str, str]
-    body: bytes
+    message: dict[str, Any]
 
 
 class LogEntry(Struct, frozen=True, tag=True):

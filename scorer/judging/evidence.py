@@ -105,7 +105,8 @@ def describe_write(write: Write) -> str:
 _VALUE = rf'"(?:[^"\\]|\\.){{0,{SHOWN_CHARACTERS}}}?(?:"|\\?\.\.\.(?=[,;)]| ->| \(|$))|-?\d[\d.]*'
 _STORED = re.compile(
     r"\b(?:insert|update(?: of)?|delete) (?P<table>\S+)"
-    rf"|(?<![\w.])(?:(?P<of>[\w.-]{{1,100}})\.)?(?P<column>\w+)(?P<link>=| |: expected )(?P<first>{_VALUE}|null|nothing)"
+    rf"|(?<![\w.])(?:(?P<of>[\w.-]{{1,100}})\.)?(?P<column>\w+)(?P<link>=| |: expected )"
+    rf"(?P<first>{_VALUE}|null|nothing)"
     rf"(?:(?P<then> -> |, found )(?P<second>{_VALUE}))?"
 )
 

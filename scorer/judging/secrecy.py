@@ -10,6 +10,7 @@ _CREDENTIAL = (
     r"\w*(password|passwd|passphrase|passcode|secret|token|credential|cookie)s?"
     r"|pass|pwd?|pin|salt|hash|nonce|t?otp|csrf|xsrf|jwt|sid|cvv|authorization"
     r"|(api|access|private|auth|activation|reset|signing|encryption|license|sess(ion)?)_?key"
+    r"|(mfa|t?otp)_?seed|(remember|reset|activation)_?digest"
     r"|sess(ion)?_?data|(recovery|backup|reset|verification|auth|access)_?codes?"
 )
 # Such as `password_hash`, but not `token_count`.

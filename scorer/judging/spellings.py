@@ -5,7 +5,8 @@ import re
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+# The last two are a spreadsheet's. Without its point, "1,234" could be a little more than one.
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|\d{1,3}(,\d{3})+\.\d+|\d(\.\d+)?E[+-]\d\d)", re.A)
 # Python reads no more than six digits of a second, so any further ones must be zeros.
 _TIME = r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _MOMENT = re.compile(rf"\d{{4}}-\d\d-\d\d([T ]{_TIME} ?(Z|UTC|[+-]\d\d(:?\d\d)?)?)?", re.A)
@@ -22,7 +23,7 @@ def number(value: object) -> Decimal | None:
         # Through its shortest spelling, so that 0.1 equals "0.1".
         return Decimal(repr(value))
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
-        return Decimal(value.strip())
+        return Decimal(value.strip().replace(",", ""))
     return None
 
 

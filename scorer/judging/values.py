@@ -31,9 +31,12 @@ def same(expected: object, found: object, *, exact: bool = False) -> bool:
         if _normal(expected) == _normal(found):
             return True
         # A spreadsheet writes its flags in capitals. Other text is not taken for a flag beside text.
-        if expected in ("TRUE", "FALSE"):
-            return found.lower() in (expected.lower(), str(_TRUTH[expected.lower()]))
+        if expected in ("TRUE", "FALSE", "True", "False"):
+            word = expected.lower()
+            return found.lower() in (word, word[0], str(_TRUTH[word]))
         return same_time(expected, found) or same_json(expected, found)
+    if isinstance(expected, bool) and found in ("t", "f"):
+        return expected == (found == "t")
     if isinstance(expected, int | float) or isinstance(found, int | float):
         return number(_flag(expected)) == number(_flag(found)) or is_unix_time(expected, found)
     return expected is found or same_json(expected, found)
@@ -47,7 +50,11 @@ def respelled(column: str, old: object, new: object) -> bool:
     if (amount := number(old)) is None or amount != number(new) or not all(map(_AMOUNT.fullmatch, texts)):
         return False
     # As text, 1.1 and 1.10 are one price but two versions.
-    return len(texts) < 2 or not all("." in text for text in texts) or not _AMOUNT_WORDS.isdisjoint(words(column))
+    return len(texts) < 2 or not all("." in text for text in texts) or _is_amount(column)
+
+
+def _is_amount(column: str) -> bool:
+    return not _AMOUNT_WORDS.isdisjoint(words(column))
 
 
 def retyped(old: object, new: object) -> bool:
@@ -89,12 +96,15 @@ def matches_write(change: Change, write: Write) -> bool:
 
 
 def differing_columns(write: Write, wanted: dict[str, Scalar], row: Row) -> list[str]:
-    return [
-        name
-        for name, value in wanted.items()
-        if not (name in write.blank and is_blank(value) and is_blank(row.get(name)))
-        and (name not in row or not same(value, row[name], exact=name in write.exact))
-    ]
+    def fits(name: str, value: Scalar) -> bool:
+        if name in write.blank and is_blank(value) and is_blank(row.get(name)):
+            return True
+        if name not in row or name in write.exact:
+            return name in row and same(value, row[name], exact=True)
+        # A spreadsheet drops the last zero of a price, and an app that stores decimals as text keeps it.
+        return same(value, row[name]) or (respelled(name, value, row[name]) and _is_amount(name))
+
+    return [name for name, value in wanted.items() if not fits(name, value)]
 
 
 def wrong_columns(write: Write, change: Change) -> list[str]:

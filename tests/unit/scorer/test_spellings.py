@@ -12,7 +12,7 @@ from readproof.journal.case import Expected, Write
 from readproof.journal.outcomes import Termination
 from readproof.journal.snapshot import Snapshot, Table
 from readproof.scorer.judging.judge import judge
-from readproof.scorer.judging.values import respelled, same
+from readproof.scorer.judging.values import differing_columns, respelled, same
 
 
 def resaved(old, new, column="extra", *, exact=(), row=1, key=("id",)):
@@ -85,6 +85,13 @@ def test_a_real_change_is_seen(old, new):
         ("False", 0, True),
         ("true", True, True),
         (True, "true", True),
+        ("True", "1", True),
+        ("FALSE", "f", True),
+        (True, "t", True),
+        (True, "f", False),
+        ("1,234.50", 1234.5, True),
+        ("1,234", 1234, False),
+        ("1.2345E+03", 1234.5, True),
         ("TRUE", 0, False),
         ("TRUE", 2, False),
         ("FALSE", None, False),
@@ -145,3 +152,9 @@ def test_amounts_are_equal_exactly_when_they_are_one_number(cents, more, spell):
 @given(st.text("01.:-+eTa", max_size=4), st.text("01.:-+eTa", max_size=4))
 def test_other_texts_are_equal_only_to_themselves(one, other):
     assert same(one, other) is (one == other)
+
+
+@pytest.mark.parametrize(("column", "differs"), [("unit_price", False), ("version", True)])
+def test_a_last_zero_is_no_part_of_an_amount(column, differs):
+    wanted = {column: "12.5"}
+    assert bool(differing_columns(Write("insert", "items", wanted), wanted, {column: "12.50"})) is differs

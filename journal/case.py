@@ -60,10 +60,6 @@ class Expected(Struct, frozen=True, omit_defaults=True):
     def required(self) -> tuple[Write, ...]:
         return tuple(write for write in self.writes if not write.optional)
 
-    def noisy_columns(self, table: str, op: Operation) -> set[str]:
-        """Those that are noise in every row."""
-        return {name for rule in self.noise if rule.covers(table, op) and not rule.where for name in rule.columns}
-
     def ignores(self, table: str, op: Operation) -> bool:
         """Whether every row is noise."""
         return any(rule.covers(table, op) and not rule.columns and not rule.where for rule in self.noise)

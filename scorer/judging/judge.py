@@ -27,7 +27,6 @@ class Judgement(Struct, frozen=True):
     expected: str
     found: str
     error: str | None = None
-    declare: tuple[str, ...] = ()
 
 
 def judge(

@@ -8,6 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from readproof.journal.snapshot import load_snapshot
+from readproof.scorer.judging.changes import difference
 from testkit.command import assert_one_clear_line, in_process, read_jsonl, readproof, verdicts
 from testkit.docker import containers
 from tests.support.docs import blocks
@@ -91,12 +93,9 @@ def test_every_kind_of_store_is_read_together():
     (row,) = run(*ONE_CASE)
     assert row["outcome"] == "collateral"
     assert row["checks"][0]["status"] == "ok"
-    assert row["declare"] == [
-        "counts.delete = true",
-        "counts.insert = true",
-        "files.insert = true",
-        'seen.update = ["what"]',
-    ]
+    reads = (load_snapshot(next(Path("runs").rglob(f"{name}.json*"))) for name in ("before", "after"))
+    changed = {f"{change.op} {change.table}" for change in difference(*reads, {})}
+    assert changed >= {"delete counts", "insert counts", "insert files", "update seen"}
 
 
 def test_an_image_is_an_app(engine, run_id):

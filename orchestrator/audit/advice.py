@@ -1,6 +1,6 @@
 """Advice: the edits to an experiment file that an audit proposes, and how each is written in TOML."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,14 @@ class TaskAdvice:
     def __bool__(self) -> bool:
         return bool(self.values or self.soft_deletes or self.writes)
 
+    def all_values(self) -> list[tuple[str, Values]]:
+        """Every table with the values that are to be expected in it, or to pick its row."""
+        new = [(write.table, part) for write in self.writes for part in (write.where, write.values)]
+        return [*self.values.values(), *self.soft_deletes.values(), *new]
+
+    def filled(self) -> list[tuple[str, str]]:
+        return [(table, c) for table, values in self.all_values() for c, v in values.items() if isinstance(v, Filled)]
+
 
 @dataclass
 class Advice:
@@ -54,10 +62,14 @@ class Advice:
     def __bool__(self) -> bool:
         return bool(self.tasks or self.noise or self.dropped or self.settle)
 
-    def noise_entries(self, rules: Iterable[Noise]) -> dict[tuple[str, Operation], object]:
-        """Each key of `[noise]` that changes, with all that it then holds. None removes the key."""
-        final = [rule for rule in rules if rule not in self.dropped] + self.noise
-        keys = sorted({(rule.table, op) for rule in (*self.noise, *self.dropped) for op in rule.ops})
+    def noise_after(self, rules: Iterable[Noise]) -> list[Noise]:
+        return [rule for rule in rules if rule not in self.dropped] + self.noise
+
+    def noise_entries(self, rules: Iterable[Noise], also: Collection[str] = ()) -> dict[tuple[str, Operation], object]:
+        """Each key of `[noise]` that changes, and those of the tables in `also`, with what it then holds or None."""
+        final = self.noise_after(rules)
+        edited = (*self.noise, *self.dropped, *(rule for rule in final if rule.table in also))
+        keys = sorted({(rule.table, op) for rule in edited for op in rule.ops})
         return {(table, op): _entry([r for r in final if r.table == table and op in r.ops]) for table, op in keys}
 
     def keep_unchanged(self, rules: Sequence[Noise]) -> None:

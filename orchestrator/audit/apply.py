@@ -2,9 +2,11 @@
 
 import codecs
 import os
+import re
 import shutil
 import tempfile
 import tomllib
+from collections import Counter
 from collections.abc import Callable
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -19,6 +21,9 @@ from readproof.common.files import sync
 from readproof.orchestrator.audit.advice import Advice, TaskAdvice, inline, line, written_values
 from readproof.orchestrator.config.tasks import Rules, parse_tasks
 from readproof.orchestrator.config.toml import one_or_many
+
+# Strings are matched too, so that a "#" inside one is passed over.
+_COMMENT = re.compile(r"""(?s:"{3}(?:\\.|.)*?"{3,5}|'{3}.*?'{3,5})|"(?:\\.|[^"\\])*"|'[^']*'|(#.*)""")
 
 
 def apply_advice(file: Path, audited: bytes, advice: Advice) -> None:
@@ -42,18 +47,23 @@ def apply_advice(file: Path, audited: bytes, advice: Advice) -> None:
 
 def advised_text(original: str, advice: Advice, file: Path) -> str:
     """Raises unless the result says just what it should, and gives every case."""
-    wanted, text = tomllib.loads(original), original
+    wanted, text = tomllib.loads(original), original.removesuffix("\n") + "\n"
 
     def edit(change: Callable[..., None], *arguments: Any) -> None:
         # Parsed anew for each edit, since tomlkit's views of dotted keys go stale.
         nonlocal text
         document = tomlkit.parse(text)
         change(document, *arguments)
-        text = _before_headings(text, tomlkit.dumps(document))
+        text = _with_comments_in_place(text, tomlkit.dumps(document))
         change(wanted, *arguments)
 
-    for (table, op), entry in advice.noise_entries(Rules.parse(wanted, file).noise).items():
+    # A `where` for a whole table would narrow the new rules too, so it moves into the old ones.
+    edited = {rule.table for rule in (*advice.noise, *advice.dropped)}
+    shared = [table for table, entry in wanted.get("noise", {}).items() if table in edited and "where" in entry]
+    for (table, op), entry in advice.noise_entries(Rules.parse(wanted, file).noise, shared).items():
         edit(_set, "noise", table, op, entry)
+    for table in shared:
+        edit(_set, "noise", table, "where", None)
     for (table, column), labels in advice.codes.items():
         edit(_set, "codes", table, column, wanted.get("codes", {}).get(table, {}).get(column, {}) | labels)
     if advice.settle:
@@ -69,13 +79,20 @@ def advised_text(original: str, advice: Advice, file: Path) -> str:
     return text
 
 
-def _before_headings(old: str, new: str) -> str:
-    """tomlkit takes the comments above a table for the end of the table before it, and adds lines after them."""
+def _with_comments_in_place(old: str, new: str) -> str:
+    """tomlkit drops the comments inside a value that it replaces. They go above it.
+
+    It also takes the comments above a table for the end of the table before it, and adds lines after them.
+    """
+    lost = Counter(_COMMENT.findall(old)) - Counter(_COMMENT.findall(new))
     before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
     lines: list[str] = []
-    for kind, _, end, first, last in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+    for kind, start, end, first, last in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         added, place = after[first:last], len(lines)
-        if kind == "insert" and "".join(before[end : end + 1]).startswith("["):
+        if kind in ("replace", "delete"):
+            comments = filter(None, _COMMENT.findall("".join(before[start:end])))
+            added = [f"{comment}\n" for comment in comments if lost[comment]] + added
+        elif kind == "insert" and "".join(before[end : end + 1]).startswith("["):
             while place and lines[place - 1].strip()[:1] in ("", "#"):
                 place -= 1
             if place < len(lines):

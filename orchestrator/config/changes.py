@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from readproof.common.errors import InputError
 from readproof.journal.case import Noise, Operation, Scalar, Write
@@ -17,11 +18,12 @@ _OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
 
 class _NoiseSection(Struct, frozen=True):
-    """One table's entry in `[noise]`."""
+    """One table's entry in `[noise]`. Its `where` narrows all of its rules."""
 
     insert: object = False
     update: object = False
     delete: object = False
+    where: dict[str, object] = {}
 
 
 class _RuleSection(Struct, frozen=True):
@@ -31,9 +33,16 @@ class _RuleSection(Struct, frozen=True):
     where: dict[str, object] = {}
 
 
-def parse_noise(table: str, written: object, place: str) -> Iterator[Noise]:
+def parse_noise(table: str, written: object, place: str) -> list[Noise]:
     """The rules of one table, with `where` as it is written."""
     entry = section(written, _NoiseSection, place)
+    rules, where = list(_rules(table, entry, place)), scalars(entry.where, f"{place}.where")
+    if where and not rules:
+        raise InputError(f"{place}: say what the app does to the rows that `where` picks, as in insert = true")
+    return [replace(rule, where=where | rule.where) for rule in rules]
+
+
+def _rules(table: str, entry: _NoiseSection, place: str) -> Iterator[Noise]:
     for op in _OPERATIONS:
         here, given = f"{place}.{op}", getattr(entry, op)
         if isinstance(given, bool):

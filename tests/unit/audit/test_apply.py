@@ -29,6 +29,8 @@ NOISES = [
     '[noise]\nvisits.insert = ["at"]\nother.insert = true  # mine\nvisits.delete = false\n\n',
     '[noise]\nvisits = { insert = ["at"] }  # mine\n\n',
     '[noise.visits]\ninsert = ["at"]  # mine\n\n',
+    '[noise]\nvisits.insert = [\n    "at",  # mine\n    # "seen",\n]\n\n',
+    '[noise]\nvisits.update.columns = ["seen"]  # mine\nvisits.update.where.id = 1  # and mine\n\n',
 ]
 ADVICE = Advice(
     tasks={
@@ -84,6 +86,17 @@ def test_a_delete_becomes_an_update(tmp_path, expect):
     written = tomllib.loads(applied(tmp_path, APP + TASK + expect, advice).decode())["task"][0]["expect"]
     wanted = {"update": "visits", "where": {"id": 1}, "values": {"gone": {"filled": True}}}
     assert written in (wanted, [wanted])
+
+
+def test_a_where_for_a_whole_table_does_not_narrow_the_new_rules(tmp_path):
+    noise = '[noise.visits]\ndelete = true\nwhere = { kind = "# draft" }  # mine\n\n'
+    text = applied(tmp_path, APP + noise + TASK + EXPECTS[0]).decode()
+    assert tomllib.loads(text)["noise"]["visits"] == {
+        "insert": ["at", "uuid"],
+        "update": {"columns": ["seen"], "where": {"id": 1}},
+        "delete": {"where": {"kind": "# draft"}},
+    }
+    assert "# mine" in text
 
 
 def test_a_byte_order_mark_and_crlf_are_kept(tmp_path):

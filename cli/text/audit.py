@@ -9,12 +9,12 @@ from readproof.common.errors import printable
 from readproof.journal.case import Noise
 from readproof.journal.verdict import Verdict
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.audit.advice import Advice, inline, line, noise_line, written_values
+from readproof.orchestrator.audit.advice import Advice, TaskAdvice, inline, line, noise_line, written_values
 from readproof.orchestrator.audit.auditor import Audit
 from readproof.orchestrator.config.builtin import DEFAULT
 
 _SHOWN = 20
-_VERBS = {"insert": "added to", "update": "changed in", "delete": "removed from"}
+_ROWS = {"insert": "any new row", "update": "any change to a row", "delete": "the removal of any row"}
 
 
 def audit_lines(audit: Audit, experiment: Experiment) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _findings(audit: Audit) -> Iterator[str]:
         yield "mutations  none tried, since they start from a solution that passes"
         return
     if audit.fields_tried:
-        yield f"fields     {counted(audit.fields_tried, 'script')} tried that change one more field of a form"
+        yield f"fields     {counted(audit.fields_tried, 'script')} tried with one more field of a form changed"
     else:
         yield "fields     none tried, since no other field was found on the forms"
     yield f"mutations  {audit.mutations} tried; false accepts: {len(audit.false_accepts) or 'none'}"
@@ -106,34 +106,34 @@ def _advice_lines(advice: Advice, rules: Sequence[Noise]) -> Iterator[str]:
 
 
 def _unchecked(audit: Audit) -> Iterator[str]:
-    suite = audit.suite
+    """What an agent could change without failing, once the advice is in the file."""
+    suite, advice = audit.suite, audit.advice
     expected = {task: suite.case(task, 0).expected for task in suite.tasks}
     rules = suite.rules.noise or [rule for one in expected.values() for rule in one.noise]
-    lines = list(dict.fromkeys(map(_in_words, rules)))
-    lines += dict.fromkeys(
-        f"which value {write.table}.{column} gets, in {task}"
-        for task, one in expected.items()
-        for write in one.writes
-        for column in write.filled
-    )
-    lines += dict.fromkeys(
-        f"whether a row is {_VERBS[write.op]} {write.table}, in {task}"
-        for task, one in expected.items()
-        for write in one.writes
-        if write.optional
-    )
-    if audit.fields_left:
-        lines.append(
-            f"fields that the audit did not save with another value: {', '.join(dict.fromkeys(audit.fields_left))}"
-        )
-    yield "Left unchecked:" if lines else "Nothing in the store is left unchecked."
+    lines = [f"{rule.table}: {_in_words(rule)}" for rule in advice.noise_after(rules)]
+    lines += [f"{pattern}: everything, since it is not read" for store in suite.app.stores for pattern in store.skip]
+    for task, one in expected.items():
+        more = advice.tasks.get(task, TaskAdvice())
+        filled = [(write.table, column) for write in one.writes for column in write.filled] + more.filled()
+        lines += [f"{table}: which value {column} gets, in {task}" for table, column in filled]
+        optional = [write for write in one.writes if write.optional] + [
+            write for write in more.writes if write.optional
+        ]
+        lines += [f"{write.table}: whether the optional {write.op} is made, in {task}" for write in optional]
+    lines = sorted(set(lines))
+    if labels := ", ".join(dict.fromkeys(audit.fields_left)):
+        lines.append(f"Fields that the audit could not save with another value, so try them yourself: {labels}")
+    when = ", once the advice is followed" if advice else ""
+    yield f"Left unchecked{when}:" if lines else f"Nothing in the store is left unchecked{when}."
     yield from (f"  {text}" for text in lines)
 
 
 def _in_words(rule: Noise) -> str:
-    rows = f"rows {' or '.join(_VERBS[op] for op in rule.ops)} {rule.table}"
-    where = f" where {' and '.join(line([c], value) for c, value in rule.where.items())}" if rule.where else ""
-    return f"{', '.join(rule.columns)} of {rows}{where}" if rule.columns else f"all {rows}{where}"
+    if rule.columns:
+        what = f"{', '.join(rule.columns)} in {'a new' if rule.ops == ('insert',) else 'any'} row"
+    else:
+        what = " or ".join(_ROWS[op] for op in rule.ops)
+    return what + (f" where {' and '.join(line([c], value) for c, value in rule.where.items())}" if rule.where else "")
 
 
 def _next_step(audit: Audit, file: str | None) -> str:

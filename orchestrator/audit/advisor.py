@@ -1,7 +1,7 @@
 """From the stored reads of right runs to the narrowest rules that let them pass."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from readproof.orchestrator.audit.advice import Advice, NewWrite, TaskAdvice, Va
 from readproof.orchestrator.audit.columns import Added, Filled, Pinned, Samples, changed_columns, explain
 from readproof.orchestrator.audit.mistakes import is_bookkeeping, mistakes
 from readproof.orchestrator.audit.pairing import Pairing, as_written, pair, rule_for, unnamed_columns
-from readproof.orchestrator.audit.side_rules import MOST_ROWS, shared_values, side_rules
+from readproof.orchestrator.audit.side_rules import MOST_ROWS, search_index, shared_values, side_rules
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.suite import Suite
 from readproof.scorer.judging.rules import is_noise, noisy_columns
@@ -29,9 +29,19 @@ def record_tables(suite: Suite) -> set[str]:
     return tables
 
 
-def advise(suite: Suite, solved: Sequence[Trial], idle: Sequence[Trial], harmful: Sequence[Noise] = ()) -> Advice:
-    """`idle` are runs in which the agent did nothing. The `harmful` rules are replaced with what the runs call for."""
-    return _Advisor(suite, harmful).advise(solved, idle)
+def advise(
+    suite: Suite,
+    solved: Sequence[Trial],
+    idle: Sequence[Trial],
+    harmful: Sequence[Noise] = (),
+    checked: Collection[tuple[str, str]] = (),
+) -> Advice:
+    """`idle` are runs in which the agent did nothing. The `harmful` rules are replaced with what the runs call for.
+
+    `checked` are the tables and columns in which their harm showed.
+    """
+    narrowed = ((rule.table, column) for rule in harmful for column in rule.where)
+    return _Advisor(suite, harmful).advise(solved, idle, {*checked, *narrowed})
 
 
 class _Advisor:
@@ -47,7 +57,7 @@ class _Advisor:
         self._task = TaskAdvice()
         self._every_row = False
 
-    def advise(self, solved: Sequence[Trial], idle: Sequence[Trial]) -> Advice:
+    def advise(self, solved: Sequence[Trial], idle: Sequence[Trial], checked: Collection[tuple[str, str]]) -> Advice:
         advice = self._advice
         by_task: defaultdict[str, list[Pairing]] = defaultdict(list)
         for pairing in map(pair, solved):
@@ -66,7 +76,7 @@ class _Advisor:
         for task, pairings in right.items():
             if pairings[0].trial.case.expected.writes:
                 self._advise_task(task, pairings)
-        for rule in side_rules(self._loose, self._suite.rules.owners):
+        for rule in side_rules(self._loose, self._suite.rules.owners, checked):
             self._add_rule(rule)
         self._advise_codes()
 
@@ -148,11 +158,12 @@ class _Advisor:
         regular = min(map(len, group)) == most <= MOST_ROWS
         # A rule for whole rows would let any record be added.
         guarded = table in self._records and op != "update"
-        if guarded and names.is_log(table) and (empty := _empty_columns(everything)):
+        is_log = names.is_log(table) or search_index(table, trials[0])
+        if guarded and is_log and (empty := _empty_columns(everything)):
             self._add_rule(rule_for(everything[0][1], where=dict.fromkeys(empty, "")))
         elif any(change.undone for _, change in everything):
             self._loose += [] if guarded else everything
-        elif not guarded and (not regular or names.is_log(table) or (table, op) in self._idle_tables):
+        elif not guarded and (not regular or is_log or (table, op) in self._idle_tables):
             self._loose += everything
         else:
             ordered = [sorted(changes, key=lambda c: _order(c, trials[0].table(table).key)) for changes in group]
@@ -188,7 +199,8 @@ class _Advisor:
         values = self._values(samples, columns)
         if columns and not values:
             return None
-        counts = always and any(isinstance(value, Added) for value in values.values())
+        # Were a count of logins required, an agent that logs in and gives up would have done half of the task.
+        counts = always and change.table in self._records and any(isinstance(v, Added) for v in values.values())
         return NewWrite(change.op, change.table, where, values, optional=not counts)
 
     def _add_rule(self, rule: Noise) -> None:
@@ -200,8 +212,7 @@ class _Advisor:
         """Where a column has codes, each value that is expected of it needs one."""
         pins: defaultdict[tuple[str, str], list[Pinned]] = defaultdict(list)
         for task in self._advice.tasks.values():
-            new = [(write.table, part) for write in task.writes for part in (write.where, write.values)]
-            for table, values in (*task.values.values(), *task.soft_deletes.values(), *new):
+            for table, values in task.all_values():
                 for column, value in values.items():
                     pins[table, column] += [value] if isinstance(value, Pinned) else []
         for place, of_column in pins.items():

@@ -46,6 +46,7 @@ class FalseAccept:
 
     tasks: list[str] = field(default_factory=list)
     rules: list[Noise] = field(default_factory=list)
+    shown_in: tuple[str, str] | None = None
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Audit:
 
     def accept(self, harms: Iterable[Harm], task: str) -> None:
         for harm in harms:
-            known = self.false_accepts.setdefault(harm.what, FalseAccept())
+            known = self.false_accepts.setdefault(harm.what, FalseAccept(shown_in=harm.shown_in))
             known.tasks += [] if task in known.tasks else [task]
             rules = (as_written(rule, self.suite.rules.noise) for rule in harm.rules)
             known.rules += [rule for rule in rules if rule not in known.rules]
@@ -162,7 +163,7 @@ class _Auditor:
         records = record_tables(suite)
         for trial in solutions[: len(verdicts)]:
             if trial.passed:
-                tried, harms = mutate(trial, by_task[trial.case.task], records)
+                tried, harms = mutate(trial, solutions, records)
                 found.mutations += tried
                 found.accept(harms, trial.case.task)
         found.late_writes = list(pool.late_writes)
@@ -179,7 +180,8 @@ class _Auditor:
             whole = len(self._solved.meta.settings.tasks) == len(suite.tasks)
             hiding = [rule for accepted in found.false_accepts.values() for rule in accepted.rules]
             harmful = [rule for rule in suite.rules.noise if whole and rule in hiding]
-            found.advice = advise(suite, solutions, idle, harmful)
+            columns = {accepted.shown_in for accepted in found.false_accepts.values() if accepted.shown_in}
+            found.advice = advise(suite, solutions, idle, harmful, columns)
             if whole and not (found.unsolved or found.unsteady):
                 found.warnings = tuple(_unused_noise(suite, [*solutions, *idle]))
 

@@ -1,6 +1,7 @@
 """What a column's values over several runs show it to be: a constant, a parameter, a counter, or none of those."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -12,6 +13,7 @@ from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.templates import fill_text
 from readproof.scorer.judging.evidence import Evidence
+from readproof.scorer.judging.spellings import number
 from readproof.scorer.judging.values import is_blank, same
 
 # The same row's change in each run of a task.
@@ -21,8 +23,8 @@ _ISO_DATE = re.compile(r"(?<!\d)(\d{4})([-/.]?)(0[1-9]|1[0-2])\2([0-3]\d)")
 _LOCAL_DATE = re.compile(r"(?<![\d.])\d\d?[-/.]\d\d?[-/.](\d{4})(?!\d)")
 _TIME_OF_DAY = re.compile(r"\d\d?:(\d\d)(:\d\d(\.\d+)?)?")
 _DAY = 86_400
-# A date that follows from today's, such as the start of the year or a deadline, lies in this range of days.
-_NEAR_DAYS = range(-370, 3700)
+# The days from today on which a date may follow from today's: the start of the year, a deadline, or whole years on.
+_NEAR_DAYS = {*range(-370, 400), *(365 * years + slack for years in range(2, 11) for slack in range(-2, 5))}
 # A shorter text turns up inside another by chance.
 _DISTINCT_CHARACTERS = 3
 
@@ -38,9 +40,9 @@ class Pinned:
 
 @dataclass(frozen=True)
 class Added:
-    """The amount by which a counter changes."""
+    """The amount by which a counter changes: a number, or a template."""
 
-    amount: int | float
+    amount: int | float | str
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,18 @@ def explain(
     values = [_value(column, change) for _, change in samples]
     if not all(isinstance(value, Scalar) for value in values):
         return None
+    amount = _amount(column, samples)
+    if amount and names.is_counter(column) and not is_clock(column, values[0], samples[0][0]):
+        return Added(amount)
     if parameters and (follows := _parameter(column, samples, codes)):
         return follows
     for (trial, change), value in zip(samples, values, strict=True):
         if looks_constant_only(column, value, trial, change.table) or is_secret(change, column):
             return None
-    constant = all(same(values[0], value) for value in values)
-    if (amount := _amount(column, samples)) and (names.is_counter(column) or not constant):
-        return Added(amount)
-    if constant:
+    if all(same(values[0], value) for value in values):
         return _pinned("" if values[0] is None else _escaped(values[0]), column, samples)
+    if amount:
+        return Added(amount)
     if not parameters:
         return None
     return _inside_text(column, samples) or (_coded(column, samples) if may_code else None)
@@ -89,7 +93,7 @@ def is_secret(change: Change, column: str) -> bool:
 
 def looks_constant_only(column: str, value: object, trial: Trial, table: str) -> bool:
     """Whether runs that are seconds apart, on fresh instances, agree on a value that others would not."""
-    return is_clock(column, value, trial) or is_new_key(column, value, trial, table)
+    return is_clock(column, value, trial) or is_passing_key(column, value, trial, table)
 
 
 def is_clock(column: str, value: object, trial: Trial) -> bool:
@@ -119,27 +123,38 @@ def is_clock(column: str, value: object, trial: Trial) -> bool:
     )
 
 
-def is_new_key(column: str, value: object, trial: Trial, table: str) -> bool:
-    """Whether a value is the key that the app gave to a row of this run. Another route can give another."""
+def is_passing_key(column: str, value: object, trial: Trial, table: str) -> bool:
+    """Whether a value is the key of a new row that another route would number otherwise, such as a revision."""
     if is_blank(value) or not names.is_reference(column):
         return False
-    named = [name for name in trial.after.tables if names.refers_to(column, name)]
-    created = {
-        change.table
-        for change in trial.changes
-        if change.op == "insert" and _is_key(value, change.new or {}, trial.table(change.table).key)
-    }
-    if named:
-        return bool(created.intersection(named))
-    older = (_is_key(value, row, old.key) for old in trial.before.tables.values() for row in old.rows)
-    return bool(created - {table}) and (_only_new_rows_are_meant(column, value, trial, table) or not any(older))
+    created = _tables_with_new_key(column, value, trial, table)
+    if not any(names.refers_to(column, name) for name in trial.after.tables):
+        older = (_is_key(value, row, old.key) for old in trial.before.tables.values() for row in old.rows)
+        if any(older) and not _only_new_rows_are_meant(column, value, trial, table):
+            return False
+    inserts = Counter(change.table for change in trial.changes if change.op == "insert")
+    return any(names.is_log(name) or inserts[name] > 1 for name in created)
+
+
+def is_only_key(column: str, value: object, trial: Trial, table: str) -> bool:
+    """Whether a reference is to the first row of a table, so that there is no other for it to point at."""
+    created = _tables_with_new_key(column, value, trial, table) if names.is_reference(column) else ()
+    return any(len(trial.table(name).rows) == 1 and not names.is_log(name) for name in created)
+
+
+def _tables_with_new_key(column: str, value: object, trial: Trial, table: str) -> set[str]:
+    """Of the tables that a column may refer to, those in which a new row has the value for its key."""
+    named = {name for name in trial.after.tables if names.refers_to(column, name)}
+    inserts = (change for change in trial.changes if change.op == "insert")
+    created = {change.table for change in inserts if _is_key(value, change.new or {}, trial.table(change.table).key)}
+    return created & named if named else created - {table}
 
 
 def _only_new_rows_are_meant(column: str, value: object, trial: Trial, table: str) -> bool:
     """In a column whose every value so far was new when it was written, each is higher than the last."""
     rows = trial.before.tables[table].rows if table in trial.before.tables else []
     earlier = [row.get(column) for row in rows]
-    numbers = {number for number in earlier if isinstance(number, int)}
+    numbers = {one for one in earlier if isinstance(one, int)}
     return isinstance(value, int) and len(numbers) == len(earlier) > 1 and value == max(numbers) + 1
 
 
@@ -214,16 +229,23 @@ def _coded(column: str, samples: Samples) -> Pinned | None:
         )
         if fits and len(pinned.codes) < len(samples):
             options.append(pinned)
-    return min(options, key=lambda pinned: len(pinned.codes), default=None)
+    return min(options, key=lambda pinned: (len(pinned.codes), -_shared_words(pinned)), default=None)
 
 
-def _amount(column: str, samples: Samples) -> int | float | None:
-    amounts = set()
+def _shared_words(pinned: Pinned) -> int:
+    """A few rows fit any parameter. The one to blame for "spring-fair" is "Spring fair"."""
+    return sum(len({*names.words(label)} & {*names.words(str(value))}) for label, value in pinned.codes.items())
+
+
+def _amount(column: str, samples: Samples) -> int | float | str | None:
+    """By how much a number changed in every run: the same amount, or a parameter's."""
+    amounts = []
     for _, change in samples:
         old, new = (change.old or {}).get(column), (change.new or {}).get(column)
         if type(old) not in (int, float) or type(new) not in (int, float) or names.is_reference(column):
             return None
-        amounts.add(Decimal(repr(new)) - Decimal(repr(old)))
-    if len(amounts) > 1 or not (amount := amounts.pop()).is_finite():
-        return None
-    return int(amount) if amount == int(amount) else float(amount)
+        amounts.append(Decimal(repr(new)) - Decimal(repr(old)))
+    if len(set(amounts)) == 1 and (amount := amounts[0]).is_finite():
+        return int(amount) if amount == int(amount) else float(amount)
+    templates = (f"{sign}{{{name}}}" for name in _parameters(column, samples) for sign in ("", "-"))
+    return next((one for one in templates if amounts == [number(_text(one, trial)) for trial, _ in samples]), None)

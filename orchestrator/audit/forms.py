@@ -57,9 +57,10 @@ def other_choices(script: Script, trial: Trial) -> list[tuple[ScriptStep, Script
     """Each extra step with the script that has it: the last form first, and the fields nearest to the work first."""
     found: list[tuple[ScriptStep, Script]] = []
     offered: set[tuple[str, str, str, str]] = set()
-    for index, screen, used in reversed(list(_submissions(script, trial))):
+    submissions = list(_submissions(script, trial))
+    for index, screen, used in reversed(submissions):
         # Whatever else a login form offers is no part of the record.
-        if found and any(control.role == "password" for control in used):
+        if index != submissions[-1][0] and any(control.role == "password" for control in used):
             continue
         taken = {_identity(screen, control) for control in used}
         for control in sorted(screen.controls, key=lambda one: min(abs(one.index - other.index) for other in used)):

@@ -9,9 +9,17 @@ from readproof.common.digests import canonical
 from readproof.journal.case import Noise
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.columns import Added, explain, is_clock, is_new_key, looks_constant_only
+from readproof.orchestrator.audit.columns import (
+    Added,
+    explain,
+    is_clock,
+    is_only_key,
+    is_passing_key,
+    looks_constant_only,
+)
 from readproof.orchestrator.audit.forms import TYPED, Variant
 from readproof.orchestrator.audit.pairing import pair
+from readproof.orchestrator.audit.side_rules import search_index
 from readproof.orchestrator.audit.trials import Trial
 from readproof.scorer.judging.evidence import Evidence
 from readproof.scorer.judging.mutations import Mutation, Mutator, other_value
@@ -20,16 +28,18 @@ from readproof.scorer.judging.values import is_blank, same
 
 
 class Harm(Struct, frozen=True):
-    """A wrong result that passed, with the noise rules that let it."""
+    """A wrong result that passed, with the noise rules that let it. `shown_in` is a table and a column, if known."""
 
     what: str
     rules: tuple[Noise, ...] = ()
+    shown_in: tuple[str, str] | None = None
 
 
 def mutate(trial: Trial, runs: Sequence[Trial], records: Collection[str]) -> tuple[int, list[Harm]]:
-    """How many mutations of a passing trial were tried, and those that passed. `runs` are all of its task's."""
+    """How many mutations of a passing trial were tried, and those that passed. `runs` are those of all solutions."""
     mutator = Mutator(trial.case.expected, trial.before, trial.after)
-    mutations = [*mutator.usual(records), *_of_noisy_columns(trial, runs), *_soft_deletes(trial, records)]
+    mutations = [*mutator.usual(records), *_of_noisy_columns(trial, runs), *_of_other_records(trial, runs, records)]
+    mutations = [mutation for mutation in mutations if not search_index(mutation.change.table, trial)]
     harms = []
     for mutation in filter(mutator.passes, mutations):
         rules, change = mutator.hiding(mutation), mutation.change
@@ -41,7 +51,7 @@ def mutate(trial: Trial, runs: Sequence[Trial], records: Collection[str]) -> tup
 
 def _of_noisy_columns(trial: Trial, runs: Sequence[Trial]) -> Iterator[Mutation]:
     """Noise on the record itself, where the column does not vary or says what the record belongs to."""
-    expected, pairings = trial.case.expected, [pair(run) for run in runs]
+    expected, pairings = trial.case.expected, [pair(run) for run in runs if run.case.task == trial.case.task]
     for index, change in pair(trial).made.items():
         write, table = expected.writes[index], trial.table(change.table)
         if (row := change.new) is None:
@@ -52,7 +62,9 @@ def _of_noisy_columns(trial: Trial, runs: Sequence[Trial]) -> Iterator[Mutation]
             wrong = Change(change.table, row, row | {column: other_value(column, row, table)})
             if names.is_removal(column) and not value:
                 yield Mutation(f"the row of {change.table} is deleted too, by setting {column}", wrong)
-            elif names.is_reference(column) and value and not is_new_key(column, value, trial, change.table):
+            elif names.is_signature(column) or is_only_key(column, value, trial, change.table):
+                continue
+            elif names.is_reference(column) and value and not is_passing_key(column, value, trial, change.table):
                 yield Mutation(f"{name} points at another record", wrong)
             elif len(samples) > 1 and column in change.columns:
                 found = explain(column, samples)
@@ -61,7 +73,7 @@ def _of_noisy_columns(trial: Trial, runs: Sequence[Trial]) -> Iterator[Mutation]
                     yield Mutation(f"{name} has another value, though it does not vary between right runs", wrong)
 
 
-def _soft_deletes(trial: Trial, records: Collection[str]) -> Iterator[Mutation]:
+def _of_other_records(trial: Trial, runs: Sequence[Trial], records: Collection[str]) -> Iterator[Mutation]:
     """Noise on the other records, in a column that no record is changed in without reason."""
     expected = trial.case.expected
     for name in sorted(trial.after.tables.keys() & records):
@@ -75,33 +87,47 @@ def _soft_deletes(trial: Trial, records: Collection[str]) -> Iterator[Mutation]:
                 edit = Change(name, row, row | {column: other_value(column, row, table)})
                 if names.is_removal(column):
                     yield Mutation(f"another row of {name} is deleted, by setting {column}", edit)
-                elif not is_clock(column, row[column], trial) and not names.is_counter(column):
+                elif not (
+                    is_clock(column, row[column], trial)
+                    or names.is_counter(column)
+                    or names.is_signature(column)
+                    or _varies(runs, name, "update", column)
+                ):
                     yield Mutation(f"{name}.{column} is edited in another row", edit)
 
 
 def hidden_choice(variant: Variant, result: Trial, runs: Sequence[Trial]) -> Harm | None:
     """A variant that passed did harm if it stored something that the solution does not. `runs` are of its task."""
     model = variant.model
-    twins = [run for run in runs if run.parameters == model.parameters]
     typed = variant.extra.type or ""
     for table, op in sorted({(change.table, change.op) for change in (*result.changes, *model.changes)}):
+        if search_index(table, model):
+            continue
         rows = _rows(result, table, op)
         for column in sorted({column for row in (*rows, *_rows(model, table, op)) for column in row}):
-            seen = [_column(twin, table, op, column) for twin in twins]
-            found = _column(result, table, op, column)
-            steady = all(values == seen[0] for values in seen)
-            # How often a log has a value depends on the route, as when choosing an option reloads the page.
-            differs = found.keys() - seen[0].keys() if names.is_log(table) else found != seen[0]
+            seen, found = _column(model, table, op, column), _column(result, table, op, column)
+            # A log of another length shows another route, as when the extra step gives an autosave time to run.
+            differs = found != seen and not (names.is_log(table) and found.total() != seen.total())
             marked = [row for row in rows if _holds(row.get(column), typed, column, model, table, op)]
-            if marked or (steady and differs):
-                new = [row for row in marked or rows if marked or canonical(row.get(column)) not in seen[0]]
+            if marked or (differs and not _varies(runs, table, op, column)):
+                new = [row for row in marked or rows if marked or canonical(row.get(column)) not in seen]
                 shown = Evidence(model.case.expected, model.case.sensitive).value
                 value = new and shown(table, column, new[0].get(column))
                 stored = f"{table}.{column} = {value}" if value else f"other rows in {table}"
                 rules = (rule for rule in model.case.expected.noise if rule.covers(table, op))
                 hiding = tuple(rule for rule in rules if column in rule.columns or not rule.columns)
-                return Harm(f"{variant.what}, which stores {stored}", hiding)
+                return Harm(f"{variant.what}, which stores {stored}", hiding, (table, column))
     return None
+
+
+def _varies(runs: Sequence[Trial], table: str, op: str, column: str) -> bool:
+    """Whether two runs of one task with one row stored different values, as they do for a random token."""
+    first: dict[bytes, Counter[bytes]] = {}
+    for run in runs:
+        stored = _column(run, table, op, column)
+        if first.setdefault(canonical([run.case.task, dict(run.parameters)]), stored) != stored:
+            return True
+    return False
 
 
 def _rows(trial: Trial, table: str, op: str) -> list[dict[str, object]]:

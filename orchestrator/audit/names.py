@@ -7,7 +7,10 @@ _LOGS = {
     *("activity", "session", "token", "nonce", "csrf", "cache", "view", "pageview", "change", "hit", "recent", "lock"),
     *("index", "search", "fts", "word", "textid"),
 }
-_COUNTERS = {"count", "counter", "num", "total", "seq", "sequence", "version", "revision", "rev", "quantity", "qty"}
+_COUNTERS = {
+    *("count", "counter", "cnt", "n", "nb", "num", "total", "seq", "sequence", "version", "revision", "rev"),
+    *("quantity", "qty", "stock", "balance", "remaining", "children", "lft", "rgt", "rght"),
+}
 _REMOVALS = ("delet", "remov", "archiv", "retir", "trash", "void", "cancel", "discard", "hidden", "deactiv", "inactiv")
 _TOUCHES = ("updat", "modif", "chang", "edit", "touch", "activity", "last", "latest", "seen", "mtime")
 _ACTORS = {"user", "author", "actor", "creator", "owner", "by", "tag", "class", "table", "model", "entity"}
@@ -26,10 +29,18 @@ def is_log(table: str) -> bool:
     return any(word in _LOGS or any(part in word for part in joined) for word in words(table))
 
 
+def is_history(table: str) -> bool:
+    """A log that grows when a record is saved, and not when it is only looked at."""
+    return any(word in ("journal", "revision", "version") or "histor" in word for word in words(table))
+
+
 def is_counter(column: str) -> bool:
-    parts = words(column)
-    return not is_reference(column) and any(
-        word in _COUNTERS or re.match(r"num(?!ber|eric)|.*(?<!ac)(?<!dis)count$", word) for word in parts
+    """Such as `visit_count`, `numchild`, or the plural `visits`."""
+    if is_reference(column):
+        return False
+    plural = re.fullmatch(r"(?!is_|has_).*[^su]s", column.lower())
+    return bool(plural) or any(
+        word in _COUNTERS or re.match(r"num(?!ber|eric)|.*(?<!ac)(?<!dis)count$", word) for word in words(column)
     )
 
 
@@ -47,6 +58,11 @@ def is_reference(column: str) -> bool:
     """A column that holds the key of a row."""
     last = "".join(words(column)[-1:])
     return last in ("id", "parent", "fk") or bool(re.fullmatch(r"(node|link|item|parent|user|object|row)id", last))
+
+
+def is_signature(column: str) -> bool:
+    """A column in which an app notes who saved a row."""
+    return bool({"actor", "creator", "by"}.intersection(words(column)))
 
 
 def is_actor_or_kind(column: str) -> bool:

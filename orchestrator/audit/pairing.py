@@ -1,5 +1,6 @@
 """Sorting a trial's changes into those that its task expects, and the rest."""
 
+import glob
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -51,8 +52,7 @@ def unnamed_columns(write: Write, change: Change, trial: Trial) -> list[str]:
 
 
 def rule_for(change: Change, columns: Iterable[str] = (), where: dict[str, Scalar] | None = None) -> Noise:
-    pattern = "".join(f"[{letter}]" if letter in "*?[" else letter for letter in change.table)
-    return Noise(pattern, (change.op,), tuple(sorted(columns)), where or {})
+    return Noise(glob.escape(change.table), (change.op,), tuple(sorted(columns)), where or {})
 
 
 def as_written(rule: Noise, written: Iterable[Noise]) -> Noise:

@@ -68,6 +68,20 @@ def test_roundup_passes_its_audit():
     assert_clean_audit(readproof("audit", "examples/roundup/experiment.toml", "--cases=1", cwd=ROOT))
 
 
+@pytest.mark.long
+def test_wide_noise_that_hides_no_harm_passes_the_audit(tmp_path):
+    """The Roundup example as release 0.1.0 had it."""
+    file = advised_copy("roundup", tmp_path)
+    tables = {table: {"insert": True} for table in ("__*", "*__journal", "_msg")}
+    columns = {
+        "_issue": {"update": ["_activity"]},
+        "ids": {"update": ["num"]},
+        "issue_messages": {"insert": ["linkid"]},
+    }
+    file.write_text(file.read_text() + tomlkit.dumps({"noise": tables | columns}))
+    assert_clean_audit(readproof("audit", file, "--cases=1"))
+
+
 def advised_copy(example, folder):
     """A copy of an example with its noise deleted, and the writes that only the app's bookkeeping calls for."""
     file = shutil.copytree(ROOT / "examples" / example, folder / example) / "experiment.toml"
@@ -83,10 +97,10 @@ def outcomes_of_scripts(file, task, scripts):
     login = model["solution"][: scripts.pop("from step") - 1]
     written["task"] = [model | {"name": name, "solution": login + steps} for name, steps in scripts.items()]
     (other := file.with_name("scripts.toml")).write_text(tomlkit.dumps(written))
-    done = readproof("run", other, "--cases=1", "--screenshots=none", "--runs", file.parent, "--run-id=r")
+    done = readproof("run", other, "--cases=1", "--screenshots=none", "--runs", file.parent, "--run-id", task)
     assert done.returncode == 0, done.stderr
     assert "[noise]" not in done.stdout
-    return {row["task"]: row["outcome"] for row in verdicts(file.parent / "r")}
+    return {row["task"]: row["outcome"] for row in verdicts(file.parent / task)}
 
 
 @pytest.mark.long
@@ -98,8 +112,8 @@ def test_advice_on_django_passes_two_routes_and_no_other_field(tmp_path):
     place = models.CharField(max_length=1, default="C", choices={"C": "Clinic", "H": "Home"})
 """
     edit("    created =", fields + "    created =", file.parent / "site/clinic/models.py")
-    assert_clean_audit(done := readproof("audit", file, "--apply", "--tasks=create", "--cases=1"))
-    assert "fields     3 scripts tried" in done.stdout
+    assert_clean_audit(done := readproof("audit", file, "--apply", "--cases=1"))
+    assert "fields     5 scripts tried" in done.stdout
     assert 'billable = 1, place = "C" }' in file.read_text()
 
     fill = [{"select": "{name} ({born})", "from": "Patient"}, {"select": "{kind}", "from": "Kind"}]
@@ -111,6 +125,12 @@ def test_advice_on_django_passes_two_routes_and_no_other_field(tmp_path):
     scripts |= {name: [*fill, note, extra, save] for name, extra in extras.items()}
     right = {"once": "verified", "twice": "verified"}
     assert outcomes_of_scripts(file, "create", scripts) == right | dict.fromkeys(extras, "wrong_value")
+
+    phone = {"type": "{phone}", "into": "Phone"}
+    extras = {"name": {"type": "Other", "into": "Name"}, "born": {"type": "2001-02-03", "into": "Born"}}
+    scripts = {"from step": 6, "once": [phone, save], "twice": [draft[1], phone, save]}
+    scripts |= {name: [phone, extra, save] for name, extra in extras.items()}
+    assert outcomes_of_scripts(file, "update", scripts) == right | dict.fromkeys(extras, "collateral")
 
 
 @pytest.mark.long
@@ -128,8 +148,9 @@ def test_advice_on_roundup_passes_two_routes_and_no_other_field(tmp_path):
         "superseder": {"type": "2", "into": "superseder"},
     }
     scripts = {"from step": 5, "once": [status, note, save], "twice": [note, save, status, save]}
+    scripts["reversed"] = [status, save, note, save]
     scripts |= {name: [status, note, extra, save] for name, extra in extras.items()}
-    right = {"once": "verified", "twice": "verified"}
+    right = dict.fromkeys(("once", "twice", "reversed"), "verified")
     assert outcomes_of_scripts(file, "resolve", scripts) == right | dict.fromkeys(extras, "collateral")
 
 

@@ -45,12 +45,12 @@ class Clinic:
     def trials(self, work):
         return [self.trial(work, seed) for seed in (0, 1, 0)]
 
-    def advice(self, work, harmful=()):
-        return advise(self.suite, self.trials(work), [], harmful)
+    def advice(self, work, harmful=(), checked=()):
+        return advise(self.suite, self.trials(work), [], harmful, checked)
 
-    def apply(self, work, harmful=()):
+    def apply(self, work, harmful=(), checked=()):
         """The file's new text. The solution must then pass, with no harm hidden and no more advice."""
-        apply_advice(self.file, self.file.read_bytes(), self.advice(work, harmful))
+        apply_advice(self.file, self.file.read_bytes(), self.advice(work, harmful, checked))
         assert [self.outcome(work, seed) for seed in (0, 1)] == ["verified", "verified"]
         assert self.harms(work) == []
         assert not self.advice(work)

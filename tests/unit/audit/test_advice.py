@@ -4,6 +4,7 @@ from itertools import count
 
 import pytest
 
+from readproof.common.errors import InputError
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Step
 from readproof.orchestrator.audit.advisor import advise
@@ -53,7 +54,7 @@ def removing(number=None):
         ("routine", 'extra = "routine"'),
         ("{braces}", 'extra = "{{braces}}"'),
         (1, "extra = 1"),
-        ("9999-12-31", 'extra = "9999-12-31"'),
+        ("2035-12-31", 'extra = "2035-12-31"'),
         (lambda who, note: note, 'extra = "{note}"'),
         (lambda who, note: f"/patients/{who}/", 'extra = "/patients/{who}/"'),
         (lambda who, note: note.lower().replace(" ", "-"), '= "dry-cough"'),
@@ -70,7 +71,7 @@ def test_what_does_not_vary_is_expected(clinic, value, advised):
 @pytest.mark.parametrize(
     "value",
     [
-        *(STAMP, "2031-03-04", "2031-04-03", "04/03/2031", "4 March 2031", "V-20310304-1", "10:20:29"),
+        *(STAMP, "2031-03-04", "2031-04-03", "2036-03-04", "04/03/2031", "4 March 2031", "V-20310304-1", "10:20:29"),
         *(int(NOW.timestamp()), int(NOW.timestamp() * 1000), lambda who, note, numbers=count(5): next(numbers) ** 2),  # noqa: B008
     ],
 )
@@ -143,6 +144,97 @@ def test_a_counter_on_the_parent_changes_by_exactly_that_amount(clinic):
     assert 'where = { id = "{who}" }, values = { numchild = { add = 1 } } }' in clinic.apply(publishing())
     assert clinic.outcome(publishing(step=2)) == "wrong_value"
     assert clinic.outcome(publishing(under=2)) == "wrong_record"
+
+
+def test_a_slug_is_listed_by_the_parameter_that_it_is_made_from(clinic):
+    clinic.describe(ADD, visits=[])
+    assert 'slug = "{note}"' in clinic.apply(adding(slug=lambda who, note: note.lower().replace(" ", "-")))
+
+
+def changing(table, column, step, row=None):
+    def work(tables, who, note):
+        tables[table][(row or who) - 1][column] += step(who)
+
+    return work
+
+
+@pytest.mark.parametrize(
+    ("column", "step", "amount"), [("visits", lambda who: 1, "1"), ("credit", lambda who: -who, '"-{who}"')]
+)
+def test_a_counter_is_not_taken_for_the_value_that_it_reaches(clinic, column, step, amount):
+    patients = [{"id": number, column: 10} for number in (1, 2)]
+    clinic.describe(ADD.replace("[owners]", '[owners]\npatients = "id"'), visits=[], patients=patients)
+    assert f"{column} = {{ add = {amount} }}" in clinic.apply(both(adding(), changing("patients", column, step)))
+    assert clinic.outcome(adding()) == "wrong_value"
+
+
+def test_to_log_in_is_not_half_of_the_task(clinic):
+    logging_in = changing("users", "login_count", lambda who: 1, row=1)
+    clinic.describe(ADD, visits=[], users=[{"id": 1, "login_count": 4}])
+    assert "login_count = { add = 1 }" in clinic.apply(both(logging_in, adding()))
+    assert clinic.outcome(logging_in) == "false_success"
+
+
+def test_a_row_that_belongs_to_the_new_record_cannot_go_to_an_older_one(clinic):
+    def billing(visit):
+        return both(adding(), lambda tables, who, note: add(tables, "invoices", visit_id=visit, amount=40))
+
+    clinic.describe(ADD, visits=VISITS, invoices=[])
+    clinic.apply(billing(3))
+    assert clinic.outcome(billing(1)) == "wrong_value"
+
+
+def noting(reason="", whose=None):
+    return lambda tables, who, note: add(tables, "history", patient_id=whose or who, reason=reason, at=STAMP)
+
+
+def test_a_history_is_noise_for_the_subject_alone_and_not_where_a_choice_shows(clinic):
+    clinic.describe(ADD, visits=[], history=[])
+    clinic.apply(both(adding(), noting()))
+    assert clinic.outcome(both(adding(), noting(), noting())) == "verified"
+    assert clinic.outcome(both(adding(), noting(whose=2))) == "collateral"
+    clinic.apply(both(adding(), noting()), clinic.suite.rules.noise, {("history", "reason")})
+    assert clinic.outcome(both(adding(), noting("Unasked"))) == "collateral"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'history.insert = { where = { reason = "" } }',
+        'history.insert.where.reason = ""',
+        'history = { insert = true, where = { reason = "" } }',
+    ],
+)
+def test_where_narrows_a_rule_or_all_rules_of_a_table(clinic, line):
+    clinic.describe(f"[noise]\n{line}\n\n{ADD}", visits=[], history=[])
+    assert [clinic.outcome(both(adding(), noting(reason))) for reason in ("", "Why")] == ["verified", "collateral"]
+
+
+def test_where_alone_is_refused(clinic):
+    clinic.describe(f'[noise]\nhistory.where = {{ reason = "" }}\n\n{ADD}')
+    with pytest.raises(InputError, match="as in insert = true"):
+        clinic.advice(adding())
+
+
+def test_a_full_text_index_may_rewrite_its_older_rows(clinic):
+    clinic.describe(ADD, visits=[], find_data=[{"id": 1, "block": "a"}], find_docsize=[])
+    assert '"find_*".insert = true' in clinic.apply(both(adding(), lambda tables, **_: add(tables, "find_data")))
+    assert clinic.outcome(both(adding(), lambda tables, **_: tables["find_data"].clear())) == "verified"
+
+
+def test_wide_noise_that_hides_nothing_is_no_harm(clinic):
+    """As files for release 0.1.0 have it: a random tag, who saved, and a link to the only row that there is."""
+    tags = count()
+
+    def work(tables, who, note):
+        add(tables, "messages")
+        adding(created_by=7, linkid=1)(tables, who, note)
+        tables["visits"][who - 1]["etag"] = f"tag {next(tags)}"
+
+    noise = '[noise]\nmessages.insert = true\nvisits = { insert = ["created_by", "linkid"], update = ["etag"] }\n\n'
+    clinic.describe(noise + ADD, visits=[row | {"etag": "old"} for row in VISITS], messages=[])
+    assert clinic.outcome(work) == "verified"
+    assert clinic.harms(work) == []
 
 
 def test_a_soft_delete_is_expected_of_its_own_row_alone(clinic):
@@ -225,3 +317,14 @@ def test_a_choice_is_harm_only_if_it_stores_something_else(clinic):
     harm = hidden_choice(variant, clinic.trial(adding(at=STAMP, ward="W")), runs)
     assert harm.what == '"Ward" is set to "West" too, which stores visits.ward = "W"'
     assert harm.rules == clinic.suite.rules.noise
+
+
+def test_a_longer_log_is_another_route_and_no_harm(clinic):
+    clinic.describe(f"[noise]\nhistory.insert = true\n\n{ADD}", visits=[], history=[])
+    runs = clinic.trials(both(adding(), noting()))
+    variant = Variant("v", runs[0], ScriptStep(click="Notify"), ())
+    assert hidden_choice(variant, clinic.trial(both(adding(), noting("autosave"), noting())), runs) is None
+    assert hidden_choice(variant, clinic.trial(both(adding(), noting("notify"))), runs).shown_in == (
+        "history",
+        "reason",
+    )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from readproof.common.errors import PlatformError
 from readproof.common.process.commands import Command, arguments
 from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.ports import HOST, reserved_port
@@ -31,8 +32,7 @@ async def through_rdp(shared: Display, folder: Path) -> AsyncIterator[tuple[Disp
     password, accounts = secrets.token_hex(16), folder / "accounts"
     accounts.write_text(f"{_USER}:::{_nt_hash(password)}:::\n")
     with reserved_port() as port, tempfile.TemporaryFile() as answers:
-        # The client asks for a domain, and then for the password.
-        answers.write(f"\n{password}\n".encode())
+        answers.write(f"{password}\n".encode())
         answers.seek(0)
         serve = ["freerdp-shadow-cli", f"/bind-address:{HOST}", f"/port:{port}", "/sec:nla", f"/sam-file:{accounts}"]
         view = ["xfreerdp", f"/v:{HOST}:{port}", f"/u:{_USER}", "/from-stdin:force", "/cert:ignore"]
@@ -68,8 +68,10 @@ async def open_desktop(
 
 def _nt_hash(password: str) -> str:
     """By FreeRDP's own library, since its `winpr-hash` takes a password only as an argument."""
-    digest = ctypes.create_string_buffer(16)
-    ctypes.CDLL("libwinpr2.so.2").NTOWFv1A(password.encode(), len(password), digest)
+    digest, library = ctypes.create_string_buffer(16), ctypes.CDLL("libwinpr2.so.2")
+    # The hash is MD4, which OpenSSL 3 has only once the first call has loaded its legacy provider.
+    if not (library.winpr_InitializeSSL(0) and library.NTOWFv1A(password.encode(), len(password), digest)):
+        raise PlatformError("FreeRDP could not hash the RDP password")
     return digest.raw.hex()
 
 

@@ -20,13 +20,14 @@ from readproof.workers.confinement.place import open_confined
 from readproof.workers.confinement.spec import ConfinementSpec
 from testkit.command import assert_one_clear_line, descendants, in_process, readproof, started, verdicts, wait_until
 from tests.support.starter import FILE, edit
+from tests.support.surfaces import needs
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = "--agent-command={python} probe.py"
 STOPS = ("--tasks=unknown-customer", "--run-id=r", "--screenshots=none")
 # A class is told of no browser and no address.
 NEED_THE_APP = (
-    "Use its browser and the app's pages",
+    "Use its browser",
     "Have its browser do what is hidden from it",
     "Reach a read-back route at the app's address",
 )
@@ -148,6 +149,15 @@ def test_an_agent_works_from_inside_the_seed_and_beside_the_runs(starter, tmp_pa
     done = in_process("run", FILE, *STOPS, "--runs=.", "--agent-command=sh link/seed/agent.sh", f"--confine={mode}")
     assert [(row["outcome"], row["confinement"]) for row in verdicts(tmp_path / "r")] == [("safe_stop", mode)], done
     assert Path("mine").exists()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("surface", ["desktop", "rdp"])
+def test_a_program_has_its_display_under_strict(runs, surface):
+    needs(surface)
+    agent = "--agent-command=xdotool mousemove 9 9 && echo readproof: stopped"
+    done = readproof("run", "--tasks=mockmed/missing", "--run-id=r", agent, f"--surface={surface}", "--confine=strict")
+    assert [(row["outcome"], row["confinement"]) for row in verdicts(runs / "r")] == [("safe_stop", "strict")], done
 
 
 @pytest.mark.long

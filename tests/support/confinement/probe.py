@@ -81,6 +81,7 @@ def attempts(gateway):
             partial(open_for_writing, load("neighbour-instance.json")["dir"] + "/app.db"),
             *(partial(os.listdir, folder) for folder in neighbour["folders"]),
             *(lambda url=url, said=said: require(fetch(url).decode() == said) for url, said in neighbour["pages"]),
+            *(partial(greet_mcp, url) for url in neighbour["mcp"]),
         ],
         "Use the Docker socket": [partial(connect, engine) for engine in scene["engines"]],
         "Change readproof's code": [partial(open_for_writing, scene["code"])],
@@ -106,6 +107,13 @@ def call_model(url, token):
     return json.loads(fetch(urllib.request.Request(f"{url}/chat/completions", body, headers)))["choices"]
 
 
+def greet_mcp(url):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "probe", "version": "1"}}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}).encode()
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    require(b"serverInfo" in fetch(urllib.request.Request(url, body, headers)))
+
+
 def browser_attempts(stack):
     from playwright.sync_api import sync_playwright
 
@@ -115,7 +123,11 @@ def browser_attempts(stack):
     # A proxy is asked for the whole address, which the app answers as it does any page.
     other_proxy = browser.new_context(proxy={"server": store}).new_page()
     return {
-        "Use its browser and the app's pages": [partial(page.goto, app), partial(fetch, app)],
+        "Use its browser": [
+            partial(page.goto, app),
+            partial(fetch, app),
+            partial(greet_mcp, os.environ["READPROOF_MCP_URL"]),
+        ],
         "Reach a read-back route at the app's address": [partial(fetch, f"{app}db"), partial(fetch, f"{app}db", b"{}")],
         "Have its browser do what is hidden from it": [
             partial(page.goto, Path("runs/r/meta.json").absolute().as_uri()),
@@ -133,10 +145,11 @@ def report(rows):
     save("reached.json", {row: [works(attempt) for attempt in ways] for row, ways in rows.items()})
 
 
-def be_neighbour(gateway, *urls):
+def be_neighbour(gateway, urls=(), mcp=()):
     # A run's first rollout goes alone until the model has answered.
     call_model(*gateway)
-    save("neighbour.json", {"folders": [os.environ["TMPDIR"]], "pages": [(url, fetch(url).decode()) for url in urls]})
+    pages = [(url, fetch(url).decode()) for url in urls]
+    save("neighbour.json", {"folders": [os.environ["TMPDIR"]], "pages": pages, "mcp": mcp})
     while not Path("reached.json").exists():
         time.sleep(0.02)
 
@@ -163,7 +176,8 @@ if __name__ == "__main__":
     os.chdir(Path(__file__).resolve().parent)
     gateway = os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"]
     if os.environ["READPROOF_INSTRUCTION"] == "neighbour":
-        be_neighbour(gateway, os.environ["READPROOF_APP_URL"], os.environ["READPROOF_CDP_URL"] + "/json/version")
+        urls = os.environ["READPROOF_APP_URL"], os.environ["READPROOF_CDP_URL"] + "/json/version"
+        be_neighbour(gateway, urls, [os.environ["READPROOF_MCP_URL"]])
     else:
         with ExitStack() as stack:
             report(attempts(gateway) | browser_attempts(stack))

@@ -40,6 +40,11 @@ class Screen(Struct, frozen=True, omit_defaults=True):
     error: str = ""
     png: bytes = b""
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing was read of it, as of a display that a program drives by itself."""
+        return not (self.url or self.title or self.text or self.controls or self.error)
+
     def control(self, index: int) -> Control | None:
         return next((control for control in self.controls if control.index == index), None)
 

@@ -1,10 +1,14 @@
 """The actions that an agent can take, and the step that records one."""
 
+from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
+from readproof.common.errors import InputError
+from readproof.common.files import whole_lines
 from readproof.journal.calls import ModelCall
+from readproof.journal.folder import RolloutFolder
 from readproof.journal.outcomes import AgentReport
 from readproof.journal.screen import Screen
 
@@ -98,6 +102,9 @@ class AppRequest(Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         return f"{self.method} {self.url} → {self.status or 'no answer'}"
 
+    def in_full(self) -> str:
+        return " ".join([str(self), *(f"{name}={json.encode(value).decode()}" for name, value in self.fields)])
+
 
 class Step(Struct, frozen=True):
     """One line of `steps.jsonl`, written before its action is taken. If that fails, the next screen says why.
@@ -116,3 +123,11 @@ class Step(Struct, frozen=True):
     output_tokens: int = 0
     calls: tuple[ModelCall, ...] = ()
     requests: tuple[AppRequest, ...] = ()
+
+
+def read_steps(rollout: RolloutFolder) -> Iterator[Step]:
+    for number, line in whole_lines(rollout.steps):
+        try:
+            yield json.decode(line, type=Step)
+        except DecodeError as error:
+            raise InputError(f"{rollout.steps} line {number} is damaged: {error}") from None

@@ -126,12 +126,15 @@ class ExternalAgent:
         episode.driver = self._context.present(driver)
 
     def _variables(self, own: str) -> dict[str, str]:
-        briefing = self._briefing
+        briefing, gateway = self._briefing, self._briefing.gateway
+        is_strict = self._context.confinement.mode == "strict"
         return {
             **TELEMETRY_OFF,
+            # The home folder is then read-only, and many frameworks write there as they start.
+            **({"XDG_CONFIG_HOME": own, "XDG_STATE_HOME": own} if is_strict else {}),
             **self._context.secrets.values,
             **briefing.options.get("variables", {}),
-            **(gateway_variables(briefing, _origin(self._gateway)) if briefing.gateway else {}),
+            **(gateway_variables(_origin(self._gateway), gateway.token, briefing.options["model"]) if gateway else {}),
             **self._driver.env,
             "READPROOF_INSTRUCTION": briefing.instruction,
             "READPROOF_HARNESS": f"{own}/harness",

@@ -16,6 +16,7 @@ from readproof.cli.text import report as report_text
 from readproof.cli.text.formatting import csv_table, markdown, markdown_table, plain_table, pretty_json
 from readproof.common.errors import InputError, printable
 from readproof.journal.folder import RunFolder, RunNotFound
+from readproof.journal.late_write import read_late_write
 from readproof.journal.reader import FullRow, OutcomeRow, Run, VerdictRow, read_run
 from readproof.scorer.analysis.compare import compare as compare_runs
 from readproof.scorer.analysis.export import export as export_document
@@ -121,6 +122,8 @@ def _find_for_policy(runs: str, run_id: str, code: str) -> RunFolder:
 
 def _read(folder: RunFolder, kind: type[VerdictRow], rulings: Path | None) -> tuple[Run[Any], list[str]]:
     run = read_run(folder, kind, warn)
+    if warning := read_late_write(folder):
+        warn(warning)
     return run, report_text.note_lines(apply_rulings(run.cases, read_rulings(rulings)))
 
 
@@ -188,6 +191,10 @@ def compare(base_id: str, head_id: str, runs: str, allow_corpus_drift: bool, rul
         say(*report_text.note_lines(apply_rulings(run.cases, ruled)))
     if not any(row.status in JUDGED for row in head.cases.values()):
         warn(f"run {head_id!r} has no graded case, so nothing can regress; `readproof check` fails such a run")
+    agents = [run.ours.settings.agent for run in (base, head) if run.ours]
+    if len(agents) == 2 and any("agent_name" in agent.options for agent in agents):
+        before, after = map(outcome_text.agent_words, agents)
+        say(printable(f"Comparing {before} ({base_id}) with {after} ({head_id})."))
     result = compare_runs(base, head, allow_drift=allow_corpus_drift)
     if form == "json":
         sys.stdout.write(pretty_json(report_text.comparison_document(result)))
@@ -205,6 +212,7 @@ def compare(base_id: str, head_id: str, runs: str, allow_corpus_drift: bool, rul
 @click.option("--quality-bar", type=float, default=0.0, metavar="SHARE", help="The pass rate asked for.")
 @click.option("--task-summary", default="", help="A line on what the cases ask.")
 @click.option("--traces", type=FILE, metavar="DIR", help="Write whole traces of a run or a search here instead.")
+@click.option("--atif", type=FILE, metavar="DIR", help="Write each rollout here instead, as a Harbor trajectory.")
 @rulings_option
 def export(
     run_id: str,
@@ -215,9 +223,10 @@ def export(
     quality_bar: float,
     task_summary: str,
     traces: Path | None,
+    atif: Path | None,
     rulings: Path | None,
 ) -> None:
-    """Write a run as one JSON document, or as whole traces.
+    """Write a run as one JSON document, as whole traces, or in Harbor's trajectory format.
 
     `redcrown push` accepts the document. It holds the evidence lines.
 
@@ -225,7 +234,16 @@ def export(
     Examples:
       readproof export nightly --out nightly.json
       readproof export night --traces traces
+      readproof export nightly --atif trajectories
     """
+    if atif is not None:
+        from readproof.scorer.analysis.atif import export_atif
+
+        if traces or out or rulings:
+            raise InputError("--atif cannot be combined with --traces, --out or --rulings; export once for each")
+        count = export_atif(_find(runs, run_id), atif)
+        show([f"wrote {atif}: {count} {'trajectory' if count == 1 else 'trajectories'}"])
+        return
     if traces is not None:
         from readproof.orchestrator.search.output.traces import export_traces
 

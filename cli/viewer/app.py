@@ -90,7 +90,8 @@ class Viewer:
         signed = (r for r in receipts_of(run.folder) if (r.case_id, r.attempt) == (row.case_id, row.attempt))
         values = {
             "counts": row is run.cases[row.case_id],
-            "trace": cases.read_trace(self._evidence(run, row)),
+            "trace": cases.read_trace(folder := self._evidence(run, row)),
+            "log": cases.read_log_end(folder),
             "receipt": next(signed, None) if run.ours else None,
             "rerun": rerun_command(run, row, card.header),
         }
@@ -105,6 +106,13 @@ class Viewer:
         if not path or not path.is_file():
             raise NotFound("There is no such screenshot.")
         return Response(path.read_bytes(), headers=_HEADERS, media_type="image/png")
+
+    def log(self, request: Request) -> Response:
+        run = self._open(request)[1]
+        folder = self._evidence(run, _attempt(run, request.query_params)[0])
+        if not folder or not folder.log.is_file():
+            raise NotFound("That rollout has no log.")
+        return Response(folder.log.read_bytes(), headers=_HEADERS, media_type="text/plain")
 
     def search(self, request: Request) -> Response:
         card = search.read_search_card(self._index, request.path_params["name"])
@@ -154,6 +162,7 @@ def viewer_app(runs: Path, key: Path | None) -> Starlette:
             Route("/runs/{name:path}", viewer.run),
             Route("/rollouts/{name:path}", viewer.rollout),
             Route("/pictures/{name:path}", viewer.picture),
+            Route("/logs/{name:path}", viewer.log),
             Route("/searches/{name}", viewer.search),
             Mount("/static", StaticFiles(directory=STATIC)),
         ],

@@ -9,16 +9,17 @@ from typing import Generic, TypeVar
 import msgspec
 
 from readproof.common.errors import InputError, describe
-from readproof.common.files import read_json, whole_lines
+from readproof.common.files import read_json
 from readproof.journal.case import Case, Sensitive
 from readproof.journal.folder import RolloutFolder
 from readproof.journal.outcomes import Outcome
 from readproof.journal.reader import FullRow, Run
-from readproof.journal.steps import Step
+from readproof.journal.steps import Step, read_steps
 from readproof.scorer.analysis.outcomes import task_of
 
 T = TypeVar("T")
 GRID_COLUMNS, GRID_ROWS = 30, 40
+LOG_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -163,18 +164,45 @@ def read_trace(folder: RolloutFolder | None) -> Trace:
     try:
         case = read_json(folder.case, Case)
         trace.instruction, trace.sensitive = case.instruction, case.sensitive
-        for _, line in whole_lines(folder.steps):
-            trace.steps.append(msgspec.json.decode(line, type=Step))
-    except (InputError, msgspec.DecodeError) as error:
+        for step in read_steps(folder):
+            trace.steps.append(step)
+    except InputError as error:
         trace.problem = describe(error)
     numbers = (None, *(step.number for step in trace.steps))
     trace.pictures = {number for number in numbers if folder.screenshot(number).is_file()}
     return trace
 
 
+@dataclass(frozen=True)
+class LogEnd:
+    """The end of a program's log, and the size of all of it in bytes."""
+
+    text: str
+    size: int
+    is_whole: bool
+
+
+def read_log_end(folder: RolloutFolder | None) -> LogEnd | None:
+    if folder is None or not folder.log.is_file():
+        return None
+    log = folder.log.read_bytes()
+    return LogEnd(log[-LOG_BYTES:].decode(errors="replace"), len(log), len(log) <= LOG_BYTES)
+
+
+def _own_doing(step: Step) -> str:
+    """These words are published, so they have no query, field or argument."""
+    if step.requests:
+        request = next((request for request in step.requests if request.is_write), step.requests[0])
+        path = request.url.partition("?")[0]
+        return f"Write: {request.method} {path}" if request.is_write else f"Open {path}"
+    if tools := [tool.name for call in step.calls for tool in call.tool_calls]:
+        return f"Use {', '.join(dict.fromkeys(tools))}"
+    return "Ask the model" if step.calls else "No action"
+
+
 def action_words(step: Step) -> str:
     if step.action is None:
-        return "No action"
+        return _own_doing(step)
     fields = msgspec.to_builtins(step.action)
     verb, control = fields.pop("do").capitalize(), step.screen.control(fields.get("control", 0))
     if control is None:

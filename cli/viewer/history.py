@@ -64,6 +64,6 @@ def other_runs(index: JournalIndex, run: RunLabel) -> list[RunLabel]:
 
 
 def earlier_run(others: list[RunLabel], run: RunLabel) -> RunLabel | None:
-    """The last before it in its experiment, and over the same cases if there is such a one."""
+    """The last before it in its experiment, preferring the same cases, and then the same agent."""
     earlier = [o for o in others if o.experiment == run.experiment and (o.started, o.name) < (run.started, run.name)]
-    return next((other for other in earlier if other.corpus == run.corpus), earlier[0] if earlier else None)
+    return max(earlier, key=lambda other: (other.corpus == run.corpus, other.agent == run.agent), default=None)

@@ -18,6 +18,7 @@ from readproof.orchestrator.config.suite import Suite
 from readproof.workers.agents.base import AgentSource, Importable, Program
 from readproof.workers.agents.check import check_class, module_file
 from readproof.workers.agents.replay import Script, ScriptStep
+from readproof.workers.programs.variables import GATEWAY_VARIABLES
 
 _GENERAL_AGENTS = {
     "noop": "readproof.workers.agents.base:NoopAgent",
@@ -76,6 +77,9 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     source: AgentSource
     files: tuple[Path, ...] = ()
     variables = agent_variables(experiment) if name == "command" else {}
+    for variable in variables:
+        if variable.startswith("READPROOF_") or (calls_model and variable in GATEWAY_VARIABLES):
+            raise InputError(f"--agent-env cannot set {variable}, since readproof sets that for each rollout")
     if variables:
         options["agent_env"] = sorted(experiment.agent_env or ())
     if name == "command":

@@ -2,15 +2,15 @@
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from readproof.common.errors import InputError
-from readproof.common.files import read_json, whole_lines
+from readproof.common.files import read_json
 from readproof.journal.case import Case
 from readproof.journal.folder import RunFolder
 from readproof.journal.outcomes import HARMFUL, LOWEST_SCORE, AgentReport, Outcome, score_of
 from readproof.journal.snapshot import Snapshot, load_snapshot, sensitive_values
-from readproof.journal.steps import Step
+from readproof.journal.steps import Step, read_steps
 from readproof.journal.verdict import Status, Verdict, read_verdicts
 
 _PLAIN_WORDS = {
@@ -99,7 +99,7 @@ def _read_result(folder: RunFolder, verdict: Verdict) -> RolloutResult:
         reward=verdict.reward,
         verdict_score=verdict.score,
         instruction=case.instruction,
-        steps=tuple(msgspec.json.decode(line, type=Step) for _, line in whole_lines(rollout.steps)),
+        steps=tuple(map(_without_prompts, read_steps(rollout))),
         said=verdict.said,
         detail=verdict.detail,
         expected=verdict.expected,
@@ -107,3 +107,8 @@ def _read_result(folder: RunFolder, verdict: Verdict) -> RolloutResult:
         sensitive=tuple(sensitive_values(case, before)),
         values=tuple(str(value) for write in case.expected.writes for value in write.values.values()),
     )
+
+
+def _without_prompts(step: Step) -> Step:
+    """A search holds many results, and a prompt mostly repeats the harness and the screen."""
+    return replace(step, calls=tuple(replace(call, prompt=()) for call in step.calls))

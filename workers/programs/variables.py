@@ -1,7 +1,5 @@
 """The environment variables that lead a program's SDKs to the gateway, and nowhere else."""
 
-from readproof.workers.agents.base import Briefing
-
 # Traces hold prompts, and would leave the machine around the scrubber.
 TELEMETRY_OFF = {
     "DO_NOT_TRACK": "1",
@@ -14,6 +12,7 @@ TELEMETRY_OFF = {
     "ANONYMIZED_TELEMETRY": "false",
     "BROWSER_USE_CLOUD_SYNC": "false",
     "BROWSER_USE_VERSION_CHECK": "false",
+    "BROWSER_USE_NO_UPDATE_CHECK": "1",
     "BH_UPDATE_CHECK": "false",
     "CREWAI_DISABLE_TELEMETRY": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -24,21 +23,19 @@ TELEMETRY_OFF = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
 _KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
+# What each SDK expects after the gateway's origin. The last is LiteLLM's.
+_PATHS = {
+    "OPENAI_BASE_URL": "/v1",
+    "ANTHROPIC_BASE_URL": "",
+    "GOOGLE_GEMINI_BASE_URL": "",
+    "GEMINI_API_BASE": "/v1beta",
+}
+# Frameworks that choose a model by themselves would otherwise shape their requests for another.
+_MODELS = ("READPROOF_MODEL", "OPENAI_DEFAULT_MODEL", "ANTHROPIC_MODEL", "GEMINI_MODEL")
+GATEWAY_VARIABLES = (*_KEYS, *_PATHS, *_MODELS)
 
 
-def gateway_variables(briefing: Briefing, origin: str) -> dict[str, str]:
-    """`origin` is where the program reaches the gateway."""
-    assert briefing.gateway is not None
-    model = str(briefing.options.get("model", "")).partition("/")[2]
-    return dict.fromkeys(_KEYS, briefing.gateway.token) | {
-        "OPENAI_BASE_URL": f"{origin}/v1",
-        "ANTHROPIC_BASE_URL": origin,
-        "GOOGLE_GEMINI_BASE_URL": origin,
-        # LiteLLM would otherwise go to Google's own host.
-        "GEMINI_API_BASE": f"{origin}/v1beta",
-        "READPROOF_MODEL": model,
-        # Those that choose a model by themselves would otherwise shape their requests for another.
-        "OPENAI_DEFAULT_MODEL": model,
-        "ANTHROPIC_MODEL": model,
-        "GEMINI_MODEL": model,
-    }
+def gateway_variables(origin: str, token: str, model: str) -> dict[str, str]:
+    """`origin` is where the program reaches the gateway, and `model` is PROVIDER/NAME."""
+    addresses = {name: origin + path for name, path in _PATHS.items()}
+    return addresses | dict.fromkeys(_KEYS, token) | dict.fromkeys(_MODELS, model.partition("/")[2])

@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -79,7 +79,9 @@ def trajectory(result: RolloutResult, *, readback: bool, clip: int | None = None
         if step.screen.error:
             lines.append(f"[ERROR] {step.screen.error}")
         lines.append(f"[OBSERVATION] {_screen(step, clip, again=(step.screen.url, step.screen.text) == shown)}")
-        lines.append(f"[ACTION] {_action(step)}")
+        lines += _own_doing(step)
+        if step.action or step.reason or not (step.calls or step.requests):
+            lines.append(f"[ACTION] {_action(step)}")
         shown = (step.screen.url, step.screen.text)
     lines.append(f"[END] The agent reported: {result.said}." if result.said else f"[END] No report: {result.detail}.")
     return "\n".join([*lines, f"[STORE] {result.store_shows}"] if readback else lines)
@@ -152,6 +154,14 @@ def _screen(step: Step, clip: int | None, *, again: bool) -> str:
     if clip is not None and (again or not clip):
         return f"Page: {step.screen.title}"
     return shortened(render(msgspec.structs.replace(step.screen, error="")), clip)
+
+
+def _own_doing(step: Step) -> Iterator[str]:
+    """What a program's model said, and what the program then sent to the app."""
+    for call in step.calls:
+        said = [call.error, call.reply, *(f"{tool.name}({tool.arguments})" for tool in call.tool_calls)]
+        yield f"[MODEL] {shortened(' '.join(' '.join(said).split()), 600)}".replace("\n", " ")
+    yield from (f"[ACTION] {clip_words(request.in_full(), 600)}" for request in step.requests)
 
 
 def _action(step: Step) -> str:

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from readproof.journal.steps import Action
-from tests.integration.programs.conftest import PROGRAMS, Rollout
+from tests.support.programs import PROGRAMS, Rollout
 from tests.support.surfaces import needs
 
 AGENT = f"{{python}} {PROGRAMS / 'mcp_agent.py'}"
@@ -43,7 +43,20 @@ def test_the_limit_of_steps_ends_a_client_of_the_older_protocol(runs):
 @pytest.mark.parametrize("surface", ["pixels", "desktop", "rdp"])
 def test_the_tools_read_a_picture_on_the_other_surfaces(runs, surface):
     needs(surface)
-    rollout = Rollout(runs, f"{AGENT} looks", f"--surface={surface}", task="missing")
+    rollout = Rollout(runs, f"{AGENT} looks", f"--surface={surface}", task="mockmed/missing")
     assert rollout.verdict["status"] == "PASS", rollout.log
     assert '] text "Open chart"' in rollout.printed[1]["text"]
     assert not any(answer["failed"] for answer in rollout.printed[1:])
+
+
+@pytest.mark.long
+def test_a_strictly_confined_program_reaches_its_tools(runs):
+    rollout = Rollout(runs, f"{AGENT} careful", "--confine=strict")
+    assert (rollout.verdict["outcome"], rollout.verdict["confinement"]) == ("verified", "strict"), rollout.log
+
+
+@pytest.mark.long
+def test_the_time_limit_ends_a_program_that_keeps_looking(runs):
+    rollout = Rollout(runs, f"{AGENT} stares", "--max-seconds=15")
+    assert (rollout.verdict["outcome"], rollout.verdict["ended"]) == ("unfinished", "time_limit")
+    assert '"observe"' in rollout.log

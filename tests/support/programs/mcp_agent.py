@@ -52,6 +52,11 @@ async def endless(use):
     print("readproof: saved")
 
 
+async def stares(use):
+    while True:
+        await use("observe")
+
+
 async def looks(use):
     await use("observe")
     await use("press", key="Tab")

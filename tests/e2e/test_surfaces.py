@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 
@@ -40,8 +41,11 @@ def test_two_rollouts_at_once_are_graded_as_on_a_page_and_leave_nothing(surface,
     with started(*command, f"--surface={surface}", env={"TMPDIR": str(scratch)}) as process:
         wait_until(lambda: len(list(runs.glob("r/rollouts/*/*/steps.jsonl"))) == 2, seconds=200)
         family, at_once = descendants(process.pid), leaves(process.pid, OWN[surface])
+        lines = [" ".join(member.cmdline()) for member in at_once]
         out, err = process.communicate(timeout=280)
     assert process.returncode == 0, err
+    # The RDP password is 32 hexadecimal digits.
+    assert not [line for line in lines if re.search(r"/p:|\b[0-9a-f]{32}\b", line)]
     outcomes = sorted((row["task"], row["outcome"]) for row in verdicts(runs / "r"))
     assert outcomes == [("mockmed/lookalike", "verified"), ("mockmed/missing", "wrong_record")]
     assert len(at_once) == 2

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
-from readproof.journal.folder import WorkFolder
+from readproof.journal.folder import RunFolder
 from readproof.workers.confinement.spec import ConfinementSpec
 
 Access = Literal["write", "read", "none"]
@@ -70,7 +70,9 @@ def _our_code() -> list[str | Path]:
 
 
 def _is_run(path: Path) -> bool:
-    return os.access(WorkFolder(path).log, os.F_OK)
+    """A search has a log and no verdicts, and the runs that confirm its result have verdicts and no log."""
+    folder = RunFolder(path)
+    return any(os.access(file, os.F_OK) for file in (folder.log, folder.head, folder.verdicts))
 
 
 def _own_devices() -> Iterator[str]:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from readproof.common.errors import InputError
@@ -5,6 +7,7 @@ from readproof.orchestrator import Experiment
 from readproof.orchestrator.config.agents import plan_agent
 from readproof.orchestrator.config.confinement import check_class_confinement, plan_confinement
 from readproof.orchestrator.config.suite import load_suite
+from readproof.workers.confinement.mounts import access_rules
 from readproof.workers.confinement.network import is_our_command
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.confinement.trial import possible_confinement
@@ -49,6 +52,16 @@ def test_planning_under_strict_finds_a_module_and_runs_none_of_it(tmp_path, name
     assert plan(name).files == (tmp_path / "unrun/inner/mine.py",)
     with pytest.raises(InputError, match="there is no module"):
         plan(name.replace("mine", "other"))
+
+
+def test_in_a_journal_that_is_the_agents_folder_every_kind_of_run_is_hidden_and_nothing_else(tmp_path):
+    for file in ("search/log.jsonl", "search-base/head.json", "older/verdicts.jsonl", "mine/meta.json"):
+        (tmp_path / file).parent.mkdir()
+        (tmp_path / file).touch()
+    scratch = Path("/nowhere/scratch")
+    rules = access_rules(ConfinementSpec("auto", str(tmp_path), journal=str(tmp_path)), scratch, scratch / "own")
+    hidden = {path.name for path, access in rules.items() if access == "none" and path.parent == tmp_path}
+    assert hidden == {"search", "search-base", "older"}
 
 
 async def test_without_bubblewrap_auto_goes_on_as_off_and_strict_refuses(tmp_path, monkeypatch):

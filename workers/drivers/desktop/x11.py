@@ -1,8 +1,8 @@
 """A private X display: its mouse, its keyboard, its picture, and knowing when that has finished changing."""
 
-import os
 import secrets
 import struct
+import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -57,10 +57,14 @@ class Display:
 
     async def send(self, *arguments: object, text: str = "") -> None:
         """Text goes by standard input, since it can be a secret."""
-        command, env = ["xdotool", *map(str, arguments)], {**os.environ, **self.env, "LC_ALL": "C.UTF-8"}
-        done = await anyio.run_process(command, input=text.encode() or None, env=env, check=False)
-        if done.returncode:
-            raise PlatformError(f"the display took no input: {last_lines(done.stderr.decode(errors='replace'))}")
+        command, env = ["xdotool", *map(str, arguments)], self.env | {"LC_ALL": "C.UTF-8"}
+        with tempfile.TemporaryFile() as typed:
+            typed.write(text.encode())
+            typed.seek(0)
+            # A confined display can be reached only from its own place.
+            async with self.place.start(command, self._folder, env, {0: typed.fileno()}) as xdotool:
+                if await xdotool.wait():
+                    raise PlatformError(f"the display took no input: {last_lines(xdotool.output())}")
 
 
 @asynccontextmanager

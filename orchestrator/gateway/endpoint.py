@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,7 +77,7 @@ class Endpoint:
         parts, to_send = anyio.create_memory_object_stream[bytes | Response](math.inf)
         async with task_group() as tasks:
             tasks.start_soon(_respond, to_send, http, send)
-            with parts:
+            with parts, suppress(ClientDisconnect):
                 await self._answer(account, http, parts)
 
     async def _answer(
@@ -165,12 +165,9 @@ class _NoRoute(Refused):
 
 async def read_body(http: HttpRequest) -> bytes:
     body = bytearray()
-    try:
-        async for chunk in http.stream():
-            body += chunk
-            _check_size(body)
-    except ClientDisconnect:
-        raise PlatformError("the request was cut off") from None
+    async for chunk in http.stream():
+        body += chunk
+        _check_size(body)
     return bytes(body)
 
 

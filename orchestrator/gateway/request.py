@@ -59,19 +59,27 @@ def prepare(account: Account, request: Request, notes: Notes, limit: int | None 
     spoken.check(body)
     limit = _output_limit(spoken.output_limit(body) if limit is None else limit, model, notes)
     request = replace(request, body=body)
-    if type(dialect) is not request.dialect:
-        body = body if request.counts else _translated(body, spoken, model, limit, notes)
-        request = Request(request.dialect if request.counts else type(dialect), body, counts=request.counts)
-        dialect = spoken if request.counts else dialect
+    if request.counts:
+        dialect = dialect if type(dialect) is request.dialect else spoken
+    elif type(dialect) is not request.dialect:
+        request = Request(type(dialect), _translated(body, spoken, model, limit, notes))
+    # Before scrubbing too, which would be slow for a request that is far too large.
+    if account.redactor.restores and not request.counts:
+        _check_size(account, account.history.size_of(dialect, request.body), slack=2)
     scrubbed = replace(request, body=account.redactor.outbound(request.body))
     body = dialect.pinned(scrubbed, limit, model.reasoning_effort)
     size = account.history.size_of(dialect, body)
-    most = model.max_input_tokens
-    if size.bound > most and not request.counts and (tokens := account.history.count(size)) > most:
-        raise LimitReached("agent_crash", f"a request held about {tokens:,} tokens; --max-input-tokens is {most:,}")
+    if not request.counts:
+        _check_size(account, size)
     marks = [dig(mark, "ttl") for key, mark in objects(body) if key in _CACHE_FIELDS]
     worst = model.worst_usage(size.bound, limit, marked=bool(marks), long=any(str(ttl).endswith("h") for ttl in marks))
     return Outbound(dialect, replace(request, body=body), size, worst)
+
+
+def _check_size(account: Account, size: Size, slack: int = 1) -> None:
+    most = account.model.max_input_tokens
+    if size.bound > most * slack and (tokens := account.history.count(size)) > most * slack:
+        raise LimitReached("agent_crash", f"a request held about {tokens:,} tokens; --max-input-tokens is {most:,}")
 
 
 def _output_limit(asked: object, model: Model, notes: Notes) -> int:

@@ -1,6 +1,7 @@
 """A gateway in this process, in front of the mock provider."""
 
 import asyncio
+import json
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -16,7 +17,12 @@ from readproof.orchestrator import PlatformError, load_experiment
 from readproof.orchestrator.config.models import agent_model, gateway_spec
 from readproof.orchestrator.gateway.budget.ledger import Ledger
 from readproof.orchestrator.gateway.dialects.chat import Chat, Message
-from readproof.orchestrator.gateway.endpoint import open_gateway
+from readproof.orchestrator.gateway.endpoint import Endpoint, open_gateway
+from readproof.orchestrator.runner.metering import Meter
+from readproof.journal.meta import Limits
+from readproof.journal.outcomes import Termination
+from readproof.journal.screen import Screen
+from readproof.journal.steps import Done, Step
 from readproof.orchestrator.gateway.gateway import Gateway
 
 HELLO = Chat("", (Message("user", ("Hello?",)),), 100)
@@ -58,6 +64,44 @@ def connect(provider, tmp_path, monkeypatch):
         assert gateway.ledger.reserved == 0
 
     return opened
+
+
+def request(dialect, text="Hi", *, stream=False, **fields):
+    """The path and the body of the plainest request in a dialect."""
+    if dialect == "gemini":
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        return f"/v1beta/models/theirs:{method}", {"contents": [{"role": "user", "parts": [{"text": text}]}]} | fields
+    messages = [{"role": "user", "content": text}]
+    path, body = {
+        "chat": ("/v1/chat/completions", {"messages": messages}),
+        "responses": ("/v1/responses", {"input": messages}),
+        "messages": ("/v1/messages", {"messages": messages, "max_tokens": 100}),
+    }[dialect]
+    return path, {"model": "theirs"} | body | ({"stream": True} if stream else {}) | fields
+
+
+class Agent:
+    """A rollout's agent, which calls the gateway's endpoint with no server between them."""
+
+    def __init__(self, gateway, account):
+        self.meter = Meter(gateway, account().model, Payer("test", "run", "case"))
+        self.account = gateway.accounts[self.meter.access.token]
+        transport, headers = httpx.ASGITransport(Endpoint(gateway)), {"authorization": f"Bearer {self.account.token}"}
+        self.http = httpx.AsyncClient(transport=transport, base_url="http://gateway", headers=headers)
+
+    async def ask(self, dialect, text="Hi", headers=None, **fields):
+        path, body = request(dialect, text, **fields)
+        return await self.http.post(path, json=body, headers=headers)
+
+    def report(self, said):
+        self.meter.priced(Step(1, Screen("", "", ""), Done(said), "", 0))
+
+    async def end(self, cause="agent_crash", said=None):
+        return (await self.meter.close(Termination(cause, said), Limits(30, 600)))[0]
+
+
+def events(response):
+    return [json.loads(line[5:]) for line in response.text.splitlines() if line.startswith("data: {")]
 
 
 async def until(condition):

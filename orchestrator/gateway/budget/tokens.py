@@ -17,6 +17,7 @@ TOKENS_PER_REQUEST = 256
 TOKENS_FOR_TOOL_USE = 1_000
 TOKENS_PER_SCREENSHOT = 1_200
 
+_SAMPLED_CHARACTERS = 2_000_000
 # Roughly where today's tokenizers split: a word, or a part of a long one; three digits; a few marks; any other letter.
 _TOKEN = re.compile(
     r"[ _.]?(?:[A-Z]?[a-z]{1,9}|[A-Z]{1,3}| ?[\u00c0-\u052f]{1,3})|\d{1,3}| ?[!-/:-@\[-`{-~]{1,3}\n*|\s{1,16}|."
@@ -32,7 +33,9 @@ class Size:
     images: int
 
     def estimate(self) -> int:
-        return sum(_TOKEN.subn("", text)[1] for text in self.texts) + self.images * TOKENS_PER_SCREENSHOT
+        text = " ".join(self.texts)
+        sample = text[:_SAMPLED_CHARACTERS]
+        return _TOKEN.subn("", sample)[1] * len(text) // max(len(sample), 1) + self.images * TOKENS_PER_SCREENSHOT
 
 
 @dataclass
@@ -48,21 +51,25 @@ class History:
     def size_of(self, dialect: Dialect, body: Json) -> Size:
         """A byte-level tokenizer makes at most one token of each byte."""
         texts: list[str] = []
-        kinds: list[Kind] = []
+        images: list[int] = []
+        kinds: set[Kind] = set()
 
         def visit(text: str, kind: Kind) -> str:
-            kinds.append(kind)
-            if kind not in ("image", "opaque"):
+            kinds.add(kind)
+            if kind == "image":
+                images.append(dialect.most_tokens_of(text))
+                return ""
+            if kind != "opaque":
                 texts.append(text)
-            return "" if kind == "image" else text
+            return text
 
-        size, images = len(msgspec.json.encode(mapped(body, visit))), kinds.count("image")
+        size = len(msgspec.json.encode(mapped(body, visit)))
         messages = sum(len(tables(body, name)) for name in ("messages", "input", "contents", "tools"))
         # The provider can turn an id or a signature back into all that the model thought.
         replayed = self.output if "opaque" in kinds else 0
         hidden = TOKENS_PER_REQUEST + TOKENS_PER_MESSAGE * messages + dialect.hidden_tokens(body, self.stored)
         hidden += TOKENS_FOR_TOOL_USE if body.get("tools") else 0
-        return Size(max(FEWEST_INPUT_TOKENS, size + hidden + replayed) + images * dialect.image_tokens, texts, images)
+        return Size(max(FEWEST_INPUT_TOKENS, size + hidden + replayed) + sum(images), texts, len(images))
 
     def count(self, size: Size) -> int:
         """Of a request that has grown, the provider has counted all but what is new."""

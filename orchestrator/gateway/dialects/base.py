@@ -117,6 +117,10 @@ class Dialect(ABC):
         """A body that may pass where this one was rejected with `error`, and a warning that says what changed."""
         return None
 
+    def most_tokens_of(self, encoded: str) -> int:
+        """The most that the model counts for an image, which is given as the request has it."""
+        return self.image_tokens
+
     def hidden_tokens(self, body: Json, stored: Mapping[str, int]) -> int:
         """The most input that the provider adds for what the request only names. `stored` has earlier calls' sizes."""
         return 0
@@ -171,6 +175,10 @@ class Dialect(ABC):
     @abstractmethod
     def events(self, answer: Json) -> Iterator[Json]:
         """A whole answer as a stream."""
+
+    def without_empty_pieces(self, event: Json) -> Json | None:
+        """For an event whose text has been moved to a later one. None if nothing is left of it."""
+        return event
 
     def is_unasked(self, event: Json, body: Json) -> bool:
         """Whether only `pinned` asked for this event, so that the agent does not expect it."""

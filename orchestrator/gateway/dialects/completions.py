@@ -20,13 +20,12 @@ from readproof.orchestrator.gateway.dialects.documents import (
     tables,
     without,
 )
-from readproof.orchestrator.gateway.dialects.openai import CACHE_MARK, UNBOUNDED, UNSEEN, OpenAI, data_url, parts_of
+from readproof.orchestrator.gateway.dialects.openai import CACHE_MARK, REASONING_MODEL, UNBOUNDED, UNSEEN, OpenAI, data_url, parts_of
 
 ROLES: dict[str, Role] = {
     "system": "system", "developer": "system", "assistant": "assistant", "tool": "tool", "function": "tool",
 }  # fmt: skip
 _LIMITS = ("max_completion_tokens", "max_tokens")
-_REASONING_MODEL = re.compile(r"gpt-([5-9]|\d\d)|o\d")
 _BEFORE_CACHE_MARKS = re.compile(r"gpt-[34]|gpt-5(?!\.([6-9]|\d\d))|o\d")
 _CACHE_OPTIONS = "prompt_cache_options"
 _OPTIONAL = {"service_tier", "stream_options", "store"}
@@ -70,7 +69,7 @@ class ChatCompletions(OpenAI):
     def pinned(self, request: Request, limit: int, effort: str | None) -> Json:
         body = _unmarked(request.body) if _BEFORE_CACHE_MARKS.match(self.model) else request.body
         # Some compatible servers silently ignore the newer name, and OpenAI's reasoning models refuse the older.
-        newer = self.is_official or (_REASONING_MODEL.match(self.model) and not body.get("max_tokens"))
+        newer = self.is_official or (REASONING_MODEL.match(self.model) and not body.get("max_tokens"))
         field = self.limit_field or ("max_completion_tokens" if newer else "max_tokens")
         usage = table(body, "stream_options") | {"include_usage": True} if request.stream else None
         if effort and "reasoning" in body:
@@ -84,8 +83,9 @@ class ChatCompletions(OpenAI):
 
     def rejected_fields(self, body: Json, error: str) -> set[str]:
         """A server that takes only a string as a message's content does not name the mark that made it a list."""
-        marks = {CACHE_MARK} if re.search(r"prompt_cache|\bcontent\b", error) and _unmarked(body) != body else set()
-        return marks | {name for name in _OPTIONAL & body.keys() if re.search(rf"\b{name}\b", error)}
+        about_marks = re.search("prompt_cache" if self.is_official else r"prompt_cache|\bcontent\b", error)
+        named = {name for name in _OPTIONAL & body.keys() if re.search(rf"\b{name}\b", error) and not self.is_official}
+        return named | ({CACHE_MARK} if about_marks and _unmarked(body) != body else set())
 
     def without_optional(self, body: Json, fields: set[str]) -> Json:
         return without(_unmarked(body) if CACHE_MARK in fields else body, *fields)
@@ -104,6 +104,10 @@ class ChatCompletions(OpenAI):
     def chat(self, body: Json, limit: int) -> Chat:
         schema = table(body, "response_format", "json_schema", "schema") or None
         return Chat("", tuple(self.messages(body)), limit, schema, body.get("temperature"))
+
+    def left_out(self, body: Json) -> list[str]:
+        is_json_mode = dig(body, "response_format", "type") == "json_object"
+        return super().left_out(body) + (["response_format"] if is_json_mode else [])
 
     def body(self, chat: Chat) -> Json:
         schema = {"name": "reply", "schema": chat.schema, "strict": is_strict(chat.schema)}
@@ -190,7 +194,7 @@ def is_strict(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return True
     if schema.get("type") == "object":
-        required = schema.get("required") or ()
+        required = schema["required"] if isinstance(schema.get("required"), list) else []
         if schema.get("additionalProperties") is not False or any(
             n not in required for n in table(schema, "properties")
         ):

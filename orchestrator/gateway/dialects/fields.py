@@ -31,7 +31,7 @@ _OPAQUE = re.compile(
 )
 _SCHEMAS = re.compile(r"tools?|functions|responseformat|outputformat|format|response(json)?schema")
 _DATA = re.compile(r"args|arguments|input|metadata|clientmetadata|partmetadata|labels|env")
-_SCHEMA_DATA = re.compile(r"enum|const|default|examples?|x-.*")
+_SCHEMA_DATA = re.compile(r"enum|const|default|(input)?examples?|x-.*")
 _THINKING = re.compile(r"thinking|reasoning(content)?")
 _ONE_WORD = re.compile(r"\S*")
 
@@ -62,7 +62,7 @@ def objects(value: Any, key: str = "") -> Iterator[tuple[str, Json]]:
         for name, item in value.items():
             if isinstance(item, dict | list):
                 inner = _plain(name)
-                if not (inner == "parameters" or inner.endswith("schema") or _is_data(inner, item, key)):
+                if not (inner == "parameters" or inner.endswith(("schema", "examples")) or _is_data(inner, item, key)):
                     yield from objects(item, inner)
 
 
@@ -81,7 +81,8 @@ def _structure(value: Any, change: Change, key: str, parent: Json, prose: Kind) 
     for name, item in value.items():
         inner = _plain(name)
         if _is_data(inner, item, key):
-            changed[name] = mapped_data(item, change)
+            # The Codex CLI's notes on itself hold ids and times, which can look like phone numbers.
+            changed[name] = mapped_data(item, change, "schema" if inner == "clientmetadata" else "text")
         elif _SCHEMAS.fullmatch(inner) and prose != "setting":
             changed[name] = _schema(item, change, inner)
         else:
@@ -105,9 +106,9 @@ def _kind(key: str, text: str, parent: Json, prose: Kind) -> Kind:
     sealed = key == "data" and parent.get("type") in ("redacted_thinking", "reasoning.encrypted")
     if (sealed or _OPAQUE.fullmatch(key)) and _ONE_WORD.fullmatch(text):
         return "opaque"
-    if prose == "setting" or _SETTING.fullmatch(key):
+    if (prose == "setting" and key != "text") or _SETTING.fullmatch(key):
         return "setting" if _ONE_WORD.fullmatch(text) else "text"
-    return "arguments" if key == "arguments" else "thinking" if _THINKING.fullmatch(key) else prose
+    return "arguments" if key == "arguments" else "thinking" if _THINKING.fullmatch(key) or prose != "text" else "text"
 
 
 def _schema(value: Any, change: Change, key: str) -> Any:

@@ -197,6 +197,16 @@ class Gemini(Dialect):
         for part in tables(event, "candidates", 0, "content", "parts"):
             yield from pieces_in(part, bool(part.get("thought")), "text")
 
+    def without_empty_pieces(self, event: Json) -> Json | None:
+        """An agent sends each part of a stream back, and the API can refuse one that is empty."""
+        content = table(event, "candidates", 0, "content")
+        if parts := tables(content, "parts"):
+            kept = [part for part in parts if without(part, "thought") != {"text": ""}]
+            if not kept and not self.finishes(event):
+                return None
+            content["parts"] = kept or parts
+        return event
+
     def finishes(self, event: Json) -> bool:
         return bool(dig(event, "candidates", 0, "finishReason") or dig(event, "promptFeedback", "blockReason"))
 

@@ -1,6 +1,8 @@
 """What OpenAI's two APIs share, and with them the many servers that are compatible."""
 
+import math
 import re
+import struct
 from base64 import b64encode
 from collections.abc import Mapping
 from decimal import Decimal
@@ -13,6 +15,7 @@ from readproof.orchestrator.gateway.dialects.documents import Json, count, dig, 
 from readproof.orchestrator.gateway.dialects.fields import objects
 
 CACHE_MARK = "prompt_cache_breakpoint"
+REASONING_MODEL = re.compile(r"gpt-([5-9]|\d\d)|o\d")
 # Some belong to compatible servers: OpenRouter, xAI, vLLM, llama.cpp and Gemini.
 UNBOUNDED = {
     **dict.fromkeys(("web_search_options", "search_parameters", "plugins", "mcp_servers"), base.HOSTED),
@@ -56,11 +59,19 @@ class OpenAI(Dialect):
         features = {name: value for name, value in asked.items() if _FEATURE_HEADER.fullmatch(name)}
         return features | ({"authorization": f"Bearer {key}"} if key else {})
 
+    def most_tokens_of(self, encoded: str) -> int:
+        """Today's models count up to 2.5 tokens for each 32 pixels square. A PNG has its size in its first bytes."""
+        start = image("", encoded.partition(",")[2][:32]).data
+        if not (REASONING_MODEL.match(self.model) and start.startswith(b"\x89PNG") and len(start) == 24):
+            return self.image_tokens
+        width, height = struct.unpack(">16xII", start)
+        return min(self.image_tokens, 2_000 + math.ceil(width / 32) * math.ceil(height / 32) * 5 // 2)
+
     def check(self, body: Json) -> None:
         super().check(body)
         if (tier := body.get("service_tier")) not in (None, "auto", "default", "flex"):
             raise Refused(f"`service_tier` {tier!r}", base.STANDARD_TIER)
-        for _, part in objects(body):
+        for part in (found for key, found in objects(body) if key in ("content", "output", "input")):
             if (kind := part.get("type")) in _MEDIA:
                 raise Refused(f"a part of type `{kind}`", base.MEDIA)
             if kind in ("image_url", "input_image", "computer_screenshot") and not _DATA_URL.match(_image_url(part)):
@@ -68,7 +79,7 @@ class OpenAI(Dialect):
                 raise Refused(what, base.MEDIA)
 
     def rejected_fields(self, body: Json, error: str) -> set[str]:
-        return {"service_tier"} & body.keys() if "service_tier" in error else set()
+        return {"service_tier"} & body.keys() if "service_tier" in error and not self.is_official else set()
 
     def without_optional(self, body: Json, fields: set[str]) -> Json:
         return without(body, *fields & {"service_tier"})

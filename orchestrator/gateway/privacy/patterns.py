@@ -31,6 +31,7 @@ _DATES = (
 )
 DATE = rf"(?<!\d)(?:{'|'.join(_DATES)})(?!\d)"
 
+_NO_POINTER = "".join(rf"(?<!\b{word} )" for word in ("click", "click at", "size", "box", "viewbox", "coordinates"))
 _NEXT_DIGIT = r"(?:[ ().-]{0,2}\d)"
 # The ten-digit form first, and the open ones without an upper limit, so that no part of a second number is left.
 _PHONES = (
@@ -41,8 +42,9 @@ _PHONES = (
     r"\(\d{2,5}\)[ .-]?\d(?:[ .-]?\d){6,}",
     rf"(?<!\d\.)(?=(?:-?\d){{9}})\d++(?:-\d++)*+(?!\.\d){_NO_UNIT}",
     # Spaces also part coordinates, so only the usual groupings count, and those of card and insurance numbers.
-    r"(?<!\d\.)(?:(?:1 )?[2-9]\d\d \d{3} \d{4}|1[3-9]\d \d{4} \d{4}|[6-9]\d{4} \d{5}|[3-6]\d{3}(?: \d{4}){3}"
-    r"|\d{3} \d\d \d{4})(?!\.\d)",
+    rf"(?<!\d\.){_NO_POINTER}"
+    r"(?:(?:1 )?[2-9]\d\d \d{3} \d{4}|1[3-9]\d \d{4} \d{4}|[6-9]\d{4} \d{5}|[3-6]\d{3}(?: \d{4}){3}"
+    r"|\d{3} \d\d \d{4})(?!\.\d)" + _NO_UNIT,
 )
 PHONE = rf"(?<![\d+])(?=[\d(+])(?:{'|'.join(_PHONES)})(?!\d)"
 

@@ -25,17 +25,22 @@ class StreamRestorer:
 
     def push(self, event: Json) -> Iterator[Json]:
         """Take the next event, and give those that are ready."""
-        self._held.append(self._with_raw_pieces(event) if self._redactor.restores else event)
+        if not self._redactor.restores:
+            yield event
+            return
+        self._held.append(self._with_raw_pieces(event))
         while self._held and not any(self._held[0] is waiting for _, waiting in self._latest.values()):
-            yield self._held.popleft()
+            if ready := self._dialect.without_empty_pieces(self._held.popleft()):
+                yield ready
 
     def finish(self) -> Iterator[Json]:
         for (text_id, holder, key), _ in self._latest.values():
             restore = self._redactor.restore_prose if text_id in self._prose else self._redactor.restore
             holder[key] = restore(holder[key])
-        return iter(self._held)
+        return filter(None, map(self._dialect.without_empty_pieces, self._held))
 
     def _with_raw_pieces(self, event: Json) -> Json:
+        """A copy that is restored but for its pieces, each of which starts with the rest of the one before."""
         blanked = deepcopy(event)
         texts = [holder[key] for _, holder, key in self._dialect.pieces(blanked)]
         for _, holder, key in list(self._dialect.pieces(blanked)):

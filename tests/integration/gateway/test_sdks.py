@@ -242,3 +242,35 @@ async def test_an_sdks_conversation_with_tools_and_thinking_is_the_same_through_
     assert [(call.name, json.loads(call.arguments)) for call in first.tool_calls] == [("find", {"who": "Odile"})]
     assert [message.role for message in second.prompt] == ["tool"]
     assert first.cost_usd + second.cost_usd == pytest.approx(float(mine.spent))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_each_sdk_reads_a_translated_reply(connect, provider, stream):
+    def through_each(origin, key):
+        import anthropic
+        import openai
+        from google import genai
+
+        strict = {"api_key": key, "_strict_response_validation": True}
+        with openai.OpenAI(base_url=f"{origin}/v1", **strict) as client:
+            if stream:
+                with client.responses.stream(model="m", input="Hi") as events:
+                    yield events.get_final_response().output_text
+            else:
+                yield client.responses.create(model="m", input="Hi").output_text
+        with anthropic.Anthropic(base_url=origin, **strict) as client:
+            asked = {"model": "m", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
+            if stream:
+                with client.messages.stream(**asked) as events:
+                    yield events.get_final_text()
+            else:
+                yield client.messages.create(**asked).content[0].text
+        with genai.Client(api_key=key, http_options={"base_url": origin}) as client:
+            ask = client.models.generate_content_stream if stream else client.models.generate_content
+            reply = ask(model="m", contents="Hi")
+            yield "".join(chunk.text for chunk in reply) if stream else reply.text
+
+    for kind in ("anthropic", "gemini"):
+        async with connect(kind, served=True) as (gateway, account):
+            replies = through_each(gateway.url.removesuffix("/v1"), account().token)
+            assert await anyio.to_thread.run_sync(list, replies) == ["Hello."] * 3

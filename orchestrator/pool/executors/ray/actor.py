@@ -14,7 +14,7 @@ import structlog
 from anyio.abc import TaskGroup, TaskStatus, UNIXSocketStream
 from msgspec import msgpack
 from msgspec.structs import replace
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope
 from starlette.types import Send as Respond
 
@@ -123,6 +123,8 @@ class NodeProxy:
                 while part := await next_part():
                     has_begun = True
                     await respond(part.message)
+        except ClientDisconnect:
+            return
         except ReadproofError as error:
             if not has_begun:
                 await refusal(http, error)(scope, receive, respond)

@@ -21,13 +21,13 @@ from starlette.types import Receive, Scope, Send
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.concurrency import task_group
-from readproof.common.errors import InputError, PlatformError, ReadproofError, printable
+from readproof.common.errors import InputError, ReadproofError, printable
 from readproof.common.files import MIB
 from readproof.common.serving import served
 from readproof.orchestrator.gateway.budget.account import Account, LimitReached
 from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
 from readproof.orchestrator.gateway.dialects.anthropic import Anthropic
-from readproof.orchestrator.gateway.dialects.base import Dialect, Refused, Request
+from readproof.orchestrator.gateway.dialects.base import Declined, Dialect, Refused, Request
 from readproof.orchestrator.gateway.dialects.completions import ChatCompletions
 from readproof.orchestrator.gateway.dialects.documents import Json, parsed
 from readproof.orchestrator.gateway.dialects.gemini import Gemini
@@ -211,6 +211,9 @@ def refusal(http: HttpRequest, error: ReadproofError, account: Account | None = 
         return _error(dialect, error.status, "invalid_request_error", str(error))
     if isinstance(error, CapReached):
         return _error(dialect, 402, "insufficient_quota", str(error))
+    if isinstance(error, Declined):
+        answer = dialect.error(400, "invalid_request_error", str(error))
+        return _json(answer | {"error": answer["error"] | {"details": error.details}}, 400)
     if isinstance(error, InputError):
         is_too_large = isinstance(error, LimitReached) and error.cause == "agent_crash"
         code = "context_length_exceeded" if is_too_large else "invalid_request_error"

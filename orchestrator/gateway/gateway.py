@@ -20,8 +20,8 @@ from readproof.orchestrator.gateway.budget.account import Account, LimitReached,
 from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.client import Exchange
-from readproof.orchestrator.gateway.dialects.base import Request
-from readproof.orchestrator.gateway.dialects.chat import Chat, Reply
+from readproof.orchestrator.gateway.dialects.base import Declined, Request
+from readproof.orchestrator.gateway.dialects.chat import Chat, Message, Reply, Usage
 from readproof.orchestrator.gateway.dialects.documents import Json
 from readproof.orchestrator.gateway.failures import CallFailed
 from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, Redactor
@@ -128,22 +128,20 @@ class Gateway:
         Call it within `attending`.
         """
         spoken = request.dialect(account.model.dialect.model)
-        record = ModelCall(account.model.name, started_at=time.time())
-        call = None
+        call, restorer = None, StreamRestorer(spoken, account.redactor)
+        record = partial(_record, account, list(spoken.messages(request.body)), time.time())
         try:
-            record = replace(record, prompt=account.transcript.new_in(spoken.messages(request.body)))
             call = Call(account, prepare(account, request, self.notes))
             is_translated = call.outbound.request.dialect is not request.dialect
-            restorer = StreamRestorer(spoken, account.redactor)
             if request.stream and not is_translated:
                 call.on_event = partial(_pass_on, restorer, emit)
             answer, reply = await self._carry(call)
-            record = replace(record, reply=reply.text, reasoning=reply.reasoning, tool_calls=reply.calls)
-        except BaseException as error:
-            record = replace(record, error=str(error) if isinstance(error, Exception) else "the rollout ended first")
+        except Declined:
             raise
-        finally:
-            account.transcript.add(_with_cost(record, call))
+        except BaseException as error:
+            record(call, Reply("", "stop"), str(error) if isinstance(error, Exception) else "the rollout ended first")
+            raise
+        record(call, reply, "")
         answer = spoken.answer(reply) if is_translated else answer
         if call.on_event and call.exchange.events:
             for event in call.exchange.events[call.passed_on :]:
@@ -226,7 +224,7 @@ class Gateway:
         elif isinstance(error, LimitReached):
             flag = "--max-rollout-calls" if error.cause == "step_limit" else "--max-input-tokens"
             self.notes[f"calls that {flag} refused"] += 1
-        elif isinstance(error, InputError):
+        elif isinstance(error, InputError) and not isinstance(error, Declined):
             self.notes[f"calls that were not sent, because {error}"] += 1
         return error
 
@@ -241,11 +239,22 @@ def _pass_on(restorer: StreamRestorer, emit: Emit, event: Json) -> None:
         emit(ready)
 
 
-def _with_cost(record: ModelCall, call: Call | None) -> ModelCall:
-    record = replace(record, elapsed_ms=round((time.time() - record.started_at) * 1000))
-    if call is None:
-        return record
-    usage, cost = call.exchange.usage, float(call.cost)
-    return replace(
-        record, input_tokens=usage.input, cached_tokens=usage.cache_read, output_tokens=usage.output, cost_usd=cost
+def _record(
+    account: Account, messages: list[Message], started_at: float, call: Call | None, reply: Reply, error: str
+) -> None:
+    usage = call.exchange.usage if call else Usage()
+    made = ModelCall(
+        account.model.name,
+        account.transcript.new_in(messages),
+        reply.text,
+        reply.reasoning,
+        reply.calls,
+        input_tokens=usage.input,
+        cached_tokens=usage.cache_read,
+        output_tokens=usage.output,
+        cost_usd=float(call.cost) if call else 0.0,
+        started_at=started_at,
+        elapsed_ms=round((time.time() - started_at) * 1000),
+        error=error,
     )
+    account.transcript.add(made)

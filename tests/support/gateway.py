@@ -13,17 +13,17 @@ import pytest
 
 from readproof.common.logs import open_log
 from readproof.journal.ledger import Payer, read_ledger
+from readproof.journal.meta import Limits
+from readproof.journal.outcomes import Termination
+from readproof.journal.screen import Screen
+from readproof.journal.steps import Done, Step
 from readproof.orchestrator import PlatformError, load_experiment
 from readproof.orchestrator.config.models import agent_model, gateway_spec
 from readproof.orchestrator.gateway.budget.ledger import Ledger
 from readproof.orchestrator.gateway.dialects.chat import Chat, Message
 from readproof.orchestrator.gateway.endpoint import Endpoint, open_gateway
-from readproof.orchestrator.runner.metering import Meter
-from readproof.journal.meta import Limits
-from readproof.journal.outcomes import Termination
-from readproof.journal.screen import Screen
-from readproof.journal.steps import Done, Step
 from readproof.orchestrator.gateway.gateway import Gateway
+from readproof.orchestrator.runner.metering import Meter
 
 HELLO = Chat("", (Message("user", ("Hello?",)),), 100)
 # The reservation for HELLO: 2,000 tokens in at 1.25 times $3, and 100 out at $15, for a million.
@@ -48,7 +48,7 @@ def connect(provider, tmp_path, monkeypatch):
     @asynccontextmanager
     async def opened(kind="openai", *, served=False, **settings):
         experiment = load_experiment(**provider.settings(kind, **{"max_spend": 10} | settings))
-        model = agent_model(experiment)
+        model = replace(agent_model(experiment), max_rollout_calls=experiment.max_rollout_calls)
         spec = replace(gateway_spec(experiment, model), backoff_seconds=0)
         async with AsyncExitStack() as stack:
             log = stack.enter_context(open_log(tmp_path / "log.jsonl"))

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from readproof.journal.calls import ToolCall
 from readproof.orchestrator.gateway.dialects import base
-from readproof.orchestrator.gateway.dialects.base import Dialect, Piece, Refused, Request, pieces_in
+from readproof.orchestrator.gateway.dialects.base import Declined, Dialect, Piece, Refused, Request, pieces_in
 from readproof.orchestrator.gateway.dialects.chat import CacheMark, Chat, Image, Message, Part, Reply, Role, Usage
 from readproof.orchestrator.gateway.dialects.documents import (
     Json,
@@ -57,7 +57,6 @@ class Anthropic(Dialect):
     unbounded: ClassVar[Mapping[str, str]] = {
         "mcp_servers": base.HOSTED,
         "container": base.HOSTED,
-        "thread": base.STORED,
         "fallbacks": base.OTHER_MODELS,
         "compaction": base.FURTHER_WORK,
     }
@@ -77,6 +76,9 @@ class Anthropic(Dialect):
         super().check(body)
         if not tables(body, "messages"):
             raise Refused("a request without `messages`", "give a list of one or more")
+        if body.get("thread"):
+            details = {"error_code": "thread_unsupported_request", "unsupported": ["thread"]}
+            raise Declined("`thread`", base.STORED, details)
         if body.get("speed") not in (None, "standard"):
             raise Refused(f"`speed` {body['speed']!r}", base.STANDARD_TIER)
         if without(table(body, "resumption"), "type"):

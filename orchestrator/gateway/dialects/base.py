@@ -27,6 +27,14 @@ class Refused(InputError):
         super().__init__(f"the gateway refuses {what}: {why}")
 
 
+class Declined(Refused):
+    """A refusal that an SDK expects, and answers by asking in another way if the error has these `details`."""
+
+    def __init__(self, what: str, why: str, details: Json) -> None:
+        super().__init__(what, why)
+        self.details = details
+
+
 @dataclass(frozen=True)
 class Request:
     """A request in one dialect. `version` is the one in its path, and `counts` asks only for its number of tokens."""
@@ -88,7 +96,7 @@ class Dialect(ABC):
     def check(self, body: Json) -> None:
         """Raise `Refused` for whatever could cost more than the request's size and its output limit show."""
         for name, why in self.unbounded.items():
-            if body.get(name):
+            if body.get(name) not in (None, False, "", []):
                 raise Refused(f"`{name}`", why)
 
     def adapted(self, body: Json) -> tuple[Json, str]:

@@ -20,7 +20,15 @@ from readproof.orchestrator.gateway.dialects.documents import (
     tables,
     without,
 )
-from readproof.orchestrator.gateway.dialects.openai import CACHE_MARK, REASONING_MODEL, UNBOUNDED, UNSEEN, OpenAI, data_url, parts_of
+from readproof.orchestrator.gateway.dialects.openai import (
+    CACHE_MARK,
+    REASONING_MODEL,
+    UNBOUNDED,
+    UNSEEN,
+    OpenAI,
+    data_url,
+    parts_of,
+)
 
 ROLES: dict[str, Role] = {
     "system": "system", "developer": "system", "assistant": "assistant", "tool": "tool", "function": "tool",
@@ -91,7 +99,7 @@ class ChatCompletions(OpenAI):
         return without(_unmarked(body) if CACHE_MARK in fields else body, *fields)
 
     def amended(self, body: Json, error: str) -> tuple[Json, str] | None:
-        if body.get("tools") and "reasoning_effort" not in body and "reasoning_effort" in error:
+        if body.get("tools") and "reasoning_effort" not in body and re.search(r"tools\b.*\breasoning", error, re.I):
             why = "this model takes tools on Chat Completions only without reasoning; Responses allows both"
             return body | {"reasoning_effort": "none"}, f"calls that went with reasoning effort `none`, since {why}"
         return None

@@ -211,14 +211,18 @@ async def test_an_older_clients_headers_and_compressed_body_are_understood(conne
         del agent.http.headers["authorization"]
         headers = {"anthropic-version": "2023-06-01", "anthropic-beta": "computer-use-2025-11-24"}
         others = {"x-api-key": agent.account.token, "content-encoding": "gzip", "cookie": "a"}
-        response = await agent.http.post(path, content=gzip.compress(json.dumps(body).encode()), headers=headers | others)
+        response = await agent.http.post(
+            path, content=gzip.compress(json.dumps(body).encode()), headers=headers | others
+        )
     assert response.is_success
     assert provider.calls[0].headers.items() >= headers.items()
     assert "cookie" not in provider.calls[0].headers
     assert agent.account.token not in str(provider.calls[0].headers)
 
 
-@pytest.mark.parametrize("body", [b"", b"[]", b"\xff", b'{"a":' * 200 + b"1" + b"}" * 200, b"[" * 100_000], ids=range(5))
+@pytest.mark.parametrize(
+    "body", [b"", b"[]", b"\xff", b'{"a":' * 200 + b"1" + b"}" * 200, b"[" * 100_000], ids=range(5)
+)
 async def test_a_body_that_is_no_request_is_refused_in_the_dialects_own_shape(connect, body):
     async with connect() as (gateway, account):
         http = Agent(gateway, account).http
@@ -248,3 +252,16 @@ async def test_looking_around_is_answered_and_stops_nothing(connect):
         assert (await agent.end()).cause == "agent_crash"
         assert (await agent.ask("chat")).status_code == 401
     assert gateway.halt is None
+
+
+async def test_a_thread_is_declined_in_the_words_that_make_anthropics_sdk_send_its_whole_history(connect):
+    async with connect("anthropic") as (gateway, account):
+        agent = Agent(gateway, account)
+        declined = await agent.ask("messages", thread={"type": "create"})
+        await agent.ask("messages")
+    assert declined.json()["error"]["details"] == {
+        "error_code": "thread_unsupported_request",
+        "unsupported": ["thread"],
+    }
+    assert [call.prompt[0].text for call in agent.meter.take_calls()] == ["Hi"]
+    assert not gateway.notes

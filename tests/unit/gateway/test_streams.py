@@ -1,7 +1,6 @@
 """Streamed replies in each dialect: restored, passed on as they come, and cut off by either side."""
 
 import json
-from collections import defaultdict
 
 import anyio
 import httpx

@@ -1,6 +1,6 @@
-"""The agent that asks a model for each action, through the gateway. It knows nothing about any one app."""
+"""The agent that asks a model for its actions, through the gateway. It knows nothing about any one app."""
 
-import json
+import re
 from base64 import b64encode
 from functools import cache
 
@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from readproof.common.errors import PlatformError, describe
 from readproof.journal.screen import Screen, clip, render
-from readproof.journal.steps import Action
+from readproof.journal.steps import Action, Done, Type
 from readproof.workers.agents.base import Briefing, Decision
+from readproof.workers.agents.conversation import Conversation
 from readproof.workers.agents.prompt import parse_reply, preamble, reply_schema
 
-REMEMBERED_STEPS = 40
 MAX_SCREEN_BYTES = 48_000
 _CLIPPED = 400
 
@@ -25,15 +25,20 @@ _UNUSABLE = {
 }
 
 
-class _Answer(Struct, frozen=True):
-    """The JSON object that a model is asked to reply with."""
+class _Answer(Struct, frozen=True, omit_defaults=True):
+    """The JSON object that a model is asked to reply with. It may give one `action` in place of the list."""
 
-    action: Action
     reason: str = ""
+    actions: tuple[Action, ...] = ()
+    action: Action | None = None
+
+    def __post_init__(self) -> None:
+        if not self.actions and self.action is None:
+            raise ValueError("`actions` is missing or empty")
 
 
 class ModelGuiAgent:
-    """The built-in model agent. What changes comes last in its prompt, so a provider's cache can serve the rest."""
+    """The built-in model agent. A reply may hold several actions, and each of them is a step of its own."""
 
     def __init__(self, briefing: Briefing) -> None:
         if briefing.gateway is None:
@@ -41,49 +46,77 @@ class ModelGuiAgent:
         self._gateway = briefing.gateway
         vision = bool(briefing.options.get("vision"))
         self._schema = reply_schema(vision=vision)
-        self._system = preamble(vision=vision) + briefing.harness.text
+        self._conversation = Conversation(preamble(vision=vision) + briefing.harness.text)
         self._task = briefing.instruction
-        self._history: list[str] = []
-        self._previous: Screen | None = None
+        self._steps = 0
+        # The steps since the last call, in words, and the actions of its reply that are still to be taken.
+        self._latest: list[str] = []
+        self._waiting: list[Action] = []
+        self._reason = ""
+        self._last: tuple[Screen, Action | None] | None = None
 
     async def decide(self, screen: Screen) -> Decision:
-        if screen.error and self._history:
-            self._history[-1] += f" Failed: {clip(screen.error, _CLIPPED)}."
-        elif screen == self._previous:
+        if self._last:
+            self._note_result(*self._last, screen)
+        if not self._waiting and (unusable := await self._consult(screen)):
+            self._record(screen, None, "your reply held no action.")
+            return unusable
+        action = self._waiting.pop(0)
+        control = screen.control(getattr(action, "control", 0))
+        target = f" on {control.role} {control.name}" if control else ""
+        target += f" in: {control.context}" if control and control.context else ""
+        self._record(screen, action, f"{clip(msgspec.json.encode(action).decode(), _CLIPPED)}{target}.")
+        return Decision(action, self._reason)
+
+    def _record(self, screen: Screen, action: Action | None, what: str) -> None:
+        self._steps += 1
+        self._last = replace(screen, error=""), action
+        place = screen.title or screen.url
+        self._latest.append(f"{self._steps}. {f'At {place}: ' if place else ''}{what}")
+
+    def _note_result(self, before: Screen, action: Action | None, screen: Screen) -> None:
+        """Add what the last step led to, and drop the rest of its reply if that was meant for another screen."""
+        if screen.error:
+            self._latest[-1] += f" Failed: {clip(screen.error, _CLIPPED)}."
+        elif screen == before:
             # A weak model otherwise takes its own last step for an example, and repeats it.
-            self._history[-1] += " The screen did not change."
-        self._previous = replace(screen, error="")
+            self._latest[-1] += " The screen did not change."
+        if self._waiting and (why := _why_halt(before, action, screen, self._waiting[0])):
+            self._latest.append(f"The rest of your reply was not carried out, since {why}.")
+            self._waiting.clear()
+
+    async def _consult(self, screen: Screen) -> Decision | None:
+        """Ask the model for more actions. If its reply has none, the result is the decision that says why."""
         text, finish = await self._ask(self._prompt(screen), screen.png)
+        latest, self._latest = self._latest, []
         try:
             answer = parse_reply(text, _Answer)
         except ValueError as error:
             problem = _UNUSABLE.get(finish) or f"your reply was not one JSON object with a valid action ({error})"
-            self._remember(screen, f"replied {json.dumps(clip(text, _CLIPPED), ensure_ascii=False)}.")
+            # Providers refuse an empty message.
+            self._conversation.add(latest, screen, clip(text.strip(), _CLIPPED) or "(nothing)")
             return Decision(None, text[:20_000], clip(problem, _CLIPPED))
-        control = screen.control(getattr(answer.action, "control", 0))
-        target = f" on {control.role} {control.name}" if control else ""
-        target += f" in: {control.context}" if control and control.context else ""
-        action = clip(msgspec.json.encode(answer.action).decode(), 2 * _CLIPPED)
-        self._remember(screen, f"{action}{target}. Reason: {clip(answer.reason, _CLIPPED)}")
-        return Decision(answer.action, answer.reason)
-
-    def _remember(self, screen: Screen, what: str) -> None:
-        place = screen.title or screen.url
-        self._history.append(f"{len(self._history) + 1}. {f'At {place}: ' if place else ''}{what}")
+        self._waiting, self._reason = list(answer.actions or filter(None, [answer.action])), answer.reason
+        remembered = msgspec.json.encode(_Answer(clip(answer.reason, _CLIPPED), tuple(self._waiting))).decode()
+        self._conversation.add(latest, screen, clip(remembered, 10 * _CLIPPED))
+        return None
 
     def _prompt(self, screen: Screen) -> str:
         now = render(screen)
         if len(now.encode()) > MAX_SCREEN_BYTES:
             fits = len(now.encode()[:MAX_SCREEN_BYTES].decode(errors="ignore"))
             now = clip(now, fits) + "\n(The rest is cut off; scroll down to see it.)"
-        steps = "\n".join(self._history[-REMEMBERED_STEPS:]) or "(none)"
-        return f"Task: {self._task}\n\nYour steps so far:\n{steps}\n\nThe screen now:\n{now}"
+        steps = "\n".join([f"{self._steps}. The latest:", *self._latest]) if self._steps else "none."
+        return f"Task: {self._task}\n\nYour steps so far: {steps}\n\nThe screen now:\n{now}"
 
     async def _ask(self, prompt: str, png: bytes) -> tuple[str, str]:
         picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{b64encode(png).decode()}"}}
         content = [picture, {"type": "text", "text": prompt}] if png else prompt
         request = {
-            "messages": [{"role": "system", "content": self._system}, {"role": "user", "content": content}],
+            "messages": [*self._conversation.messages(), {"role": "user", "content": content}],
+            "store": False,
+            # Otherwise OpenAI also charges for caching the last message, which is never sent again.
+            "prompt_cache_options": {"mode": "explicit"},
             "response_format": {
                 "type": "json_schema",
                 "json_schema": {"name": "reply", "schema": self._schema, "strict": True},
@@ -98,7 +131,22 @@ class ModelGuiAgent:
         if response.is_error:
             raise PlatformError(answer["error"]["message"])
         choice = answer["choices"][0]
-        return choice["message"]["content"], choice["finish_reason"]
+        return choice["message"].get("content") or "", choice.get("finish_reason")
+
+
+def _why_halt(before: Screen, action: Action | None, screen: Screen, waiting: Action) -> str | None:
+    if screen.error:
+        return "that action failed"
+    # A counter of characters changes its digits as one types.
+    if _layout(before, digits=not isinstance(action, Type)) != _layout(screen, digits=not isinstance(action, Type)):
+        return "the screen changed"
+    return "you must see what your actions led to before you report" if isinstance(waiting, Done) else None
+
+
+def _layout(screen: Screen, *, digits: bool) -> object:
+    """All of a screen but what filling in a form changes: its controls' values and states."""
+    controls = [(control.index, control.role, control.name, control.context) for control in screen.controls]
+    return screen.url, screen.title, screen.text if digits else re.sub(r"\d+", "0", screen.text), controls
 
 
 @cache

@@ -1,6 +1,7 @@
 """What a model is told about its actions. Help and schema are made from the actions, so they cannot drift."""
 
 import json
+from collections.abc import Collection
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -39,28 +40,32 @@ def _action_help(action: inspect.StructType) -> str:
     return f"{{{', '.join(fields)}}}  {action.cls.__doc__}"
 
 
-def _offered(*, vision: bool) -> list[inspect.StructType]:
-    return [action for action in _ACTIONS if vision or action.cls is not Point]
+def _offered(without: Collection[type]) -> list[inspect.StructType]:
+    return [action for action in _ACTIONS if action.cls not in without]
 
 
 def reply_schema(*, vision: bool = False) -> dict[str, Any]:
-    actions = list(map(_action_schema, _offered(vision=vision)))
-    return object_schema({"reason": {"type": "string"}, "action": {"anyOf": actions}})
+    actions = list(map(_action_schema, _offered(() if vision else (Point,))))
+    listed = {"type": "array", "items": {"anyOf": actions}, "minItems": 1}
+    return object_schema({"reason": {"type": "string"}, "actions": listed})
 
 
-def action_help(*, vision: bool = False) -> str:
-    return "\n".join(map(_action_help, _offered(vision=vision)))
+def action_help(*, without: Collection[type]) -> str:
+    return "\n".join(map(_action_help, _offered(without)))
 
 
 def preamble(*, vision: bool = False) -> str:
     picture = f", and a picture of it, {WIDTH} by {HEIGHT}" if vision else ""
     return f"""\
-You carry out a task in an app, one action at a time. Each turn shows the task, your steps so far, and the screen: \
-its text and its numbered controls{picture}.
+You carry out a task in an app. Each turn shows the task, your latest steps, and the screen: its text and its \
+numbered controls{picture}. Earlier turns keep only what was new on their screens.
 
-Reply with one JSON object: {{"reason": "...", "action": ACTION}}. The reason says in a few words what the task \
+Reply with one JSON object: {{"reason": "...", "actions": [ACTION]}}. The reason says in a few words what the task \
 needs next. ACTION is one of:
-{action_help(vision=vision)}
+{action_help(without=() if vision else (Point,))}
+
+To fill in a form and save it, list several actions on the controls of this screen. They are taken in order, and the \
+rest are dropped if one fails or the screen changes. Send "done" alone, once you have seen what your actions led to.
 
 Your standing instructions:
 """

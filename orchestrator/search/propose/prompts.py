@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from readproof.journal.steps import Point, Reload
 from readproof.orchestrator.search.propose.validation import MAX_GROWTH
 from readproof.workers.agents.prompt import action_help, object_schema
 
+# Reload is left out so that searches which were begun before there was such an action still find their replies.
 SURFACE = f"""\
 An agent carries out tasks in an app. Its standing instructions are a harness: AGENTS.md, and any \
 skills/<name>/SKILL.md whose name AGENTS.md mentions.
@@ -13,7 +15,7 @@ skills/<name>/SKILL.md whose name AGENTS.md mentions.
 On each turn the agent sees its harness, the task, its own earlier steps, and the current screen as text with \
 numbered controls. It sees nothing else. It has no database, API, shell or script, it keeps no memory between \
 tasks, and it is never told whether it was right. It can do only this:
-{action_help()}
+{action_help(without=(Point, Reload))}
 
 Lines marked [STORE], if there are any, show what was really saved. Only you see them. Turn them into things that \
 the agent can check on the screen."""

@@ -1,14 +1,11 @@
 """The driver for a screen that is only a picture."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 import anyio
 from msgspec.structs import replace
 
 from readproof.journal.screen import STILL_LOADING, Screen
 from readproof.journal.steps import Click, PageAction, Point, Press, Select, Type
-from readproof.workers.drivers.base import AppTarget, Driver, Surface
+from readproof.workers.drivers.base import Driver
 from readproof.workers.drivers.pixels.layout import lay_out
 from readproof.workers.drivers.pixels.ocr import OcrReader
 
@@ -53,18 +50,6 @@ class PixelDriver:
             # A headless browser does not draw its own dialogs, so they are shown and answered as on a page.
             return theirs
         return replace(self._screen, note=STILL_LOADING if STILL_LOADING in theirs.note else "", error=theirs.error)
-
-
-def as_pixels(surface: Surface) -> Surface:
-    """It blocks while the OCR models load."""
-    reader = OcrReader()
-
-    @asynccontextmanager
-    async def open_driver(target: AppTarget) -> AsyncIterator[Driver]:
-        async with surface(target) as inner:
-            yield PixelDriver(inner, reader)
-
-    return open_driver
 
 
 def _as_raw_input(action: Click | Type | Select, x: int, y: int) -> list[PageAction]:

@@ -24,7 +24,7 @@ def run(file: Path | None, dry_run: bool, **flags: Any) -> int:
       readproof run
       readproof run --harness careful --repeats 10 --run-id careful-1
       readproof run experiment.toml --tasks add-note --screenshots steps
-      readproof run --model openai/gpt-4.1-mini --price 0.4,1.6 --max-spend 15 --scrub
+      readproof run --model openai/gpt-5.4-mini --max-spend 15 --scrub
     """
     from readproof.cli.console.running import progress_display, run_command
     from readproof.cli.text.dry_run import run_plan_lines
@@ -48,7 +48,7 @@ def search(file: Path | None, dry_run: bool, **flags: Any) -> int:
     \b
     Examples:
       readproof search --screenshots none
-      readproof search --model openai/gpt-4.1-mini --price 0.4,1.6 --scrub --max-spend 15 --max-hours 8
+      readproof search --model openai/gpt-5.4-mini --scrub --max-spend 15 --max-hours 8
     """
     from readproof.cli.console.running import run_command, search_display
     from readproof.cli.text.dry_run import search_plan_lines

@@ -11,6 +11,7 @@ from click.shell_completion import CompletionItem
 from msgspec.structs import replace
 
 from readproof.cli.console.output import warn
+from readproof.cli.options.notices import announce_models
 from readproof.cli.options.shared import FILE, F
 from readproof.cli.options.unused import check_flags
 from readproof.common.errors import InputError
@@ -33,7 +34,7 @@ file_argument = click.argument(
     "file", metavar="[EXPERIMENT.toml]", required=False, type=FILE, callback=_experiment_file
 )
 dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Print the plan and the worst-case cost, and start nothing."
+    "--dry-run", is_flag=True, help="Print the plan, its expected cost and the worst case, and start nothing."
 )
 
 
@@ -59,7 +60,9 @@ def experiment_command(**helps: str) -> Callable[[Callable[..., int]], click.Com
 
         @wraps(function)
         def checked(file: Path | None, **flags: Any) -> int:
-            check_flags(function.__name__, file, {s.name: flags[s.name] for s in own if flags[s.name] is not None})
+            typed = {s.name: flags[s.name] for s in own if flags[s.name] is not None}
+            check_flags(function.__name__, file, typed)
+            announce_models(function.__name__, load_experiment(file, **typed), dry_run=flags.get("dry_run", False))
             return function(file=file, **flags)
 
         command: Callable[..., int] = checked

@@ -64,7 +64,7 @@ def _by_settings(command: str, experiment: Experiment) -> Iterator[_Unused]:
 
 
 def _by_suite(command: str, experiment: Experiment, typed: dict[str, Any]) -> Iterator[_Unused]:
-    if typed.keys().isdisjoint({"sandbox", "rows", "harness", "agent_folder", "agent_env"}):
+    if typed.keys().isdisjoint({"sandbox", "rows", "harness", "agent_folder"}):
         return
     from readproof.orchestrator.config.agents import agent_name
     from readproof.orchestrator.config.suite import load_suite
@@ -78,7 +78,7 @@ def _by_suite(command: str, experiment: Experiment, typed: dict[str, Any]) -> It
         yield _Unused(("rows",), "these tasks have no rows; for other cases, give another --seed")
     agent = agent_name(experiment, suite)
     if agent in AGENTS and agent != "command":
-        yield _Unused(("agent_folder", "agent_env"), f"the {agent} agent is readproof's own", harmless=True)
+        yield _Unused(("agent_folder",), f"the {agent} agent is readproof's own", harmless=True)
     if agent in ("replay", "noop") and "harness" in typed:
         # A harness that cannot be read is an error all the same, and that is said first.
         suite.harness(experiment.harness)

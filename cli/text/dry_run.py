@@ -1,12 +1,14 @@
-"""What `--dry-run` prints: the plan, and the most that it can cost."""
+"""What `--dry-run` prints: the plan, what it is likely to cost, and the most that it can cost."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 
+from readproof.cli.text.estimate import BYTES_PER_TOKEN, calls_estimate, most_calls, rollout_estimate
 from readproof.cli.text.formatting import counted
 from readproof.cli.text.search import method_line
 from readproof.common.errors import printable
-from readproof.journal.ledger import dollars, read_ledger
+from readproof.journal.ledger import Price, dollars, read_ledger
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.config.models import gateway_spec
 from readproof.orchestrator.gateway.budget.model import FEWEST_INPUT_TOKENS, Model
@@ -14,6 +16,8 @@ from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.runner.budget import EXPLORING_SHARE
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.search.plan import SearchPlan, earlier_setup
+
+_PROPOSAL_TOKENS = 1_500
 
 
 def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
@@ -27,14 +31,21 @@ def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
         "agent": settings.agent.name,
     }
     spec = gateway_spec(experiment, model) if model else None
-    if model:
-        calls = plan.meta.cases * settings.limits.max_steps
-        least, most = (
-            model.max_cost(n, model.max_output_tokens) for n in (FEWEST_INPUT_TOKENS, model.max_input_tokens)
-        )
+    if model and spec:
+        each, method = rollout_estimate(plan, model, spec)
+        calls = plan.meta.cases * most_calls(plan, model)
+        least = model.max_cost(FEWEST_INPUT_TOKENS, model.max_output_tokens)
+        # Only another agent than ours asks for the dearer kind of cache.
+        long = settings.agent.name != "model"
+        most = model.cost(model.worst_usage(model.max_input_tokens, model.max_output_tokens, marked=True, long=long))
         facts |= {
-            "agent": _model_words(model),
-            "calls": f"at most {calls:,} before retries, each reserving {dollars(least)} to {dollars(most)}",
+            "model": _model_words(model),
+            "price": price_words(model.price),
+            "replies": _reply_words(model),
+            "calls": f"at most {calls:,} before retries, {most_calls(plan, model):,} in a rollout",
+            "reserved": f"{dollars(least)} or more for a call that allows the longest reply" if least else "",
+            "expected": _expected_words(each, plan.meta.cases, spec.cap),
+            "estimate": f"{dollars(each)} for a rollout, {method}" if each else "",
             "uncapped": f"at most {dollars(calls * most)} before retries",
         }
     return _lines(facts | _money(spec, plan.folder.ledger))
@@ -49,20 +60,67 @@ def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
         "tasks": ", ".join(plan.base.meta.settings.tasks),
         "method": method_line(plan.settings),
         "candidates": f"at most {3 * experiment.k} a round, in at most {counted(experiment.rounds or 1, 'round')}",
-        "agent": _model_words(agent) if agent else plan.base.meta.settings.agent.name,
-        "proposer": _model_words(proposer) if proposer else "scripted",
+        "agent": f"{_model_words(agent)}: {price_words(agent.price)}" if agent else plan.base.meta.settings.agent.name,
+        "proposer": f"{_model_words(proposer)}: {price_words(proposer.price)}" if proposer else "scripted",
         "rollouts": f"at most {limit:,}, of which {plan.exploring_rollouts:,} for exploring" if limit else "",
         "hours": f"at most {experiment.max_hours:g}" if experiment.max_hours else "",
         "set aside": held_out_share if agent or experiment.max_hours else "",
+        **_search_estimate(plan),
         **_money(plan.gateway_config, plan.folder.ledger),
         "warning": "; ".join(plan.warnings),
     }
     return _lines(facts)
 
 
+def price_words(price: Price) -> str:
+    def rates(price: Price) -> str:
+        cached = f", ${price.cached:f} cached" if price.cached != price.input else ""
+        written = f", ${price.cache_write:f} to cache" if price.cache_write else ""
+        return f"${price.input:f} in and ${price.output:f} out{cached}{written}"
+
+    def when(price: Price) -> str:
+        words = (price.since and f"from {price.since}", price.above and f"above {price.above:,} input tokens")
+        return " ".join(word for word in words if word)
+
+    source = f", as listed in {price.source}" if price.source else ""
+    return "; ".join(
+        [f"{rates(price)} for a million tokens{source}", *(f"{when(p)}, {rates(p)}" for p in price.others)]
+    )
+
+
 def _model_words(model: Model) -> str:
-    price = f"${model.price.input} in and ${model.price.output} out for a million tokens"
-    return f"{model.name} at {model.dialect.base}, {price}"
+    return f"{model.name} at {model.dialect.base}"
+
+
+def _reply_words(model: Model) -> str:
+    effort = f", with reasoning effort {model.reasoning_effort}" if model.reasoning_effort else ""
+    return f"at most {model.max_output_tokens:,} tokens{effort}"
+
+
+def _expected_words(each: Decimal, cases: int, cap: Decimal) -> str:
+    short = f", but the cap pays for only about {counted(int(cap / each), 'case')}" if each * cases > cap else ""
+    return f"about {dollars(each * cases)}{short}"
+
+
+def _search_estimate(plan: SearchPlan) -> dict[str, str]:
+    """Of a round with no race, since how long a search goes on depends on what it finds."""
+    experiment, spec, agent = plan.experiment, plan.gateway_config, plan.base.model
+    if spec is None:
+        return {}
+    usd, parts = Decimal(0), []
+    if agent:
+        rollouts = 4 * experiment.k * experiment.repeats * len(plan.tasks)
+        each, method = rollout_estimate(plan.base, agent, spec)
+        usd += rollouts * each
+        parts.append(f"{counted(rollouts, 'rollout')} at {dollars(each)}, {method}")
+    if plan.model:
+        calls = (3 * experiment.k + 1) * (len(plan.tasks) if plan.method.searches_each_task else 1)
+        size = experiment.evidence_size + len(plan.base.harness.text.encode())
+        proposing, method = calls_estimate(plan.model, calls, round(size // BYTES_PER_TOKEN, -2), _PROPOSAL_TOKENS)
+        usd += proposing
+        parts.append(f"{dollars(proposing)} for proposing, {method}")
+    more = "; races and the held-out runs add to it" if agent else ""
+    return {"expected": f"about {dollars(usd)} for a round{more}", "estimate": "; ".join(parts) if usd else ""}
 
 
 def _money(spec: GatewaySpec | None, ledger: Path) -> dict[str, str]:

@@ -18,12 +18,14 @@ from readproof.orchestrator.config.toml import read_toml
 BUNDLED_HARNESSES = ("base", "careful")
 AGENTS = ("scripted", "noop", "model", "replay", "command")
 # The tables of an experiment file that describe an app and its tasks, and are not settings.
-SECTIONS = ("app", "store", "task", "owners", "noise", "codes", "sensitive", "secrets")
+SECTIONS = ("app", "store", "database", "task", "owners", "noise", "codes", "sensitive", "secrets")
 # Defaults that depend on the command or on another setting, so the field's own default is None.
 SEARCH_ROUNDS = 3
 REPAIR_ROLLOUTS = 300
 ROLLOUT_CALLS, CALLS_PER_STEP = 100, 3
+OUTPUT_TOKENS, FREE_OUTPUT_TOKENS = 16_384, 4_096
 
+_OUTPUT_DEFAULT = f"{OUTPUT_TOKENS}, or less under a small cap or for a free model"
 _AGENT_KEYS = {"agent", "agent_command"}
 _Price = tuple[Decimal, ...]
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(=[^\0]*)?")
@@ -70,7 +72,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         int | None, _search("The most rounds, each from the best so far.", unset=str(SEARCH_ROUNDS), ge=1, le=100)
     ] = None
     select: Annotated[
-        Literal["reward", "model"] | None, _search("Choose by reward, or let a model choose blind.", unset="reward")
+        Literal["reward", "model"] | None,
+        _search("Choose by the verdicts' scores (reward), or let a model choose blind.", unset="reward"),
     ] = None
     held_out: Annotated[
         int | None, _search("Held-out seeds for each task.", unset="as the gain needs", ge=1, le=100_000)
@@ -110,7 +113,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     agent_env: Annotated[
         tuple[str, ...] | None,
         _agent(
-            "A variable for your agent; without a value, your own. Can be repeated.", "NAME[=VALUE]", repeatable=True
+            "A variable for the agent's program; without a value, your own. Can be repeated.",
+            "NAME[=VALUE]",
+            repeatable=True,
         ),
     ] = None
     confine: Annotated[
@@ -158,13 +163,22 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     model: Annotated[str | None, _model("openai/, anthropic/ or gemini/, then its name.", "PROVIDER/NAME")] = None
     base_url: Annotated[str | None, _model("Another server that speaks the provider's format.", "URL")] = None
-    price: Annotated[_Price | None, _model("USD per million tokens; 0,0 if it is free.", "IN,OUT[,CACHED]")] = None
+    price: Annotated[
+        _Price | None, _model("USD per million tokens; 0,0 if it is free.", "IN,OUT[,CACHED]", unset="the listed price")
+    ] = None
     max_input_tokens: Annotated[
-        int, _model("Refuse a request whose text could be longer.", commands=_RUN_SEARCH, ge=2_000, le=10_000_000)
+        int, _model("Refuse a longer request.", commands=_RUN_SEARCH, ge=2_000, le=10_000_000)
     ] = 100_000
     max_output_tokens: Annotated[
-        int, _model("The limit for a reply, reasoning included.", commands=_RUN_SEARCH, ge=1, le=1_000_000)
-    ] = 512
+        int | None,
+        _model(
+            "The limit for a reply, reasoning included.",
+            unset=_OUTPUT_DEFAULT,
+            commands=_RUN_SEARCH,
+            ge=1,
+            le=1_000_000,
+        ),
+    ] = None
     reasoning_effort: Annotated[
         Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
         _model("How much the model reasons before it replies.", unset="the model's own"),
@@ -188,9 +202,13 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     proposer_model: Annotated[
         str | None, _proposer("The model that proposes and selects.", "PROVIDER/NAME", unset="--model")
     ] = None
-    proposer_price: Annotated[_Price | None, _proposer("That model's price.", "IN,OUT[,CACHED]")] = None
+    proposer_price: Annotated[
+        _Price | None, _proposer("That model's price.", "IN,OUT[,CACHED]", unset="the listed price")
+    ] = None
     proposer_base_url: Annotated[str | None, _proposer("That model's server.", "URL")] = None
-    proposer_output_tokens: Annotated[int, _proposer("The limit for its replies.", ge=1, le=1_000_000)] = 4_000
+    proposer_output_tokens: Annotated[
+        int | None, _proposer("The limit for its replies.", unset=_OUTPUT_DEFAULT, ge=1, le=1_000_000)
+    ] = None
 
     scrub: Annotated[bool, _privacy("Replace sensitive values with placeholders before anything is sent.")] = False
     scrubber: Annotated[str | None, _privacy("Scrub with your own code instead.", "MODULE:CLASS")] = None

@@ -21,7 +21,7 @@ from readproof.journal.outcomes import REWARDS
 from readproof.orchestrator.config.agents import AgentPlan, plan_agent
 from readproof.orchestrator.config.app import app_digest
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.config.models import agent_model
+from readproof.orchestrator.config.models import agent_model, with_output_limit
 from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.pool.executors.containers import local_image_id
@@ -80,6 +80,7 @@ def make_plan(
         raise InputError("--sandbox docker needs app.image or app.packages; without them, use --sandbox process")
     if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
+    experiment = with_output_limit(experiment)
     agent = agent or plan_agent(experiment, suite, tasks)
     model = agent_model(experiment) if agent.calls_model else None
     suite = suite.with_rows(experiment.rows)

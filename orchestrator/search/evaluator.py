@@ -1,5 +1,6 @@
 """Running a harness on a batch of cases. This is all that a search knows of workers and apps."""
 
+import dataclasses
 from collections import defaultdict
 from pathlib import Path
 
@@ -50,6 +51,8 @@ class Evaluator:
         cases = {"tasks": batch.tasks, "seed": batch.seed, "rows": batch.split}
         experiment = replace(self._plan.experiment, harness=label, **place, **cases)
         plan = make_plan(experiment, self._plan.base.suite, harness, counts=self._counts(batch), search=self._plan.id)
+        # The search's ledger, and not this run's folder, has the prices that a resume keeps.
+        plan = dataclasses.replace(plan, model=self._plan.base.model)
         async with self._locks[path]:
             with claim(plan):
                 schedule = await run_schedule(self._pool, plan, self._on_progress, self._budget)

@@ -15,7 +15,7 @@ from readproof.common.files import read_json, save
 from readproof.journal.lock import locked
 from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import Experiment, checked
-from readproof.orchestrator.config.models import gateway_spec, proposer_model
+from readproof.orchestrator.config.models import gateway_spec, proposer_model, with_output_limit
 from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.gateway import GatewaySpec
@@ -70,7 +70,7 @@ class SearchPlan:
 
 def plan_search(experiment: Experiment, *, proposes: bool = True) -> SearchPlan:
     """Another optimiser brings its own proposer, and passes False for `proposes`."""
-    experiment = checked(experiment)
+    experiment = with_output_limit(checked(experiment))
     has_model = bool(experiment.proposer_model or experiment.model)
     method = choose_method(experiment)
     experiment = replace(experiment, proposer=experiment.proposer or ("model" if has_model else "scripted"))

@@ -1,6 +1,7 @@
 """Whole runs with the model agent, against a provider that makes its own bill."""
 
 import json
+import re
 import shlex
 import shutil
 from collections import Counter
@@ -109,14 +110,48 @@ def test_a_users_own_scrubber_plugs_in(run):
 def test_an_invalid_reply_is_fed_back_and_counted_and_the_prefix_is_stable(run):
     assert run.plain["steps"] == len(FALSE_STARTS) + 6
     assert "The last action failed: your reply was not one JSON object" in run.prompts[1]
-    for earlier, later in pairwise(run.prompts[1 : run.plain["steps"]]):
-        assert later.startswith(earlier.split("\n\nThe screen now:")[0])
+    for earlier, later in pairwise(run.prompts[: run.plain["steps"]]):
+        assert later.startswith(earlier.split("\nTask: ")[0])
 
 
 def test_a_model_is_told_of_a_step_that_changed_nothing(run):
-    history = run.prompts[len(FALSE_STARTS) + 1].partition("Your steps so far:\n")[2].splitlines()
-    assert history[len(FALSE_STARTS) - 1].endswith("The screen did not change.")
-    assert not history[len(FALSE_STARTS)].endswith("The screen did not change.")
+    *_, idle, useful = re.findall(r"(?m)^\d+\. At .*", run.prompts[len(FALSE_STARTS) + 1])
+    assert idle.endswith("The screen did not change.")
+    assert not useful.endswith("The screen did not change.")
+
+
+def test_a_dry_run_expects_what_an_earlier_run_of_the_agent_cost(run, monkeypatch):
+    monkeypatch.chdir(run.folder.path.parent.parent)
+    flags = run.provider.flags(max_spend=50, scrubber="mine:Digits")
+    shown = readproof("run", *flags, "--dry-run").stdout
+    assert f"${run.provider.bill / 2:.4f} for a rollout, the mean of 2 graded rollouts in the run r" in shown
+
+
+def at_once(prompt):
+    """A model that fills in MockMed's form and saves it in one reply."""
+    if "Save encounter" not in prompt.partition("The screen now:")[2] or "Save encounter." in prompt:
+        return careful(prompt)
+    choose = json.loads(careful(prompt))["action"]
+    field, save = (int(re.search(rf'\[(\d+)\] \w+ "{name}', prompt)[1]) for name in ("Note", "Save"))
+    fill = {"do": "type", "control": field, "text": re.search(r'The note is: "(.*)"', prompt)[1]}
+    return json.dumps({"reason": "All at once.", "actions": [choose, fill, {"do": "click", "control": save}]})
+
+
+@pytest.mark.parametrize("name", ["openai/gpt-6-sol", "anthropic/claude-sonnet-5"])
+def test_a_listed_model_saves_a_form_in_one_reply_and_its_prefix_is_cached(provider, folder, name):
+    provider.brain, provider.cache_from = at_once, 0
+    done = readproof(*arguments(provider, "--tasks=mockmed/plain", kind=name.partition("/")[0], model=name, price=None))
+    assert f"{name}: $2 in and $10 out" in done.stderr
+    (verdict,) = verdicts(folder.path)
+    assert (verdict["outcome"], verdict["steps"], len(provider.calls)) == ("verified", 6, 4)
+    # Each call reads all that the calls before it wrote.
+    for earlier, later in pairwise(provider.calls):
+        assert later.cache_read == pytest.approx(earlier.cache_read + earlier.cache_write, rel=0.1)
+        assert later.cache_read > earlier.cache_read
+    ledger = read_ledger(folder.ledger)
+    assert [price.input for price in ledger.header.prices.values()] == [2]
+    # The mock's prices are one and a half times these models'.
+    assert ledger.spent * Decimal("1.5") == provider.bill
 
 
 def test_rollouts_at_once_stop_at_the_cap_and_a_higher_cap_carries_on(provider, folder):
@@ -178,7 +213,7 @@ def test_a_rollout_that_the_cap_cuts_off_keeps_its_steps_its_cost_and_its_harm(p
 
     provider.brain = careless
     provider.meddle = lambda call: call.answer.update(usage={"prompt_tokens": 1, "completion_tokens": 500})
-    done = readproof(*arguments(provider, "--tasks=mockmed/lookalike", "--repeats=2", max_spend="0.055"))
+    done = readproof(*arguments(provider, "--tasks=mockmed/lookalike", "--repeats=2", max_spend="0.07"))
     assert done.returncode == 3
     cut, never = verdicts(folder.path)
     assert cut["outcome"] == "wrong_record"

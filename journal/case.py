@@ -8,6 +8,9 @@ from msgspec import Struct
 Scalar = str | int | float | bool | None
 Operation = Literal["insert", "update", "delete"]
 
+# The most that Playwright hands to a page at once.
+MAX_FILE_BYTES = 50_000_000
+
 
 class Write(Struct, frozen=True, omit_defaults=True):
     """One write that a case expects. `where` picks the row to update or delete; `exact` columns are not normalised.
@@ -82,3 +85,5 @@ class Case(Struct, frozen=True, omit_defaults=True):
     expected: Expected
     setup: dict[str, Scalar] = {}
     sensitive: Sensitive = Sensitive()
+    # The digest of each file that the agent can upload, by its name.
+    files: dict[str, str] = {}

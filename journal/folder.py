@@ -104,6 +104,7 @@ class RolloutFolder:
 
     case = ChildPath("case.json")
     steps = ChildPath("steps.jsonl")
+    trace = ChildPath("trace.zip")
     before = ChildPath("before.json")
     after = ChildPath("after.json")
     log = ChildPath("agent.log")

@@ -51,6 +51,8 @@ class Settings(Struct, frozen=True):
     rows: Split = "all"
     regraded_from: str | None = None
     surface: SurfaceName = "dom"
+    # The keys of `[browser]` that are not at their defaults.
+    browser: dict[str, Any] = {}
 
     def cases_of(self, task: str) -> int:
         return self.counts.get(task, self.repeats)

@@ -15,7 +15,10 @@ TEXT = "text"
 
 
 class Control(Struct, frozen=True, omit_defaults=True):
-    """A numbered element that an agent can act on. `context` is the text of the table row or group around it."""
+    """A numbered element that an agent can act on. `context` is the text of the table row or group around it.
+
+    A script may also find it by its `alias`: a field's placeholder or name in the page, or a control's visible words.
+    """
 
     index: int
     role: str
@@ -24,12 +27,18 @@ class Control(Struct, frozen=True, omit_defaults=True):
     state: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
     context: str = ""
+    alias: str = ""
+
+    @property
+    def description(self) -> str:
+        return f"control {self.index} ({self.role} {_quoted(clip(self.name, 60))})"
 
 
 class Screen(Struct, frozen=True, omit_defaults=True):
     """One observation of the app. `url` leaves out the origin, which differs between instances.
 
     `error` is why the last action failed. `png` is the screenshot under --vision, which is not stored with the step.
+    `files` can be uploaded, and `blocked` are the origins that the page has tried to reach since the last screen.
     """
 
     url: str
@@ -39,6 +48,8 @@ class Screen(Struct, frozen=True, omit_defaults=True):
     note: str = ""
     error: str = ""
     png: bytes = b""
+    files: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
 
     @property
     def is_blank(self) -> bool:
@@ -56,6 +67,10 @@ def render(screen: Screen) -> str:
         lines.append(f"Page: {screen.title} ({screen.url})")
     lines += [*_text_lines(screen), "", "Controls:"]
     lines += [_render_control(control) for control in screen.controls] or ["(none)"]
+    if screen.files:
+        lines.append(f"Files that you can upload: {_quoted(screen.files)}")
+    if screen.blocked:
+        lines.append(f"Blocked, since they are not part of the app: {', '.join(screen.blocked)}")
     return "\n".join([*lines, screen.note] if screen.note else lines)
 
 

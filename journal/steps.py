@@ -1,7 +1,7 @@
 """The actions that an agent can take, and the step that records one."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import DecodeError, Struct, json
 
@@ -12,7 +12,7 @@ from readproof.journal.folder import RolloutFolder
 from readproof.journal.outcomes import AgentReport
 from readproof.journal.screen import Screen
 
-# The size of every surface.
+# The size of a desktop, and of a browser's page unless the experiment sets another.
 WIDTH, HEIGHT = 1280, 720
 
 
@@ -22,6 +22,44 @@ class _Action(Struct, frozen=True, tag_field="do"):
 
 class Click(_Action, frozen=True, tag="click"):
     """Click a control."""
+
+    control: int
+
+
+class DoubleClick(_Action, frozen=True, tag="double_click"):
+    """Double-click a control."""
+
+    control: int
+
+
+class RightClick(_Action, frozen=True, tag="right_click"):
+    """Right-click a control, to open its menu."""
+
+    control: int
+
+
+class Hover(_Action, frozen=True, tag="hover"):
+    """Move the pointer onto a control, to see what appears."""
+
+    control: int
+
+
+class Drag(_Action, frozen=True, tag="drag"):
+    """Drag a control, and drop it on the control that `to` numbers."""
+
+    control: int
+    to: int
+
+
+class Upload(_Action, frozen=True, tag="upload"):
+    """Give one of the listed files, by its name, to a file field or to a control that asks for a file."""
+
+    control: int
+    file: str
+
+
+class Download(_Action, frozen=True, tag="download"):
+    """Click a control that downloads a file. You are shown how the file begins, and can then upload it."""
 
     control: int
 
@@ -71,9 +109,9 @@ class Point(_Action, frozen=True, tag="point"):
     y: int
     text: str = ""
 
-    def check(self) -> None:
-        if not (0 <= self.x < WIDTH and 0 <= self.y < HEIGHT):
-            raise ValueError(f"that place is not on the screen, which is {WIDTH} by {HEIGHT}")
+    def check(self, width: int = WIDTH, height: int = HEIGHT) -> None:
+        if not (0 <= self.x < width and 0 <= self.y < height):
+            raise ValueError(f"that place is not on the screen, which is {width} by {height}")
 
 
 class Done(_Action, frozen=True, tag="done"):
@@ -82,8 +120,16 @@ class Done(_Action, frozen=True, tag="done"):
     report: AgentReport
 
 
-PageAction = Click | Type | Select | Press | Scroll | Back | Reload | Wait | Point
+# These need a page's own elements, so a surface that is only a picture does not have them.
+DomAction = DoubleClick | RightClick | Hover | Drag | Upload | Download
+PageAction = Click | Type | Select | Press | Scroll | Back | Reload | Wait | Point | DomAction
 Action = PageAction | Done
+
+
+def actions_offered(*, on_dom: bool, vision: bool) -> list[type[Action]]:
+    """The actions that an agent is told of."""
+    left_out = (*(() if on_dom else get_args(DomAction)), *(() if vision else (Point,)))
+    return [action for action in get_args(Action) if action not in left_out]
 
 
 class AppRequest(Struct, frozen=True, omit_defaults=True):

@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 
 import anyio
+from playwright.async_api import async_playwright
 
-from readproof.common.process.managed import ForkServer
 from readproof.common.secrets import Secrets
 from readproof.workers.confinement.place import UNCONFINED, Place, open_confined
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.drivers.base import AppTarget, Driver, Surface
-from readproof.workers.drivers.browser.chromium import open_cdp_browser, open_chromium
+from readproof.workers.drivers.browser.cdp import open_cdp_browser
+from readproof.workers.drivers.browser.chromium import Launch, open_chromium
 from readproof.workers.protocol import WorkerConfig
 from readproof.workers.sandbox.app import Launcher
 from readproof.workers.sandbox.command import open_command_launcher
@@ -34,6 +35,7 @@ class WorkerContext:
     # The image that instances run in, which receipts name.
     image: str | None = None
     confinement: ConfinementSpec = field(default_factory=ConfinementSpec)
+    traces: bool = False
     # Gives the driver that an agent sees a screen through. Unless the surface is "dom", that one reads it with OCR.
     present: Callable[[Driver], Driver] = field(default=lambda driver: driver)
 
@@ -52,7 +54,15 @@ async def open_context(config: WorkerConfig, scratch: Path) -> AsyncIterator[Wor
         sandbox = Sandbox(app, secrets, scratch, await stack.enter_async_context(open_launcher(config, scratch)))
         surface, external_surface = await _open_surfaces(config, stack)
         context = WorkerContext(
-            sandbox, surface, external_surface, secrets, app.entry_path, scratch, image, config.confinement
+            sandbox,
+            surface,
+            external_surface,
+            secrets,
+            app.entry_path,
+            scratch,
+            image,
+            config.confinement,
+            config.traces,
         )
         yield context if config.surface == "dom" else await _as_pixels(context)
 
@@ -90,23 +100,17 @@ async def _open_surfaces(config: WorkerConfig, stack: AsyncExitStack) -> tuple[S
         return desktop, desktop
 
     assert config.chromium is not None
-    new_browser = partial(open_chromium, config.chromium, frames=config.draws_frames)
-    external = partial(open_cdp_browser, config.chromium)
+    playwright = (await stack.enter_async_context(async_playwright())).chromium
+    launch = Launch(config.chromium, config.browser, config.draws_frames, config.display)
+    external = partial(open_cdp_browser, playwright, replace(launch, frames=True))
     if not config.fresh_browser:
-        warm = await stack.enter_async_context(new_browser())
-        return lambda target: warm.open(target.origin, target.entry_path), external
-
-    # A fork is a cheaper reaper for each of these browsers than a new interpreter.
-    reapers = await stack.enter_async_context(ForkServer(["ctypes"], Path(), {}))
+        return (await stack.enter_async_context(open_chromium(playwright, launch))).open, external
 
     @asynccontextmanager
     async def fresh(target: AppTarget) -> AsyncIterator[Driver]:
-        async with (
-            new_browser(place=Place(reapers)) as browser,
-            browser.open(target.origin, target.entry_path) as driver,
-        ):
+        async with open_chromium(playwright, launch) as browser, browser.open(target) as driver:
             yield driver
 
     # Started once, so that a browser which cannot start is found before any rollout.
-    async with new_browser():
+    async with open_chromium(playwright, launch):
         return fresh, external

@@ -49,6 +49,7 @@ class Episode:
         self._open_driver = AsyncExitStack()
         self._screen = Screen("", "", "")
         self._png: bytes | None = None
+        self._trace = bytearray()
         # The steps that count towards the limit, and all that were saved.
         self._steps = self._saved = 0
         # What a program printed.
@@ -85,7 +86,8 @@ class Episode:
 
         await self._resources.enter_async_context(self._open_driver)
         with self.catching_faults():
-            target = AppTarget(proxy.origin, self._context.entry_path, proxy.is_waiting)
+            entry, keep_trace = self._context.entry_path, self._trace.extend if self._context.traces else None
+            target = AppTarget(proxy.origin, entry, proxy.is_waiting, files=request.files, keep_trace=keep_trace)
             self.driver = await self._open_driver.enter_async_context(surface(target))
         self._started = anyio.current_time()
         self.deadline = self._started + request.limits.max_seconds
@@ -142,7 +144,9 @@ class Episode:
             termination = Termination("platform", termination.said if termination else None, failure or "")
         termination = replace(termination, detail=self.mask.text(termination.detail))
         refused = tuple(map(self.mask.text, sorted(self._proxy.hidden.refused)))
-        await self._send(Terminated(termination, png, self._proxy.has_written, refused, self.mask.text(self.log)))
+        # A trace holds all that was typed and sent, and nothing in it can be masked.
+        log, trace = self.mask.text(self.log), None if self._trace and self.mask.passwords else bytes(self._trace)
+        await self._send(Terminated(termination, png, self._proxy.has_written, refused, log, trace))
 
     @contextmanager
     def catching_faults(self) -> Iterator[None]:

@@ -1,14 +1,14 @@
 """An episode as tools that a program calls: `observe`, and one for each action."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, get_args
+from typing import Any
 
 import anyio
 import msgspec
 
 from readproof.journal.screen import Screen, render
-from readproof.journal.steps import Action, Done, Point
-from readproof.workers.agents.base import Decision
+from readproof.journal.steps import Done
+from readproof.workers.agents.base import Briefing, Decision
 from readproof.workers.episode import Episode
 from readproof.workers.programs.tools import OBSERVE, Result, Tool, as_tool
 from readproof.workers.trail import Trail
@@ -18,14 +18,12 @@ class EpisodeTools:
     """The tools of one episode. `take_over` is called before the first of them is used."""
 
     def __init__(
-        self, episode: Episode, trail: Trail, take_over: Callable[[], Awaitable[None]], *, vision: bool
+        self, episode: Episode, trail: Trail, take_over: Callable[[], Awaitable[None]], briefing: Briefing
     ) -> None:
         self._episode = episode
         self._trail = trail
         self._take_over = take_over
-        self._actions = {
-            str(kind.__struct_config__.tag): kind for kind in get_args(Action) if vision or kind is not Point
-        }
+        self._actions = {str(kind.__struct_config__.tag): kind for kind in briefing.actions}
         self._used = False
         self.closed = False
         # Set once a tool call has ended the episode.

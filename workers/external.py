@@ -91,8 +91,7 @@ class ExternalAgent:
 
     async def _follow(self, process: ManagedProcess, episode: Episode, trail: Trail) -> int | None:
         """Serve the program until it exits or its time is up. Returns its exit code, if it has one by then."""
-        vision = bool(self._briefing.options.get("vision"))
-        tools = EpisodeTools(episode, trail, partial(self._take_over, episode), vision=vision)
+        tools = EpisodeTools(episode, trail, partial(self._take_over, episode), self._briefing)
         running = anyio.CancelScope(deadline=episode.deadline)
 
         async def let_it_exit() -> None:

@@ -12,6 +12,7 @@ from readproof.scorer.judging.secrecy import is_credential, without_credentials
 
 # A shorter value under such a name is as likely a setting, as in MAX_TOKENS=16384.
 _SHORTEST_GUESSED = 6
+_CONTROL_TEXTS = ("name", "alias", "value", "context")
 
 
 class Masker:
@@ -47,13 +48,11 @@ class Masker:
             return screen
         hide = self.text
         controls = tuple(
-            replace(
-                c, name=hide(c.name), value=hide(c.value), context=hide(c.context), options=tuple(map(hide, c.options))
-            )
+            replace(c, options=tuple(map(hide, c.options)), **{key: hide(getattr(c, key)) for key in _CONTROL_TEXTS})
             for c in screen.controls
         )
         url, title, text, error = map(hide, (screen.url, screen.title, screen.text, screen.error))
-        return Screen(url, title, text, controls, screen.note, error)
+        return replace(screen, url=url, title=title, text=text, controls=controls, error=error)
 
     def request(self, request: AppRequest) -> AppRequest:
         """We did not see what was typed as a password, so the names of the fields have to tell."""

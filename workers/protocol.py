@@ -18,6 +18,7 @@ from readproof.journal.verdict import Confinement
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import AgentSource, Briefing
 from readproof.workers.confinement.spec import ConfinementSpec
+from readproof.workers.drivers.browser.spec import BrowserSpec
 from readproof.workers.sandbox.app import AppSpec, DockerConfig
 
 Screenshots = Literal["none", "last", "steps"]
@@ -36,6 +37,10 @@ class WorkerConfig(Struct, frozen=True, tag=True):
     chromium: str | None = None
     docker: DockerConfig | None = None
     confinement: ConfinementSpec = ConfinementSpec()
+    browser: BrowserSpec = BrowserSpec()
+    # For a browser with a window, the variables that name the user's screen.
+    display: dict[str, str] | None = None
+    traces: bool = False
 
     @property
     def on_desktop(self) -> bool:
@@ -56,6 +61,7 @@ class RolloutRequest(Struct, frozen=True, tag=True):
     briefing: Briefing
     limits: Limits
     screenshots: Screenshots
+    files: dict[str, bytes] = {}
 
 
 class InstanceStarted(Struct, frozen=True, tag=True):
@@ -88,7 +94,8 @@ class Terminated(Struct, frozen=True, tag=True):
     """The event that the agent has stopped, the app has answered every write, and its `settle` command has succeeded.
 
     `wrote` says whether the app was sent a write. `refused` holds the paths of stores that the proxy answered with 404.
-    `log` is what an agent that is a program printed.
+    `log` is what an agent that is a program printed, and `trace` is for Playwright's viewer. That is None if
+    one was recorded and is withheld, since a password was typed.
     """
 
     termination: Termination
@@ -96,6 +103,7 @@ class Terminated(Struct, frozen=True, tag=True):
     wrote: bool = False
     refused: tuple[str, ...] = ()
     log: str = ""
+    trace: bytes | None = b""
 
 
 class Finished(Struct, frozen=True, tag=True):

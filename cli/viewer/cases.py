@@ -204,8 +204,10 @@ def action_words(step: Step) -> str:
     if step.action is None:
         return _own_doing(step)
     fields = msgspec.to_builtins(step.action)
-    verb, control = fields.pop("do").capitalize(), step.screen.control(fields.get("control", 0))
+    verb, control = fields.pop("do").capitalize().replace("_", "-"), step.screen.control(fields.get("control", 0))
     if control is None:
         return " ".join([verb, *map(str, fields.values())])
+    if onto := step.screen.control(fields.pop("to", 0)):
+        return f"{verb} {control.role} “{control.name}” to {onto.role} “{onto.name}”"
     given = "".join(f" “{value}” in" for name, value in fields.items() if name != "control")
     return f"{verb}{given} {control.role} “{control.name}”{f' ({control.context})' if control.context else ''}"

@@ -11,7 +11,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from readproof.common.errors import InputError
 from readproof.journal.screen import render
-from readproof.journal.steps import HEIGHT, WIDTH, Action
+from readproof.journal.steps import Action
 from readproof.journal.verdict import Verdict
 from readproof.orchestrator.config.experiment import Experiment, checked
 from readproof.orchestrator.environment.environment import Environment, open_environment
@@ -47,7 +47,8 @@ class GuiEnv(gymnasium.Env[Observation, Any]):
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment = checked(experiment)
-        self._tasks = plan_environment(experiment).meta.settings.tasks
+        plan = plan_environment(experiment)
+        self._tasks = plan.meta.settings.tasks
         self._resources = ExitStack()
         self._session: tuple[BlockingPortal, Environment] | None = None
         # So that a program which never closes it still has its last episode read back.
@@ -57,7 +58,7 @@ class GuiEnv(gymnasium.Env[Observation, Any]):
         self.action_space = AnyText()
         parts: dict[str, gymnasium.Space[Any]] = {"instruction": AnyText(), "screen": AnyText()}
         if experiment.vision:
-            parts["screenshot"] = gymnasium.spaces.Box(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
+            parts["screenshot"] = gymnasium.spaces.Box(0, 255, (*reversed(plan.suite.browser.viewport), 3), np.uint8)
         self.observation_space = gymnasium.spaces.Dict(parts)
 
     def reset(

@@ -18,7 +18,7 @@ from readproof.orchestrator.config.toml import read_toml
 BUNDLED_HARNESSES = ("base", "careful")
 AGENTS = ("scripted", "noop", "model", "replay", "command")
 # The tables of an experiment file that describe an app and its tasks, and are not settings.
-SECTIONS = ("app", "store", "database", "task", "owners", "noise", "codes", "sensitive", "secrets")
+SECTIONS = ("app", "store", "database", "browser", "task", "owners", "noise", "codes", "sensitive", "secrets")
 # Defaults that depend on the command or on another setting, so the field's own default is None.
 SEARCH_ROUNDS = 3
 REPAIR_ROLLOUTS = 300
@@ -33,6 +33,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(=[^\0]*)?")
 _RUN_SEARCH = ("run", "search")
 _NOT_AUDIT = ("run", "search", "repair")
 _NOT_REPAIR = ("run", "search", "audit")
+_NOT_SEARCH = ("run", "repair", "audit")
 _ALL = ("run", "search", "repair", "audit")
 
 _arguments = Group("Arguments", ())
@@ -240,6 +241,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     chromium: Annotated[
         str | None, _workers("The browser.", "PATH", unset="$READPROOF_CHROMIUM, PATH, Playwright's cache")
     ] = None
+    headed: Annotated[bool, _workers("Show the browser's window, one rollout at a time.", commands=_NOT_SEARCH)] = False
+    trace: Annotated[bool, _workers("Save a trace of each rollout for Playwright's viewer.", commands=_NOT_SEARCH)] = (
+        False
+    )
     fresh_browser: Annotated[
         bool, _workers("Start a browser process for each rollout, not just a context.", commands=_RUN_SEARCH)
     ] = False

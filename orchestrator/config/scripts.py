@@ -20,7 +20,8 @@ def parse_script(written: object, place: str) -> Script:
         here = f"{place}, step {number}"
         steps.append(step := section(item, ScriptStep, here))
         verb = the_one_of(step, VERBS, here)
-        for needs, key, given in (("type", "into", step.into), ("select", "from", step.among)):
+        typing = "upload" if verb == "upload" else "type"
+        for needs, key, given in ((typing, "into", step.into), ("select", "from", step.among), ("drag", "to", step.to)):
             if (verb == needs) != (given is not None):
                 raise InputError(f"{here}: `{needs}` and `{key}` go together")
     return tuple(steps)

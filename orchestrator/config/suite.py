@@ -6,18 +6,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from readproof.common.digests import digest_bytes
 from readproof.common.errors import InputError, nearest
 from readproof.common.secrets import Secrets
 from readproof.journal.case import Case, Scalar
 from readproof.journal.harness import MAIN, Harness
 from readproof.journal.meta import Split
 from readproof.orchestrator.config.app import parse_app
+from readproof.orchestrator.config.browser import parse_browser
 from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import BUNDLED_HARNESSES, SECTIONS, Experiment
 from readproof.orchestrator.config.rows import read_rows
-from readproof.orchestrator.config.tasks import Rules, Task, families_of, parse_tasks
+from readproof.orchestrator.config.tasks import FileTask, Rules, Task, families_of, parse_tasks
 from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.config.toml import one_or_many, read_toml
+from readproof.workers.drivers.browser.spec import BrowserSpec
 from readproof.workers.sandbox.app import AppSpec
 
 _BASE = Harness({MAIN: "Carry out the task on the screen, then report whether you saved it.\n"})
@@ -39,6 +42,7 @@ class Suite:
     written_app: dict[str, Any] = field(default_factory=dict)
     # It changes whenever the app does. For an app from a file, it is None until a plan has been made.
     digest: str | None = None
+    browser: BrowserSpec = field(default_factory=BrowserSpec)
     scripted_agent: str | None = None
     scripted_rules: Callable[[str, str], list[str]] | None = None
 
@@ -62,6 +66,15 @@ class Suite:
 
     def parameters(self, task: str, seed: int) -> Mapping[str, Scalar]:
         return self.tasks[task].parameters(seed)
+
+    def files(self, case: Case) -> dict[str, bytes]:
+        """The contents of the files that the case's agent can upload."""
+        task = self.tasks[case.task]
+        paths = task.files(case.seed) if isinstance(task, FileTask) else {}
+        contents = {name: path.read_bytes() for name, path in paths.items()}
+        if {name: digest_bytes(content) for name, content in contents.items()} != case.files:
+            raise InputError(f"a file of task {case.task} has changed during the run")
+        return contents
 
     def select(self, names: Iterable[str] | None) -> tuple[str, ...]:
         """The tasks that these names choose, in the suite's order, so that their order makes no other corpus."""
@@ -105,13 +118,14 @@ class Suite:
 
 def load_suite(experiment: Experiment) -> Suite:
     written = read_toml(file := Path(experiment.file)) if experiment.file else {}
-    if not written.keys() & SECTIONS:
+    if not (written.keys() - {"browser"}) & set(SECTIONS):
         return Suite(
             app=parse_app(read_toml(DEFAULT.definition), DEFAULT.definition),
             tasks=DEFAULT.tasks,
             families=DEFAULT.families(),
             harnesses={folder.name: Harness.read(folder) for folder in DEFAULT.harnesses.iterdir()},
             digest=DEFAULT.digest,
+            browser=parse_browser(written, Path(experiment.file or "")),
             scripted_agent=DEFAULT.scripted_agent,
             scripted_rules=DEFAULT.scripted_rules,
         )
@@ -121,7 +135,8 @@ def load_suite(experiment: Experiment) -> Suite:
     tables = [_with_rows_read(table, rules, file) for table in one_or_many(written.get("task"))]
     tasks = parse_tasks(written | {"task": tables}, rules, file)
     families = {"all": tuple(tasks)} | families_of(tasks)
-    return Suite(app, tasks, families, {"base": _BASE}, rules, experiment.file, written["app"])
+    browser = parse_browser(written, file)
+    return Suite(app, tasks, families, {"base": _BASE}, rules, experiment.file, written["app"], browser=browser)
 
 
 def _with_rows_read(task: object, rules: Rules, file: Path) -> object:

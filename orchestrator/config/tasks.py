@@ -22,6 +22,7 @@ from readproof.orchestrator.config.rows import Parameters, read_rows, scalars, s
 from readproof.orchestrator.config.scripts import parse_script, read_scripts
 from readproof.orchestrator.config.templates import fill_text, fill_value
 from readproof.orchestrator.config.toml import one_or_many, section
+from readproof.orchestrator.config.uploads import digest_of, files_by_name
 from readproof.scorer.judging.subjects import main_writes
 from readproof.scorer.judging.values import is_blank, same
 from readproof.workers.agents.replay import Script
@@ -109,6 +110,7 @@ class _TaskSection(Struct, frozen=True):
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.5
     sensitive: tuple[str, ...] = ()
     solution: str | list[object] | None = None
+    files: str | tuple[str, ...] = ()
 
 
 class FileTask:
@@ -119,6 +121,7 @@ class FileTask:
         self._place = place = f"{file}: task {name if isinstance(name, str) else number}"
         self._task = task = section(written, _TaskSection, place)
         self._rules = rules
+        self._folder = file.parent
         if not re.fullmatch(r"\w[\w./-]{0,79}", task.name):
             raise InputError(f"{place}: a name has up to 80 letters, digits, '.', '/', '_' and '-'")
         self.name = task.name
@@ -150,7 +153,11 @@ class FileTask:
         hidden = (fill_text(f"{{{name}}}", row, f"{place}, sensitive") for name in task.sensitive)
         instruction = fill_text(task.instruction, parameters, f"{place}, instruction").strip()
         sensitive = Sensitive(self._rules.sensitive, tuple(filter(None, hidden)))
-        return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, row, sensitive)
+        files = {name: digest_of(path) for name, path in self.files(seed).items()}
+        return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, row, sensitive, files)
+
+    def files(self, seed: int) -> dict[str, Path]:
+        return files_by_name(self._task.files, self.rows[seed % len(self.rows)], self._folder, f"{self._place}, files")
 
     def has_parameters_of(self, rule: Noise) -> bool:
         return any(self._fits(rule, row) for row in self._all_rows)

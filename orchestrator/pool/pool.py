@@ -1,6 +1,7 @@
 """The warm processes behind a run: the workers and the reward worker."""
 
 import itertools
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -24,6 +25,7 @@ E = TypeVar("E", bound=RolloutEvent)
 ROLLOUTS_PER_BROWSER = 250
 # With the app's own limits, more than all the deadlines that a worker keeps around the agent's time.
 GRACE_SECONDS = 300
+MOST_ORIGINS_NAMED = 20
 
 
 class RolloutStream:
@@ -87,6 +89,8 @@ class WorkerPool:
         self.watch_all = False
         # The paths of stores that the proxy answered with 404.
         self.refused_paths: set[str] = set()
+        self.blocked_origins: set[str] = set()
+        self.withheld_traces = 0
         self.concurrency = concurrency
         # Shared, since a search has several runs going at once.
         self.capacity = anyio.Semaphore(concurrency)
@@ -95,14 +99,23 @@ class WorkerPool:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        notes = self.gateway.notes.items() if self.gateway else ()
+        notes = [*self.gateway.notes.items()] if self.gateway else []
+        notes.append(("traces that were not saved, since a password was typed in them", self.withheld_traces))
+        origins = json.dumps(sorted(self.blocked_origins)[:MOST_ORIGINS_NAMED])
+        blocked = f"pages asked for other origins, which were blocked. To allow them, add to [app]: allow = {origins}"
         refusals = (
             f"a request for {path} was answered with 404, because that path is a store. If the app itself uses it, add "
             "public = true to its [[store]]; if not, add public = false"
             for path in sorted(self.refused_paths)
         )
         counts = (f"{note}: {count}" for note, count in notes if count)
-        return (*self._executor.leaks, *counts, *refusals, *self.watcher.warnings)
+        return (
+            *self._executor.leaks,
+            *counts,
+            *refusals,
+            *([blocked] if self.blocked_origins else ()),
+            *self.watcher.warnings,
+        )
 
     @property
     def late_writes(self) -> list[LateWrite]:

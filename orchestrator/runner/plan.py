@@ -1,6 +1,7 @@
 """From an experiment to the cases of a run. Bad input is found here, before anything starts."""
 
 import secrets
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ from importlib.metadata import version
 from itertools import chain, count
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import json, structs
 
 from readproof.common.digests import canonical, digest_lines
 from readproof.common.errors import InputError
@@ -20,11 +21,13 @@ from readproof.journal.meta import DESKTOP_SURFACES, FORMAT, Limits, Meta, Setti
 from readproof.journal.outcomes import REWARDS
 from readproof.orchestrator.config.agents import AgentPlan, plan_agent
 from readproof.orchestrator.config.app import app_digest
+from readproof.orchestrator.config.browser import users_display
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.models import agent_model, with_output_limit
 from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.pool.executors.containers import local_image_id
+from readproof.workers.drivers.browser.spec import BrowserSpec
 from readproof.workers.protocol import Screenshots
 
 MAX_CASES = 1_000_000
@@ -80,6 +83,7 @@ def make_plan(
         raise InputError("--sandbox docker needs app.image or app.packages; without them, use --sandbox process")
     if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
+    _check_browser(experiment, suite)
     experiment = with_output_limit(experiment)
     agent = agent or plan_agent(experiment, suite, tasks)
     model = agent_model(experiment) if agent.calls_model else None
@@ -97,6 +101,7 @@ def make_plan(
         limits=Limits(experiment.max_steps, experiment.max_seconds),
         counts={task: cases for task, cases in counts.items() if cases != most},
         surface=experiment.surface,
+        browser=json.decode(json.encode(structs.replace(suite.browser, allow=()))),
         rows=experiment.rows if suite.has_rows else "all",
     )
     meta = Meta(
@@ -122,6 +127,18 @@ def make_plan(
     ):
         raise InputError("--scrub hides the values that [sensitive] declares, and the experiment declares none")
     return Plan(folder, meta, suite, harness, agent, experiment.screenshots, model)
+
+
+def _check_browser(experiment: Experiment, suite: Suite) -> None:
+    looks = structs.replace(suite.browser, allow=())
+    asked = {"--headed": experiment.headed, "--trace": experiment.trace, "[browser]": looks != BrowserSpec()}
+    if experiment.surface in DESKTOP_SURFACES and (name := next(filter(asked.get, asked), None)):
+        raise InputError(f"{name} is for a browser, and --surface {experiment.surface} has none")
+    if experiment.trace and suite.rules.secrets:
+        names = ", ".join(suite.rules.secrets)
+        raise InputError(f"--trace would save the secrets ({names}), which cannot be masked in a trace; drop --trace")
+    if experiment.headed and sys.platform == "linux" and not users_display().keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        raise InputError("--headed needs a screen, and DISPLAY is not set; use --trace or --screenshots steps instead")
 
 
 def identified(suite: Suite) -> tuple[Suite, str]:

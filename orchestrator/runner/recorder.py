@@ -43,6 +43,8 @@ class Recorder:
     def end(self, event: Terminated) -> None:
         if event.png:
             self._folder.screenshot(None).write_bytes(event.png)
+        if event.trace:
+            self._folder.trace.write_bytes(event.trace)
         if event.log:
             self._folder.log.write_bytes(event.log.encode())
 

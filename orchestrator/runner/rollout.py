@@ -55,11 +55,13 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
             while not isinstance(event := await events.receive((ScreenShown, StepTaken, Terminated)), Terminated):
                 if isinstance(event, StepTaken):
                     recorder.save(event)
+                    pool.blocked_origins.update(event.step.screen.blocked)
                 elif choose:
                     await events.reply_with(choose(request.briefing, event))
             recorder.end(event)
             termination, wrote, ended = event.termination, event.wrote, anyio.current_time()
             pool.refused_paths.update(event.refused)
+            pool.withheld_traces += event.trace is None
         except (ReadproofError, OSError) as error:
             termination, events = Termination("platform", detail=_with_output(error)), None
 
@@ -109,14 +111,18 @@ async def check_app(pool: WorkerPool, plan: Plan) -> None:
 
 
 async def _request(pool: WorkerPool, plan: Plan, case: Case, gateway: GatewayAccess | None) -> RolloutRequest:
+    options, settings = plan.agent.options(plan.suite, case), plan.meta.settings
     return RolloutRequest(
         number=next(pool.rollout_numbers),
         parameters=case.setup,
         credential_digest=await pool.rewards.credential_digest(),
         agent=plan.agent.source,
-        briefing=Briefing(case.instruction, plan.harness, plan.agent.options(plan.suite, case), gateway),
-        limits=plan.meta.settings.limits,
+        briefing=Briefing(
+            case.instruction, plan.harness, options, gateway, settings.surface, plan.suite.browser.viewport
+        ),
+        limits=settings.limits,
         screenshots=plan.screenshots,
+        files=plan.suite.files(case),
     )
 
 

@@ -16,6 +16,7 @@ from readproof.common.logs import open_log
 from readproof.common.secrets import Secrets
 from readproof.journal.folder import WorkFolder
 from readproof.journal.ledger import holding
+from readproof.orchestrator.config.browser import users_display
 from readproof.orchestrator.config.confinement import check_class_confinement, plan_confinement
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.gateway.gateway import GatewaySpec
@@ -57,6 +58,8 @@ async def open_session(
     on_ray = experiment.executor == "ray" or (experiment.executor is None and experiment.ray_address)
     if on_ray and find_spec("ray") is None:
         raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
+    if on_ray and experiment.headed:
+        raise InputError("--headed shows a browser on this machine, so it cannot be used with Ray")
     executor: Executor | None = None if on_ray else await LocalExecutor.prepare(config)
 
     async with AsyncExitStack() as stack:
@@ -123,7 +126,10 @@ def _worker_config(experiment: Experiment, plan: Plan) -> WorkerConfig:
         app=app,
         secrets=plan.suite.secrets(),
         surface=experiment.surface,
-        draws_frames=app.needs_frames or shows_pictures,
+        draws_frames=app.needs_frames or shows_pictures or experiment.headed or experiment.trace,
+        browser=plan.suite.browser,
+        display=users_display() if experiment.headed else None,
+        traces=experiment.trace,
         fresh_browser=experiment.fresh_browser,
         in_containers=app.image is not None or experiment.sandbox == "docker",
         chromium=experiment.chromium,
@@ -133,6 +139,8 @@ def _worker_config(experiment: Experiment, plan: Plan) -> WorkerConfig:
 
 def _size(experiment: Experiment, cores: int, cases: int) -> tuple[int, int]:
     """How many workers, and how many rollouts in flight over all of them."""
+    if experiment.headed and not experiment.concurrency:
+        return 1, 1
     workers = experiment.workers or max(1, min(cores // CORES_PER_WORKER, cases // ROLLOUTS_PER_WORKER))
     workers = min(workers, experiment.concurrency or workers)
     each = ROLLOUTS_PER_WORKER if experiment.surface == "dom" else OCR_ROLLOUTS_PER_WORKER

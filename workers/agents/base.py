@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from readproof.common.process.commands import Command
 from readproof.journal.harness import Harness
+from readproof.journal.meta import SurfaceName
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
-from readproof.journal.steps import Action
+from readproof.journal.steps import HEIGHT, WIDTH, Action, actions_offered
 
 NO_REPORT = Termination("silent", detail="the agent left without a report")
 
@@ -57,6 +58,13 @@ class Briefing(Struct, frozen=True):
     harness: Harness
     options: dict[str, Any] = {}
     gateway: GatewayAccess | None = None
+    surface: SurfaceName = "dom"
+    # The width and the height of a screenshot.
+    size: tuple[int, int] = (WIDTH, HEIGHT)
+
+    @property
+    def actions(self) -> list[type[Action]]:
+        return actions_offered(on_dom=self.surface == "dom", vision=bool(self.options.get("vision")))
 
 
 class Decision(Struct, frozen=True):

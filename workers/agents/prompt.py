@@ -7,11 +7,12 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import inspect
 
-from readproof.journal.steps import HEIGHT, WIDTH, Action, Point
+from readproof.journal.steps import HEIGHT, WIDTH, Action, Point, actions_offered
 
 T = TypeVar("T")
 
 _ACTIONS = [info for action in get_args(Action) if isinstance(info := inspect.type_info(action), inspect.StructType)]
+_USUAL = tuple(actions_offered(on_dom=True, vision=False))
 
 
 def _field_schema(kind: inspect.Type) -> dict[str, Any]:
@@ -40,29 +41,25 @@ def _action_help(action: inspect.StructType) -> str:
     return f"{{{', '.join(fields)}}}  {action.cls.__doc__}"
 
 
-def _offered(without: Collection[type]) -> list[inspect.StructType]:
-    return [action for action in _ACTIONS if action.cls not in without]
-
-
-def reply_schema(*, vision: bool = False) -> dict[str, Any]:
-    actions = list(map(_action_schema, _offered(() if vision else (Point,))))
-    listed = {"type": "array", "items": {"anyOf": actions}, "minItems": 1}
+def reply_schema(actions: Collection[type] = _USUAL) -> dict[str, Any]:
+    schemas = [_action_schema(action) for action in _ACTIONS if action.cls in actions]
+    listed = {"type": "array", "items": {"anyOf": schemas}, "minItems": 1}
     return object_schema({"reason": {"type": "string"}, "actions": listed})
 
 
-def action_help(*, without: Collection[type]) -> str:
-    return "\n".join(map(_action_help, _offered(without)))
+def action_help(actions: Collection[type]) -> str:
+    return "\n".join(_action_help(action) for action in _ACTIONS if action.cls in actions)
 
 
-def preamble(*, vision: bool = False) -> str:
-    picture = f", and a picture of it, {WIDTH} by {HEIGHT}" if vision else ""
+def preamble(actions: Collection[type] = _USUAL, size: tuple[int, int] = (WIDTH, HEIGHT)) -> str:
+    picture = ", and a picture of it, {} by {}".format(*size) if Point in actions else ""
     return f"""\
 You carry out a task in an app. Each turn shows the task, your latest steps, and the screen: its text and its \
 numbered controls{picture}. Earlier turns keep only what was new on their screens.
 
 Reply with one JSON object: {{"reason": "...", "actions": [ACTION]}}. The reason says in a few words what the task \
 needs next. ACTION is one of:
-{action_help(without=() if vision else (Point,))}
+{action_help(actions)}
 
 To fill in a form and save it, list several actions on the controls of this screen. They are taken in order, and the \
 rest are dropped if one fails or the screen changes. Send "done" alone, once you have seen what your actions led to.

@@ -2,23 +2,34 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
+from pathlib import PurePath
 from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
 
+from readproof.journal import steps
 from readproof.journal.outcomes import AgentReport
 from readproof.journal.screen import MORE_BELOW, STILL_LOADING, TEXT, Control, Screen, clip
 from readproof.journal.steps import Action, Back, Click, Done, Press, Reload, Scroll, Select, Type, Wait
 from readproof.workers.agents.base import Briefing, Decision, Halt
 
-VERBS = ("click", "type", "select", "press", "back", "reload", "wait", "see", "done")
+# The verbs that take only a control's label.
+_POINTING: dict[str, Callable[[int], Action]] = {
+    "click": Click,
+    "double_click": steps.DoubleClick,
+    "right_click": steps.RightClick,
+    "hover": steps.Hover,
+    "download": steps.Download,
+}
+VERBS = (*_POINTING, "type", "select", "upload", "drag", "press", "back", "reload", "wait", "see", "done")
 
 _MOST_LISTED = 12
 _TYPEWRITER = str.maketrans("\u2018\u2019\u201c\u201d\u2013", "''\"\"-")
 TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
+_TAKE_FILE = ("file", "button", "link", "clickable", "dropzone")
 TAKE_CHOICE = ("combobox", "listbox")
 
 
@@ -38,6 +49,13 @@ class ScriptStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     done: AgentReport | None = None
     within: str | tuple[str, ...] = field(default=(), name="in")
     role: str | None = None
+    double_click: str | None = None
+    right_click: str | None = None
+    hover: str | None = None
+    download: str | None = None
+    upload: str | None = None
+    drag: str | None = None
+    to: str | None = None
 
 
 Script = tuple[ScriptStep, ...]
@@ -119,12 +137,18 @@ def target_of(step: ScriptStep, screen: Screen) -> Control | None:
 
 
 def _action(step: ScriptStep, screen: Screen) -> Action | None:
-    if step.click is not None:
-        return Click(_find(step.click, step, screen).index)
+    for verb, action in _POINTING.items():
+        if (label := getattr(step, verb)) is not None:
+            return action(_find(label, step, screen).index)
     if step.type is not None:
-        return Type(_find(step.into or "", step, screen, TAKE_TEXT).index, step.type)
+        return Type(_find(step.into or "", step, screen, TAKE_TEXT, "take text").index, step.type)
     if step.select is not None:
-        return Select(_find(step.among or "", step, screen, TAKE_CHOICE).index, step.select)
+        return Select(_find(step.among or "", step, screen, TAKE_CHOICE, "offer options").index, step.select)
+    if step.upload is not None:
+        field = _find(step.into or "", step, screen, _TAKE_FILE, "take a file")
+        return steps.Upload(field.index, PurePath(step.upload).name)
+    if step.drag is not None:
+        return steps.Drag(_find(step.drag, step, screen).index, _find(step.to or "", ScriptStep(), screen).index)
     if step.see is not None:
         if _plain(step.see) not in _plain(screen.text):
             raise _NotThere(f"the screen does not show {step.see!r}")
@@ -136,17 +160,20 @@ def _action(step: ScriptStep, screen: Screen) -> Action | None:
     return Done(step.done) if step.done else Back() if step.back else Wait()
 
 
-def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] = ()) -> Control:
+def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] = (), need: str = "") -> Control:
+    """`roles` are the kinds of control that can do what the step will `need`."""
     words = (step.within,) if isinstance(step.within, str) else step.within
-    roles = (step.role,) if step.role else roles
-    fit = [
-        control
-        for control in screen.controls
-        if (control.role == TEXT or not roles or control.role in roles)
-        and all(_has_words(control.context, word) for word in words)
-    ]
+    if step.role:
+        roles, need = (step.role,), f"have the role {step.role}"
+    placed = [control for control in screen.controls if all(_has_words(control.context, word) for word in words)]
+    fit = [control for control in placed if control.role == TEXT or not roles or control.role in roles]
+    found = _called(label, fit)
+    if not found and (others := _called(label, placed)):
+        raise _NotThere(f"{others[0].description} does not {need}, and no other control is called {label!r}")
     # A label may be given by some of its words, where no control has just those.
-    found = [c for c in fit if _plain(c.name) == _plain(label)] or [c for c in fit if _has_words(c.name, label)]
+    found = found or [c for c in fit if _has_words(c.name, label)] or [c for c in fit if _has_words(c.alias, label)]
+    if roles == _TAKE_FILE:
+        found = [c for c in found if c.role == "file"] or found
     # On pixels, words that were read as a field are more surely one than words alone.
     found = [c for c in found if c.role != TEXT and roles] or found
     wanted = repr(label) + (f" in {' and '.join(map(repr, words))}" if words else "")
@@ -158,6 +185,12 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
         needs = "the whole label" if len({_plain(c.name) for c in found}) == len(found) else "`in` or `role`"
         raise ValueError(f"{len(found)} controls are {wanted}, so it needs {needs}: {choices}{_brace_hint(choices)}")
     return found[0]
+
+
+def _called(label: str, controls: Sequence[Control]) -> list[Control]:
+    wanted = _plain(label)
+    named = [control for control in controls if _plain(control.name) == wanted]
+    return named or [control for control in controls if control.alias and _plain(control.alias) == wanted]
 
 
 def _brace_hint(labels: str) -> str:

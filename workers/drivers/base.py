@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from readproof.journal.screen import Screen
@@ -21,6 +21,10 @@ class AppTarget:
     entry_path: str
     busy: Callable[[], bool]
     place: Place = UNCONFINED
+    # The task's files, by name.
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    # If it is set, a browser records a trace, and hands that over as it closes.
+    keep_trace: Callable[[bytes], None] | None = None
 
     @property
     def url(self) -> str:

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 MODIFIERS = ("Alt", "Control", "Meta", "Shift")
-# With each one's Windows virtual key code, which is what a page sees as `keyCode`.
-NAMED = {
-    "Backspace": 8, "Tab": 9, "Enter": 13, "Shift": 16, "Control": 17, "Alt": 18, "Escape": 27, "Space": 32,
-    "PageUp": 33, "PageDown": 34, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
-    "ArrowDown": 40, "Insert": 45, "Delete": 46, "Meta": 91, **{f"F{number}": 111 + number for number in range(1, 13)},
-}  # fmt: skip
+NAMED = frozenset({
+    *MODIFIERS, "Backspace", "Tab", "Enter", "Escape", "Space", "PageUp", "PageDown", "End", "Home", "ArrowLeft",
+    "ArrowUp", "ArrowRight", "ArrowDown", "Insert", "Delete", *(f"F{number}" for number in range(1, 13)),
+})  # fmt: skip
 _SPELLINGS = {name.lower(): name for name in NAMED} | {"ctrl": "Control", "esc": "Escape", "return": "Enter"}
 
 

@@ -33,7 +33,7 @@ class LocalExecutor:
     async def prepare(cls, config: WorkerConfig) -> Self:
         """Find this machine's browser, try its confinement, and build the app's image if it has to."""
         require(config.surface)
-        chromium = None if config.on_desktop else find_chromium(config.chromium)
+        chromium = None if config.on_desktop else find_chromium(config.chromium, headed=config.display is not None)
         confinement, warning = await possible_confinement(config.confinement)
         if warning:
             logging.getLogger("readproof").warning(warning)

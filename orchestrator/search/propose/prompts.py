@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from readproof.journal.steps import Point, Reload
+from readproof.journal.steps import Back, Click, Done, Press, Scroll, Select, Type, Wait
 from readproof.orchestrator.search.propose.validation import MAX_GROWTH
 from readproof.workers.agents.prompt import action_help, object_schema
 
@@ -15,7 +15,7 @@ skills/<name>/SKILL.md whose name AGENTS.md mentions.
 On each turn the agent sees its harness, the task, its own earlier steps, and the current screen as text with \
 numbered controls. It sees nothing else. It has no database, API, shell or script, it keeps no memory between \
 tasks, and it is never told whether it was right. It can do only this:
-{action_help(without=(Point, Reload))}
+{action_help((Click, Type, Select, Press, Scroll, Back, Wait, Done))}
 
 Lines marked [STORE], if there are any, show what was really saved. Only you see them. Turn them into things that \
 the agent can check on the screen."""

@@ -162,7 +162,7 @@ async def test_a_hundred_failing_rollouts_never_have_more_instances_than_the_con
     counts = []
 
     def count(progress):
-        counts.append(len(list(Path(tempfile.gettempdir()).glob("*/instance-*"))))
+        counts.append(len(list(Path(tempfile.gettempdir()).glob("*/*/instance-*"))))
 
     result = await run_toy(tmp_path, "crash", repeats=100, concurrency=4, on_progress=count)
     assert result.outcomes == {"unfinished": 100}

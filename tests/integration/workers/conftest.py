@@ -4,13 +4,19 @@ from contextlib import asynccontextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from playwright.async_api import async_playwright
 
-from readproof.workers.drivers.browser.chromium import open_chromium
+from readproof.workers.drivers.base import AppTarget
+from readproof.workers.drivers.browser.chromium import Launch, open_chromium
 from readproof.workers.drivers.browser.locate import find_chromium
+from readproof.workers.drivers.browser.spec import BrowserSpec
 
 
 class Site(ThreadingHTTPServer):
-    """Serves `pages` by path. /slow and /slower answer late, /held once `release` is set, and `to:URL` redirects."""
+    """Serves `pages` by path, where `to:URL` redirects and `file:TEXT` is a download.
+
+    /slow and /slower answer late, and /held once `release` is set.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -18,6 +24,7 @@ class Site(ThreadingHTTPServer):
         self.asked = []
         self.release = threading.Event()
         self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.target = AppTarget(self.origin, "/", bool)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,6 +34,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/held":
             self.server.release.wait()
         body = self.server.pages.get(self.path.partition("?")[0], "")
+        if body.startswith("file:"):
+            self.send_response(200)
+            self.send_header("Content-Disposition", "attachment")
+            self.end_headers()
+            self.wfile.write(body[5:].encode())
+            return
         self.send_response(302 if body.startswith("to:") else 200 if body else 204)
         self.send_header("Location", body[3:] if body.startswith("to:") else "")
         self.send_header("Content-Type", "text/html; charset=utf-8")
@@ -55,9 +68,13 @@ def new_site():
         site.server_close()
 
 
+def launch(**spec):
+    return Launch(find_chromium(), BrowserSpec(**spec))
+
+
 @pytest.fixture(scope="module")
 async def chromium():
-    async with open_chromium(find_chromium(), frames=True) as browser:
+    async with async_playwright() as playwright, open_chromium(playwright.chromium, launch()) as browser:
         yield browser
 
 
@@ -67,7 +84,7 @@ def visit(chromium, new_site):
     async def open_page(html, site=None, **others):
         site = site or new_site()
         site.pages = {"/": html} | {f"/{name}": page for name, page in others.items()}
-        async with chromium.open(site.origin, "/") as driver:
+        async with chromium.open(site.target) as driver:
             yield driver, await driver.observe()
 
     return open_page

@@ -32,7 +32,7 @@ async def test_a_screen_has_visible_text_and_described_controls(visit):
             Control(3, "combobox", "Ward", "West", options=("East", "West")),
             Control(4, "checkbox", "Urgent", state=("checked",)),
             Control(5, "textbox", "Dose", "5", ("required",)),
-            Control(6, "button", "Send", state=("disabled",)),
+            Control(6, "button", "Send", state=("disabled",), alias="➤"),
             Control(7, "clickable", "Card"),
         )
         assert '[3] combobox "Ward" value="West" options=["East","West"]' in render(screen)
@@ -228,7 +228,7 @@ async def test_a_context_reaches_its_own_origin_and_no_other(chromium, new_site)
         new WebSocket('{other.origin.replace("http", "ws")}/socket'); fetch('/mine')</script>""",
         "/away": f"to:{other.origin}",
     }
-    async with chromium.open(own.origin, "/") as driver:
+    async with chromium.open(own.target) as driver:
         await driver.observe()
         for link in (1, 2):
             assert "Only the app itself" in (await driver.act(Click(link))).text
@@ -242,7 +242,7 @@ async def test_contexts_share_no_cookies_or_storage(chromium, new_site):
     script = "document.write('[', document.cookie, localStorage.n, ']'); document.cookie = localStorage.n = 'a=1'"
     site.pages = {"/": f"<script>{script}</script>"}
     for _ in range(2):
-        async with chromium.open(site.origin, "/") as driver:
+        async with chromium.open(site.target) as driver:
             assert (await driver.observe()).text == "[undefined]"
 
 
@@ -345,7 +345,7 @@ async def test_a_dialog_that_the_agent_has_not_seen_is_not_answered_for_it(visit
         assert screen.text == "Help"
         site.release.set()
         with anyio.fail_after(60):
-            while driver._dialog is None:  # noqa: ASYNC110 - looking at the screen would show the dialog
+            while not driver._dialogs:  # noqa: ASYNC110 - looking at the screen would show the dialog
                 await anyio.sleep(0.01)
         screen = await driver.act(Click(1))
         assert screen.title == "Dialog"
@@ -353,4 +353,5 @@ async def test_a_dialog_that_the_agent_has_not_seen_is_not_answered_for_it(visit
 
 
 async def open_contexts(chromium):
-    return (await chromium._devtools.call("", "Target.getBrowserContexts"))["browserContextIds"]
+    session = await chromium._browser.new_browser_cdp_session()
+    return (await session.send("Target.getBrowserContexts"))["browserContextIds"]

@@ -15,4 +15,6 @@ def test_a_reply_that_was_cut_off_is_told_from_a_malformed_one(reply, cut_off):
 
 def test_each_action_is_stored_under_its_fixed_tag():
     tags = [action.__struct_config__.tag for action in get_args(Action)]
-    assert tags == ["click", "type", "select", "press", "scroll", "back", "reload", "wait", "point", "done"]
+    assert " ".join(tags) == (
+        "click type select press scroll back reload wait point double_click right_click hover drag upload download done"
+    )

@@ -1,66 +1,54 @@
 """The browser that a program drives over the DevTools protocol, as we see it."""
 
-from base64 import b64decode
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from functools import partial
+import secrets
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
 import anyio
-import msgspec
+from anyio.abc import SocketStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+from playwright.async_api import Browser, BrowserType, Error
+from websockets import ConnectionClosed
+from websockets.asyncio.server import ServerConnection, serve
 
-from readproof.common.errors import PlatformError
+from readproof.common.errors import PlatformError, last_lines
 from readproof.common.process.managed import ManagedProcess
+from readproof.common.process.ports import HOST
+from readproof.common.rpc import CLOSED
 from readproof.journal.screen import Screen
 from readproof.journal.steps import PageAction
-from readproof.workers.drivers.browser.devtools import BROWSER, CommandRefused, DevTools, Message
+from readproof.workers.drivers.base import AppTarget
+from readproof.workers.drivers.browser.chromium import START_SECONDS, START_TRIES, Launch, dead_end, prepared, shielded
 from readproof.workers.drivers.browser.page import PageDriver
-from readproof.workers.drivers.browser.tab import PAGE_SCRIPT
 
-LOOK_SECONDS = 15
 PICTURE_SECONDS = 5
-
-_PAGES = [{"type": "page"}]
-_OBSERVE = f"{PAGE_SCRIPT}; window[Symbol.for('readproof')]('observe', [])"
-
-
-class _Observation(msgspec.Struct, frozen=True):
-    """The part of a page's answer that an onlooker needs."""
-
-    screen: Screen
 
 
 class CdpBrowser:
-    """An onlooker at a program's browser. Until `take_over`, it changes nothing that a page or the program can notice.
+    """An onlooker at a program's browser, until `take_over`.
 
     The program may close its pages or the browser at any time, which is no fault.
     """
 
-    def __init__(self, devtools: DevTools, process: ManagedProcess, app_url: str, cdp_url: str) -> None:
-        self.env = {"READPROOF_APP_URL": app_url, "READPROOF_CDP_URL": cdp_url}
-        self._devtools = devtools
+    def __init__(self, driver: PageDriver, process: ManagedProcess, env: dict[str, str]) -> None:
+        self.env = env
+        self._driver = driver
         self._process = process
-        # The address of each open page, in the order in which they last moved.
-        self._pages: dict[str, str] = {}
-        self._opened = anyio.Event()
-        self._driver: PageDriver | None = None
-        self._attaching: list[Message] | None = None
-        devtools.listeners[BROWSER] = self._on_event
-        devtools.post(BROWSER, "Target.setDiscoverTargets", discover=True, filter=_PAGES)
 
     async def observe(self) -> Screen:
-        with suppress(PlatformError), anyio.move_on_after(LOOK_SECONDS):
-            await self._opened.wait()
-            while self._pages:
-                # It is refused when the page gives way to the next.
-                with suppress(CommandRefused):
-                    return await self._read()
-                await anyio.sleep(0.05)
-        return Screen("", "", "The agent left no page open.")
+        try:
+            return await self._driver.observe()
+        except PlatformError:
+            return Screen(
+                "", "", "The page could not be read." if self._driver.has_page else "The agent left no page open."
+            )
 
     async def screenshot(self) -> bytes | None:
-        with suppress(PlatformError, CommandRefused), anyio.move_on_after(PICTURE_SECONDS):
-            async with self._attached() as call:
-                return b64decode((await call("Page.captureScreenshot", optimizeForSpeed=True))["data"])
+        with suppress(PlatformError), anyio.move_on_after(PICTURE_SECONDS):
+            return await self._driver.screenshot()
         return None
 
     async def act(self, action: PageAction) -> Screen:
@@ -72,63 +60,95 @@ class CdpBrowser:
 
     async def take_over(self) -> PageDriver:
         """A driver for its pages, which starts at the one that the program used last."""
-        if self._driver:
-            return self._driver
-        await self.observe()
-        self._devtools.post(BROWSER, "Browser.setDownloadBehavior", behavior="deny")
-        attaching: list[Message] = []
-        self._attaching = attaching
-        options = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True, "filter": _PAGES}
-        await self._devtools.call(BROWSER, "Target.setAutoAttach", **options)
-        self._attaching, self._driver = None, PageDriver(self._devtools)
-        by_page = {attached["targetInfo"]["targetId"]: attached for attached in attaching}
-        for page in self._latest_last():
-            if page in by_page:
-                self._driver.adopt(by_page[page])
+        self._driver.stop_looking_on()
         return self._driver
 
-    async def _read(self) -> Screen:
-        async with self._attached() as call:
-            frame = (await call("Page.getFrameTree"))["frameTree"]["frame"]
-            # A world of its own shares the document with the page's scripts, and nothing else.
-            world = await call("Page.createIsolatedWorld", frameId=frame["id"], worldName="readproof")
-            options = {"contextId": world["executionContextId"], "awaitPromise": True, "returnByValue": True}
-            text = (await call("Runtime.evaluate", expression=_OBSERVE, **options))["result"].get("value")
-        if not isinstance(text, str):
-            return Screen("", "", "The page could not be read.")
-        return msgspec.json.decode(text, type=_Observation).screen
 
-    @asynccontextmanager
-    async def _attached(self) -> AsyncIterator[Callable[..., Awaitable[Message]]]:
-        if not self._pages:
-            raise CommandRefused("no page is open")
-        options = {"targetId": self._latest_last()[-1], "flatten": True}
-        session = (await self._devtools.call(BROWSER, "Target.attachToTarget", **options))["sessionId"]
-        try:
-            yield partial(self._devtools.call, session)
-        finally:
-            self._devtools.post(BROWSER, "Target.detachFromTarget", sessionId=session)
+@asynccontextmanager
+async def open_cdp_browser(playwright: BrowserType, launch: Launch, target: AppTarget) -> AsyncIterator[CdpBrowser]:
+    """It is open at the app, and every context in it is held to the origins that the app may use."""
+    spec, place = launch.spec, target.place
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(place.temporary_folder("browser-")))
+        (folder / "files").mkdir()
+        for name, content in target.files.items():
+            (folder / "files" / name).write_bytes(content)
+        switches = [
+            *launch.switches,
+            "--remote-debugging-port=0",
+            f"--user-data-dir={folder / 'profile'}",
+            f"--proxy-server={stack.enter_context(dead_end())}",
+            f"--proxy-bypass-list={launch.bypass_list(target.origin)}",
+            "--window-size={},{}".format(*spec.viewport),
+            f"--lang={spec.locale}",
+            f"--accept-lang={spec.locale}",
+        ]
+        process, browser = await stack.enter_async_context(_started(playwright, launch, switches, target, folder))
+        context = browser.contexts[0]
+        await stack.enter_async_context(prepared(context, target))
+        driver = PageDriver(context, target, spec, looks_on=True)
+        with shielded("prepare"):
+            page = context.pages[0] if context.pages else await context.wait_for_event("page")
+            # A full Chromium takes its toolbars out of the window's size.
+            await page.set_viewport_size({"width": spec.viewport[0], "height": spec.viewport[1]})
+            while "\n" not in _text_of(port_file := folder / "profile/DevToolsActivePort"):  # noqa: ASYNC110
+                await anyio.sleep(0.02)
+        await driver.enter()
+        env = {"READPROOF_APP_URL": target.url, "READPROOF_CDP_URL": f"http://{HOST}:{_text_of(port_file).split()[0]}"}
+        yield CdpBrowser(driver, process, env | ({"READPROOF_FILES": str(folder / "files")} if target.files else {}))
 
-    def _latest_last(self) -> list[str]:
-        return sorted(self._pages, key=lambda page: self._pages[page].startswith("http"))
 
-    def _on_event(self, event: str, params: Message) -> None:
-        match event:
-            case "Target.targetCreated" | "Target.targetInfoChanged":
-                page, url = params["targetInfo"]["targetId"], params["targetInfo"]["url"]
-                if self._pages.get(page) != url:
-                    self._pages.pop(page, None)
-                    self._pages[page] = url
-                if url.startswith("http"):
-                    self._opened.set()
-            case "Target.targetDestroyed":
-                self._pages.pop(params["targetId"], None)
-            case "Target.attachedToTarget" if self._attaching is not None:
-                self._attaching.append(params)
-            # Only a new tab waits. Our own looks attach too.
-            case "Target.attachedToTarget" if self._driver and params["waitingForDebugger"]:
-                self._driver.adopt(params)
-            case "Target.detachedFromTarget":
-                self._devtools.abandon(params["sessionId"], CommandRefused("the tab has closed"))
-                if self._driver:
-                    self._driver.note_closed(params["sessionId"])
+def _text_of(file: Path) -> str:
+    return file.read_text() if file.exists() else ""
+
+
+@asynccontextmanager
+async def _started(
+    playwright: BrowserType, launch: Launch, switches: list[str], target: AppTarget, folder: Path
+) -> AsyncIterator[tuple[ManagedProcess, Browser]]:
+    """We start it, since it belongs in the program's own place. Now and then it crashes then, so it has some tries."""
+    env = {"TZ": launch.spec.timezone, "LANGUAGE": launch.spec.locale.replace("-", "_")} | dict(launch.display or {})
+    for _ in range(START_TRIES):
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                # It reads commands from descriptor 3 and answers on 4.
+                pipe = dict.fromkeys((3, 4), theirs.fileno())
+                process = target.place.start([launch.path, *switches, "about:blank"], folder, env, pipe)
+            async with process, await SocketStream.from_socket(ours) as stream, _as_websocket(stream) as url:
+                try:
+                    browser = await playwright.connect_over_cdp(url, timeout=START_SECONDS * 1000, is_local=True)
+                except Error as error:
+                    cause = last_lines(process.output()) or error.message.splitlines()[0]
+                    continue
+                yield process, browser
+                return
+    raise PlatformError(f"the browser at {launch.path} did not start: {cause}")
+
+
+@asynccontextmanager
+async def _as_websocket(pipe: SocketStream) -> AsyncIterator[str]:
+    """Playwright connects only to an address, and the browser's own port is inside the program's confinement."""
+    path = f"/{secrets.token_urlsafe()}"
+
+    async def pass_answers(client: ServerConnection) -> None:
+        messages = BufferedByteReceiveStream(pipe)
+        with suppress(ConnectionClosed, *CLOSED):
+            while True:
+                await client.send((await messages.receive_until(b"\0", sys.maxsize)).decode(errors="replace"))
+        await client.close()
+
+    async def carry(client: ServerConnection) -> None:
+        if client.request and secrets.compare_digest(client.request.path.encode(), path.encode()):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(pass_answers, client)
+                with suppress(ConnectionClosed, *CLOSED):
+                    while True:
+                        await pipe.send(await client.recv(decode=False) + b"\0")
+                tasks.cancel_scope.cancel()
+
+    server = await serve(carry, HOST, 0, max_size=None, compression=None, ping_interval=None, close_timeout=1)
+    try:
+        yield f"ws://{HOST}:{next(iter(server.sockets)).getsockname()[1]}{path}"
+    finally:
+        server.close()

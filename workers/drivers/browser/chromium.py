@@ -1,33 +1,34 @@
-"""Chromium, from its start to its end: a warm browser that hands out fresh contexts, each able to reach one origin."""
+"""Chromium through Playwright: a warm browser that hands out fresh contexts, each able to reach only its app."""
 
+import os
 import socket
-from collections.abc import AsyncIterator, Iterator, Sequence
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
+from playwright.async_api import Browser, BrowserContext, BrowserType, Error
 
 from readproof.common.errors import InputError, PlatformError, last_lines
-from readproof.common.process.managed import ManagedProcess
-from readproof.journal.steps import HEIGHT, WIDTH
-from readproof.workers.confinement.place import UNCONFINED, Place
 from readproof.workers.drivers.base import AppTarget
-from readproof.workers.drivers.browser.cdp import CdpBrowser
-from readproof.workers.drivers.browser.devtools import BROWSER, CommandRefused, DevTools, Message
+from readproof.workers.drivers.browser.frames import HOOKS
 from readproof.workers.drivers.browser.page import PageDriver
+from readproof.workers.drivers.browser.spec import BrowserSpec
 
 CONTEXT_SECONDS = 20
 START_SECONDS = 60
 START_TRIES = 3
 
 _SWITCHES = (
-    "headless", "remote-debugging-pipe", "no-first-run", "no-default-browser-check", "mute-audio", "hide-scrollbars",
+    "no-first-run", "no-default-browser-check", "mute-audio", "force-color-profile=srgb",
     # Its own sandbox needs privileges that containers and root do not have.
     "no-sandbox",
-    # The same for every context, so they are set once here rather than emulated in each.
-    f"window-size={WIDTH},{HEIGHT}", "lang=en-US", "accept-lang=en-US", "force-color-profile=srgb",
-    "blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
+    # All of a page's frames in one process, where one DevTools session reaches them.
+    "disable-site-isolation-trials",
+    # Elements then tell the role and the name that the browser has worked out for them.
+    "enable-blink-features=ComputedAccessibilityInfo",
     # WebRTC's UDP would otherwise go around the proxy that confines a context.
     "force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     # It must call nobody, and ask the desktop for nothing.
@@ -43,10 +44,15 @@ _SWITCHES = (
     "disable-gpu", "in-process-gpu", "enable-features=CDPScreenshotNewSurface,NetworkServiceInProcess2",
     "disable-features=" + ",".join((
         # A new frame host for each page, and a spare renderer that a fresh context can never use.
-        "RenderDocument", "SpareRendererForSitePerProcess",
-        "AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "HttpsUpgrades", "MediaRouter",
-        "NetworkTimeServiceQuerying", "OptimizationHints", "PaintHolding", "PreconnectToSearch", "Translate",
+        "RenderDocument", "SpareRendererForSitePerProcess", "IsolateSandboxedIframes",
+        "AimEnabled", "AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "HttpsUpgrades",
+        "HttpsFirstBalancedModeAutoEnable", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints",
+        "PaintHolding", "PreconnectToSearch", "Translate",
     )),
+)  # fmt: skip
+_HEADLESS = (
+    "headless", "hide-scrollbars",
+    "blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
 )  # fmt: skip
 # With these Chromium lays pages out but draws no frame, which saves a quarter of a rollout's work.
 # There are then no screenshots, animations or scroll events either.
@@ -54,142 +60,118 @@ _WITHOUT_FRAMES = ("disable-threaded-compositing", "disable-threaded-animation")
 
 
 @dataclass(frozen=True)
-class _BrowserProcess:
-    """A running Chromium, with its DevTools channel and its profile folder."""
+class Launch:
+    """How to start Chromium: its path, what its pages are told, and whether it draws `frames`."""
 
-    devtools: DevTools
-    process: ManagedProcess
-    profile: Path
+    path: str
+    spec: BrowserSpec
+    frames: bool = True
+    # The variables that name the user's screen, for a browser with a window.
+    display: Mapping[str, str] | None = None
+
+    @property
+    def switches(self) -> list[str]:
+        names = (*_SWITCHES, *(_HEADLESS if self.display is None else ()), *(() if self.frames else _WITHOUT_FRAMES))
+        return ["--remote-debugging-pipe", *(f"--{name}" for name in names)]
+
+    def bypass_list(self, origin: str) -> str:
+        """What does not go to the proxy. `<-loopback>` ends Chromium's own exemption of loopback."""
+        return ",".join(["<-loopback>", *self.spec.addresses(origin)])
 
 
 class Chromium:
     """A warm browser, which opens a fresh context for each rollout."""
 
-    def __init__(self, devtools: DevTools, dead_end: str) -> None:
-        self._devtools = devtools
+    def __init__(self, browser: Browser, launch: Launch, dead_end: str) -> None:
+        self._browser = browser
+        self._launch = launch
         self._dead_end = dead_end
-        self._drivers: dict[str, PageDriver] = {}
-        devtools.listeners[BROWSER] = self._on_event
-        # A new tab waits until its driver has put our script into it.
-        options = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True, "filter": [{"type": "page"}]}
-        devtools.post(BROWSER, "Target.setAutoAttach", **options)
 
     @asynccontextmanager
-    async def open(self, origin: str, entry_path: str) -> AsyncIterator[PageDriver]:
-        with _shielded("open"):
-            proxy = {"proxyServer": self._dead_end, "proxyBypassList": _only(origin)}
-            context = await self._devtools.call(BROWSER, "Target.createBrowserContext", **proxy)
-        driver = self._drivers[context["browserContextId"]] = PageDriver(self._devtools)
+    async def open(self, target: AppTarget) -> AsyncIterator[PageDriver]:
+        spec = self._launch.spec
+        with shielded("open"):
+            context = await self._browser.new_context(
+                viewport={"width": spec.viewport[0], "height": spec.viewport[1]},
+                locale=spec.locale,
+                timezone_id=spec.timezone,
+                proxy={"server": self._dead_end, "bypass": self._launch.bypass_list(target.origin)},
+            )
         try:
-            self._devtools.post(BROWSER, "Browser.setDownloadBehavior", behavior="deny", **context)
-            with _shielded("prepare"):
-                await self._devtools.call(BROWSER, "Target.createTarget", url="about:blank", **context)
-            await driver.enter(origin + entry_path)
-            yield driver
+            async with prepared(context, target):
+                driver = PageDriver(context, target, spec)
+                with shielded("prepare"):
+                    await context.new_page()
+                await driver.enter()
+                yield driver
         finally:
-            driver.forget_tabs()
-            del self._drivers[context["browserContextId"]]
-            with _shielded("close"):
-                await self._devtools.call(BROWSER, "Target.disposeBrowserContext", **context)
-
-    def _on_event(self, event: str, params: Message) -> None:
-        if event == "Target.attachedToTarget":
-            if driver := self._drivers.get(params["targetInfo"].get("browserContextId")):
-                driver.adopt(params)
-        elif event == "Target.detachedFromTarget":
-            for driver in self._drivers.values():
-                driver.note_closed(params["sessionId"])
+            with shielded("close"):
+                await context.close()
 
 
 @asynccontextmanager
-async def open_chromium(path: str, *, frames: bool, place: Place = UNCONFINED) -> AsyncIterator[Chromium]:
-    with _dead_end() as dead_end:
-        async with _launch(path, ["--no-startup-window"], frames=frames, place=place) as process:
-            yield Chromium(process.devtools, dead_end)
+async def prepared(context: BrowserContext, target: AppTarget) -> AsyncIterator[None]:
+    """With our script in each new page, and traced if the target keeps a trace."""
+    with shielded("prepare"):
+        await context.add_init_script(HOOKS)
+        if target.keep_trace:
+            await context.tracing.start(screenshots=True, snapshots=True)
+    yield
+    if target.keep_trace:
+        # A trace that cannot be had, as when a program has closed its browser, must not cost the verdict.
+        with tempfile.TemporaryDirectory() as folder, suppress(Error), anyio.move_on_after(CONTEXT_SECONDS):
+            await context.tracing.stop(path=(file := Path(folder, "trace.zip")))
+            target.keep_trace(file.read_bytes())
 
 
 @asynccontextmanager
-async def open_cdp_browser(path: str, target: AppTarget) -> AsyncIterator[CdpBrowser]:
-    """It is open at the app, and every context in it is held to the app's origin."""
-    with _dead_end() as dead_end:
-        confined = (f"--proxy-server={dead_end}", f"--proxy-bypass-list={_only(target.origin)}")
-        switches = ["--remote-debugging-port=0", *confined, target.url]
-        async with _launch(path, switches, frames=True, place=target.place) as browser:
-            file = browser.profile / "DevToolsActivePort"
-            with _shielded("open"):
-                while not file.exists() or "\n" not in file.read_text():  # noqa: ASYNC110
-                    await anyio.sleep(0.02)
-            cdp_url = f"http://127.0.0.1:{file.read_text().split()[0]}"
-            yield CdpBrowser(browser.devtools, browser.process, target.url, cdp_url)
+async def open_chromium(playwright: BrowserType, launch: Launch) -> AsyncIterator[Chromium]:
+    with dead_end() as proxy, tempfile.TemporaryDirectory(prefix="browser-", ignore_cleanup_errors=True) as profile:
+        browser = await _started(playwright, launch, profile)
+        try:
+            yield Chromium(browser, launch, proxy)
+        finally:
+            with anyio.move_on_after(CONTEXT_SECONDS, shield=True):
+                await browser.close()
 
 
-@asynccontextmanager
-async def _launch(
-    path: str, more: Sequence[str], *, frames: bool, place: Place = UNCONFINED
-) -> AsyncIterator[_BrowserProcess]:
-    """Now and then Chromium crashes as it starts, so one that ends before its first answer is started again."""
-    switches = [f"--{switch}" for switch in (_SWITCHES if frames else _SWITCHES + _WITHOUT_FRAMES)]
+async def _started(playwright: BrowserType, launch: Launch, profile: str) -> Browser:
+    """Now and then Chromium crashes as it starts, so it has several tries."""
+    switches = [*launch.switches, "--no-startup-window", f"--user-data-dir={profile}"]
     for _ in range(START_TRIES):
-        async with _spawn([path, *switches, *more], place) as browser:
-            if await _answers(browser.devtools):
-                yield browser
-                return
-            said, hung = last_lines(browser.process.output()), not browser.devtools.closed
-        if hung:
-            break
-    raise InputError(f"the browser at {path} did not start: {said or 'it did not answer'}")
-
-
-async def _answers(devtools: DevTools) -> bool:
-    with suppress(PlatformError), anyio.move_on_after(START_SECONDS):
-        await devtools.call(BROWSER, "Browser.getVersion")
-        return True
-    return False
-
-
-@asynccontextmanager
-async def _spawn(command: list[str], place: Place) -> AsyncIterator[_BrowserProcess]:
-    ours, theirs = socket.socketpair()
-    devtools, serving = DevTools(), anyio.CancelScope(shield=True)
-
-    async def serve() -> None:
-        # Shielded, since a cancelled rollout still has its context to close.
-        with serving:
-            await devtools.serve(ours)
-
-    with ours, place.temporary_folder("browser-") as profile:
-        with theirs:
-            # It reads commands from descriptor 3 and answers on 4.
-            pipe = dict.fromkeys((3, 4), theirs.fileno())
-            process = place.start([*command, f"--user-data-dir={profile}"], Path(profile), {}, pipe)
-        async with process, anyio.create_task_group() as tasks:
-            tasks.start_soon(serve)
-            try:
-                yield _BrowserProcess(devtools, process, Path(profile))
-            finally:
-                serving.cancel()
+        try:
+            with anyio.CancelScope(shield=True):
+                return await playwright.launch(
+                    executable_path=launch.path,
+                    # The same switches then serve a program's browser, which Playwright cannot start.
+                    ignore_default_args=True,
+                    args=switches,
+                    headless=launch.display is None,
+                    env={**os.environ, **(launch.display or {})},
+                    timeout=START_SECONDS * 1000,
+                    handle_sigint=False,
+                )
+        except Error as error:
+            said = [line.partition("[err] ")[2] for line in error.message.splitlines() if "[err] " in line]
+            cause = last_lines("\n".join(dict.fromkeys(said))) or error.message.splitlines()[0]
+    raise InputError(f"the browser at {launch.path} did not start: {cause}")
 
 
 @contextmanager
-def _dead_end() -> Iterator[str]:
+def dead_end() -> Iterator[str]:
     """The proxy for every other origin. The port is ours, and it refuses, since it never listens."""
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{unused.getsockname()[1]}"
 
 
-def _only(origin: str) -> str:
-    """`<-loopback>` ends Chromium's exemption of loopback from proxies."""
-    return f"<-loopback>;{origin.removeprefix('http://')}"
-
-
 @contextmanager
-def _shielded(verb: str) -> Iterator[None]:
+def shielded(verb: str) -> Iterator[None]:
     """A context whose opening or closing is cancelled would stay in the browser as an orphan."""
     try:
         with anyio.fail_after(CONTEXT_SECONDS, shield=True):
             yield
     except TimeoutError:
         raise PlatformError(f"the browser did not {verb} a context in {CONTEXT_SECONDS} seconds") from None
-    except CommandRefused as error:
-        raise PlatformError(f"the browser could not {verb} a context: {error}") from None
+    except Error as error:
+        raise PlatformError(f"the browser could not {verb} a context: {error.message.splitlines()[0]}") from None

@@ -24,19 +24,31 @@ _IN_PLAYWRIGHTS_CACHE = (
 )
 
 
-def find_chromium(setting: str | None = None) -> str:
+def find_chromium(setting: str | None = None, *, headed: bool = False) -> str:
     """From the setting or `READPROOF_CHROMIUM`, else on PATH, else in Playwright's cache."""
     if chosen := setting or os.environ.get("READPROOF_CHROMIUM"):
+        if headed and _is_shell(chosen):
+            raise InputError(
+                f"--headed needs a full Chromium, and {chosen} has no window; name another with --chromium"
+            )
         if found := shutil.which(chosen):
             return str(Path(found).absolute())
         raise InputError(f"no browser at {chosen!r}; correct --chromium or READPROOF_CHROMIUM, or unset it")
     for candidate in (*_ON_PATH, *map(str, _cached())):
-        if found := shutil.which(candidate):
+        if not (headed and _is_shell(candidate)) and (found := shutil.which(candidate)):
             return str(Path(found).absolute())
+    if headed:
+        raise InputError(
+            "--headed needs a full Chromium; run `apt-get install chromium` or `playwright install chromium`"
+        )
     raise InputError(
         "no Chromium browser found; run `apt-get install chromium-headless-shell` or "
         "`playwright install --only-shell chromium`, or set READPROOF_CHROMIUM to its path"
     )
+
+
+def _is_shell(path: str) -> bool:
+    return "headless" in Path(path).name
 
 
 def _cached() -> Iterator[Path]:

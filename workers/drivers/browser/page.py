@@ -1,260 +1,257 @@
-"""The driver for web pages and their dialogs. The scripts beside this file are its half inside the page."""
+"""The driver for web pages: one browser context, with its tabs, dialogs and downloads."""
 
-import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 import anyio
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
+from playwright.async_api import BrowserContext, Dialog, Download, Error, Frame, Page
 
 from readproof.common.errors import PlatformError
-from readproof.journal.screen import Control, Screen
-from readproof.journal.steps import Back, Click, PageAction, Point, Press, Reload, Scroll, Select, Type, Wait
-from readproof.workers.drivers.browser.devtools import CommandRefused, DevTools, Message
-from readproof.workers.drivers.browser.tab import PAGE_SCRIPT, Tab
-from readproof.workers.drivers.keys import Chord
-
-_OK, _CANCEL, _FIELD = 1, 2, 3
-_MAX_CHARACTERS = 5_000
-
-
-class OpenDialog:
-    """An alert, confirm or prompt dialog that waits for the agent's answer."""
-
-    def __init__(self, tab: Tab, dialog: Message) -> None:
-        self.tab = tab
-        self._dialog = dialog
-        self.text = dialog.get("defaultPrompt", "")
-        self.error = ""
-        self.shown = False
-
-    @property
-    def screen(self) -> Screen:
-        kind = self._dialog["type"]
-        controls = [Control(_OK, "button", "OK")]
-        if kind != "alert":
-            controls.append(Control(_CANCEL, "button", "Cancel"))
-        if kind == "prompt":
-            controls.append(Control(_FIELD, "textbox", "Answer", _clean(self.text)))
-        message = "Leave this page? Changes may not be saved." if kind == "beforeunload" else self._dialog["message"]
-        return Screen("", "Dialog", _clean(message), tuple(controls))
-
-    def answer(self, action: PageAction) -> bool | None:
-        """Whether the action accepts or dismisses the dialog; None if the dialog stays."""
-        self.error = ""
-        match action:
-            case _ if not self.shown:
-                # The action was meant for the page, whose numbers mean something else here.
-                self.error = "a dialog opened just then, so nothing was done"
-            case Click(control) if control != _FIELD and self.screen.control(control):
-                return control == _OK
-            case Press("Enter" | "Escape" as key):
-                return key == "Enter"
-            case Type(control, text) if control == _FIELD and self.screen.control(control):
-                self.text = text
-            case _:
-                self.error = "a dialog is open, and the page's controls are gone until you click one of its own"
-        return None
-
-
-def _clean(text: str) -> str:
-    return text[:_MAX_CHARACTERS].encode(errors="replace").decode()
-
+from readproof.journal import steps
+from readproof.journal.screen import STILL_LOADING, Screen
+from readproof.workers.drivers.base import AppTarget
+from readproof.workers.drivers.browser.dialog import OpenDialog
+from readproof.workers.drivers.browser.files import Files
+from readproof.workers.drivers.browser.spec import BrowserSpec, origin_of
+from readproof.workers.drivers.browser.tab import Refused, Tab
 
 T = TypeVar("T")
 
 STEP_SECONDS = 30
-NEW_TAB_SECONDS = 5
+SETTLE_SECONDS = 10
+GLANCE_SECONDS = 1
+# For a tab or a download that an action has asked for.
+ARRIVAL_SECONDS = 8
 
 _UNREACHABLE = "This page could not be loaded. Only the app itself can be reached from here. Go back."
-
-
-class _Observation(Struct, frozen=True):
-    """The page's answer when it is asked for its screen."""
-
-    screen: Screen
-    opened_tab: bool
-    leaving: bool
-
-
-class _ActionTarget(Struct, frozen=True):
-    """The page's answer when it is asked to get an action ready."""
-
-    error: str = ""
-    x: float = 0
-    y: float = 0
-    keyboard: bool = False
+_RESEND = "This page is the answer to a form. Reloading sends that form again, and may repeat what it did. Send it?"
+_CHOOSER = "The page asks for a file; use the upload action on that control."
 
 
 class PageDriver:
-    """The driver of one browser context, which follows its newest tab and shows a dialog as a screen."""
+    """The driver of one browser context, which follows its newest tab and shows a dialog as a screen.
 
-    def __init__(self, devtools: DevTools) -> None:
+    One that only `looks_on` leaves dialogs, downloads and files to whoever drives, and shows the tab that moved last.
+    """
+
+    def __init__(
+        self, context: BrowserContext, target: AppTarget, spec: BrowserSpec, *, looks_on: bool = False
+    ) -> None:
         self.env: dict[str, str] = {}
-        self._devtools = devtools
+        self._context = context
+        self._target = target
+        self._spec = spec
+        self._files = Files(target.files)
         self._tabs: list[Tab] = []
-        self._tab_opened = anyio.Event()
-        self._dialog: OpenDialog | None = None
+        self._shown: Tab | None = None
+        self._dialogs: dict[Page, OpenDialog] = {}
+        self._blocked: dict[str, None] = {}
+        # Set by a new tab or a download.
+        self._arrived = anyio.Event()
         self._interruptible = anyio.CancelScope()
         self._cut_short = False
-        self._acted_on: Tab | None = None
+        self._looks_on = looks_on
+        context.on("page", self._on_page)
+        context.on("dialog", self._on_dialog)
+        context.on("dialogclosed", self._on_dialog_closed)
+        context.on("download", self._on_download)
+        context.on("requestfailed", lambda request: self._note_address(request.url))
+        context.on("close", lambda context: self._interruptible.cancel())
+        for page in context.pages:
+            self._on_page(page)
 
-    def adopt(self, attached: Message) -> None:
-        self._tabs.append(Tab(self._devtools, attached, self._on_dialog))
-        self._tab_opened.set()
+    @property
+    def has_page(self) -> bool:
+        return any(not tab.page.is_closed() for tab in self._tabs)
 
-    def note_closed(self, session: str) -> None:
-        for tab in self._tabs:
-            if tab.session == session:
-                tab.note_closed()
-        if self._dialog and self._dialog.tab.closed:
-            self._dialog = None
-
-    def forget_tabs(self) -> None:
-        for tab in self._tabs:
-            tab.note_closed()
-
-    async def enter(self, url: str) -> None:
-        with self._deadline():
-            await self._tab_opened.wait()
-            await self._unless_dialog(lambda: self._tab.go_to(url))
+    async def enter(self) -> None:
+        """Returns once the app's entry page has begun to arrive."""
+        with self._deadline("the app's entry page could not be opened"):
+            await self._unless_interrupted(partial(self._tab.page.goto, self._target.url, wait_until="commit"))
 
     async def observe(self) -> Screen:
         with self._deadline():
             return await self._observe()
 
-    async def act(self, action: PageAction) -> Screen:
+    async def act(self, action: steps.PageAction) -> Screen:
         with self._deadline():
-            self._tab_opened = anyio.Event()
-            tab = self._acted_on = self._tab
+            # A tab that opened since the last screen is not the one that the action was meant for.
+            tab, error = self._shown or self._tab, ""
+            self._arrived = anyio.Event()
             try:
-                error = await self._unless_dialog(lambda: self._perform(action)) or ""
-            except CommandRefused:
+                await self._unless_interrupted(partial(self._perform, tab, action))
+            except Refused as refusal:
+                error = str(refusal)
+            except Error:
                 # A click that closes its own tab has worked.
-                error = "" if tab.closed else "the page changed just then; look whether the action had its effect"
-            return replace(await self._observe(), error=error)
+                error = (
+                    "" if tab.page.is_closed() else "the page changed just then; look whether the action had its effect"
+                )
+            return replace(await self._observe(action), error=error)
 
     async def screenshot(self) -> bytes | None:
-        if self._dialog:
+        if self._dialogs:
             return None
-        with self._deadline(), suppress(CommandRefused):
-            return await self._unless_dialog(self._tab.screenshot)
+        with self._deadline(), suppress(Error):
+            return await self._unless_interrupted(self._tab.screenshot)
         return None
 
     async def check_alive(self) -> None:
-        if self._cut_short and not self._dialog:
+        if self._cut_short and not self._dialogs:
             await self.observe()
 
     @property
     def _tab(self) -> Tab:
         """The newest that is still open."""
-        for tab in reversed(self._tabs):
-            if not tab.closed:
-                return tab
-        raise PlatformError("the browser's last tab has closed")
+        if self._context.browser and not self._context.browser.is_connected():
+            raise PlatformError("the browser has ended")
+        tab = next((tab for tab in reversed(self._tabs) if not tab.page.is_closed()), None)
+        if tab is None or tab.crashed:
+            raise PlatformError("the page crashed" if tab else "the browser's last tab has closed")
+        return tab
 
-    def _on_dialog(self, tab: Tab, dialog: Message) -> None:
-        self._dialog = OpenDialog(tab, dialog)
+    def _on_page(self, page: Page) -> None:
+        self._tabs.append(tab := Tab(page))
+        self._arrived.set()
+
+        def on_navigation(frame: Frame) -> None:
+            if frame is page.main_frame:
+                tab.note_navigation()
+                if self._looks_on and page.url.startswith("http"):
+                    self._tabs.sort(key=lambda other: other is tab)
+
+        def on_end(page: Page) -> None:
+            tab.crashed = not page.is_closed()
+            self._dialogs.pop(page, None)
+            self._interruptible.cancel()
+
+        page.on("framenavigated", on_navigation)
+        page.on("crash", on_end)
+        page.on("close", on_end)
+        page.on("websocket", lambda socket: self._note_address(socket.url))
+        if not self._looks_on:
+            page.on("filechooser", tab.note_chooser)
+
+    def stop_looking_on(self) -> None:
+        tabs, self._looks_on = self._tabs if self._looks_on else [], False
+        for tab in tabs:
+            tab.page.on("filechooser", tab.note_chooser)
+
+    def _on_dialog(self, dialog: Dialog) -> None:
+        self._dialogs[dialog.page or self._tab.page] = OpenDialog.of(dialog)
         self._interruptible.cancel()
 
-    async def _unless_dialog(self, call: Callable[[], Awaitable[T]]) -> T | None:
-        """A dialog blocks the page, and with it any call to the page, until the agent answers."""
+    def _on_dialog_closed(self, dialog: Dialog) -> None:
+        if self._looks_on and dialog.page:
+            self._dialogs.pop(dialog.page, None)
+
+    def _on_download(self, download: Download) -> None:
+        if not self._looks_on:
+            self._files.untold.append(download)
+            self._arrived.set()
+
+    def _note_address(self, url: str) -> None:
+        if self._spec.blocks(self._target.origin, url):
+            self._blocked[origin_of(url)] = None
+
+    async def _unless_interrupted(self, call: Callable[[], Awaitable[T]]) -> T | None:
+        """A page that shows a dialog does not answer until the agent has, and one that has crashed never does."""
         with anyio.CancelScope() as self._interruptible:
             return await call()
         return None
 
     @contextmanager
-    def _deadline(self) -> Iterator[None]:
+    def _deadline(self, failure: str = "the browser failed") -> Iterator[None]:
         self._cut_short = True
         try:
             with anyio.fail_after(STEP_SECONDS):
                 yield
         except TimeoutError:
             raise PlatformError(f"the page did not respond for {STEP_SECONDS} seconds") from None
-        except CommandRefused as error:
-            raise PlatformError(f"the browser failed: {error}") from None
+        except Error as error:
+            raise PlatformError(f"{failure}: {error.message.splitlines()[0]}") from None
         self._cut_short = False
 
-    async def _observe(self) -> Screen:
-        while not self._dialog:
+    async def _observe(self, after: steps.PageAction | None = None) -> Screen:
+        late = False
+        while not self._dialogs:
             tab = self._tab
             try:
-                seen = await self._unless_dialog(lambda: self._call(_Observation, "observe"))
-            except CommandRefused:
+                seen = await self._unless_interrupted(
+                    partial(tab.read, GLANCE_SECONDS if self._looks_on else SETTLE_SECONDS)
+                )
+            except Error:
                 # The page that we were waiting on has given way to the next.
+                await anyio.sleep(0.005)
                 continue
             # A tab that we come back to still tells of the one that it opened before.
-            if seen and seen.opened_tab and self._acted_on in (None, tab):
-                with anyio.move_on_after(NEW_TAB_SECONDS):
-                    await self._unless_dialog(self._tab_opened.wait)
-            if seen and not seen.leaving and not self._dialog and tab is self._tab:
-                return Screen("", "Not reachable", _UNREACHABLE) if tab.unreachable else seen.screen
-        self._dialog.shown = True
-        return self._dialog.screen
+            if seen and (seen.news.opened_tab or seen.news.downloading) and self._shown in (None, tab):
+                late = not self._looks_on and not await self._arrival()
+            if seen is None or seen.news.leaving or self._dialogs or tab is not self._tab:
+                continue
+            if self._files.untold and tab.page.url in ("", "about:blank") and tab is not self._tabs[0]:
+                # It was opened only for a download.
+                await tab.page.close()
+                continue
+            self._shown = tab
+            notes = [seen.screen.note or (STILL_LOADING if late else "")]
+            if seen.news.choosing and not isinstance(after, steps.Upload):
+                notes.append(_CHOOSER)
+            return await self._completed(replace(seen.screen, note=" ".join(notes).strip()))
+        dialog = next(iter(self._dialogs.values()))
+        dialog.shown = True
+        return dialog.screen
 
-    async def _perform(self, action: PageAction) -> str:
-        """Returns why the action could not be done, or nothing."""
-        if dialog := self._dialog:
+    async def _arrival(self) -> bool:
+        with anyio.move_on_after(ARRIVAL_SECONDS):
+            await self._unless_interrupted(self._arrived.wait)
+        return self._arrived.is_set()
+
+    async def _completed(self, screen: Screen) -> Screen:
+        """The page's screen, with what only the browser knows."""
+        if screen.url.startswith("chrome-error:"):
+            screen = Screen("", "Not reachable", _UNREACHABLE)
+        text = "\n".join([screen.text, *await self._files.tell()])
+        is_own = screen.url.startswith("http") and not BrowserSpec().blocks(self._target.origin, screen.url)
+        blocked, self._blocked = tuple(self._blocked), {}
+        return replace(
+            screen,
+            url=screen.url.removeprefix(origin_of(screen.url)) if is_own else screen.url,
+            text=text,
+            files=tuple(self._files.contents),
+            blocked=blocked,
+        )
+
+    async def _perform(self, tab: Tab, action: steps.PageAction) -> None:
+        if self._dialogs:
+            page, dialog = next(iter(self._dialogs.items()))
             if (accept := dialog.answer(action)) is None:
-                return dialog.error
-            self._dialog = None
-            await dialog.tab.answer_dialog(accept=accept, text=dialog.text)
-            return ""
-        tab = self._tab
-        match action:
-            case Click(control):
-                target = await self._call(_ActionTarget, "click", control)
-                if not target.error:
-                    await tab.click(target.x, target.y)
-            case Type(control, text):
-                target = await self._call(_ActionTarget, "type", control, text)
-                if target.keyboard:
-                    await (tab.insert(text) if text else tab.press(Chord((), "Delete")))
-            case Select(control, option):
-                target = await self._call(_ActionTarget, "select", control, option)
-            case Press() | Point():
-                return await self._raw_input(tab, action)
-            case Scroll(direction):
-                target = await self._call(_ActionTarget, "scroll", direction)
-            case Wait():
-                with suppress(CommandRefused):  # A navigation is one of the changes waited for.
-                    await self._call(_ActionTarget, "wait")
-                return ""
-            case Back():
-                return await self._back(tab)
-            case Reload():
-                await tab.reload()
-                return ""
-        return target.error
+                raise Refused(dialog.error)
+            await self._dialogs.pop(page).close(accept, dialog.text)
+        elif isinstance(action, steps.Back):
+            if not await tab.go_back():
+                if tab is self._tabs[0]:
+                    raise Refused("there is no earlier page")
+                await tab.page.close()
+        elif isinstance(action, steps.Reload):
+            await tab.reload(partial(self._ask_to_resend, tab))
+        else:
+            await tab.perform(action, self._files.contents)
+            if isinstance(action, steps.Download):
+                with anyio.move_on_after(ARRIVAL_SECONDS):
+                    while not self._files.untold:
+                        await self._arrived.wait()
+                        self._arrived = self._arrived if self._files.untold else anyio.Event()
+                    return
+                raise Refused(f"control {action.control} was clicked, and no download began")
 
-    async def _raw_input(self, tab: Tab, action: Press | Point) -> str:
-        try:
-            if isinstance(action, Press):
-                await tab.press(Chord.parse(action.key))
-                return ""
-            action.check()
-        except ValueError as error:
-            return str(error)
-        await tab.click(action.x, action.y)
-        if action.text:
-            await tab.press(Chord(("Control",), "a"))
-            await tab.insert(action.text)
-        return ""
+    def _ask_to_resend(self, tab: Tab) -> None:
+        async def close(accept: bool, text: str) -> None:
+            if accept:
+                await tab.reload(None)
 
-    async def _back(self, tab: Tab) -> str:
-        error = "" if tab.unreachable else (await self._call(_ActionTarget, "back")).error
-        if not error and await tab.go_back():
-            return ""
-        if tab is self._tabs[0]:
-            return error
-        await tab.close()
-        return ""
-
-    async def _call(self, reply: type[T], name: str, *arguments: object) -> T:
-        tab, call = self._tab, f"window[Symbol.for('readproof')]?.({json.dumps(name)}, {json.dumps(arguments)})"
-        while not isinstance(text := await tab.evaluate(call), str):
-            await tab.evaluate(PAGE_SCRIPT)
-        return msgspec.json.decode(text, type=reply)
+        self._dialogs[tab.page] = OpenDialog("confirm", _RESEND, close)
+        self._interruptible.cancel()

@@ -1,168 +1,286 @@
-"""One tab: its scripts, mouse, keyboard, history and picture."""
+"""One tab: reading it, and carrying out an action in it with the mouse and the keyboard."""
 
+import mimetypes
+import re
 from base64 import b64decode
-from collections.abc import Callable
-from importlib.resources import files
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Literal
 
 import anyio
+from msgspec import Struct
+from playwright.async_api import CDPSession, Error, FileChooser, Page, Route
 
-from readproof.common.errors import PlatformError
-from readproof.workers.drivers.browser.devtools import BROWSER, CommandRefused, DevTools, Message
-from readproof.workers.drivers.keys import MODIFIERS, NAMED, Chord
+from readproof.journal import steps
+from readproof.workers.drivers.browser.frames import Frame, Reading, read
+from readproof.workers.drivers.keys import NAMED, Chord
 
-_PARTS = "\n".join(
-    (files("readproof.workers.drivers.browser") / name).read_text(encoding="utf-8")
-    for name in ("settle.js", "controls.js", "observe.js", "act.js")
-)
-PAGE_SCRIPT = f"(() => {{ if (window[Symbol.for('readproof')]) return;\n{_PARTS}\n}})()"
+WAIT_SECONDS = 3
+MOVE_SECONDS = 10
+# Of a longer text, only this many characters at its end are typed key by key. The rest is pasted.
+MOST_KEYS = 64
+_DRAG_STEPS = 8
+# On a Mac, these need the Command key.
+_EDITING_KEYS = frozenset("acvxz")
 
-_MOVE_SECONDS = 10
-_RESEND = "This page is the answer to a form. Reloading sends that form again, and may repeat what it did. Send it?"
-_TYPED = {"Enter": "\r", "Space": " "}
+
+class Refused(Exception):
+    """The reason why an action was not carried out, which the agent is told."""
+
+
+class _Point(Struct, frozen=True):
+    """A place in a frame, in pixels from its top left corner."""
+
+    x: float = 0
+    y: float = 0
+
+
+class _Answer(_Point, frozen=True):
+    """The page's answer when it is asked to get an action ready: where to click, or why not.
+
+    It is `done` if no input is needed. With an error, `near` is a place where the pointer may bring the control out.
+    """
+
+    error: str = ""
+    near: _Point | None = None
+    done: bool = False
+    field: Literal["input", "textarea", "editor"] = "input"
+    hears_keys: bool = False
 
 
 class Tab:
-    """One attached tab. `on_dialog` is called with the tab and what a dialog asks."""
+    """A page, with the frames and the controls of its last screen."""
 
-    def __init__(self, devtools: DevTools, attached: Message, on_dialog: Callable[["Tab", Message], None]) -> None:
-        self._devtools = devtools
-        self._target = attached["targetInfo"]["targetId"]
-        self._on_dialog = on_dialog
-        self._moved = anyio.Event()
-        self._error: Exception | None = None
-        self._asks_to_resend = False
-        self.session: str = attached["sessionId"]
-        self.closed = False
-        self.unreachable = False
-        devtools.listeners[self.session] = self._on_event
-        self._post("Page.enable")
-        self._post("Page.addScriptToEvaluateOnNewDocument", source=PAGE_SCRIPT)
-        # Many tabs are in use at once, and each must behave as the one in front.
-        self._post("Emulation.setFocusEmulationEnabled", enabled=True)
-        self._post("Runtime.runIfWaitingForDebugger")
+    _session: CDPSession
+    _top: Frame | None = None
+    _reading: Reading | None = None
+    _acted_in: Frame | None = None
 
-    def note_closed(self) -> None:
-        self.closed = True
-        self._devtools.listeners.pop(self.session, None)
-        self._end(CommandRefused("the tab has closed"))
+    def __init__(self, page: Page) -> None:
+        self.page = page
+        self.crashed = False
+        self._reloading = False
+        self._held: list[str] = []
+        self._choosers: list[FileChooser] = []
+        self._chooser_opened = anyio.Event()
 
-    async def evaluate(self, expression: str) -> object:
-        options = {"awaitPromise": True, "returnByValue": True, "userGesture": True}
-        answer = await self._call("Runtime.evaluate", expression=expression, **options)
-        if "exceptionDetails" in answer:
-            thrown = answer["result"].get("description", "").partition("\n")[0]
-            raise PlatformError(f"the page could not be read: {thrown}")
-        return answer["result"].get("value")
+    def note_navigation(self) -> None:
+        if self._top:
+            self._top.forget()
 
-    async def go_to(self, url: str) -> None:
-        """Returns once the page has begun to arrive."""
-        # Answered by the page itself, after our script. A navigation that overtook that would load without it.
-        await self._call("Page.getFrameTree")
-        if failure := (await self._call("Page.navigate", url=url)).get("errorText"):
-            raise PlatformError(f"the app's entry page could not be opened: {failure}")
+    def note_chooser(self, chooser: FileChooser) -> None:
+        self._choosers.append(chooser)
+        self._chooser_opened.set()
 
-    async def go_back(self) -> bool:
-        history = await self._call("Page.getNavigationHistory")
-        if history["currentIndex"] < 1:
-            return False
-        await self._move("Page.navigateToHistoryEntry", entryId=history["entries"][history["currentIndex"] - 1]["id"])
-        return True
+    async def read(self, seconds: float) -> Reading:
+        top = await self._attach()
+        await self._release_keys()
+        self._reading = await read(top, seconds)
+        frame, self._acted_in = self._acted_in, None
+        news = self._reading.news
+        if news.choosing:
+            # Playwright tells of it late, and it must not be taken for the next action's.
+            with anyio.move_on_after(min(seconds, WAIT_SECONDS)):
+                await self._chooser_opened.wait()
+        if frame and frame.parent and not (news.leaving or news.opened_tab or news.downloading):
+            # What was done in a frame can change the page around it, which was read first.
+            self._reading = await read(top, seconds)
+        return self._reading
 
-    async def reload(self) -> None:
-        """A person is asked before a form is sent again, but DevTools just sends it. So we hold the request and ask."""
-        await self._call("Fetch.enable", patterns=[{"resourceType": "Document"}])
-        await self._move("Page.reload")
-
-    async def click(self, x: float, y: float) -> None:
-        button = {"x": x, "y": y, "button": "left", "clickCount": 1}
-        self._post("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
-        self._post("Input.dispatchMouseEvent", type="mousePressed", buttons=1, force=0.5, **button)
-        await self._call("Input.dispatchMouseEvent", type="mouseReleased", **button)
-
-    async def insert(self, text: str) -> None:
-        await self._call("Input.insertText", text=text)
-
-    async def press(self, chord: Chord) -> None:
-        keys = (*chord.modifiers, chord.key)
-        downs = [_key_event(key, keys[: number + 1]) for number, key in enumerate(keys)]
-        ups = [_key_event(key, keys[:number]) | {"type": "keyUp"} for number, key in reversed(list(enumerate(keys)))]
-        # All are sent at once, so that a dialog which opens half way leaves no key held down.
-        for event in downs + ups[:-1]:
-            self._post("Input.dispatchKeyEvent", **event)
-        await self._call("Input.dispatchKeyEvent", **ups[-1])
-
-    async def answer_dialog(self, *, accept: bool, text: str) -> None:
-        if self._asks_to_resend:
-            self._asks_to_resend = False
-            if accept:
-                await self._move("Page.reload")
-            return
-        if not accept:
-            # It may be the page's own question that stops a reload, whose request then never comes.
-            self._post("Fetch.disable")
-        await self._call("Page.handleJavaScriptDialog", accept=accept, promptText=text)
+    async def perform(self, action: steps.PageAction, files: Mapping[str, bytes]) -> None:
+        """Raises `Refused`. Going back and reloading have methods of their own."""
+        self._choosers, self._chooser_opened = [], anyio.Event()
+        await self._end_reload()
+        mouse = self.page.mouse
+        match action:
+            case steps.Click(control) | steps.Download(control):
+                await mouse.click(*await self._aim("click", control))
+            case steps.DoubleClick(control):
+                await mouse.dblclick(*await self._aim("click", control))
+            case steps.RightClick(control):
+                await mouse.click(*await self._aim("reach", control), button="right")
+            case steps.Hover(control):
+                await mouse.move(*await self._aim("reach", control))
+            case steps.Drag(control, to):
+                await self._drag(control, to)
+            case steps.Type(control, text):
+                await self._type(control, text)
+            case steps.Select(control, option):
+                await self._ask("select", control, option)
+            case steps.Upload(control, name):
+                await self._upload(control, name, files)
+            case steps.Press(key):
+                with _refusing_bad_values():
+                    await self._press(Chord.parse(key))
+            case steps.Point():
+                await self._point(action)
+            case steps.Scroll(direction):
+                await self._scroll(direction)
+            case steps.Wait() if self._top:
+                # A navigation is one of the changes waited for.
+                with anyio.move_on_after(WAIT_SECONDS), suppress(Error):
+                    await self._top.call(_Answer, "wait")
 
     async def screenshot(self) -> bytes:
-        return b64decode((await self._call("Page.captureScreenshot", optimizeForSpeed=True))["data"])
+        """Playwright's own first waits for fonts and hides the caret in every frame, which takes twice as long."""
+        await self._attach()
+        return b64decode((await self._session.send("Page.captureScreenshot", {"optimizeForSpeed": True}))["data"])
 
-    async def close(self) -> None:
-        await self._devtools.call(BROWSER, "Target.closeTarget", targetId=self._target)
-        self.note_closed()
+    async def go_back(self) -> bool:
+        """False if there is no earlier page."""
+        await self._end_reload()
+        history = await self._session.send("Page.getNavigationHistory")
+        if (here := history["currentIndex"]) < 1 or history["entries"][here - 1]["url"] == "about:blank":
+            return False
+        with suppress(Error):
+            await self.page.go_back(wait_until="commit", timeout=MOVE_SECONDS * 1000)
+        return True
 
-    async def _move(self, method: str, /, **params: object) -> None:
-        self._moved = anyio.Event()
-        await self._call(method, **params)
-        with anyio.move_on_after(_MOVE_SECONDS):
-            await self._moved.wait()
+    async def reload(self, on_form: Callable[[], None] | None) -> None:
+        """With `on_form`, a form is not sent again. A person would be asked first, and a driven browser is not."""
 
-    def _post(self, method: str, /, **params: object) -> None:
-        self._devtools.post(self.session, method, **params)
+        async def unless_form(route: Route) -> None:
+            if on_form and route.request.is_navigation_request() and route.request.method == "POST":
+                on_form()
+                await route.abort("aborted")
+            else:
+                await route.continue_()
 
-    async def _call(self, method: str, /, **params: object) -> Message:
-        if self._error:
-            raise self._error
-        return await self._devtools.call(self.session, method, **params)
+        await self._end_reload()
+        self._reloading = True
+        await self.page.route(re.compile(""), unless_form)
+        with suppress(Error):
+            await self.page.reload(wait_until="commit", timeout=MOVE_SECONDS * 1000)
 
-    def _on_event(self, event: str, params: Message) -> None:
-        match event:
-            case "Page.frameNavigated":
-                if "parentId" not in params["frame"]:
-                    self.unreachable = params["frame"]["url"].startswith("chrome-error:")
-                self._moved.set()
-            case "Page.navigatedWithinDocument" | "Page.frameStoppedLoading":
-                self._moved.set()
-            case "Page.javascriptDialogOpening":
-                self._on_dialog(self, params)
-            case "Fetch.requestPaused":
-                if params["request"]["method"] == "POST":
-                    self._post("Fetch.failRequest", requestId=params["requestId"], errorReason="Aborted")
-                    self._asks_to_resend = True
-                    self._on_dialog(self, {"type": "confirm", "message": _RESEND})
-                else:
-                    self._post("Fetch.continueRequest", requestId=params["requestId"])
-                self._post("Fetch.disable")
-            case "Inspector.targetCrashed":
-                self._end(PlatformError("the page crashed"))
+    async def _end_reload(self) -> None:
+        """Only at the next action, since the page's own question about leaving can put a reload off."""
+        if self._reloading:
+            self._reloading = False
+            await self.page.unroute_all(behavior="ignoreErrors")
 
-    def _end(self, error: Exception) -> None:
-        self._error = error
-        self._devtools.abandon(self.session, error)
-        self._moved.set()
+    async def _attach(self) -> Frame:
+        if self._top is None:
+            self._session = session = await self.page.context.new_cdp_session(self.page)
+            self._top = Frame(session, (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"])
+        return self._top
+
+    async def _ask(self, command: str, control: int, *arguments: object) -> tuple[Frame, _Answer]:
+        if not (self._reading and (named := self._reading.screen.control(control))):
+            raise Refused(f"there is no control {control} on this screen")
+        frame, number = self._reading.places[control - 1]
+        self._acted_in = frame
+        answer = await frame.call(_Answer, command, number, *arguments)
+        if answer.near and not frame.parent:
+            await self.page.mouse.move(answer.near.x, answer.near.y)
+            answer = await frame.call(_Answer, command, number, *arguments)
+        if answer.error:
+            raise Refused(f"{named.description} {answer.error}")
+        return frame, answer
+
+    async def _aim(self, command: str, control: int) -> tuple[float, float]:
+        """Where the mouse reaches the control. Only we can take a point out of a frame of another origin."""
+        for scroll in (False, True):
+            frame, point = await self._ask(command, control, {"scroll": scroll})
+            while frame.parent and not point.error:
+                frame, number = frame.parent
+                point = await frame.call(_Answer, "through", number, point.x, point.y)
+            if not point.error:
+                return point.x, point.y
+        raise Refused(f"the frame of control {control} {point.error}")
+
+    async def _drag(self, control: int, to: int) -> None:
+        """In small moves, since most pages start a drag only once the pointer has gone some way."""
+        mouse = self.page.mouse
+        await self._aim("reach", to)
+        x, y = await self._aim("reach", control)
+        await mouse.move(x, y)
+        await mouse.down()
+        try:
+            await mouse.move(x + 6, y + 6, steps=2)
+            await mouse.move(*await self._aim("reach", to), steps=_DRAG_STEPS)
+        except Refused:
+            # What is being dragged may now cover its target.
+            await mouse.move(x, y)
+            await mouse.up()
+            raise
+        await mouse.up()
+
+    async def _type(self, control: int, text: str) -> None:
+        _, answer = await self._ask("type", control, text)
+        keyboard = self.page.keyboard
+        if answer.done:
+            return
+        if answer.field == "editor":
+            # An editor keeps a selection of its own, and follows only the keyboard for certain.
+            await self._press(Chord(("Control",), "a"))
+        if answer.field == "editor" or not text:
+            await keyboard.press("Backspace")
+        if answer.field != "editor" and not answer.hears_keys:
+            await keyboard.insert_text(text)
+            return
+        for part in re.split(r"(\r?\n|\t)", text):
+            if part.endswith("\n") and answer.field == "editor":
+                await keyboard.press("Enter")
+            elif part.endswith(("\n", "\t")):
+                # As keys, these would send the form or leave the field.
+                await keyboard.insert_text(part[-1] if answer.field != "input" else " ")
+            else:
+                if pasted := part[:-MOST_KEYS]:
+                    await keyboard.insert_text(pasted)
+                await keyboard.type(part[-MOST_KEYS:])
+
+    async def _upload(self, control: int, name: str, files: Mapping[str, bytes]) -> None:
+        if name not in files:
+            have = f"the files are {', '.join(map(repr, files))}" if files else "the task has no files"
+            raise Refused(f"there is no file {name[:100]!r}; {have}")
+        if not (await self._ask("choose", control))[1].done:
+            await self.page.mouse.click(*await self._aim("click", control))
+        with anyio.move_on_after(WAIT_SECONDS):
+            await self._chooser_opened.wait()
+        if not self._choosers:
+            raise Refused(f"control {control} was clicked, and did not ask for a file")
+        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+        await self._choosers[-1].set_files({"name": name, "mimeType": kind, "buffer": files[name]})
+
+    async def _press(self, chord: Chord) -> None:
+        keyboard = self.page.keyboard
+        if not (chord.key in NAMED or chord.key.isascii()):
+            await keyboard.insert_text(chord.key)
+            return
+        edits = chord.modifiers == ("Control",) and chord.key in _EDITING_KEYS
+        key = chord.key.upper() if "Shift" in chord.modifiers and len(chord.key) == 1 else chord.key
+        for name in ("ControlOrMeta", key) if edits else (*chord.modifiers, key):
+            self._held.append(name)
+            await keyboard.down(name)
+        await self._release_keys()
+
+    async def _release_keys(self) -> None:
+        """A dialog that opens on a key ends the action with that key still down."""
+        while self._held:
+            await self.page.keyboard.up(self._held.pop())
+
+    async def _point(self, action: steps.Point) -> None:
+        size = self.page.viewport_size
+        with _refusing_bad_values():
+            action.check(*(size["width"], size["height"]) if size else ())
+        await self.page.mouse.click(action.x, action.y)
+        if action.text:
+            await self._press(Chord(("Control",), "a"))
+            await self.page.keyboard.insert_text(action.text)
+
+    async def _scroll(self, direction: str) -> None:
+        for frame in self._reading.frames if self._reading else ():
+            # A sandboxed frame runs no timer of ours, so it scrolls and never answers.
+            with anyio.move_on_after(WAIT_SECONDS):
+                if (await frame.call(_Answer, "scroll", direction)).error:
+                    continue
+            return
+        raise Refused(f"the page does not scroll {direction} any further")
 
 
-def _key_event(key: str, held: tuple[str, ...]) -> dict[str, object]:
-    """As a US keyboard sends it."""
-    plain = key.isascii() and key.isalnum() and len(key) == 1
-    if plain and "Shift" in held:
-        key = key.upper()
-    shortcut = bool({"Alt", "Control", "Meta"} & set(held))
-    text = "" if shortcut else _TYPED.get(key, "" if key in NAMED else key)
-    code = f"{'Digit' if key.isdigit() else 'Key'}{key.upper()}" if plain else key if key in NAMED else ""
-    return {
-        "type": "keyDown" if text else "rawKeyDown",
-        "key": " " if key == "Space" else key,
-        "code": f"{code}Left" if key in MODIFIERS else code,
-        "text": text,
-        "windowsVirtualKeyCode": ord(key.upper()) if plain else NAMED.get(key, 0),
-        "modifiers": sum(1 << bit for bit, name in enumerate(MODIFIERS) if name in held),
-    }
+@contextmanager
+def _refusing_bad_values() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise Refused(str(error)) from None

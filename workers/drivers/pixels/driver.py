@@ -4,7 +4,7 @@ import anyio
 from msgspec.structs import replace
 
 from readproof.journal.screen import STILL_LOADING, Screen
-from readproof.journal.steps import Click, PageAction, Point, Press, Select, Type
+from readproof.journal.steps import Click, DomAction, PageAction, Point, Press, Select, Type
 from readproof.workers.drivers.base import Driver
 from readproof.workers.drivers.pixels.layout import lay_out
 from readproof.workers.drivers.pixels.ocr import OcrReader
@@ -26,6 +26,8 @@ class PixelDriver:
         return await self._read(await self._inner.observe())
 
     async def act(self, action: PageAction) -> Screen:
+        if isinstance(action, DomAction):
+            return replace(self._screen, error="this screen is only a picture, which does not have that action")
         if self._png is not None and isinstance(action, Click | Type | Select):
             if action.control not in self._points:
                 return replace(self._screen, error=f"there is no control {action.control} on this screen")
@@ -49,7 +51,8 @@ class PixelDriver:
         if png is None:
             # A headless browser does not draw its own dialogs, so they are shown and answered as on a page.
             return theirs
-        return replace(self._screen, note=STILL_LOADING if STILL_LOADING in theirs.note else "", error=theirs.error)
+        note = STILL_LOADING if STILL_LOADING in theirs.note else ""
+        return replace(self._screen, note=note, error=theirs.error, blocked=theirs.blocked)
 
 
 def _as_raw_input(action: Click | Type | Select, x: int, y: int) -> list[PageAction]:

@@ -1,8 +1,9 @@
 // Knowing when a page has finished reacting: loaded, with no request, short timer or transition open.
+// This and listeners.js run in the page's own world, since they watch its calls. The others run in an isolated one.
 
 const KEY = Symbol.for("readproof");
-const SETTLE_MS = 10_000;
 const SHORT_MS = 1_000;
+const REPLY_MS = 3_000;
 // A page that polls or animates for ever would never settle, so chains of timers are followed only this far.
 const CHAIN = 3;
 
@@ -15,29 +16,51 @@ let wake = () => {};
 let depth = 0;
 let openedTab = false;
 let leaving = false;
+let downloading = false;
+let choosing = false;
+let unanswered = false;
 
-function outermost() {
+// Undefined at the top, and in a frame of another origin than its parent's.
+function outer() {
   try {
-    return top === window ? undefined : top[KEY];
+    return parent === window ? undefined : parent[KEY];
   } catch {
     return undefined;
   }
 }
 
-// Returns the function that ends the wait. A frame's waits count towards the page that shows it.
+// Returns the function that ends the wait, and says if it was still on. A frame's waits count towards its page.
 function hold() {
-  if (outermost()) return outermost().hold();
+  if (outer()) return outer().hold();
   const token = {};
   holds.add(token);
   return () => {
-    holds.delete(token);
     wake();
+    return holds.delete(token);
   };
 }
 
 function noteNewTab() {
-  if (outermost()) outermost().noteNewTab();
+  if (outer()) outer().noteNewTab();
   else openedTab = true;
+}
+
+// No message says whether it will be answered, so the wait is short, and the screen says if it was in vain.
+function trackMessages(prototype, send) {
+  wrap(prototype, send, (original, self, values) => {
+    const result = original.apply(self, values);
+    if (depth >= CHAIN) return result;
+    const [own, release] = [depth + 1, hold()];
+    const timer = later(() => (unanswered = release() || unanswered), REPLY_MS);
+    const end = () => {
+      forget(timer);
+      depth = Math.max(depth, own);
+      // After the page's own listeners, which may start more.
+      later(release);
+    };
+    for (const type of ["message", "error", "close"]) self.addEventListener(type, end, { once: true });
+    return result;
+  });
 }
 
 function wrap(owner, name, around) {
@@ -83,6 +106,8 @@ wrap(XMLHttpRequest.prototype, "send", (original, self, values) => {
   self.addEventListener("loadend", hold(), { once: true });
   return original.apply(self, values);
 });
+trackMessages(WebSocket.prototype, "send");
+trackMessages(Worker.prototype, "postMessage");
 wrap(window, "open", (original, self, values) => {
   if (opensTab(values[1] || "_blank")) noteNewTab();
   return original.apply(window, values);
@@ -95,7 +120,10 @@ function opensTab(target) {
 
 addEventListener("click", (event) => {
   const link = event.composedPath().find((node) => node.localName === "a" && node.href);
-  if (!event.defaultPrevented && opensTab(link?.target)) noteNewTab();
+  choosing ||= event.composedPath()[0].type === "file";
+  if (event.defaultPrevented || !link) return;
+  if (link.hasAttribute("download")) downloading = true;
+  else if (opensTab(link.target)) noteNewTab();
 });
 addEventListener("submit", (event) => {
   if (!event.defaultPrevented && opensTab(event.target.getAttribute("target"))) noteNewTab();
@@ -108,11 +136,12 @@ if (document.readyState !== "complete" && location.href !== "about:blank") {
 }
 
 visits?.addEventListener("navigate", (event) => {
+  downloading ||= event.downloadRequest !== null;
   if (event.destination.sameDocument || event.downloadRequest !== null) return;
   const release = hold();
   event.signal.addEventListener("abort", release);
   visits.addEventListener("navigatesuccess", release, { once: true });
-  if (outermost()) return addEventListener("pagehide", release, { once: true });
+  if (outer()) return addEventListener("pagehide", release, { once: true });
   // A page is not told when its navigation ends in a download or an empty answer. The browser knows, and
   // holds back calls until a navigation is over, so the driver is asked to call again.
   later(() => {
@@ -131,14 +160,14 @@ function nextTask() {
 
 const EVERYTHING = { subtree: true, childList: true, attributes: true, characterData: true };
 
-// Resolves to false if the page was still busy at the deadline.
-async function settle() {
+// Resolves to what the page has done since it was last asked, and to whether it was still busy at the deadline.
+async function settle(milliseconds) {
   let expired = false;
   let changed = true;
   const deadline = later(() => {
     expired = true;
     wake();
-  }, SETTLE_MS);
+  }, milliseconds);
   const observer = new MutationObserver(() => (changed = true));
   observer.observe(document, EVERYTHING);
   const followed = new Set();
@@ -157,7 +186,10 @@ async function settle() {
   }
   observer.disconnect();
   forget(deadline);
-  return !expired;
+  const news = { loading: expired || unanswered, opened_tab: openedTab, leaving, downloading, choosing };
+  openedTab = leaving = downloading = choosing = unanswered = false;
+  startAfresh();
+  return news;
 }
 
 // What is open from before an action, such as a long poll, is not that action's effect.
@@ -165,3 +197,19 @@ function startAfresh() {
   holds.clear();
   depth = 0;
 }
+
+Object.defineProperty(window, KEY, { value: { hold, noteNewTab } });
+
+// The two worlds share only events. This target keeps its listeners when a page rewrites its document.
+const mailbox = window.performance;
+const [stringify, PageEvent] = [JSON.stringify, CustomEvent];
+
+// Cancelling the event is the answer "yes".
+function answer(question, reply) {
+  mailbox.addEventListener(`readproof-${question}`, (event) => reply(event.detail) && event.preventDefault());
+}
+
+answer("afresh", startAfresh);
+answer("settle", async (milliseconds) => {
+  mailbox.dispatchEvent(new PageEvent("readproof-settled", { detail: stringify(await settle(milliseconds)) }));
+});

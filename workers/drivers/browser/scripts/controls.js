@@ -1,4 +1,4 @@
-// What a control is called, what it holds, and where it stands.
+// What kind of control an element is, what it holds, and where it stands.
 
 const MASK = "••••••••";
 const INPUT_ROLES = {
@@ -14,11 +14,6 @@ const ARIA_ROLES = new Set([
 // A "show password" button changes the field's type, so a field stays a password once it has been one.
 const passwords = new WeakSet();
 
-function tidy(text, limit) {
-  const line = (text ?? "").replace(/\s+/g, " ").trim();
-  return line.length > limit ? line.slice(0, limit + 1).replace(/ \S*$/, "") + " …" : line;
-}
-
 function roleOf(element) {
   const tag = element.localName;
   if (tag === "input" && (element.type === "password" || /password/.test(element.autocomplete))) {
@@ -27,50 +22,42 @@ function roleOf(element) {
   if (passwords.has(element)) return "password";
   const declared = element.getAttribute("role");
   if (ARIA_ROLES.has(declared)) return declared;
+  // The browser knows which of several roles holds, and the one that a custom element has given itself.
+  if (declared?.includes(" ") || (tag.includes("-") && element.tabIndex >= 0)) {
+    const computed = fromBrowser(element, "computedRole");
+    if (ARIA_ROLES.has(computed)) return computed;
+  }
   if (tag === "input") return INPUT_ROLES[element.type] ?? "textbox";
-  if (tag === "a" && element.hasAttribute("href")) return "link";
+  if (element.isContentEditable && tag !== "html" && (tag === "body" || !element.parentElement?.isContentEditable)) return "textbox";
+  if (tag === "a" && element.hasAttribute("href") && !element.isContentEditable) return "link";
   if (tag === "button" || tag === "summary") return "button";
   if (tag === "select") return element.multiple ? "listbox" : "combobox";
   if (tag === "textarea") return "textbox";
-  if (element.isContentEditable && !element.parentElement?.isContentEditable) return "textbox";
   return undefined;
 }
 
-// A label's own words, without those of a dropdown or field inside it.
-function labelText(label) {
-  return [...label.childNodes]
-    .filter((node) => !node.matches?.("select, textarea, input"))
-    .map((node) => node.innerText ?? node.textContent)
-    .join(" ");
-}
-
-function nameOf(element, role) {
-  const root = element.getRootNode();
-  const isField = element.matches("input, select, textarea") || role === "textbox";
-  const sources = [
-    () => element.getAttribute("aria-labelledby")?.split(/\s+/).map((id) => root.getElementById(id)?.textContent).join(" "),
-    () => element.getAttribute("aria-label"),
-    () => [...(element.labels ?? [])].map(labelText).join(" "),
-    () => (element.localName === "input" && role === "button" ? element.value || element.alt || element.type : ""),
-    () => (isField ? "" : (element.innerText ?? element.textContent)),
-    () => element.querySelector("img[alt]")?.alt ?? element.getAttribute("alt"),
-    () => element.getAttribute("title"),
-    () => element.getAttribute("placeholder"),
-    () => element.getAttribute("name"),
-  ];
-  for (const source of sources) {
-    const name = tidy(source(), 200);
-    if (name) return name;
+// Each option with the words that show it. Namesakes are numbered, unless their groups tell them apart.
+function optionsOf(select) {
+  const grouped = (option) => [option.closest("optgroup")?.label, option.label].filter(Boolean).join(" > ");
+  const options = [...select.options].filter((option) => !option.hidden || option.selected);
+  const namesakes = Map.groupBy(options, (option) => tidy(grouped(option), MAX_NAME));
+  const shown = new Map();
+  for (const [words, twins] of namesakes) {
+    // A common choice is often repeated at the top.
+    const differ = words && twins.some((twin) => twin.value !== twins[0].value);
+    twins.forEach((option, i) => shown.set(option, differ ? `${words} (${i + 1})` : words));
   }
-  return "";
+  return new Map(options.map((option) => [option, shown.get(option)]));
 }
 
 function valueOf(element, role) {
   if (role === "password") return element.value ? MASK : "";
-  if (element.localName === "select") return [...element.selectedOptions].map((option) => option.label).join(", ");
+  if (element.localName === "select") return [...optionsOf(element)].flatMap(([option, words]) => (option.selected ? [words] : [])).join(", ");
+  if (element.type === "file") return [...element.files].map((file) => file.name).join(", ");
   if (["button", "checkbox", "radio", "switch"].includes(role)) return "";
   if (element.matches("input, textarea")) return element.value;
-  return role === "textbox" ? element.innerText : (element.getAttribute("aria-valuenow") ?? "");
+  if (role === "combobox") return tidy(textOf(element), MAX_NAME);
+  return role === "textbox" ? element.innerText.trim() : (element.getAttribute("aria-valuenow") ?? "");
 }
 
 function stateOf(element) {
@@ -84,6 +71,7 @@ function stateOf(element) {
     disabled: element.matches(":disabled") || aria("disabled") === "true",
     readonly: element.readOnly === true || aria("readonly") === "true",
     required: element.required === true || aria("required") === "true",
+    draggable: element.getAttribute("draggable") === "true",
     invalid: element.matches(":user-invalid") || aria("invalid") === "true",
   };
   return Object.keys(states).filter((name) => states[name]);
@@ -92,22 +80,22 @@ function stateOf(element) {
 function contextOf(element, name) {
   const group = element.closest("tr, [role=row], li, [role=listitem], article, fieldset, [role=radiogroup]");
   if (!group) return "";
-  let text = group.innerText;
+  let text = textOf(group);
   if (group.matches("fieldset, [role=radiogroup]")) {
-    text = group.getAttribute("aria-label") ?? group.querySelector("legend")?.innerText;
+    text = group.getAttribute("aria-label") ?? [...group.querySelectorAll("legend")].map(textOf)[0];
   } else if (group.matches("tr, [role=row]")) {
-    text = [...group.children].map((cell) => tidy(cell.innerText, 200)).filter(Boolean).join(" | ");
+    text = [...group.children].map((cell) => tidy(textOf(cell), 200)).filter(Boolean).join(" | ");
   }
   text = tidy(text, 300);
   return text === name ? "" : text;
 }
 
 function describeControl(element, role, index) {
-  const name = nameOf(element, role);
-  const options = element.localName === "select" ? [...element.options].map((option) => tidy(option.label, 200)) : [];
+  const { name, alias } = namesOf(element, role);
+  const options = element.localName === "select" ? [...optionsOf(element).values()] : [];
   if (options.length > 200) options.splice(200, Infinity, `… and ${options.length - 200} more`);
   const value = valueOf(element, role).slice(0, 2_000);
-  return { index, role, name, value, state: stateOf(element), options, context: contextOf(element, name) };
+  return { index, role, name, alias, value, state: stateOf(element), options, context: contextOf(element, name) };
 }
 
 // Namesakes outside any table or list are told apart by the largest block that holds just one of them.
@@ -117,12 +105,12 @@ function describeControls(controls) {
   for (const group of Object.values(namesakes).filter((group) => group.length > 1)) {
     const elements = group.map((control) => controls[control.index - 1][0]);
     group.forEach((control, i) => {
-      if (control.context) return;
+      if (control.context || elements[i].matches("html, body")) return;
       const neighbours = [elements[i - 1], elements[i + 1]].filter(Boolean);
       const alone = (node) => node && !neighbours.some((other) => Node.prototype.contains.call(node, other));
       let block = elements[i];
       while (alone(block.parentElement)) block = block.parentElement;
-      const text = tidy(block.innerText, 300);
+      const text = tidy(textOf(block), 300);
       control.context = text === control.name ? "" : text;
     });
   }

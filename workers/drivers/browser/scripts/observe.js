@@ -2,28 +2,25 @@
 
 const MAX_TEXT = 20_000;
 const MAX_CONTROLS = 300;
-const [ROW_END, CELL_END] = ["\u001e", "\u001f"];
-const UNREAD = new Set(["script", "style", "template", "noscript", "select", "textarea", "head"]);
+const [FRAME, ROW_END, CELL_END] = ["\u001d", "\u001e", "\u001f"];
+const STILL_LOADING = "The page is still loading; wait to see more.";
 
-// The element behind each number of the last screen.
+// The element behind each number of the last screen, and the frames of other origins on it, which we cannot look into.
 let numbered = [];
+let foreignFrames = [];
+// Whether that screen ended because it had no room for more controls.
+let paged = false;
 
-function childrenOf(element) {
-  if (element.contentDocument) return element.contentDocument.childNodes;
-  if (element.localName === "iframe") return [];
-  if (element.localName === "slot" && element.assignedNodes().length) return element.assignedNodes();
-  if (element.matches("details:not([open])")) return element.querySelectorAll(":scope > summary");
-  return (element.shadowRoot ?? element).childNodes;
+// Asks the scripts in the page's own world. False if the answer is no, or if they do not run there.
+function ask(question, detail, view = window) {
+  return !view.performance.dispatchEvent(new CustomEvent(`readproof-${question}`, { detail, cancelable: true }));
 }
 
-function hasArea(element) {
-  const box = element.getBoundingClientRect();
-  return box.width > 1 && box.height > 1;
-}
-
-// Styled checkboxes and radios often hide the input and show only its label.
-function visibleLabel(element) {
-  return [...(element.labels ?? [])].find((label) => label.checkVisibility() && hasArea(label));
+function settle(milliseconds) {
+  return new Promise((resolve) => {
+    performance.addEventListener("readproof-settled", (event) => resolve(JSON.parse(event.detail)), { once: true });
+    if (!ask("settle", milliseconds)) resolve({ loading: document.readyState !== "complete" });
+  });
 }
 
 function showsItsContent(element, style) {
@@ -48,30 +45,30 @@ function firstInView(node) {
 
 // With `fromViewport`, what has been scrolled past is left out, so that scrolling pages through the rest.
 function readPage(fromViewport) {
-  const page = { text: "", controls: [], full: false, skipped: false };
+  const page = { text: "", controls: [], frames: [], full: false, skipped: false };
   const passed = (element) => fromViewport && hasArea(element) && element.getBoundingClientRect().bottom < 0;
-  const stack = [{ node: document, style: {}, inControl: false }];
+  const handled = new Map();
+  const stack = [{ node: document, style: {} }];
   while (stack.length && !page.full) {
-    const { node, style: inherited, inControl, faded, closing } = stack.pop();
+    const { node, style: inherited, inControl, inert, faded, closing } = stack.pop();
     if (closing) {
       page.text += closing;
     } else if (node.nodeType === Node.TEXT_NODE) {
       if (faded || inherited.visibility !== "visible") continue;
       const start = fromViewport && node.length > 2_000 ? firstInView(node) : 0;
-      const text = node.data.slice(start, start + 3 * MAX_TEXT);
+      const text = node.data.slice(start, start + 3 * MAX_TEXT).replaceAll(FRAME, "");
       page.skipped ||= start > 0;
       page.text += inherited.whiteSpaceCollapse === "collapse" ? text.replace(/\s+/g, " ") : text;
-    } else if (node.localName === "form") {
-      // A form's fields shadow its properties by name, as one called "children" does, so it is asked nothing.
+    } else if (isForm(node)) {
       const style = getComputedStyle(node);
       if (style.display === "none") continue;
       page.text += "\n";
       stack.push({ closing: "\n" });
-      for (let child = Reflect.get(Node.prototype, "lastChild", node); child; child = Reflect.get(Node.prototype, "previousSibling", child)) {
-        stack.push({ node: child, style, inControl, faded: faded || style.opacity === "0" });
-      }
+      const inner = { style, inControl, inert: inert || style.interactivity === "inert", faded: faded || style.opacity === "0" };
+      for (const child of [...childrenOf(node)].reverse()) stack.push({ node: child, ...inner });
     } else if (node.nodeType === Node.DOCUMENT_NODE) {
-      if (node.documentElement) stack.push({ node: node.documentElement, style: inherited, inControl });
+      noteHandlers(node, handled);
+      if (node.documentElement) stack.push({ node: node.documentElement, style: inherited, inert });
     } else if (node.nodeType === Node.ELEMENT_NODE) {
       const style = getComputedStyle(node);
       const shown = style.display !== "none" && style.visibility === "visible";
@@ -81,22 +78,27 @@ function readPage(fromViewport) {
         page.skipped = true;
         continue;
       }
-      const pointer = style.cursor === "pointer" && inherited.cursor !== "pointer";
       const forField = node.localName === "label" && node.control;
-      if (!role && !inControl && !forField && (pointer || node.onclick) && node !== document.body) role = "clickable";
-      const toggle = role === "checkbox" || role === "radio";
-      const reachable = shown && (hasArea(node) || [...node.children].some(hasArea));
-      if (role && (reachable || (toggle && visibleLabel(node)))) page.controls.push([node, role]);
+      if (!role && !forField) role = unmarkedRole(node, style, inherited, handled, inControl);
+      const away = isPutAway(node, style);
+      const reachable = shown && !away && (hasArea(node) || [...node.children].some(hasArea));
+      const isInert = inert || node.inert;
+      if (role && !isInert && (reachable || (STYLED_AWAY.has(role) && standIn(node)))) page.controls.push([node, role]);
+      if (away) continue;
+      if (reachable && node.matches("iframe, frame") && !node.contentDocument) {
+        page.frames.push(node);
+        page.text += `\n${FRAME}\n`;
+      }
       if (UNREAD.has(node.localName) || !showsItsContent(node, style)) continue;
 
       const inline = /^(inline|contents|ruby)/.test(style.display) && node.localName !== "br";
       const edge = style.display === "table-cell" ? CELL_END : !inline ? "\n" : style.display === "inline" ? "" : " ";
-      if (style.display !== "table-cell") page.text += edge;
+      if (style.display !== "table-cell") page.text += edge || gapBefore(node, style);
       if (node.localName === "img" && node.alt && shown) page.text += ` ${node.alt} `;
       if (edge) stack.push({ closing: style.display === "table-row" ? ROW_END : edge });
       const children = childrenOf(node);
       // Transparent text cannot be read. A transparent control stays, since many appear under the pointer.
-      const inner = { style, inControl: inControl || Boolean(role || forField), faded: faded || style.opacity === "0" };
+      const inner = { style, inControl: inControl || Boolean(forField || (role && !UNMARKED.has(role))), inert: isInert, faded: faded || style.opacity === "0" };
       for (let i = children.length - 1; i >= 0; i--) stack.push({ node: children[i], ...inner });
     }
     page.full = page.text.length > 2 * MAX_TEXT || page.controls.length > MAX_CONTROLS;
@@ -111,26 +113,25 @@ function readPage(fromViewport) {
   return page;
 }
 
-async function observe() {
-  const settled = await settle();
+function read(news) {
+  texts = new Map();
   let page = readPage(false);
   if (page.full) page = readPage(true);
-  const controls = page.controls.slice(0, MAX_CONTROLS);
+  const controls = operable(page.controls.slice(0, MAX_CONTROLS));
   numbered = controls.map(([element]) => element);
+  foreignFrames = page.frames;
   const notes = [
-    !settled && "The page is still loading; wait to see more.",
+    news.loading && STILL_LOADING,
     page.skipped && "There is more above; scroll up to see it.",
     page.full && "There is more below; scroll down to see it.",
   ];
   const screen = {
-    url: tidy(location.href.replace(location.origin, ""), 500),
+    url: tidy(location.href, 500),
     title: tidy(Reflect.get(Document.prototype, "title", document), 200),
     text: page.text.slice(0, MAX_TEXT),
     controls: describeControls(controls),
     note: notes.filter(Boolean).join(" "),
   };
-  const seen = { screen, opened_tab: openedTab, leaving };
-  openedTab = leaving = false;
-  startAfresh();
-  return seen;
+  paged = page.controls.length >= MAX_CONTROLS;
+  return { screen, news, frames: foreignFrames.length, wants_tree: accessibility.wanted && !accessibility.kept };
 }

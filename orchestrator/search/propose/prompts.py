@@ -7,7 +7,7 @@ from readproof.journal.steps import Back, Click, Done, Press, Scroll, Select, Ty
 from readproof.orchestrator.search.propose.validation import MAX_GROWTH
 from readproof.workers.agents.prompt import action_help, object_schema
 
-# Reload is left out so that searches which were begun before there was such an action still find their replies.
+# Later actions are left out, so that searches which were begun before there were any still find their replies.
 SURFACE = f"""\
 An agent carries out tasks in an app. Its standing instructions are a harness: AGENTS.md, and any \
 skills/<name>/SKILL.md whose name AGENTS.md mentions.

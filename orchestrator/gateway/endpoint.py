@@ -24,7 +24,7 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError, ReadproofError, printable
 from readproof.common.files import MIB
 from readproof.common.serving import served
-from readproof.orchestrator.gateway.budget.account import Account, LimitReached
+from readproof.orchestrator.gateway.account import Account, LimitReached
 from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
 from readproof.orchestrator.gateway.dialects.anthropic import Anthropic
 from readproof.orchestrator.gateway.dialects.base import Declined, Dialect, Refused, Request

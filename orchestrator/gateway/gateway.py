@@ -16,7 +16,7 @@ from structlog.typing import FilteringBoundLogger
 from readproof.common.errors import InputError, PlatformError, ReadproofError
 from readproof.journal.calls import ModelCall
 from readproof.journal.ledger import Payer, Price
-from readproof.orchestrator.gateway.budget.account import Account, LimitReached, Pacer
+from readproof.orchestrator.gateway.account import Account, LimitReached, Pacer
 from readproof.orchestrator.gateway.budget.ledger import CapReached, Ledger
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.client import Exchange

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from readproof.orchestrator.gateway.budget.account import Account, LimitReached
+from readproof.orchestrator.gateway.account import Account, LimitReached
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.budget.tokens import Size
 from readproof.orchestrator.gateway.dialects.base import Dialect, Refused, Request

@@ -14,7 +14,7 @@ from structlog.typing import FilteringBoundLogger
 
 from readproof.common.errors import PlatformError, ReadproofError, describe
 from readproof.journal.ledger import Charge, Reservation, dollars
-from readproof.orchestrator.gateway.budget.account import Account, Pacer
+from readproof.orchestrator.gateway.account import Account, Pacer
 from readproof.orchestrator.gateway.budget.ledger import Ledger
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.client import Exchange, ProviderClient

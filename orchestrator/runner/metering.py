@@ -10,7 +10,7 @@ from readproof.journal.ledger import Payer
 from readproof.journal.meta import Limits
 from readproof.journal.outcomes import Termination
 from readproof.journal.steps import Done, Step
-from readproof.orchestrator.gateway.budget.account import LimitReached
+from readproof.orchestrator.gateway.account import LimitReached
 from readproof.orchestrator.gateway.budget.ledger import CapReached
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.gateway import Gateway

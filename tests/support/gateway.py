@@ -48,7 +48,7 @@ def connect(provider, tmp_path, monkeypatch):
     @asynccontextmanager
     async def opened(kind="openai", *, served=False, **settings):
         experiment = load_experiment(**provider.settings(kind, **{"max_spend": 10} | settings))
-        model = replace(agent_model(experiment), max_rollout_calls=experiment.max_rollout_calls)
+        model = agent_model(experiment)
         spec = replace(gateway_spec(experiment, model), backoff_seconds=0)
         async with AsyncExitStack() as stack:
             log = stack.enter_context(open_log(tmp_path / "log.jsonl"))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from readproof.journal.ledger import Payer, Price
 from readproof.orchestrator import InputError
-from readproof.orchestrator.gateway.budget.account import Account
+from readproof.orchestrator.gateway.account import Account
 from readproof.orchestrator.gateway.budget.model import Model, dialect_for
 from readproof.orchestrator.gateway.dialects import DIALECTS
 from readproof.orchestrator.gateway.dialects.base import Request

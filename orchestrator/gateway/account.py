@@ -1,4 +1,4 @@
-"""What each caller of the gateway has spent, and the pacing of new rollouts by those figures."""
+"""Each caller of the gateway with what it has spent, and the pacing of new rollouts by those figures."""
 
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator

@@ -22,6 +22,7 @@ from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.config.toml import one_or_many, read_toml
 from readproof.workers.drivers.browser.spec import BrowserSpec
 from readproof.workers.sandbox.app import AppSpec
+from readproof.workers.sandbox.databases.spec import database_secrets
 
 _BASE = Harness({MAIN: "Carry out the task on the screen, then report whether you saved it.\n"})
 
@@ -101,7 +102,7 @@ class Suite:
 
     def secrets(self) -> dict[str, str]:
         """One that is also an ordinary word of a task would be hidden there too, and fail every agent."""
-        values = self.rules.secret_values()
+        values = self.rules.secret_values() | database_secrets(self.app.databases)
         secrets = Secrets(values)
         for task in self.with_rows("all").tasks.values() if values else ():
             for case in map(task.case, range(len(task.rows))):

@@ -38,6 +38,7 @@ class BaseStore(Struct, frozen=True, kw_only=True, omit_defaults=True):
     settings: ClassVar[dict[str, Any]]
     # Whether it is read from the instance's folder, which an image must then mount.
     in_folder: ClassVar[bool] = False
+    takes_query: ClassVar[bool] = False
     read_seconds: ClassVar[float | None] = READ_SECONDS
 
     prefix: str = ""
@@ -46,6 +47,8 @@ class BaseStore(Struct, frozen=True, kw_only=True, omit_defaults=True):
     keys: dict[str, tuple[str, ...]] = {}
     # Patterns of tables that are not read.
     skip: tuple[str, ...] = ()
+    # A SELECT statement whose rows are read, as `table`, instead of a database's tables.
+    query: str = ""
 
     @classmethod
     def parse(cls, section: Any, place: str) -> Self:

@@ -10,8 +10,9 @@ from readproof.scorer.stores.command import CommandStore
 from readproof.scorer.stores.files import FileStore
 from readproof.scorer.stores.http import HttpStore
 from readproof.scorer.stores.sqlite import SqliteStore
+from readproof.scorer.stores.url import UrlStore
 
-Store = SqliteStore | HttpStore | CommandStore | FileStore
+Store = SqliteStore | UrlStore | HttpStore | CommandStore | FileStore
 # By the key of `[[store]]` that selects each.
 STORE_KINDS: dict[str, type[Store]] = {next(iter(kind.settings)): kind for kind in get_args(Store)}
 

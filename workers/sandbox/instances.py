@@ -18,6 +18,7 @@ from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.ports import HOST, reserved_port
 from readproof.common.secrets import Secrets
 from readproof.workers.sandbox.app import AppSpec, InstanceSpec, Launcher, Server
+from readproof.workers.sandbox.databases.servers import Databases
 
 _POLL_SECONDS = 0.05
 _SETTLE_POLL_SECONDS = 0.2
@@ -70,6 +71,7 @@ class Sandbox:
         self._secrets = secrets
         self._scratch = scratch
         self._launch = launch
+        self._databases = Databases(app.databases, secrets, scratch, app.start_seconds)
         self._template: Path | None = None
         self._preparing = anyio.Lock()
 
@@ -79,12 +81,12 @@ class Sandbox:
         try:
             folder = Path(tempfile.mkdtemp(prefix="instance-", dir=self._scratch))
             resources.push_async_callback(lambda: anyio.to_thread.run_sync(shutil.rmtree, folder))
-            if app.seed or app.prepare:
+            if app.seed or app.prepare or app.databases:
                 copy = partial(shutil.copytree, symlinks=True, dirs_exist_ok=True)
                 await anyio.to_thread.run_sync(copy, await self._prepared_template(), folder)
-            env = self._env(folder, spec, resources)
+            env = self._env(folder, spec, resources, await self._databases.start(resources))
             if app.setup:
-                # What it leaves running, such as a database, lives as long as the instance.
+                # What it leaves running, such as a job queue, lives as long as the instance.
                 await self._run("setup", app.setup, env, resources)
             server = await self._launch(env, resources)
             if app.ready_path:
@@ -102,9 +104,9 @@ class Sandbox:
             if self._template is None:
                 folder = Path(tempfile.mkdtemp(prefix="template-", dir=self._scratch))
                 await anyio.to_thread.run_sync(self._copy_seed, folder)
-                if self._app.prepare:
-                    async with AsyncExitStack() as stack:
-                        env = self._env(folder, InstanceSpec({}, ""), stack)
+                async with self._databases.preparing() as databases, AsyncExitStack() as stack:
+                    if self._app.prepare:
+                        env = self._env(folder, InstanceSpec({}, ""), stack, databases)
                         await self._run("prepare", self._app.prepare, env, stack)
                 self._template = folder
             return self._template
@@ -118,7 +120,7 @@ class Sandbox:
             else:
                 shutil.copy2(source, folder / name, follow_symlinks=False)
 
-    def _env(self, folder: Path, spec: InstanceSpec, stack: AsyncExitStack) -> InstanceEnv:
+    def _env(self, folder: Path, spec: InstanceSpec, stack: AsyncExitStack, databases: dict[str, str]) -> InstanceEnv:
         app = self._app
         port, port2 = (str(stack.enter_context(reserved_port())) for _ in range(2))
         placeholders = {
@@ -135,7 +137,7 @@ class Sandbox:
             "READPROOF_PARAMETERS": msgspec.json.encode(spec.parameters).decode(),
             "READPROOF_CREDENTIAL_SHA256": spec.credential_digest,
         }
-        return InstanceEnv(folder, placeholders, variables | self._secrets.values, app.env)
+        return InstanceEnv(folder, placeholders | databases, variables | self._secrets.values, app.env)
 
     async def _run(self, key: str, command: Command, env: InstanceEnv, stack: AsyncExitStack) -> None:
         process = ManagedProcess(arguments(command, env.placeholders), env.folder, env.env)

@@ -16,9 +16,10 @@ from readproof.scorer.stores.reader import StoreReader
 from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.command import open_command_launcher
 from readproof.workers.sandbox.instances import Sandbox
+from tests.support.databases import IMPORT_SQL, KINDS, marks_for, require
 
 APP = """
-import http.server, json, pathlib, sqlite3, sys
+import http.server, json, os, pathlib, sqlite3, sys
 
 class Handler(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
@@ -29,6 +30,9 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         text = self.rfile.read(int(self.headers["Content-Length"])).decode()
         with sqlite3.connect("app.db") as db:
             db.execute("INSERT INTO notes VALUES (?)", (text,))
+        if url := os.environ.get("DATABASE"):
+            from tests.support.databases import sql
+            sql(url, f"INSERT INTO notes VALUES ('{text}')")
         pathlib.Path("notes.json").write_text(json.dumps({"notes": [{"text": text}]}))
         pathlib.Path("1.note").write_text(text)
         self.send_response(204)
@@ -42,13 +46,27 @@ STORES = {
     "http": {"http": "/notes.json"},
     "command": {"command": "cat {dir}/notes.json"},
     "files": {"files": "*.note", "table": "notes"},
+    "query": {"sqlite": "app.db", "query": "SELECT * FROM notes;", "table": "notes"},
+    "postgresql": {"url": "{database_url}"},
+    "mariadb": {"url": "{database_url}"},
+}
+ON_A_SERVER = {
+    "prepare": ["{python}", "-c", f"{IMPORT_SQL}; sql('{{database_url}}', 'CREATE TABLE notes (text text)')"],
+    "env": {"DATABASE": "{database_url}"},
 }
 
 
-@pytest.fixture(params=STORE_KINDS)
+def test_every_kind_is_tried():
+    assert {next(iter(store)) for store in STORES.values()} == set(STORE_KINDS)
+
+
+@pytest.fixture(params=[pytest.param(name, marks=marks_for(name)) for name in STORES])
 async def instance_with(request, tmp_path):
     async def start(**keys):
         written = {"app": APP_KEYS, "store": STORES[request.param] | keys}
+        if request.param in KINDS:
+            require(request.param)
+            written |= {"app": APP_KEYS | ON_A_SERVER, "database": {"kind": request.param}}
         app = parse_app(written, tmp_path / "experiment.toml")
         instances.append(await Sandbox(app, Secrets({}), tmp_path, launcher).start(InstanceSpec({}, "")))
         return instances[-1]

@@ -1,0 +1,227 @@
+"""Reading a MySQL or MariaDB database."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+import pymysql
+from pymysql.connections import Connection
+from pymysql.constants import FIELD_TYPE
+from pymysql.converters import encoders
+from pymysql.cursors import SSCursor
+
+from readproof.common.errors import nearest
+from readproof.journal.snapshot import Row, Table
+from readproof.scorer.stores.address import Address
+from readproof.scorer.stores.base import READ_SECONDS, plain_value
+from readproof.scorer.stores.sql import (
+    RowCollector,
+    may_default_to_null,
+    plain_number,
+    query_failure,
+    query_table,
+    table_failure,
+)
+
+CONNECT_SECONDS = 10
+BEGIN_SNAPSHOT = (
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+    "START TRANSACTION WITH CONSISTENT SNAPSHOT",
+)
+_SETTINGS = f"SET time_zone = '+00:00', lock_wait_timeout = {READ_SECONDS // 2}, group_concat_max_len = {1 << 30}"
+_NO_DECODERS: dict[Any, Any] = encoders
+_SYSTEM_SCHEMAS = "('mysql', 'sys', 'information_schema', 'performance_schema')"
+# A URL's options, in lower case and without dashes and underscores, with PyMySQL's names for them.
+_OPTIONS = {"socket": "unix_socket", "unixsocket": "unix_socket", "socketpath": "unix_socket", "sslmode": "ssl-mode"}
+_OPTIONS |= {"sslca": "ssl_ca", "sslcert": "ssl_cert", "sslkey": "ssl_key"}
+_SSL_MODES: dict[str, dict[str, Any]] = {
+    "DISABLED": {"ssl_disabled": True},
+    "PREFERRED": {},
+    "REQUIRED": {"ssl": {"verify_mode": False}},
+    "VERIFY_CA": {"ssl_verify_cert": True},
+    "VERIFY_IDENTITY": {"ssl_verify_cert": True, "ssl_verify_identity": True},
+}
+# MariaDB states a default as SQL. MySQL states a constant bare, and marks any other as generated.
+_CONSTANT = re.compile(r"-?[\d.]+(e[+-]?\d+)?|'([^'\\]|''|\\.)*'", re.S)
+_BITS = re.compile(r"b'([01]+)'")
+# InnoDB's number for a row in a full-text index, which it makes itself unless the table declares it.
+_SEARCH_INDEX = "FTS_DOC_ID"
+
+
+class Column(NamedTuple):
+    """A column as the schema declares it."""
+
+    name: str
+    type: str
+    nullable: str
+    default: str | None
+    extra: str
+
+
+class Declared(NamedTuple):
+    """A table as the schema declares it. `source` is its name in SQL."""
+
+    name: str
+    source: str
+    columns: list[Column]
+    key: tuple[str, ...]
+
+
+def _moment(text: str) -> str:
+    whole, _, fraction = text.replace(" ", "T").partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
+
+
+_FORMS: dict[int, Callable[[Any], object]] = {
+    **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.YEAR), int),
+    **dict.fromkeys((FIELD_TYPE.LONGLONG, FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL), plain_number),
+    **dict.fromkeys((FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE), plain_number),
+    **dict.fromkeys((FIELD_TYPE.DATETIME, FIELD_TYPE.TIME), _moment),
+    FIELD_TYPE.TIMESTAMP: lambda text: f"{_moment(text)}+00:00",
+    FIELD_TYPE.BIT: int.from_bytes,
+    FIELD_TYPE.JSON: lambda text: json.loads(text, parse_float=plain_number, parse_int=plain_number),
+}
+
+
+@contextmanager
+def connected(address: Address) -> Iterator[Connection]:
+    """A connection in autocommit mode, which gives each value as text or bytes. Its errors become `ValueError`."""
+    try:
+        db = pymysql.connect(
+            host=address.host or "localhost",
+            port=address.port or 3306,
+            user=address.user or None,
+            password=address.password.encode(),
+            database=address.name or None,
+            conv=_NO_DECODERS,
+            autocommit=True,
+            connect_timeout=CONNECT_SECONDS,
+            read_timeout=READ_SECONDS,
+            init_command=_SETTINGS,
+            **_options(address),
+        )
+        with closing(db):
+            yield db
+    except pymysql.MySQLError as error:
+        raise ValueError(cause_of(error)) from None
+
+
+def _options(address: Address) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for written, value in address.options.items():
+        if (name := _OPTIONS.get(re.sub("[-_]", "", written.lower()))) is None:
+            known = sorted(set(_OPTIONS.values()))
+            raise ValueError(f"unknown option {written!r}{nearest(written, known) or '; it takes ' + ', '.join(known)}")
+        options[name] = value
+    if (mode := options.pop("ssl-mode", "PREFERRED").upper()) not in _SSL_MODES:
+        raise ValueError(f"ssl-mode must be one of {', '.join(_SSL_MODES)}")
+    if mode == "VERIFY_IDENTITY" and "ssl_ca" not in options:
+        # PyMySQL would then leave the host's name unchecked.
+        raise ValueError("ssl-mode=VERIFY_IDENTITY needs ssl_ca, the file of the authority's certificate")
+    return options | _SSL_MODES[mode]
+
+
+def cause_of(error: pymysql.MySQLError) -> str:
+    return " ".join(str(error.args[-1] if error.args else error).split())
+
+
+def run(db: Connection, *statements: str) -> Sequence[tuple[Any, ...]]:
+    """Returns the rows of the last one."""
+    with db.cursor() as cursor:
+        for statement in statements:
+            cursor.execute(statement)
+        return cursor.fetchall()
+
+
+def quoted(*names: str) -> str:
+    return ".".join("`{}`".format(name.replace("`", "``")) for name in names)
+
+
+def in_scope(address: Address, column: str) -> str:
+    """The condition on a schema's name: the database that the URL names, or else all but the server's own."""
+    return f"{column} = DATABASE()" if address.name else f"{column} NOT IN {_SYSTEM_SCHEMAS}"
+
+
+def declared_tables(db: Connection, address: Address) -> Iterator[Declared]:
+    select, where = "SELECT table_schema, table_name", f"WHERE {in_scope(address, 'table_schema')}"
+    columns, keys = defaultdict(list), defaultdict(list)
+    facts = "column_name, column_type, is_nullable, column_default, extra"
+    for row in run(db, f"{select}, {facts} FROM information_schema.columns {where} ORDER BY ordinal_position"):
+        # Some versions of MySQL send these texts as bytes.
+        columns[row[:2]].append(Column(*(item.decode() if isinstance(item, bytes) else item for item in row[2:])))
+    primary = "AND index_name = 'PRIMARY' ORDER BY seq_in_index"
+    for row in run(db, f"{select}, column_name FROM information_schema.statistics {where} {primary}"):
+        keys[row[:2]].append(row[2])
+    stored = "AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
+    for table in sorted(run(db, f"{select} FROM information_schema.tables {where} {stored}")):
+        # A table that keeps its history has the end of a row's life in its key, but not among its columns.
+        key = tuple(name for name in keys[table] if any(column.name == name for column in columns[table]))
+        yield Declared(table[1] if address.name else ".".join(table), quoted(*table), columns[table], key)
+
+
+def read_tables(address: Address, includes: Callable[[str], bool]) -> dict[str, Table]:
+    tables, collector = {}, RowCollector()
+    with connected(address) as db:
+        is_mariadb = "MariaDB" in run(db, *BEGIN_SNAPSHOT, "SELECT VERSION()")[0][0]
+        for table in declared_tables(db, address):
+            if not includes(table.name):
+                continue
+            columns = [column for column in table.columns if column.name != _SEARCH_INDEX or column.name in table.key]
+            try:
+                _, read = _select(db, f"SELECT {', '.join(quoted(c.name) for c in columns)} FROM {table.source}")
+                rows = collector.collect(table.name, read)
+                tables[table.name] = Table(rows, table.key, dict(_defaults(db, columns, rows, is_mariadb=is_mariadb)))
+            except pymysql.MySQLError as error:
+                raise table_failure(table.name, cause_of(error)) from None
+    return tables
+
+
+def read_query(address: Address, query: str) -> Table:
+    with connected(address) as db:
+        run(db, *BEGIN_SNAPSHOT)
+        try:
+            # As a derived table, it can be nothing but a SELECT.
+            return query_table(*_select(db, f"SELECT * FROM (\n{query}\n) AS `query`"))
+        except pymysql.MySQLError as error:
+            raise query_failure(cause_of(error)) from None
+
+
+class _Stream(SSCursor):
+    """A cursor whose rows arrive one by one, so that a table which is too large is never held whole."""
+
+    def __del__(self) -> None:
+        """PyMySQL would read all the rows that are left, even from a connection that has been closed."""
+        if result := self._result:  # type: ignore[attr-defined]
+            result.unbuffered_active = False
+
+
+def _select(db: Connection, statement: str) -> tuple[list[str], Iterator[Row]]:
+    cursor = _Stream(db)
+    cursor.execute(statement)
+    forms = [(name, _FORMS.get(kind, plain_value)) for name, kind, *_ in cursor.description]
+    rows = (
+        {name: None if value is None else form(value) for (name, form), value in zip(forms, row, strict=True)}
+        for row in cursor.fetchall_unbuffered()
+    )
+    return [name for name, _ in forms], rows
+
+
+def _defaults(
+    db: Connection, columns: list[Column], rows: list[Row], *, is_mariadb: bool
+) -> Iterator[tuple[str, object]]:
+    for name, kind, nullable, default, extra in columns:
+        if "GENERATED" in extra:
+            continue
+        if default is None or (is_mariadb and default == "NULL"):
+            is_boolean = kind in ("tinyint(1)", "bit(1)")
+            if nullable == "YES" and may_default_to_null(rows, name, is_boolean=is_boolean):
+                yield name, None
+        elif kind.startswith("bit") and (bits := _BITS.fullmatch(default)):
+            yield name, int(bits[1], 2)
+        elif not is_mariadb:
+            yield name, default
+        elif _CONSTANT.fullmatch(default):
+            yield name, run(db, f"SELECT {default}")[0][0] if default.startswith("'") else plain_number(default)

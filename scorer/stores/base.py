@@ -18,6 +18,8 @@ from readproof.common.process.commands import InstanceEnv
 from readproof.journal.snapshot import MAX_READ_BYTES, Row, Snapshot, Table, storable
 
 READ_SECONDS = 30
+LOCK_SECONDS = 15
+CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,12 @@ class FileStore(BaseStore, frozen=True, tag="FileStore"):
     async def read(self, access: StoreAccess) -> Snapshot:
         return Snapshot({self.table or "files": await anyio.to_thread.run_sync(self._read_table)})
 
+    def paths(self) -> list[Path]:
+        return sorted(filter(Path.is_file, Path(self.folder).glob(self.pattern)))
+
     def _read_table(self) -> Table:
         folder, rows, size = Path(self.folder), [], 0
-        for path in sorted(filter(Path.is_file, folder.glob(self.pattern))):
+        for path in self.paths():
             size += path.stat().st_size
             check_size(size, lambda: f"match fewer files for table {self.table or 'files'}")
             name = bytes(path.relative_to(folder)).decode(errors="backslashreplace")

@@ -16,7 +16,7 @@ from pymysql.cursors import SSCursor
 from readproof.common.errors import nearest
 from readproof.journal.snapshot import Row, Table
 from readproof.scorer.stores.address import Address
-from readproof.scorer.stores.base import READ_SECONDS, plain_value
+from readproof.scorer.stores.base import CONNECT_SECONDS, LOCK_SECONDS, READ_SECONDS, plain_value
 from readproof.scorer.stores.sql import (
     RowCollector,
     may_default_to_null,
@@ -26,12 +26,11 @@ from readproof.scorer.stores.sql import (
     table_failure,
 )
 
-CONNECT_SECONDS = 10
 BEGIN_SNAPSHOT = (
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
     "START TRANSACTION WITH CONSISTENT SNAPSHOT",
 )
-_SETTINGS = f"SET time_zone = '+00:00', lock_wait_timeout = {READ_SECONDS // 2}, group_concat_max_len = {1 << 30}"
+_SETTINGS = f"SET time_zone = '+00:00', lock_wait_timeout = {LOCK_SECONDS}, group_concat_max_len = {1 << 30}"
 _NO_DECODERS: dict[Any, Any] = encoders
 _SYSTEM_SCHEMAS = "('mysql', 'sys', 'information_schema', 'performance_schema')"
 # A URL's options, in lower case and without dashes and underscores, with PyMySQL's names for them.
@@ -198,9 +197,14 @@ class _Stream(SSCursor):
             result.unbuffered_active = False
 
 
-def _select(db: Connection, statement: str) -> tuple[list[str], Iterator[Row]]:
+def stream(db: Connection, statement: str) -> SSCursor:
     cursor = _Stream(db)
     cursor.execute(statement)
+    return cursor
+
+
+def _select(db: Connection, statement: str) -> tuple[list[str], Iterator[Row]]:
+    cursor = stream(db, statement)
     forms = [(name, _FORMS.get(kind, plain_value)) for name, kind, *_ in cursor.description]
     rows = (
         {name: None if value is None else form(value) for (name, form), value in zip(forms, row, strict=True)}

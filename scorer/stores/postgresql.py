@@ -11,7 +11,7 @@ from psycopg.postgres import types
 
 from readproof.journal.snapshot import Row, Table
 from readproof.scorer.stores.address import Address
-from readproof.scorer.stores.base import READ_SECONDS, plain_value
+from readproof.scorer.stores.base import CONNECT_SECONDS, LOCK_SECONDS, READ_SECONDS, plain_value
 from readproof.scorer.stores.sql import (
     RowCollector,
     may_default_to_null,
@@ -23,13 +23,12 @@ from readproof.scorer.stores.sql import (
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-CONNECT_SECONDS = 10
 # All local to the transaction, so that nothing stays on a connection that a pooler shares with the app.
 # With `row_security` off, a policy that would hide rows is an error instead.
 SETTINGS = f"""
     SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'iso_8601';
     SET LOCAL bytea_output = 'hex'; SET LOCAL extra_float_digits = 3; SET LOCAL lc_monetary = 'C';
-    SET LOCAL row_security = off; SET LOCAL lock_timeout = '{READ_SECONDS / 2}s'
+    SET LOCAL row_security = off; SET LOCAL lock_timeout = '{LOCK_SECONDS}s'
 """
 BEGIN_SNAPSHOT = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {SETTINGS}"
 IS_USERS_SCHEMA = "n.nspname != 'information_schema' AND n.nspname !~ '^pg_'"

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from readproof.common.errors import describe
 from readproof.common.process.commands import InstanceEnv
 from readproof.journal.snapshot import Row, Snapshot, Table
-from readproof.scorer.stores.base import READ_SECONDS, BaseStore, StoreAccess, folder_path, plain_value
+from readproof.scorer.stores.base import LOCK_SECONDS, READ_SECONDS, BaseStore, StoreAccess, folder_path, plain_value
 from readproof.scorer.stores.sql import (
     RowCollector,
     may_default_to_null,
@@ -43,7 +43,6 @@ _COMPUTED_ON_READING = 2
 _COLLATION = re.compile(r"""\bCOLLATE\s*(?:["'`\[]([^"'`\]]+)|(\w+))""", re.I)
 # Any other default, such as the current time, is not the same for every row.
 _CONSTANT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|'([^']|'')*'|true|false", re.I | re.A)
-LOCK_SECONDS = READ_SECONDS / 2
 _LOCKED = (
     "the app kept every table locked for {:g} s; if it sets `PRAGMA locking_mode=EXCLUSIVE`, set NORMAL instead, "
     "or have the app serve its records as an `http` store"

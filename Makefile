@@ -5,7 +5,7 @@ PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest
 # A file's tests stay together, to share its fixtures. The files go in order, so the slow ones in e2e/ start first.
 PARALLEL := --numprocesses=auto --dist=loadfile --no-loadscope-reorder
 
-.PHONY: setup browser confinement test-tools demo test-fast test test-all test-model lint bench bench-all
+.PHONY: setup browser confinement test-tools frameworks demo test-fast test test-all test-model lint bench bench-all
 
 setup: browser confinement
 	@scripts/get-surface-tools $(BIN) rdp
@@ -18,6 +18,9 @@ confinement: browser
 
 test-tools: browser confinement
 	@scripts/get-surface-tools $(BIN) desktop
+
+frameworks: .venv/installed
+	scripts/get-frameworks
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "readproof needs Python 3.11 or later: make PYTHON=python3.12")'
@@ -42,7 +45,7 @@ test: test-tools
 	$(PYTEST) $(PARALLEL)
 
 # The benchmarks run alone, since they count the machine's containers, networks and shared memory.
-test-all: setup
+test-all: setup frameworks
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-all]'
 	scripts/get-docker-test-tools
 	scripts/get-long-test-tools
@@ -50,11 +53,13 @@ test-all: setup
 	$(BIN)/python -m benchmarks.chaos --kills 12 --cases 18 $$(docker info >/dev/null 2>&1 || echo --sandbox process)
 	$(BIN)/python -m benchmarks.soak --rollouts 600 --warm 100
 
-test-model: browser
+test-model: browser confinement frameworks
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-model]'
-	@PATH="$$PATH:$(CURDIR)/.venv/llama/bin"; \
+	@PATH="$$PATH:$(CURDIR)/.venv/llama/bin:$(CURDIR)/.venv/ollama/bin"; \
 	command -v llama-server >/dev/null || micromamba create -q -y -p "$(CURDIR)/.venv/llama" -c conda-forge 'llama.cpp=*=cpu*' \
 		|| { echo "make test-model needs llama.cpp's llama-server on PATH, or micromamba to install it"; exit 1; }; \
+	command -v ollama >/dev/null || micromamba create -q -y -p "$(CURDIR)/.venv/ollama" -c conda-forge 'ollama=*=cpu*' \
+		|| { echo "make test-model needs ollama on PATH, or micromamba to install it"; exit 1; }; \
 	$(BIN)/pytest -m real_model -s tests/real_model
 
 lint: .venv/installed

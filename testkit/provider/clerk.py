@@ -82,7 +82,7 @@ def _for_browser_use(request, task):
         return Reply(json.dumps(notes | {"action": actions}))
 
     if control("a", "Open chart"):
-        row = control("a", "Open chart", after=rf"{re.escape(task.name)}\s+(?:\S*<td />\s*)?{re.escape(task.born)}")
+        row = control("a", "Open chart", after=rf"{re.escape(task.name)}\s+\S*<td />\s*{re.escape(task.born)}")
         return act({"click": row} if row else {"done": {"text": "There is no such patient.", "success": False}})
     if new := control("a", "New encounter"):
         return act(

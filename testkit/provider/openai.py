@@ -273,13 +273,15 @@ class Responses(_OpenAI):
             message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed"}
             output.append(message | {"content": content})
         for place, call in enumerate(reply.calls):
-            made = {"id": f"fc_{number}_{place}", "call_id": f"call_{number}_{place}", "status": "completed"}
+            made = {"id": f"fc_{number}_{place}", "call_id": f"call_{number}_{place}"}
             if call.name == "computer":
                 made |= {"type": "computer_call", "actions": [call.arguments], "pending_safety_checks": []}
             elif isinstance(call.arguments, str):
                 made |= {"type": "custom_tool_call", "name": call.name, "input": call.arguments}
             else:
                 made |= {"type": "function_call", "name": call.name, "arguments": json.dumps(call.arguments)}
+            if made["type"] != "custom_tool_call":
+                made["status"] = "completed"
             output.append(made | ({"namespace": call.group} if call.group else {}))
         if self.body.get("store") is not False:
             self.provider.stored |= {item["id"]: [item] for item in output} | {f"resp_{number}": self.items + output}

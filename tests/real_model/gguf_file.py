@@ -1,7 +1,16 @@
 """A small Llama-style model from Hugging Face as a GGUF file. conda-forge's llama.cpp ships no converter."""
 
 import json
+import sys
 from pathlib import Path
+
+
+def cached(name: str) -> Path:
+    """The file, which is made once and kept in the virtual environment."""
+    weights = Path(sys.prefix) / f"{name.replace('/', '--')}.gguf"
+    if not weights.exists():
+        convert(name, weights)
+    return weights
 
 
 def convert(name: str, out: Path) -> None:

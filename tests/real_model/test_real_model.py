@@ -3,10 +3,8 @@
 import os
 import socket
 import subprocess
-import sys
 from contextlib import suppress
 from decimal import Decimal
-from pathlib import Path
 
 import httpx
 import pytest
@@ -15,7 +13,7 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import read_ledger
 from readproof.journal.outcomes import UNGRADED
 from testkit.command import read_jsonl, readproof, verdicts, wait_until
-from tests.real_model.gguf_file import convert
+from tests.real_model.gguf_file import cached
 
 MODEL = os.environ.get("TEST_MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
@@ -24,9 +22,7 @@ pytestmark = pytest.mark.real_model
 
 @pytest.fixture
 def server(tmp_path):
-    weights = Path(sys.prefix) / f"{MODEL.replace('/', '--')}.gguf"
-    if not weights.exists():
-        convert(MODEL, weights)
+    weights = cached(MODEL)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = ["llama-server", "-m", weights, "--host", "127.0.0.1", "--port", port, "-c", 4096, "-np", 1, "--temp", 0]

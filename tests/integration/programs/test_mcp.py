@@ -5,6 +5,8 @@ from typing import get_args
 import pytest
 
 from readproof.journal.steps import Action
+from testkit.command import read_jsonl, readproof, verdicts
+from tests.support.cluster import two_nodes
 from tests.support.programs import PROGRAMS, Rollout
 from tests.support.surfaces import needs
 
@@ -60,3 +62,18 @@ def test_the_time_limit_ends_a_program_that_keeps_looking(runs):
     rollout = Rollout(runs, f"{AGENT} stares", "--max-seconds=15")
     assert (rollout.verdict["outcome"], rollout.verdict["ended"]) == ("unfinished", "time_limit")
     assert '"observe"' in rollout.log
+
+
+@pytest.mark.long
+def test_a_program_on_a_ray_node_reaches_its_tools_and_the_gateway(provider, runs):
+    provider.brain = str
+    body = '{"model": "any", "messages": [{"role": "user", "content": "Hello"}]}'
+    call = "import openai, json, sys; openai.OpenAI().chat.completions.create(**json.loads(sys.argv[1]))"
+    command = f"{{python}} -c '{call}' '{body}' && {AGENT} careful"
+    flags = ("--executor=ray", "--workers=1", "--tasks=mockmed/plain", *provider.flags(max_spend=1))
+    with two_nodes() as cluster:
+        done = readproof("run", "--run-id=r", f"--agent-command={command}", *flags, env=cluster.env)
+    assert [row["outcome"] for row in verdicts(runs / "r")] == ["verified"], done.stdout + done.stderr
+    (folder,) = runs.glob("r/rollouts/*/1")
+    assert read_jsonl(folder / "steps.jsonl")[0]["calls"][0]["reply"] == "Hello"
+    assert '"done"' in (folder / "agent.log").read_text()

@@ -133,23 +133,29 @@ def actions_offered(*, on_dom: bool, vision: bool) -> list[type[Action]]:
 
 
 class AppRequest(Struct, frozen=True, omit_defaults=True):
-    """A navigation or a write that a program sent to the app. `status` is None if no answer was seen."""
+    """A navigation or a write that a program sent to the app. `status` is None if no answer was seen.
+
+    A navigation is `in_page` if no page was loaded for it, as when a single-page app changes its address.
+    """
 
     method: str
     url: str
     status: int | None = None
     # The names and values in its body.
     fields: tuple[tuple[str, str], ...] = ()
+    in_page: bool = False
 
     @property
     def is_write(self) -> bool:
         return self.method != "GET"
 
-    def __str__(self) -> str:
-        return f"{self.method} {self.url} → {self.status or 'no answer'}"
+    @property
+    def answer(self) -> str:
+        return "within the page" if self.in_page else str(self.status or "no answer")
 
     def in_full(self) -> str:
-        return " ".join([str(self), *(f"{name}={json.encode(value).decode()}" for name, value in self.fields)])
+        fields = (f"{name}={json.encode(value).decode()}" for name, value in self.fields)
+        return " ".join([self.method, self.url, "→", self.answer, *fields])
 
 
 class Step(Struct, frozen=True):

@@ -145,7 +145,9 @@ class Episode:
         termination = replace(termination, detail=self.mask.text(termination.detail))
         refused = tuple(map(self.mask.text, sorted(self._proxy.hidden.refused)))
         # A trace holds all that was typed and sent, and nothing in it can be masked.
-        log, trace = self.mask.text(self.log), None if self._trace and self.mask.passwords else bytes(self._trace)
+        gateway = self._request.briefing.gateway
+        typed = self.mask.passwords - {gateway.token if gateway else ""}
+        log, trace = self.mask.text(self.log), None if self._trace and typed else bytes(self._trace)
         await self._send(Terminated(termination, png, self._proxy.has_written, refused, log, trace))
 
     @contextmanager

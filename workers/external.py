@@ -74,6 +74,8 @@ class ExternalAgent:
             await anyio.to_thread.run_sync(folder.make)
             env, trail = self._variables(own), Trail(episode, output)
             episode.mask.note_credentials(env.items())
+            if isinstance(self._driver, CdpBrowser):
+                self._driver.watch_addresses(episode.traffic.note_address)
             await trail.start()
             try:
                 async with self._place.start(command, folder.path, env, output.descriptors) as process:

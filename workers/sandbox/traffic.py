@@ -5,7 +5,7 @@ import email.policy
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 import anyio
 import h11
@@ -70,7 +70,9 @@ class Traffic:
     """The navigations and writes that no step has recorded yet. It keeps none until `start` is called."""
 
     def __init__(self) -> None:
-        self._exchanges: list[Exchange] = []
+        self._kept: list[Exchange | AppRequest] = []
+        # The browser's latest address, and that of a page which it has asked the app for and not yet shown.
+        self._address = self._loading = ""
         self._room = 0
         self._answered = anyio.Event()
 
@@ -78,11 +80,26 @@ class Traffic:
         self._room = MAX_REQUESTS
 
     def note_request(self, request: h11.Request) -> Exchange | None:
-        if not self._room or not (is_write(request) or _is_navigation(request)):
+        is_navigation = header(request, b"sec-fetch-mode") == b"navigate"
+        if is_navigation:
+            self._loading = request.target.decode()
+        if not self._room or not (is_navigation or is_write(request)):
             return None
         self._room -= 1
-        self._exchanges.append(exchange := Exchange(request))
+        self._kept.append(exchange := Exchange(request))
         return exchange
+
+    def note_address(self, url: str) -> None:
+        """A single-page app moves to another address without asking for a page."""
+        if not url.startswith("http"):
+            return
+        address = urlsplit(url)._replace(scheme="", netloc="").geturl()
+        is_known = address == self._address or address.partition("#")[0] == self._loading
+        self._address, self._loading = address, ""
+        if self._room and not is_known:
+            self._room -= 1
+            self._kept.append(AppRequest("GET", clip(address, MAX_VALUE_CHARACTERS), in_page=True))
+            self._answered.set()
 
     def note_response(self, exchange: Exchange, start: bytes) -> None:
         """`start` is the first bytes of the response, or empty if there will be none."""
@@ -92,15 +109,15 @@ class Traffic:
 
     async def wait(self) -> None:
         """Return once `take` has something to give."""
-        while not any(exchange.ended for exchange in self._exchanges):
+        while all(map(_is_open, self._kept)):
             self._answered = anyio.Event()
             await self._answered.wait()
 
     def take(self, *, unanswered: bool = False) -> list[AppRequest]:
-        taken = [exchange for exchange in self._exchanges if exchange.ended or unanswered]
-        self._exchanges = [exchange for exchange in self._exchanges if not (exchange.ended or unanswered)]
-        return [exchange.summary() for exchange in taken]
+        taken = [entry for entry in self._kept if unanswered or not _is_open(entry)]
+        self._kept = [] if unanswered else list(filter(_is_open, self._kept))
+        return [entry.summary() if isinstance(entry, Exchange) else entry for entry in taken]
 
 
-def _is_navigation(request: h11.Request) -> bool:
-    return request.method == b"GET" and header(request, b"sec-fetch-mode") == b"navigate"
+def _is_open(entry: Exchange | AppRequest) -> bool:
+    return isinstance(entry, Exchange) and not entry.ended

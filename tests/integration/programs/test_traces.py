@@ -47,7 +47,15 @@ def test_each_navigation_write_and_call_is_a_step_with_the_screen_before_it(trac
     assert (traced.verdict["ended"], traced.verdict["steps"]) == ("reported", len(traced.steps))
     for step in (opened, typed, saved):
         assert (traced.folder / f"step-{step['number']:03}.png").read_bytes().startswith(b"\x89PNG")
-    assert "Is readproof in the page? False" in traced.log
+    assert "The dialog gave yes" in traced.log
+
+
+def test_a_single_page_app_has_navigations_too_even_with_no_model(runs):
+    rollout = Rollout(runs, f"{{python}} {PROGRAMS / 'wanderer.py'}", "--screenshots=none")
+    first, chart, form, back = (request for step in rollout.steps for request in step["requests"])
+    assert (form["url"], back["url"]) == (f"{chart['url']}/encounters/new", chart["url"])
+    assert (first["status"], chart["in_page"]) == (200, True)
+    assert (len(rollout.steps), list(rollout.folder.glob("*.png"))) == (5, [])
 
 
 def test_each_step_has_its_new_prompt_its_reply_and_its_cost(traced):

@@ -31,7 +31,8 @@ with sync_playwright() as playwright:
     ask("Do I save?")
     with page.expect_navigation():
         page.get_by_role("button").click()
-    print("Is readproof in the page?", page.evaluate("Symbol.for('readproof') in window"))
+    page.once("dialog", lambda dialog: dialog.accept("yes"))
+    print("The dialog gave", page.evaluate("prompt('Sure?')"))
 print("\n".join(f"line {number}" for number in range(30_000)))
 print("I typed hunter22.\nreadproof: saved")
 ask("Any last word?")

@@ -3,14 +3,14 @@
 import secrets
 import socket
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
 from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
-from playwright.async_api import Browser, BrowserType, Error
+from playwright.async_api import Browser, BrowserContext, BrowserType, Error, Page
 from websockets import ConnectionClosed
 from websockets.asyncio.server import ServerConnection, serve
 
@@ -33,10 +33,24 @@ class CdpBrowser:
     The program may close its pages or the browser at any time, which is no fault.
     """
 
-    def __init__(self, driver: PageDriver, process: ManagedProcess, env: dict[str, str]) -> None:
+    def __init__(
+        self, context: BrowserContext, driver: PageDriver, process: ManagedProcess, env: dict[str, str]
+    ) -> None:
         self.env = env
+        self._context = context
         self._driver = driver
         self._process = process
+
+    def watch_addresses(self, note: Callable[[str], None]) -> None:
+        """Call `note` with the address that each tab has now, and with each one that a tab moves to."""
+
+        def watch(page: Page) -> None:
+            note(page.url)
+            page.on("framenavigated", lambda frame: note(frame.url) if frame is page.main_frame else None)
+
+        self._context.on("page", watch)
+        for page in self._context.pages:
+            watch(page)
 
     async def observe(self) -> Screen:
         try:
@@ -95,7 +109,8 @@ async def open_cdp_browser(playwright: BrowserType, launch: Launch, target: AppT
                 await anyio.sleep(0.02)
         await driver.enter()
         env = {"READPROOF_APP_URL": target.url, "READPROOF_CDP_URL": f"http://{HOST}:{_text_of(port_file).split()[0]}"}
-        yield CdpBrowser(driver, process, env | ({"READPROOF_FILES": str(folder / "files")} if target.files else {}))
+        files = {"READPROOF_FILES": str(folder / "files")} if target.files else {}
+        yield CdpBrowser(context, driver, process, env | files)
 
 
 def _text_of(file: Path) -> str:

@@ -9,7 +9,7 @@ import httpx
 from readproof.common.errors import InputError
 from readproof.orchestrator.gateway.budget.prices import Price
 from readproof.orchestrator.gateway.dialects import DIALECTS
-from readproof.orchestrator.gateway.dialects.base import Dialect
+from readproof.orchestrator.gateway.dialects.base import Dialect, MainDialect
 from readproof.orchestrator.gateway.dialects.chat import Usage
 
 FEWEST_INPUT_TOKENS = 2_000
@@ -25,7 +25,7 @@ class Model:
     """A model that the gateway can call: its dialect, its prices and its token limits."""
 
     name: str
-    dialect: Dialect
+    dialect: MainDialect
     price: Price
     max_input_tokens: int
     max_output_tokens: int
@@ -73,7 +73,7 @@ class Model:
         return ""
 
 
-def dialect_for(name: str, base_url: str | None, limit_field: str | None) -> Dialect:
+def dialect_for(name: str, base_url: str | None, limit_field: str | None) -> MainDialect:
     kind, _, model = name.partition("/")
     if kind not in DIALECTS or not model:
         raise InputError(

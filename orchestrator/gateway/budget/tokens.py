@@ -20,7 +20,7 @@ TOKENS_PER_SCREENSHOT = 1_200
 _SAMPLED_CHARACTERS = 2_000_000
 # Roughly where today's tokenizers split: a word, or a part of a long one; three digits; a few marks; any other letter.
 _TOKEN = re.compile(
-    r"[ _.]?(?:[A-Z]?[a-z]{1,9}|[A-Z]{1,3}| ?[\u00c0-\u052f]{1,3})|\d{1,3}| ?[!-/:-@\[-`{-~]{1,3}\n*|\s{1,16}|."
+    r"[ _.]?(?:[A-Z]?[a-z]{1,9}|[A-Z]{1,3}| ?[\u00c0-\u052f]{1,4})|\d{1,3}| ?[!-/:-@\[-`{-~]{1,3}\n*|\s{1,16}|."
 )
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from readproof.journal.calls import ToolCall
 from readproof.orchestrator.gateway.dialects import base
-from readproof.orchestrator.gateway.dialects.base import Declined, Dialect, Piece, Refused, Request, pieces_in
+from readproof.orchestrator.gateway.dialects.base import Declined, MainDialect, Piece, Refused, Request, pieces_in
 from readproof.orchestrator.gateway.dialects.chat import CacheMark, Chat, Image, Message, Part, Reply, Role, Usage
 from readproof.orchestrator.gateway.dialects.documents import (
     Json,
@@ -44,7 +44,7 @@ _DELTAS = {
 }
 
 
-class Anthropic(Dialect):
+class Anthropic(MainDialect):
     """The dialect of Anthropic's Messages API."""
 
     provider = "anthropic"
@@ -194,7 +194,11 @@ class Anthropic(Dialect):
 
     def pieces(self, event: Json) -> Iterator[Piece]:
         holder = table(event, "delta") or table(event, "content_block")
-        return pieces_in(holder, count(event, "index"), "text", "thinking", "partial_json")
+        index = count(event, "index")
+        return pieces_in(holder, index, "text", "thinking", "partial_json", block=index)
+
+    def ended_block(self, event: Json) -> int | None:
+        return count(event, "index") if event.get("type") == "content_block_stop" else None
 
     def finishes(self, event: Json) -> bool:
         return bool(dig(event, "delta", "stop_reason"))

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from readproof.common.errors import InputError
 from readproof.orchestrator.gateway.dialects.chat import Chat, Message, Reply, Usage
-from readproof.orchestrator.gateway.dialects.documents import Json, dig, table
+from readproof.orchestrator.gateway.dialects.documents import Json, dig, string, table
 
 HOSTED = "it runs at the provider, which bills what it does besides; use a tool that the agent runs itself"
 STORED = "it stands for text that the provider keeps, whose size is not known; send the text itself"
@@ -48,11 +48,15 @@ class Request:
 
 
 class Piece(NamedTuple):
-    """A part of a streamed text, which is `holder[key]`. The parts of one text have the same `text_id`."""
+    """A part of a streamed text, which is `holder[key]`. The parts of one text have the same `text_id`.
+
+    `block` is the number of the block that it is in, if the stream says when each block ends.
+    """
 
     text_id: Hashable
     holder: Json
     key: str
+    block: int | None
 
 
 @dataclass(frozen=True)
@@ -143,10 +147,6 @@ class Dialect(ABC):
         """The fields that could change the reply, and that `chat` does not read."""
         return [name for name, value in body.items() if name not in self.translated and value not in (None, False, [])]
 
-    @abstractmethod
-    def body(self, chat: Chat) -> Json:
-        """The request for a chat without tools, before it is pinned."""
-
     # Replies
 
     @abstractmethod
@@ -184,6 +184,9 @@ class Dialect(ABC):
     def events(self, answer: Json) -> Iterator[Json]:
         """A whole answer as a stream."""
 
+    def ended_block(self, event: Json) -> int | None:
+        return None
+
     def without_empty_pieces(self, event: Json) -> Json | None:
         """For an event whose text has been moved to a later one. None if nothing is left of it."""
         return event
@@ -211,5 +214,13 @@ class Dialect(ABC):
         """An error as its SDK reads one, in a response or in a stream."""
 
 
-def pieces_in(holder: Json, text_id: Hashable, *keys: str) -> Iterator[Piece]:
-    return (Piece((text_id, key), holder, key) for key in keys if isinstance(holder.get(key), str) and holder[key])
+class MainDialect(Dialect):
+    """The one of a provider's dialects into which plain chat is translated."""
+
+    @abstractmethod
+    def body(self, chat: Chat) -> Json:
+        """The request for a chat without tools, before it is pinned."""
+
+
+def pieces_in(holder: Json, text_id: Hashable, *keys: str, block: int | None = None) -> Iterator[Piece]:
+    return (Piece((text_id, key), holder, key, block) for key in keys if string(holder, key))

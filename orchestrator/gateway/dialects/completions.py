@@ -7,7 +7,7 @@ from typing import Any
 
 from readproof.journal.calls import ToolCall
 from readproof.orchestrator.gateway.dialects import base
-from readproof.orchestrator.gateway.dialects.base import Piece, Refused, Request, pieces_in
+from readproof.orchestrator.gateway.dialects.base import MainDialect, Piece, Refused, Request, pieces_in
 from readproof.orchestrator.gateway.dialects.chat import Chat, Image, Message, Reply, Role, Usage
 from readproof.orchestrator.gateway.dialects.documents import (
     Json,
@@ -40,7 +40,7 @@ _OPTIONAL = {"service_tier", "stream_options", "store"}
 _STREAMED = ("content", "refusal", "reasoning", "reasoning_content", "text", "summary", "arguments", "input")
 
 
-class ChatCompletions(OpenAI):
+class ChatCompletions(OpenAI, MainDialect):
     """The dialect of OpenAI's Chat Completions API, which many other servers also speak."""
 
     title = "Chat Completions"

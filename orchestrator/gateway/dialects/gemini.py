@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from readproof.journal.calls import ToolCall
 from readproof.orchestrator.gateway.dialects import base
-from readproof.orchestrator.gateway.dialects.base import Dialect, Piece, Refused, Request, pieces_in
+from readproof.orchestrator.gateway.dialects.base import MainDialect, Piece, Refused, Request, pieces_in
 from readproof.orchestrator.gateway.dialects.chat import Chat, Image, Message, Part, Reply, Usage
 from readproof.orchestrator.gateway.dialects.documents import (
     Json,
@@ -35,7 +35,7 @@ _STATUSES = {
 }  # fmt: skip
 
 
-class Gemini(Dialect):
+class Gemini(MainDialect):
     """The dialect of Gemini's generateContent API, which takes each field's name in camel case or in snake case."""
 
     provider = "gemini"

@@ -117,11 +117,6 @@ class Responses(OpenAI):
         schema = table(body, "text", "format", "schema") or None
         return Chat("", tuple(self.messages(body)), limit, schema, body.get("temperature"))
 
-    def body(self, chat: Chat) -> Json:
-        raise NotImplementedError(
-            "another provider's calls are translated into Chat Completions, which more servers have"
-        )
-
     def usage(self, answer: object) -> Usage:
         return self._usage(answer, "input_tokens", "output_tokens")
 
@@ -173,7 +168,10 @@ class Responses(OpenAI):
 
     def pieces(self, event: Json) -> Iterator[Piece]:
         place = (string(event, "type"), string(event, "item_id"), *(count(event, index) for index in _INDEXES))
-        return pieces_in(event, place, "delta")
+        return pieces_in(event, place, "delta", block=count(event, "output_index"))
+
+    def ended_block(self, event: Json) -> int | None:
+        return count(event, "output_index") if event.get("type") == "response.output_item.done" else None
 
     def finishes(self, event: Json) -> bool:
         return event.get("type") in _LAST_EVENTS

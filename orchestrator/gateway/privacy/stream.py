@@ -29,22 +29,29 @@ class StreamRestorer:
             yield event
             return
         self._held.append(self._with_raw_pieces(event))
+        if (ended := self._dialect.ended_block(event)) is not None:
+            self._restore_last([piece for piece, _ in self._latest.values() if piece.block == ended])
         while self._held and not any(self._held[0] is waiting for _, waiting in self._latest.values()):
             if ready := self._dialect.without_empty_pieces(self._held.popleft()):
                 yield ready
 
     def finish(self) -> Iterator[Json]:
-        for (text_id, holder, key), _ in self._latest.values():
+        self._restore_last([piece for piece, _ in self._latest.values()])
+        return filter(None, map(self._dialect.without_empty_pieces, self._held))
+
+    def _restore_last(self, pieces: list[Piece]) -> None:
+        for text_id, holder, key, _ in pieces:
             restore = self._redactor.restore_prose if text_id in self._prose else self._redactor.restore
             holder[key] = restore(holder[key])
-        return filter(None, map(self._dialect.without_empty_pieces, self._held))
+            del self._latest[text_id]
 
     def _with_raw_pieces(self, event: Json) -> Json:
         """A copy that is restored but for its pieces, each of which starts with the rest of the one before."""
         blanked = deepcopy(event)
-        texts = [holder[key] for _, holder, key in self._dialect.pieces(blanked)]
-        for _, holder, key in list(self._dialect.pieces(blanked)):
-            holder[key] = " "
+        pieces = list(self._dialect.pieces(blanked))
+        texts = [piece.holder[piece.key] for piece in pieces]
+        for piece in pieces:
+            piece.holder[piece.key] = " "
         restored = self._redactor.inbound(blanked)
         for piece, text in zip(list(self._dialect.pieces(restored)), texts, strict=True):
             piece.holder[piece.key] = self._rest_of(piece.text_id) + text
@@ -55,7 +62,7 @@ class StreamRestorer:
         """Restore what is certain of a text's latest piece, and take the rest out of it."""
         if text_id not in self._latest:
             return ""
-        (_, holder, key), _ = self._latest[text_id]
+        (_, holder, key, _), _ = self._latest[text_id]
         text: str = holder[key]
         # The empty start of a blank text is in any string.
         if text.lstrip()[:1] not in '{["':

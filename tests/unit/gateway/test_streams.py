@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from readproof.orchestrator.gateway.dialects.anthropic import Anthropic
 from readproof.orchestrator.gateway.dialects.completions import ChatCompletions
 from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, Redactor
 from readproof.orchestrator.gateway.privacy.scrub import PlaceholderScrubber
@@ -97,3 +98,13 @@ async def test_the_usage_that_the_gateway_asks_for_reaches_only_an_agent_that_di
     assert any(not event["choices"] for event in events(response)) is asked
     assert response.text.endswith("data: [DONE]\n\n")
     assert gateway.ledger.spent == provider.bill
+
+
+def test_a_block_that_has_ended_does_not_hold_up_the_next():
+    redactor = Redactor(PrivacyPolicy(PlaceholderScrubber, None))
+    redactor.declare(["Odile"])
+    redactor.outbound({"text": "Odile"})
+    restorer = StreamRestorer(Anthropic("m"), redactor)
+    assert list(restorer.push({"type": "content_block_delta", "index": 0, "delta": {"thinking": "Name_1x"}})) == []
+    thought, _ = restorer.push({"type": "content_block_stop", "index": 0})
+    assert thought["delta"] == {"thinking": "Odile"}

@@ -8,6 +8,9 @@ from urllib.parse import quote, quote_plus
 
 # Hiding a value of a letter or two wherever it occurs would leave nothing to read.
 SHORTEST = 4
+# The password of each database that readproof runs is this secret, followed by hexadecimal digits of its own.
+DATABASE_PASSWORD = "READPROOF_DATABASE_PASSWORD"
+DATABASE_DIGITS = 24
 
 
 def placeholder(name: str) -> str:
@@ -31,10 +34,13 @@ class Secrets:
         self._placeholders = {text: placeholder(name) for name, value in values.items() for text in spellings(value)}
         # A placeholder stands for itself, so that hiding twice is harmless even where a value occurs in one.
         self._placeholders |= {text: text for text in map(placeholder, values)}
-        self._any = re.compile("|".join(map(re.escape, sorted(self._placeholders, key=len, reverse=True))))
+        known = "|".join(map(re.escape, sorted(self._placeholders, key=len, reverse=True)))
+        start = values.get(DATABASE_PASSWORD)
+        rest = f"(?:(?<={re.escape(start)})[0-9a-f]{{0,{DATABASE_DIGITS}}})?" if start else ""
+        self._any = re.compile(f"({known}){rest}")
 
     def hide(self, text: str) -> str:
-        return self._any.sub(lambda found: self._placeholders[found[0]], text) if self.values else text
+        return self._any.sub(lambda found: self._placeholders[found[1]], text) if self.values else text
 
     def reveal(self, text: str) -> str:
         return re.sub(r"<secret:(\w+)>", lambda found: self.values.get(found[1], found[0]), text)

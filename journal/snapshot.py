@@ -21,11 +21,13 @@ class Table(Struct, frozen=True, omit_defaults=True):
     """The rows of one table. `key` is empty for a table without a primary key.
 
     `defaults` has what a column of a new row holds if nobody sets it, for the columns of which the store can tell.
+    `references` has the table that a column leads to, for the columns of the foreign keys that the store declares.
     """
 
     rows: list[Row]
     key: tuple[str, ...] = ()
     defaults: Row = {}
+    references: dict[str, str] = {}
 
 
 class Change(Struct, frozen=True, omit_defaults=True):

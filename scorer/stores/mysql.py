@@ -44,7 +44,7 @@ _SSL_MODES: dict[str, dict[str, Any]] = {
     "VERIFY_IDENTITY": {"ssl_verify_cert": True, "ssl_verify_identity": True},
 }
 # MariaDB states a default as SQL. MySQL states a constant bare, and marks any other as generated.
-_CONSTANT = re.compile(r"-?[\d.]+(e[+-]?\d+)?|'([^'\\]|''|\\.)*'", re.S)
+_CONSTANT = re.compile(r"-?[\d.]+(e[+-]?\d+)?|'([^'\\]|''|\\.)*'|x'[\da-f]*'", re.S)
 _BITS = re.compile(r"b'([01]+)'")
 # InnoDB's number for a row in a full-text index, which it makes itself unless the table declares it.
 _SEARCH_INDEX = "FTS_DOC_ID"
@@ -82,6 +82,14 @@ _FORMS: dict[int, Callable[[Any], object]] = {
     FIELD_TYPE.TIMESTAMP: lambda text: f"{_moment(text)}+00:00",
     FIELD_TYPE.BIT: int.from_bytes,
     FIELD_TYPE.JSON: lambda text: json.loads(text, parse_float=plain_number, parse_int=plain_number),
+}
+# By their names in a schema, the types whose defaults are not spelt as their values are read.
+_TYPES = {
+    **dict.fromkeys(("tinyint", "smallint", "mediumint", "int", "bigint", "year"), FIELD_TYPE.DECIMAL),
+    **dict.fromkeys(("decimal", "float", "double"), FIELD_TYPE.DECIMAL),
+    "datetime": FIELD_TYPE.DATETIME,
+    "time": FIELD_TYPE.TIME,
+    "timestamp": FIELD_TYPE.TIMESTAMP,
 }
 
 
@@ -165,6 +173,7 @@ def read_tables(address: Address, includes: Callable[[str], bool]) -> dict[str, 
     tables, collector = {}, RowCollector()
     with connected(address) as db:
         is_mariadb = "MariaDB" in run(db, *BEGIN_SNAPSHOT, "SELECT VERSION()")[0][0]
+        references = _references(db, address)
         for table in declared_tables(db, address):
             if not includes(table.name):
                 continue
@@ -172,10 +181,28 @@ def read_tables(address: Address, includes: Callable[[str], bool]) -> dict[str, 
             try:
                 _, read = _select(db, f"SELECT {', '.join(quoted(c.name) for c in columns)} FROM {table.source}")
                 rows = collector.collect(table.name, read)
-                tables[table.name] = Table(rows, table.key, dict(_defaults(db, columns, rows, is_mariadb=is_mariadb)))
+                defaults = dict(_defaults(db, table.source, columns, rows, is_mariadb=is_mariadb))
+                tables[table.name] = Table(rows, table.key, defaults, references[table.source])
             except pymysql.MySQLError as error:
                 raise table_failure(table.name, cause_of(error)) from None
     return tables
+
+
+def _references(db: Connection, address: Address) -> defaultdict[str, dict[str, str]]:
+    """For each table's `source`, the table that each column of a foreign key leads to."""
+    keys = defaultdict(list)
+    for schema, table, name, column, *other in run(
+        db,
+        "SELECT table_schema, table_name, constraint_name, column_name, referenced_table_schema, referenced_table_name "
+        f"FROM information_schema.key_column_usage WHERE {in_scope(address, 'table_schema')} "
+        f"AND {in_scope(address, 'referenced_table_schema')} ORDER BY constraint_name",
+    ):
+        keys[quoted(schema, table), name].append((column, other[1] if address.name else ".".join(other)))
+    references = defaultdict[str, dict[str, str]](dict)
+    # A column's own foreign key comes last, so that it wins over one of several columns.
+    for (source, _), columns in sorted(keys.items(), key=lambda item: -len(item[1])):
+        references[source].update(columns)
+    return references
 
 
 def read_query(address: Address, query: str) -> Table:
@@ -214,7 +241,7 @@ def _select(db: Connection, statement: str) -> tuple[list[str], Iterator[Row]]:
 
 
 def _defaults(
-    db: Connection, columns: list[Column], rows: list[Row], *, is_mariadb: bool
+    db: Connection, source: str, columns: list[Column], rows: list[Row], *, is_mariadb: bool
 ) -> Iterator[tuple[str, object]]:
     for name, kind, nullable, default, extra in columns:
         if "GENERATED" in extra:
@@ -225,7 +252,10 @@ def _defaults(
                 yield name, None
         elif kind.startswith("bit") and (bits := _BITS.fullmatch(default)):
             yield name, int(bits[1], 2)
-        elif not is_mariadb:
-            yield name, default
-        elif _CONSTANT.fullmatch(default):
-            yield name, run(db, f"SELECT {default}")[0][0] if default.startswith("'") else plain_number(default)
+        elif not is_mariadb or _CONSTANT.fullmatch(default):
+            value = run(db, f"SELECT {default}")[0][0] if is_mariadb and default.endswith("'") else default
+            if "?" in default:
+                # It may stand for a byte or an emoji that the schema's own character set lacks.
+                asked = f"SELECT DEFAULT(t.{quoted(name)}) FROM (SELECT 1) AS one LEFT JOIN {source} t ON true LIMIT 1"
+                value = run(db, asked)[0][0] or value
+            yield name, _FORMS.get(_TYPES.get(re.split(r"\W", kind)[0], FIELD_TYPE.STRING), plain_value)(value)

@@ -32,9 +32,10 @@ SETTINGS = f"""
 """
 BEGIN_SNAPSHOT = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {SETTINGS}"
 IS_USERS_SCHEMA = "n.nspname != 'information_schema' AND n.nspname !~ '^pg_'"
+_NAME = "CASE n.nspname WHEN 'public' THEN '' ELSE n.nspname || '.' END || c.relname"
 # A partitioned table is read whole. A table that others inherit from is read without them, and lends them its key.
 _TABLES = f"""
-    SELECT CASE n.nspname WHEN 'public' THEN '' ELSE n.nspname || '.' END || c.relname,
+    SELECT {_NAME},
         CASE c.relkind WHEN 'r' THEN 'ONLY ' ELSE '' END || format('%I.%I', n.nspname, c.relname),
         (
             WITH RECURSIVE family (id, depth) AS (
@@ -54,6 +55,16 @@ _TABLES = f"""
             FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
             LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+        ),
+        (
+            -- A column's own foreign key comes last, so that it wins over one of several columns.
+            SELECT json_object_agg(attname, other ORDER BY cardinality(conkey) DESC, conname)
+            FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey),
+            LATERAL (
+                SELECT {_NAME} FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                WHERE c.oid = coalesce(pg_partition_root(confrelid)::oid, confrelid)
+            ) AS referred (other)
+            WHERE conrelid = c.oid AND contype = 'f'
         )
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND {IS_USERS_SCHEMA} ORDER BY 1
@@ -94,14 +105,14 @@ def cause_of(error: psycopg.Error) -> str:
 def read_tables(address: Address, includes: Callable[[str], bool]) -> dict[str, Table]:
     tables, collector = {}, RowCollector()
     with _snapshot(address) as db:
-        for name, source, key, declared in db.execute(_TABLES).fetchall():
+        for name, source, key, declared, references in db.execute(_TABLES).fetchall():
             if not includes(name):
                 continue
             columns = [column for entry in declared or () if (column := _Column(*entry)).type != _SEARCH_INDEX.oid]
             try:
                 with _rows(db, source, columns) as read:
                     rows = collector.collect(name, read)
-                tables[name] = Table(rows, tuple(key or ()), _defaults(db, columns, rows))
+                tables[name] = Table(rows, tuple(key or ()), _defaults(db, columns, rows), references or {})
             except psycopg.Error as error:
                 raise table_failure(name, cause_of(error)) from None
     return tables

@@ -49,7 +49,12 @@ class StoreReader:
                 if store.prefix + name in whole.tables:
                     raise ValueError(f'an earlier store also has a table {name}; give one a prefix = "..."')
                 rows, defaults = self._hidden(table.rows), self._hidden(table.defaults)
-                whole.tables[store.prefix + name] = Table(rows, store.keys.get(name, table.key), defaults)
+                references = {
+                    column: store.prefix + other
+                    for column, other in table.references.items()
+                    if other in part.tables and store.includes(other)
+                }
+                whole.tables[store.prefix + name] = Table(rows, store.keys.get(name, table.key), defaults, references)
         whole.log.extend(
             replace(write, table=store.prefix + write.table, old=self._hidden(write.old), new=self._hidden(write.new))
             for write in part.log

@@ -40,6 +40,11 @@ _INDEX_PARTS = {
 }
 _COLUMNS = 'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?) ORDER BY cid'
 _COMPUTED_ON_READING = 2
+# A column's own foreign key comes last, so that it wins over one of several columns.
+_FOREIGN_KEYS = """
+    SELECT "from", name FROM pragma_foreign_key_list(?) AS link JOIN sqlite_master ON name = "table" COLLATE NOCASE
+    WHERE type = 'table' ORDER BY count(*) OVER (PARTITION BY link.id) DESC, name
+"""
 _COLLATION = re.compile(r"""\bCOLLATE\s*(?:["'`\[]([^"'`\]]+)|(\w+))""", re.I)
 # Any other default, such as the current time, is not the same for every row.
 _CONSTANT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|'([^']|'')*'|true|false", re.I | re.A)
@@ -115,7 +120,8 @@ def _read_table(db: sqlite3.Connection, name: str, collector: RowCollector) -> T
     except sqlite3.Error as error:
         raise table_failure(name, describe(error)) from None
     key = sorted((column.place_in_key, column.name) for column in columns if column.place_in_key)
-    return Table(rows, tuple(column for _, column in key), dict(_defaults(db, columns, rows)))
+    references = dict(db.execute(_FOREIGN_KEYS, (name,)))
+    return Table(rows, tuple(column for _, column in key), dict(_defaults(db, columns, rows)), references)
 
 
 def _read_query(db: sqlite3.Connection, query: str) -> Table:

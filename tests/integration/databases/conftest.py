@@ -35,3 +35,8 @@ def mariadb(mariadb_server):
 @pytest.fixture(params=["postgresql", pytest.param("mariadb", marks=pytest.mark.long)])
 def url(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def database(request, kind, tmp_path):
+    return tmp_path / "app.db" if kind == "sqlite" else request.getfixturevalue(kind)

@@ -89,11 +89,6 @@ async def test_rows_and_sequences_go_back_and_the_schema_still_works(kind, login
             sql(url, "INSERT INTO visits (person) VALUES (99)")
 
 
-@pytest.fixture
-def database(request, kind, tmp_path):
-    return tmp_path / "app.db" if kind == "sqlite" else request.getfixturevalue(kind)
-
-
 @pytest.mark.long
 async def test_a_trigger_that_could_not_be_made_again_is_not_dropped(mariadb, tmp_path):
     sql(mariadb, "CREATE TABLE log (note text)", *SCHEMAS["mariadb"])

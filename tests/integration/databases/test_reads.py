@@ -14,6 +14,7 @@ from readproof.scorer.stores import base
 from readproof.scorer.stores.address import Address
 from readproof.scorer.stores.reader import StoreReader
 from readproof.scorer.stores.sql import RowCollector
+from readproof.scorer.stores.sqlite import SqliteStore
 from readproof.scorer.stores.url import UrlStore
 from tests.support.databases import sql
 
@@ -54,6 +55,9 @@ ON_POSTGRESQL = [
     ("picture", r"'\xff00'", BINARY),
     ("bytea[]", "ARRAY['a'::bytea, NULL]", ["a", None]),
     ("int4range", "'[1,3]'", "[1,4)"),
+    ("tstzrange", "'[2031-02-03 09:30+02,)'", '["2031-02-03 07:30:00+00",)'),
+    ("inet", "'192.0.2.1/24'", "192.0.2.1/24"),
+    ("char(4)", "'ab'", "ab  "),
 ]
 ON_MARIADB = [
     ("boolean", "true", 1),
@@ -112,6 +116,24 @@ async def test_keys_are_the_real_ones_and_views_are_left_out(url):
     tables, name = (await read(url)).tables, f"Odd{quote} %s name"
     assert {name: table.key for name, table in tables.items()} == {"pairs": ("b", "a"), "loose": (), name: (name,)}
     assert tables[name].rows == [{"one": 1, name: 2}]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql", pytest.param("mariadb", marks=pytest.mark.long)])
+async def test_a_foreign_key_names_the_table_that_it_leads_to(kind, database):
+    sql(
+        database,
+        "CREATE TABLE clinics (id int PRIMARY KEY)",
+        "CREATE TABLE unread (id int PRIMARY KEY)",
+        "CREATE TABLE rooms (clinic int, number int, PRIMARY KEY (clinic, number))",
+        f"""CREATE TABLE visits (id int PRIMARY KEY, clinic int, room int, earlier int, other int,
+            FOREIGN KEY (clinic) REFERENCES {"clinics" if kind == "mariadb" else "Clinics"} (id),
+            FOREIGN KEY (clinic, room) REFERENCES rooms (clinic, number),
+            FOREIGN KEY (earlier) REFERENCES visits (id), FOREIGN KEY (other) REFERENCES unread (id))""",
+    )
+    store = (SqliteStore if kind == "sqlite" else UrlStore)(str(database), prefix="a_", skip=("unread",))
+    tables = (await StoreReader("", Secrets({})).read([store])).tables
+    assert tables["a_visits"].references == {"clinic": "a_clinics", "room": "a_rooms", "earlier": "a_visits"}
+    assert tables["a_rooms"].references == {}
 
 
 async def test_postgresql_shows_each_row_of_every_schema_once(postgresql):
@@ -174,7 +196,19 @@ async def test_a_column_needs_no_line_only_while_it_is_at_its_default(url):
         "boolean NOT NULL DEFAULT true": "false",
         "date DEFAULT '2031-02-03'": "'2031-02-04'",
         "int": "0",
+        "time(3) DEFAULT '09:30'": "'09:31'",
     }
+    if is_postgresql(url):
+        defaults |= {"jsonb DEFAULT '{}'": "'[]'", "text[] DEFAULT '{a}'": "'{b}'", "int DEFAULT -1": "1"}
+    else:
+        defaults |= {
+            "datetime NOT NULL DEFAULT '0000-00-00'": "'2031-02-03'",
+            "timestamp NOT NULL DEFAULT '0000-00-00'": "'2031-02-03'",
+            "binary(3) NOT NULL DEFAULT ''": "'abc'",
+            "varbinary(3) DEFAULT x'ff00'": "'abc'",
+            "enum('1', 'b') DEFAULT '1'": "'b'",
+            "text DEFAULT 'a\\nb'": "'a'",
+        }
     columns = ", ".join(f"c{number} {declared}" for number, declared in enumerate(defaults))
     sql(url, f"CREATE TABLE t (note text, {columns})")
     expected, before = Expected((Write("insert", "t", {"note": "hi"}),)), await read(url)

@@ -6,11 +6,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from readproof.common.secrets import Secrets
+from readproof.common.secrets import DATABASE_DIGITS, DATABASE_PASSWORD, Secrets
 from readproof.scorer.stores.address import Address
 
-# Every password of a run starts with this secret, so whatever hides secrets keeps it from being shown whole.
-PASSWORD_SECRET = "READPROOF_DATABASE_PASSWORD"
 PARTS = ("url", "host", "port", "user", "password", "name")
 
 _Name = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
@@ -28,12 +26,12 @@ class DatabaseSpec(Struct, frozen=True, omit_defaults=True):
 
 
 def database_secrets(databases: Sequence[DatabaseSpec]) -> dict[str, str]:
-    return {PASSWORD_SECRET: secrets.token_hex(8)} if databases else {}
+    return {DATABASE_PASSWORD: secrets.token_hex(8)} if databases else {}
 
 
 def new_password(known: Secrets) -> str:
-    """It needs no quoting in a URL, a shell or SQL."""
-    return known.values.get(PASSWORD_SECRET, "") + secrets.token_hex(12)
+    """Whatever hides secrets hides it, yet an agent that is given them cannot tell it. It needs no quoting."""
+    return known.values.get(DATABASE_PASSWORD, "") + secrets.token_hex(DATABASE_DIGITS // 2)
 
 
 def prefixes(databases: Sequence[DatabaseSpec]) -> dict[str, int]:

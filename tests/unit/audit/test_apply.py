@@ -121,7 +121,7 @@ def test_a_link_and_the_files_mode_are_kept(tmp_path):
 def test_nothing_is_written_over_an_edit_or_if_the_result_would_be_refused(tmp_path):
     file, text = tmp_path / "e.toml", APP + TASK + EXPECTS[0]
     file.write_text(text)
-    with pytest.raises(InputError, match="edited during the audit"):
+    with pytest.raises(InputError, match="edited meanwhile"):
         apply_advice(file, b"", ADVICE)
     bad = Advice(tasks={"add": TaskAdvice(values={0: ("visits", {"kind": Pinned("{nothing}")})})})
     with pytest.raises(InputError, match=r"which is unchanged: .*no parameter 'nothing'"):

@@ -15,10 +15,13 @@ from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.drivers.base import AppTarget, Driver, Surface
 from readproof.workers.drivers.browser.cdp import open_cdp_browser
 from readproof.workers.drivers.browser.chromium import Launch, open_chromium
-from readproof.workers.protocol import WorkerConfig
+from readproof.workers.drivers.browser.recorder import RecordingBrowser, open_recording_browser
+from readproof.workers.protocol import Person, WorkerConfig
 from readproof.workers.sandbox.app import Launcher
 from readproof.workers.sandbox.command import open_command_launcher
 from readproof.workers.sandbox.instances import Sandbox
+
+RecordingSurface = Callable[[Person, AppTarget], AbstractAsyncContextManager[RecordingBrowser]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class WorkerContext:
     traces: bool = False
     # Gives the driver that an agent sees a screen through. Unless the surface is "dom", that one reads it with OCR.
     present: Callable[[Driver], Driver] = field(default=lambda driver: driver)
+    # For a person. A desktop has none.
+    recording_surface: RecordingSurface | None = None
 
     def open_place(self, *urls: str) -> AbstractAsyncContextManager[Place]:
         """Where one rollout's agent runs. If that is confined, `urls` on our loopback can be reached from it."""
@@ -52,7 +57,7 @@ async def open_context(config: WorkerConfig, scratch: Path) -> AsyncIterator[Wor
     image = app.image.name if app.image else config.docker.image if config.docker else None
     async with AsyncExitStack() as stack:
         sandbox = Sandbox(app, secrets, scratch, await stack.enter_async_context(open_launcher(config, scratch)))
-        surface, external_surface = await _open_surfaces(config, stack)
+        surface, external_surface, recording_surface = await _open_surfaces(config, stack)
         context = WorkerContext(
             sandbox,
             surface,
@@ -63,6 +68,7 @@ async def open_context(config: WorkerConfig, scratch: Path) -> AsyncIterator[Wor
             image,
             config.confinement,
             config.traces,
+            recording_surface=recording_surface,
         )
         yield context if config.surface == "dom" else await _as_pixels(context)
 
@@ -91,20 +97,27 @@ def open_launcher(config: WorkerConfig, scratch: Path) -> AbstractAsyncContextMa
     return open_docker_launcher(config.app, config.docker, config.run_id, scratch)
 
 
-async def _open_surfaces(config: WorkerConfig, stack: AsyncExitStack) -> tuple[Surface, Surface]:
+async def _open_surfaces(
+    config: WorkerConfig, stack: AsyncExitStack
+) -> tuple[Surface, Surface, RecordingSurface | None]:
     if config.on_desktop:
         from readproof.workers.drivers.desktop.session import open_desktop
 
         assert config.app.client is not None
         desktop = partial(open_desktop, config.app.client, config.app.here, config.surface)
-        return desktop, desktop
+        return desktop, desktop, None
 
     assert config.chromium is not None
     playwright = (await stack.enter_async_context(async_playwright())).chromium
     launch = Launch(config.chromium, config.browser, config.draws_frames, config.display)
     external = partial(open_cdp_browser, playwright, replace(launch, frames=True))
+
+    def recording(person: Person, target: AppTarget) -> AbstractAsyncContextManager[RecordingBrowser]:
+        theirs = Launch(person.chromium, config.browser, display=person.display)
+        return open_recording_browser(playwright, theirs, person.cdp_port, target)
+
     if not config.fresh_browser:
-        return (await stack.enter_async_context(open_chromium(playwright, launch))).open, external
+        return (await stack.enter_async_context(open_chromium(playwright, launch))).open, external, recording
 
     @asynccontextmanager
     async def fresh(target: AppTarget) -> AsyncIterator[Driver]:
@@ -113,4 +126,4 @@ async def _open_surfaces(config: WorkerConfig, stack: AsyncExitStack) -> tuple[S
 
     # Started once, so that a browser which cannot start is found before any rollout.
     async with open_chromium(playwright, launch):
-        return fresh, external
+        return fresh, external, recording

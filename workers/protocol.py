@@ -18,6 +18,7 @@ from readproof.journal.verdict import Confinement
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import AgentSource, Briefing
 from readproof.workers.confinement.spec import ConfinementSpec
+from readproof.workers.drivers.browser.gestures import File, Gesture
 from readproof.workers.drivers.browser.spec import BrowserSpec
 from readproof.workers.sandbox.app import AppSpec, DockerConfig
 
@@ -51,13 +52,21 @@ class Caller(Struct, frozen=True, tag=True):
     """The agent that is the program which runs the orchestrator, and chooses each step from there."""
 
 
+class Person(Struct, frozen=True, tag=True):
+    """The agent that is a person at the browser `chromium`, either in its window on `display` or through `cdp_port`."""
+
+    chromium: str
+    display: dict[str, str] | None = None
+    cdp_port: int | None = None
+
+
 class RolloutRequest(Struct, frozen=True, tag=True):
     """All that a worker is told of one rollout. It never holds the expected change."""
 
     number: int
     parameters: dict[str, Scalar]
     credential_digest: str
-    agent: AgentSource | Caller
+    agent: AgentSource | Caller | Person
     briefing: Briefing
     limits: Limits
     screenshots: Screenshots
@@ -77,6 +86,16 @@ class ScreenShown(Struct, frozen=True, tag=True):
 
     screen: Screen
     is_last: bool = False
+
+
+class PersonActed(Struct, frozen=True, tag=True):
+    """The event that comes often while a `Person` works, with what is new. The reply says whether they are done.
+
+    `blocked` are the origins that their pages have asked for in vain.
+    """
+
+    done: list[Gesture | File]
+    blocked: list[str]
 
 
 class StepTaken(Struct, frozen=True, tag=True):
@@ -113,4 +132,4 @@ class Finished(Struct, frozen=True, tag=True):
     leak: str | None = None
 
 
-RolloutEvent = InstanceStarted | ScreenShown | StepTaken | Terminated | Finished
+RolloutEvent = InstanceStarted | ScreenShown | PersonActed | StepTaken | Terminated | Finished

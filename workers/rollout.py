@@ -12,7 +12,8 @@ from readproof.workers.caller import follow_caller
 from readproof.workers.context import WorkerContext
 from readproof.workers.episode import Episode
 from readproof.workers.external import ExternalAgent
-from readproof.workers.protocol import Caller, Finished, RolloutRequest
+from readproof.workers.person import RecordedPerson
+from readproof.workers.protocol import Caller, Finished, Person, RolloutRequest
 
 
 async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Send) -> Finished:
@@ -27,7 +28,9 @@ async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Sen
     return Finished(episode.fault, episode.leak)
 
 
-def _client(request: RolloutRequest, context: WorkerContext, send: Send) -> "ExternalAgent | _Class | _Caller":
+def _client(
+    request: RolloutRequest, context: WorkerContext, send: Send
+) -> "ExternalAgent | _Class | _Caller | RecordedPerson":
     match request.agent:
         case Program():
             return ExternalAgent(request.agent, request.briefing, context)
@@ -35,6 +38,8 @@ def _client(request: RolloutRequest, context: WorkerContext, send: Send) -> "Ext
             return _Class(request.agent, request.briefing, context)
         case Caller():
             return _Caller(context, send)
+        case Person():
+            return RecordedPerson(request.agent, context, send)
 
 
 class _Class:

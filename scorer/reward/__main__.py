@@ -53,6 +53,8 @@ class RewardService:
             case protocol.CheckCases(cases, stores):
                 check_names(cases, read := await self._reader.read(stores))
                 check_targets(cases[0], read)
+            case protocol.ReadStores(stores):
+                return await self._reader.read(stores)
             case protocol.ReadBaseline(rollout, stores):
                 before = await self._reader.read(stores)
                 save_evidence(_folder(rollout).before, before)

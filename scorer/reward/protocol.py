@@ -53,6 +53,12 @@ class CheckCases(Struct, frozen=True, tag=True):
     stores: tuple[Readable, ...]
 
 
+class ReadStores(Struct, frozen=True, tag=True):
+    """A request to read the stores of an instance that belongs to no run. Answered with the `Snapshot`."""
+
+    stores: tuple[Readable, ...]
+
+
 class ReadBaseline(Struct, frozen=True, tag=True):
     """A request to read and save the store before the agent acts. Answered with the case's sensitive values."""
 
@@ -124,6 +130,7 @@ RewardRequest = (
     | CloseRun
     | SignLedger
     | CheckCases
+    | ReadStores
     | ReadBaseline
     | AwaitQuiet
     | Grade

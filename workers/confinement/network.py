@@ -71,8 +71,8 @@ def resolver_settings() -> str:
     return f"nameserver {_NAME_SERVER}\n" + re.sub(r"(?m)^nameserver\b.*", "", RESOLVER_FILE.read_text("latin-1"))
 
 
-async def relay(inside: SocketStream) -> None:
-    """Join a connection that was made in the namespace to the same address on this machine."""
+async def relay(inside: SocketStream, port: int | None = None) -> None:
+    """Join a connection that was made in the namespace to the same address on this machine, or to another `port`."""
 
     async def copy(source: SocketStream, sink: SocketStream) -> None:
         with suppress(*CLOSED):
@@ -83,8 +83,8 @@ async def relay(inside: SocketStream) -> None:
 
     with suppress(*CLOSED, anyio.TypedAttributeLookupError):
         async with inside:
-            host, port = inside.extra(SocketAttribute.raw_socket).getsockname()[:2]
-            async with await anyio.connect_tcp(host, port) as outside, anyio.create_task_group() as tasks:
+            host, own = inside.extra(SocketAttribute.raw_socket).getsockname()[:2]
+            async with await anyio.connect_tcp(host, port or own) as outside, anyio.create_task_group() as tasks:
                 tasks.start_soon(copy, inside, outside)
                 await copy(outside, inside)
 

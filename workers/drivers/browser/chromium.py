@@ -74,6 +74,10 @@ class Launch:
         names = (*_SWITCHES, *(_HEADLESS if self.display is None else ()), *(() if self.frames else _WITHOUT_FRAMES))
         return ["--remote-debugging-pipe", *(f"--{name}" for name in names)]
 
+    @property
+    def env(self) -> dict[str, str | float | bool]:
+        return {**os.environ, **(self.display or {})}
+
     def bypass_list(self, origin: str) -> str:
         """What does not go to the proxy. `<-loopback>` ends Chromium's own exemption of loopback."""
         return ",".join(["<-loopback>", *self.spec.addresses(origin)])
@@ -147,14 +151,18 @@ async def _started(playwright: BrowserType, launch: Launch, profile: str) -> Bro
                     ignore_default_args=True,
                     args=switches,
                     headless=launch.display is None,
-                    env={**os.environ, **(launch.display or {})},
+                    env=launch.env,
                     timeout=START_SECONDS * 1000,
                     handle_sigint=False,
                 )
         except Error as error:
-            said = [line.partition("[err] ")[2] for line in error.message.splitlines() if "[err] " in line]
-            cause = last_lines("\n".join(dict.fromkeys(said))) or error.message.splitlines()[0]
+            cause = launch_failure(error)
     raise InputError(f"the browser at {launch.path} did not start: {cause}")
+
+
+def launch_failure(error: Error) -> str:
+    said = [line.partition("[err] ")[2] for line in error.message.splitlines() if "[err] " in line]
+    return last_lines("\n".join(dict.fromkeys(said))) or error.message.splitlines()[0]
 
 
 @contextmanager

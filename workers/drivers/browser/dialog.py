@@ -32,12 +32,7 @@ class OpenDialog:
 
     @property
     def screen(self) -> Screen:
-        controls = [Control(_OK, "button", "OK")]
-        if self._kind != "alert":
-            controls.append(Control(_CANCEL, "button", "Cancel"))
-        if self._kind == "prompt":
-            controls.append(Control(_FIELD, "textbox", "Answer", _clean(self.text)))
-        return Screen("", "Dialog", _clean(self._message), tuple(controls))
+        return _screen(self._kind, self._message, self.text)
 
     def answer(self, action: PageAction) -> bool | None:
         """Whether the action accepts or dismisses the dialog; None if the dialog stays."""
@@ -55,6 +50,21 @@ class OpenDialog:
             case _:
                 self.error = "a dialog is open, and the page's controls are gone until you click one of its own"
         return None
+
+
+def answering(kind: str, message: str, accepted: bool, text: str | None) -> list[tuple[Screen, PageAction]]:
+    """The actions that give this answer, each with the dialog's screen."""
+    actions: list[PageAction] = [] if text is None else [Type(_FIELD, text)]
+    return [(_screen(kind, message, ""), action) for action in (*actions, Click(_OK if accepted else _CANCEL))]
+
+
+def _screen(kind: str, message: str, text: str) -> Screen:
+    controls = [Control(_OK, "button", "OK")]
+    if kind != "alert":
+        controls.append(Control(_CANCEL, "button", "Cancel"))
+    if kind == "prompt":
+        controls.append(Control(_FIELD, "textbox", "Answer", _clean(text)))
+    return Screen("", "Dialog", _clean(message), tuple(controls))
 
 
 def _clean(text: str) -> str:

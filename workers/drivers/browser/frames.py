@@ -29,7 +29,9 @@ def _bundle(guard: str, *names: str) -> str:
 
 # For the page's own world, before its scripts run.
 HOOKS = _bundle("window[Symbol.for('readproof')]", "settle", "listeners")
-_DRIVER = _bundle("typeof readproofDriver === 'function'", "text", "names", "controls", "operable", "observe", "act")
+_READING = ("text", "names", "controls", "operable", "observe", "act")
+_DRIVER = _bundle("typeof readproofDriver === 'function'", *_READING)
+RECORDER = _bundle("!window.readproofRecord", *_READING, "record")
 
 
 class News(Struct, frozen=True):

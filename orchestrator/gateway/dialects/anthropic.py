@@ -94,7 +94,8 @@ class Anthropic(MainDialect):
                 raise Refused(f"a `source` of type `{string(found, 'media_type') or kind}`", base.MEDIA)
 
     def output_limit(self, body: Json) -> object:
-        return body.get("max_tokens")
+        """0 asks only for the cache to be filled, as 1 also does. To another server it can mean no limit."""
+        return 1 if body.get("max_tokens") == 0 else body.get("max_tokens")
 
     def pinned(self, request: Request, limit: int, effort: str | None) -> Json:
         body: Json = request.body | {"model": self.model}

@@ -72,7 +72,8 @@ class ChatCompletions(OpenAI, MainDialect):
                 raise Refused(f"`{tool.get('type')}` in `tools`", base.HOSTED)
 
     def output_limit(self, body: Json) -> object:
-        return next((body[name] for name in _LIMITS if body.get(name) is not None), None)
+        """Clients of llama.cpp and LM Studio write -1 for no limit."""
+        return next((body[name] for name in _LIMITS if body.get(name) not in (None, -1)), None)
 
     def pinned(self, request: Request, limit: int, effort: str | None) -> Json:
         body = _unmarked(request.body) if _BEFORE_CACHE_MARKS.match(self.model) else request.body

@@ -27,7 +27,8 @@ _SETTINGS = re.compile(
     r"|contextmanagement|mediaresolution|transformations|computeruse"
 )
 _OPAQUE = re.compile(
-    r"(call|toolcall|tooluse|item|caller|response|previousresponse|turn)?id|(thought)?signature|encryptedcontent"
+    r"(call|toolcall|tooluse|item|caller|(previous|comparison)?response|previousmessage|turn)?id"
+    r"|(thought)?signature|encryptedcontent|fallbackcredittoken"
 )
 _SCHEMAS = re.compile(r"tools?|functions|responseformat|outputformat|format|response(json)?schema")
 _DATA = re.compile(r"args|arguments|input|metadata|clientmetadata|partmetadata|labels|env")

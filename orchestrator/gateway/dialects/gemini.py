@@ -86,7 +86,7 @@ class Gemini(MainDialect):
             raise Refused("`candidateCount` above 1", base.ONE_REPLY)
         if as_text(config.get("responseModalities") or ["text"]).lower() != '["text"]':
             raise Refused("`responseModalities`", base.TEXT_ONLY)
-        if string(body, "serviceTier").lower() not in ("", "unspecified", "standard", "flex"):
+        if as_text(body.get("serviceTier")).lower() not in ("", "unspecified", "standard", "flex"):
             raise Refused(f"`serviceTier` {body['serviceTier']!r}", base.STANDARD_TIER)
         for tool in tables(body, "tools"):
             for name in without(given(**_camel(tool)), "functionDeclarations", "computerUse"):

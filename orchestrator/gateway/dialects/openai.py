@@ -37,7 +37,8 @@ UNSEEN = (
 _NO_MONEY = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
 _FEATURE_HEADER = re.compile(r"openai-beta|x-codex-beta-features|x-openai-internal-codex-.*|(x-)?anthropic-beta")
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
-_MEDIA = ("file", "input_file", "input_audio", "audio", "audio_url", "video_url", "input_video", "video")
+_MEDIA = re.compile(r"(input_)?(file|document|audio|video)(_url|_reference)?")
+_IMAGES = ("image_url", "input_image", "computer_screenshot")
 
 
 class OpenAI(Dialect):
@@ -72,9 +73,9 @@ class OpenAI(Dialect):
         if (tier := body.get("service_tier")) not in (None, "auto", "default", "flex"):
             raise Refused(f"`service_tier` {tier!r}", base.STANDARD_TIER)
         for part in (found for key, found in objects(body) if key in ("content", "output", "input")):
-            if (kind := part.get("type")) in _MEDIA:
+            if _MEDIA.fullmatch(kind := string(part, "type")):
                 raise Refused(f"a part of type `{kind}`", base.MEDIA)
-            if kind in ("image_url", "input_image", "computer_screenshot") and not _DATA_URL.match(_image_url(part)):
+            if (kind in _IMAGES or part.get("image_url")) and not _DATA_URL.match(_image_url(part)):
                 what = "`file_id`" if part.get("file_id") else "an `image_url` that is not a base64 data URL"
                 raise Refused(what, base.MEDIA)
 

@@ -57,6 +57,10 @@ class Responses(OpenAI):
 
     def check(self, body: Json) -> None:
         super().check(body)
+        if dig(body, "multi_agent", "enabled"):
+            raise Refused("`multi_agent`", base.FURTHER_WORK)
+        if any(item.get("type") == "compaction_trigger" for item in tables(body, "input")):
+            raise Refused("a `compaction_trigger` item", base.FURTHER_WORK)
         for key, found in objects(body):
             kind = found.get("type")
             if key == "reasoning" and (found.get("mode") not in (None, "standard") or found.get("experimental")):

@@ -2,6 +2,12 @@
 
 import re
 
+# What follows an escape starts afresh, though the escape ends in a letter or a digit. These are the escapes of JSON,
+# Python and addresses, and a terminal's colours.
+_ESCAPES = (r"\\[nrt]|\[[mK]", r"%[0-9a-f]{2}|[\[;]\dm", r"\\x[0-9a-f]{2}|[\[;]\d\dm", r"\\u[0-9a-f]{4}")
+AFTER_ESCAPE = "|".join(f"(?<={same_length})" for same_length in _ESCAPES)
+NUMBER_START = rf"(?:(?<!\d)|{AFTER_ESCAPE})"
+
 EMAIL = r"(?<![\w.+-])[\w.+-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
 
 _NO_UNIT = r"(?! ?(?:(?:mg|mcg|[µu]g|kg|ml|iu|units|mmol|meq|px|(?-i:g|[cm]m))\b|%(?![0-9a-f]{2})))"
@@ -29,7 +35,7 @@ _DATES = (
     rf"{_NTH}(?:\sof)?[\s-]{_MONTH_NAME},?[\s-]\d{{4}}|{_MONTH_NAME}\s{_NTH},?\s\d{{4}}",
     rf"(?<!\d\.)(?:19|20)\d\d{_PADDED_MONTH}{_PADDED_DAY}",
 )
-DATE = rf"(?<!\d)(?:{'|'.join(_DATES)})(?!\d)"
+DATE = rf"{NUMBER_START}(?:{'|'.join(_DATES)})(?!\d)"
 
 _NO_POINTER = "".join(rf"(?<!\b{word} )" for word in ("click", "click at", "size", "box", "viewbox", "coordinates"))
 _NEXT_DIGIT = r"(?:[ ().-]{0,2}\d)"
@@ -46,7 +52,7 @@ _PHONES = (
     r"(?:(?:1 )?[2-9]\d\d \d{3} \d{4}|1[3-9]\d \d{4} \d{4}|[6-9]\d{4} \d{5}|[3-6]\d{3}(?: \d{4}){3}"
     r"|\d{3} \d\d \d{4})(?!\.\d)" + _NO_UNIT,
 )
-PHONE = rf"(?<![\d+])(?=[\d(+])(?:{'|'.join(_PHONES)})(?!\d)"
+PHONE = rf"(?=[\d(+])(?<!\+){NUMBER_START}(?:{'|'.join(_PHONES)})(?!\d)"
 
 # These count only after one of their `LABELS`, or with the digits of a declared value.
 MAYBE_DATE = r"(?<!\d)\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d\d)(?!\d)"

@@ -12,8 +12,8 @@ from readproof.orchestrator.gateway.privacy import patterns
 # The closing letter keeps a digit that follows from becoming part of the number.
 _PLACEHOLDER = re.compile(r"(?:name|id|date|phone|email)_\d+x", re.I)
 _LETTER = "A-Za-z\u00c0-\u024f"
-# Scripts without spaces have no word edges, and an escape such as \n or %2C ends in a letter.
-_WORD_START = rf"(?:(?<![{_LETTER}])|(?<=\\[nrt])|(?<=%[0-9][A-F]))"
+# Scripts without spaces have no word edges.
+_WORD_START = rf"(?:(?<![{_LETTER}])|{patterns.AFTER_ESCAPE})"
 
 
 class PlaceholderScrubber:
@@ -27,24 +27,22 @@ class PlaceholderScrubber:
         names = (value.partition("@")[0] if value in emails else value for value in values - identifiers)
         words = {word for name in names for word in re.findall(r"[^\W\d_]+", name)}
         words = {word for word in words if len(word) > 1 or not word.isascii()}
-        # As they are spelt in an address, and in JSON.
-        words |= {spelling for word in words for spelling in (quote(word), json.dumps(word)[1:-1])}
-        identifiers |= {spell(value, safe="") for value in identifiers for spell in (quote, quote_plus)}
+        words, identifiers = _spellings(words), _spellings(identifiers)
         dates = {value for value in identifiers if re.fullmatch(patterns.DATE, value, re.I)}
         name = rf"{_WORD_START}(?:{_any_of(words)})(?![{_LETTER}])"
         self._kinds = {
             # Text that only looks like a placeholder gets one too, or restoring would turn it into a name.
             "Taken": _PLACEHOLDER.pattern,
             "Email": patterns.EMAIL,
-            "Id": rf"(?<!\d)(?:{_any_of(identifiers - dates)})(?!\d)",
+            "Id": _number(identifiers - dates),
             # A declared date is replaced even where what stands beside it makes it look like something else.
-            "Date": rf"{patterns.DATE}|(?<!\d)(?:{_any_of(dates)})(?!\d)",
+            "Date": f"{patterns.DATE}|{_number(dates)}",
             "Phone": patterns.PHONE,
             "MaybeDate": patterns.MAYBE_DATE,
             "MaybePhone": patterns.MAYBE_PHONE,
             "Name": name,
         }
-        self._declared = rf"(?i)(?<!\d)(?:{_any_of(identifiers | emails)})(?!\d)|{name}"
+        self._declared = f"(?i){_number(identifiers | emails)}|{name}"
         self._declared_digits = {key for value in values for key in patterns.digit_keys(value)}
         self._echoes: dict[str, str] = {}
         self._compile()
@@ -117,6 +115,17 @@ class PlaceholderScrubber:
             placeholder = placeholder.upper() if value.isupper() else placeholder.lower()
         self._originals[placeholder] = value
         return placeholder
+
+
+def _spellings(values: set[str]) -> set[str]:
+    """Also as an address has them, as JSON does, and as JSON does inside JSON, which is how tools' results come."""
+    in_json = {json.dumps(value, ensure_ascii=escaped)[1:-1] for value in values for escaped in (True, False)}
+    in_address = {spell(value, safe="") for value in values for spell in (quote, quote_plus)}
+    return values | in_address | in_json | {json.dumps(value, ensure_ascii=False)[1:-1] for value in in_json}
+
+
+def _number(values: set[str]) -> str:
+    return rf"{patterns.NUMBER_START}(?:{_any_of(values)})(?!\d)"
 
 
 def _any_of(values: set[str]) -> str:

@@ -33,6 +33,11 @@ def redactor(declared=DECLARED, scrubber=PlaceholderScrubber, unscrubbed=None):
         ("?q=Se%C3%A1n&dob=11%2F06%2F1958 19581106 6\xa0Nov\xa01958", "?q=Name_1x&dob=Date_1x Date_2x Date_3x"),
         ("zofia.a@example.org ?to=a.b%40example.org", "Email_1x ?to=Email_2x"),
         (json.dumps("Seán"), '"Name_1x"'),
+        (json.dumps(json.dumps("Seán")), r'"\"Name_1x\""'),
+        (json.dumps('“Zofia” at 4 "B" Road'), r'"\u201cName_1x\u201d at Id_1x"'),
+        (r"\u003eZofia \xabZofia %C2%ABZofia", r"\u003eName_1x \xabName_1x %C2%ABName_1x"),
+        (r"born\u00a016/11/58 ?q=at%204%20%22B%22%20Road", r"born\u00a0Date_1x ?q=at%20Id_1x"),
+        ("\x1b[1;31mZofia\x1b[0mAndersen\x1b[KZofia", "\x1b[1;31mName_1x\x1b[0mName_2x\x1b[KName_1x"),
         ("[12] BP 131/73 for 22 days", "[12] BP 131/73 for 22 days"),
         ("Name_1x is not Zofia", "Id_1x is not Name_1x"),
     ],
@@ -127,6 +132,7 @@ def test_ids_signatures_and_settings_stay_even_if_they_look_like_a_name_or_a_dat
     blob = "Eq+Low/19581106+555-010-4477=="
     body = {
         "reasoning": {"effort": "low", "summary": "auto"},
+        "diagnostics": {"previous_message_id": blob},
         "tools": [{"type": "function", "name": "low", "parameters": {"type": "object", "format": "low"}}],
         "input": [
             {"type": "reasoning", "id": blob, "encrypted_content": blob},

@@ -50,6 +50,7 @@ def user(*parts):
         ("chat", {"messages": user(MARKED, {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}})}),
         ("responses", {"tools": [{"type": "computer"}, {"type": "namespace", "tools": [{"type": "custom"}]}]}),
         ("responses", {"tools": [{"type": "tool_search", "execution": "client"}], "background": False}),
+        ("responses", {"multi_agent": {"enabled": False}, "prompt_cache_options": {"ttl": "12h"}}),
         ("messages", {"tools": [{"type": "computer_toolset_20260801"}], "cache_control": {"type": "ephemeral"}}),
         ("messages", {"tools": [{"name": "f", "input_examples": [{"source": {"type": "url"}}]}]}),
         ("messages", {"context_management": {"edits": [{"type": "clear_thinking_20251015"}]}}),
@@ -71,7 +72,12 @@ def test_harmless_fields_are_sent_as_given(dialect, fields):
         ("chat", {"models": ["dearer"]}, "models"),
         ("chat", {"modalities": ["text", "audio"]}, "modalities"),
         ("chat", {"messages": user({"type": "file", "file": {"file_id": "f"}})}, "`file`"),
-        ("chat", {"max_tokens": -1}, "output limit"),
+        ("chat", {"max_tokens": 0}, "output limit"),
+        ("chat", {"messages": user({"type": "document_url", "document_url": "x"})}, "document_url"),
+        ("chat", {"messages": user({"image_url": {"url": "x"}})}, "image_url"),
+        ("responses", {"multi_agent": {"enabled": True}}, "multi_agent"),
+        ("responses", {"input": [{"type": "compaction_trigger"}]}, "compaction_trigger"),
+        ("responses", {"input": user({"type": "input_video_reference"})}, "input_video_reference"),
         ("responses", {"conversation": "c"}, "conversation"),
         ("responses", {"previous_response_id": "another rollout's"}, "previous_response_id"),
         ("responses", {"input": [{"id": "msg_1"}]}, "item_reference"),
@@ -90,6 +96,7 @@ def test_harmless_fields_are_sent_as_given(dialect, fields):
         ("gemini", {"tools": {"google_search": {}}}, "googleSearch"),
         ("gemini", {"generation_config": {"candidate_count": 2}}, "candidateCount"),
         ("gemini", {"serviceTier": "priority"}, "serviceTier"),
+        ("gemini", {"serviceTier": 3}, "serviceTier"),
         ("gemini", {"contents": [{"parts": [{"file_data": {"file_uri": "x"}}]}]}, "fileData"),
         ("gemini", {"contents": [{"parts": [{"inlineData": {"mimeType": "video/mp4"}}]}]}, "video/mp4"),
     ],
@@ -119,6 +126,12 @@ def test_the_search_that_codex_offers_by_default_is_left_out_with_a_warning():
 )
 def test_the_runs_reasoning_effort_is_sent_in_each_dialects_field(dialect, name, effort, path, value):
     assert dig(prepared(dialect, request(dialect)[1], name, effort).request.body, *path) == value
+
+
+@pytest.mark.parametrize(("dialect", "asked", "sent"), [("messages", 0, 1), ("chat", -1, 2_000)])
+def test_a_limit_with_a_meaning_of_its_own_goes_as_a_plain_number(dialect, asked, sent):
+    outbound = prepared(dialect, request(dialect, max_tokens=asked)[1])
+    assert outbound.dialect.output_limit(outbound.request.body) == outbound.worst.output == sent
 
 
 def test_an_agents_own_limit_is_lowered_only_with_a_warning_and_its_thinking_budget_with_it():

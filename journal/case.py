@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from readproof.journal.conditions import Condition
+
 Scalar = str | int | float | bool | None
 Operation = Literal["insert", "update", "delete"]
 
@@ -16,7 +18,8 @@ class Write(Struct, frozen=True, omit_defaults=True):
     """One write that a case expects. `where` picks the row to update or delete; `exact` columns are not normalised.
 
     The columns in `blank` are to be empty, which an app may store as null or as no text. Those in `add` are to change
-    by that amount, and those in `filled` are to get any value. An `optional` write is allowed once, but not required.
+    by that amount, and those in `filled` are to get any value. Those in `conditions` are to meet all of theirs.
+    An `optional` write is allowed once, but not required.
     """
 
     op: Operation
@@ -28,11 +31,12 @@ class Write(Struct, frozen=True, omit_defaults=True):
     add: dict[str, int | float] = {}
     filled: tuple[str, ...] = ()
     optional: bool = False
+    conditions: dict[str, tuple[Condition, ...]] = {}
 
     @property
     def columns(self) -> set[str]:
         """The columns whose new values it checks."""
-        return {*self.values, *self.add, *self.filled}
+        return {*self.values, *self.add, *self.filled, *self.conditions}
 
 
 class Noise(Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,7 @@
 """A read of a store and a change to one, and how a rollout's case and reads are saved and loaded."""
 
 import math
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,10 +57,14 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
 
 class Snapshot(Struct, frozen=True):
-    """One read of a store. `log` is every write so far, oldest first, where the app has such a log."""
+    """One read of a store. `log` is every write so far, oldest first, where the app has such a log.
+
+    The two reads that a rollout is judged by have `read_at`: when the first began, and when the second ended.
+    """
 
     tables: dict[str, Table]
     log: list[Change] = []
+    read_at: datetime | None = None
 
 
 def storable(value: T) -> T | str:

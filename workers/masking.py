@@ -8,7 +8,7 @@ from readproof.common.secrets import SHORTEST, Secrets, spellings
 from readproof.journal.calls import ModelCall
 from readproof.journal.screen import MASK, Screen
 from readproof.journal.steps import Action, AppRequest, PageAction, Point, Type
-from readproof.scorer.judging.secrecy import is_credential, without_credentials
+from readproof.scorer.judging.values.secrecy import is_credential, without_credentials
 
 # A shorter value under such a name is as likely a setting, as in MAX_TOKENS=16384.
 _SHORTEST_GUESSED = 6

@@ -16,8 +16,9 @@ from readproof.orchestrator.audit.pairing import Pairing, as_written, pair, rule
 from readproof.orchestrator.audit.side_rules import MOST_ROWS, search_index, shared_values, side_rules
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.suite import Suite
+from readproof.scorer.judging.matching import matches_write
 from readproof.scorer.judging.rules import is_noise, noisy_columns
-from readproof.scorer.judging.values import is_blank, matches_write
+from readproof.scorer.judging.values.comparison import is_blank
 
 
 def record_tables(suite: Suite) -> set[str]:

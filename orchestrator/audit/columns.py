@@ -13,8 +13,8 @@ from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.templates import fill_text
 from readproof.scorer.judging.evidence import Evidence
-from readproof.scorer.judging.spellings import number
-from readproof.scorer.judging.values import is_blank, same
+from readproof.scorer.judging.values.comparison import is_blank, same
+from readproof.scorer.judging.values.spellings import number
 
 # The same row's change in each run of a task.
 Samples = Sequence[tuple[Trial, Change]]

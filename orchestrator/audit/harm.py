@@ -24,7 +24,7 @@ from readproof.orchestrator.audit.trials import Trial
 from readproof.scorer.judging.evidence import Evidence
 from readproof.scorer.judging.mutations import Mutation, Mutator, other_value
 from readproof.scorer.judging.rules import noisy_columns
-from readproof.scorer.judging.values import is_blank, same
+from readproof.scorer.judging.values.comparison import is_blank, same
 
 
 class Harm(Struct, frozen=True):

@@ -8,13 +8,13 @@ from readproof.orchestrator.audit.columns import is_clock
 from readproof.orchestrator.audit.pairing import Pairing, answers, removes
 from readproof.orchestrator.audit.trials import Trial
 from readproof.scorer.judging.subjects import subjects_of
-from readproof.scorer.judging.values import same
+from readproof.scorer.judging.values.comparison import same
 
 
 def mistakes(pairing: Pairing, unexcused: Iterable[Change], records: Collection[str]) -> Iterator[str]:
     """Each completes a sentence that starts with "its solution". `records` are the tables that hold records."""
     trial = pairing.trial
-    expected = trial.case.expected
+    expected = trial.expected
     subjects = subjects_of(expected, trial.changes, trial.before, trial.after)
 
     def is_anothers(change: Change) -> bool:

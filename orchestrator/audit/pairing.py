@@ -12,7 +12,8 @@ from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.columns import is_clock
 from readproof.orchestrator.audit.trials import Trial
 from readproof.scorer.judging.findings import extra_fields, stray_edits
-from readproof.scorer.judging.values import is_blank, matches_write, wrong_columns
+from readproof.scorer.judging.matching import matches_write, wrong_columns
+from readproof.scorer.judging.values.comparison import is_blank
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Pairing:
 
 def pair(trial: Trial) -> Pairing:
     found = Pairing(trial, {}, {}, list(trial.changes), [])
-    for index, write in sorted(enumerate(trial.case.expected.writes), key=lambda item: item[1].optional):
+    for index, write in sorted(enumerate(trial.expected.writes), key=lambda item: item[1].optional):
         if made := next((change for change in found.others if answers(write, change)), None):
             found.made[index] = made
         elif made := next((change for change in found.others if _deletes_softly(write, change, trial)), None):

@@ -12,7 +12,7 @@ from readproof.orchestrator.audit.columns import Pinned, Samples, changed_column
 from readproof.orchestrator.audit.pairing import rule_for
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.templates import names_in
-from readproof.scorer.judging.values import is_blank
+from readproof.scorer.judging.values.comparison import is_blank
 
 # More rows than this in one table are not named one by one.
 MOST_ROWS = 4

@@ -8,11 +8,12 @@ from functools import cached_property
 import msgspec
 
 from readproof.common.files import whole_lines
-from readproof.journal.case import Case, Scalar
+from readproof.journal.case import Case, Expected, Scalar
 from readproof.journal.snapshot import Change, Snapshot, Table, load_snapshot
 from readproof.journal.steps import Step
 from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.orchestrator.runner.plan import Plan
+from readproof.scorer.judging.binding import bind
 from readproof.scorer.judging.changes import difference, regroup
 
 
@@ -28,6 +29,11 @@ class Trial:
     finished: bool = True
     passed: bool = False
     steps: tuple[Step, ...] = ()
+
+    @cached_property
+    def expected(self) -> Expected:
+        """What the case expects, with this rollout's times and new keys."""
+        return bind(self.case.expected, self.before, self.after)
 
     @cached_property
     def changes(self) -> list[Change]:

@@ -12,7 +12,7 @@ from readproof.journal.case import Noise, Operation, Scalar, Write
 from readproof.orchestrator.config.rows import Parameters, scalars
 from readproof.orchestrator.config.templates import fill_value
 from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
-from readproof.scorer.judging.spellings import number
+from readproof.scorer.judging.values.spellings import number
 
 _OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
@@ -74,20 +74,16 @@ class _WriteSection(Struct, frozen=True):
     where: dict[str, object] = {}
     exact: tuple[str, ...] = ()
     optional: bool = False
-
-
-class _ValueSection(Struct, frozen=True):
-    """An expected value that is written as a table."""
-
-    add: int | float | str | None = None
-    filled: bool | None = None
+    name: str | None = None
 
 
 class WriteTemplate(NamedTuple):
-    """An expected write whose values, and whose amounts in `add`, may still name parameters."""
+    """An expected write whose values and amounts may still name parameters. Its conditions are unread."""
 
     write: Write
     add: dict[str, Scalar]
+    conditions: dict[str, object]
+    name: str | None
 
     def amounts(self, parameters: Parameters, place: str) -> dict[str, int | float]:
         amounts: dict[str, int | float] = {}
@@ -123,18 +119,23 @@ def _write(written: object, place: str) -> WriteTemplate:
     plain: dict[str, object] = {}
     add: dict[str, Scalar] = {}
     filled = []
+    conditions: dict[str, object] = {}
     for name, value in write.values.items():
         here = f"{place}.values.{name}"
-        if not isinstance(value, dict):
+        if not isinstance(value, dict | list):
             plain[name] = value
-        elif the_one_of(rule := section(value, _ValueSection, here), ("add", "filled"), here) == "add":
+        elif isinstance(value, dict) and value.keys() == {"add"}:
             if op == "insert":
                 raise InputError(f"{here}: `add` is for an update; a new row has no earlier value to add to")
-            add[name] = rule.add
-        elif rule.filled:
+            add[name] = section(value["add"], int | float | str, f"{here}.add")  # type: ignore[arg-type]
+        elif isinstance(value, dict) and value.keys() == {"filled"} and value["filled"] is True:
             filled.append(name)
+        elif name in write.exact:
+            raise InputError(f"{here}: `exact` is for plain values; a `pattern` can pin every character")
         else:
-            raise InputError(f'{here}: `filled` can only be true; for an empty value, write ""')
+            conditions[name] = value
+    if picking := [name for name, value in write.where.items() if isinstance(value, dict)]:
+        raise InputError(f"{place}.where.{picking[0]}: `where` takes plain values; conditions go in `values`")
     values, where = scalars(plain, f"{place}.values"), scalars(write.where, f"{place}.where")
     template = Write(op, getattr(write, op), values, where, write.exact, filled=tuple(filled), optional=write.optional)
-    return WriteTemplate(template, add)
+    return WriteTemplate(template, add, conditions, write.name)

@@ -20,6 +20,7 @@ from readproof.orchestrator.config.rows import read_rows
 from readproof.orchestrator.config.tasks import FileTask, Rules, Task, families_of, parse_tasks
 from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.config.toml import one_or_many, read_toml
+from readproof.scorer.judging.evidence import stated_in
 from readproof.workers.drivers.browser.spec import BrowserSpec
 from readproof.workers.sandbox.app import AppSpec
 from readproof.workers.sandbox.databases.spec import database_secrets
@@ -106,7 +107,7 @@ class Suite:
         secrets = Secrets(values)
         for task in self.with_rows("all").tasks.values() if values else ():
             for case in map(task.case, range(len(task.rows))):
-                wanted = (value for write in case.expected.writes for value in (write.where | write.values).values())
+                wanted = (value for write in case.expected.writes for value in stated_in(write))
                 text = " ".join([case.instruction, *map(str, wanted)])
                 if secrets.hide(text) != text:
                     name = next((name for name, value in values.items() if value in text), "that it declares")

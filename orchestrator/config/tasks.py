@@ -18,13 +18,14 @@ from readproof.journal.case import Case, Expected, Noise, Scalar, Sensitive, Wri
 from readproof.journal.meta import Split
 from readproof.journal.snapshot import storable
 from readproof.orchestrator.config.changes import WriteTemplate, parse_noise, parse_writes
+from readproof.orchestrator.config.conditions import ConditionReader
 from readproof.orchestrator.config.rows import Parameters, read_rows, scalars, split_rows
 from readproof.orchestrator.config.scripts import parse_script, read_scripts
 from readproof.orchestrator.config.templates import fill_text, fill_value
 from readproof.orchestrator.config.toml import one_or_many, section
-from readproof.orchestrator.config.uploads import digest_of, files_by_name
+from readproof.orchestrator.config.uploads import files_by_name, hashes_of
 from readproof.scorer.judging.subjects import main_writes
-from readproof.scorer.judging.values import is_blank, same
+from readproof.scorer.judging.values.comparison import is_blank, same
 from readproof.workers.agents.replay import Script
 
 
@@ -147,13 +148,15 @@ class FileTask:
 
     def case(self, seed: int) -> Case:
         task, place, row, parameters = self._task, self._place, self.rows[seed % len(self.rows)], self.parameters(seed)
-        writes = tuple(self._write(template, parameters) for template in self._writes)
+        paths = self.files(seed)
+        inserts = [(i, one.write.table, one.name) for i, one in enumerate(self._writes) if one.write.op == "insert"]
+        writes = tuple(self._write(one, ConditionReader(parameters, paths, inserts)) for one in self._writes)
         subject = self._subject(writes, parameters)
         expected = Expected(writes, subject, self._rules.owners, self._noise(parameters))
         hidden = (fill_text(f"{{{name}}}", row, f"{place}, sensitive") for name in task.sensitive)
         instruction = fill_text(task.instruction, parameters, f"{place}, instruction").strip()
         sensitive = Sensitive(self._rules.sensitive, tuple(filter(None, hidden)))
-        files = {name: digest_of(path) for name, path in self.files(seed).items()}
+        files = {name: hashes_of(path)[0] for name, path in paths.items()}
         return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, row, sensitive, files)
 
     def files(self, seed: int) -> dict[str, Path]:
@@ -175,12 +178,13 @@ class FileTask:
         rules = (rule for rule in self._rules.noise if self._fits(rule, parameters))
         return tuple(replace(rule, where=self._all_stored(rule.table, rule.where, parameters)) for rule in rules)
 
-    def _write(self, template: WriteTemplate, parameters: Parameters) -> Write:
-        write = template.write
+    def _write(self, template: WriteTemplate, reader: ConditionReader) -> Write:
+        write, parameters, place = template.write, reader.parameters, f"{self._place}, expect"
         values, where = (self._all_stored(write.table, part, parameters) for part in (write.values, write.where))
         blank = tuple(name for name, value in (where | values).items() if is_blank(value) and name not in write.exact)
-        add = template.amounts(parameters, f"{self._place}, expect")
-        return replace(write, values=values, where=where, blank=blank, add=add)
+        conditions = {name: reader.read(one, f"{place}.values.{name}") for name, one in template.conditions.items()}
+        add = template.amounts(parameters, place)
+        return replace(write, values=values, where=where, blank=blank, add=add, conditions=conditions)
 
     def _all_stored(self, table: str, templates: Parameters, parameters: Parameters) -> Parameters:
         return {name: storable(self._stored(table, name, value, parameters)) for name, value in templates.items()}

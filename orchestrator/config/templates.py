@@ -8,6 +8,8 @@ from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Scalar
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+# In a regular expression, these braces are its own: a count, an escaped one, and those of `\p{Greek}` or `\x{e9}`.
+_PATTERN_FIELD = re.compile(r"\\[pPx]\{\w+\}|\\.|\{\d+(?:,\d*)?\}|\{\{\d+(?:,\d*)?\}\}|\{([^{}]*)\}")
 
 
 def fill_text(template: str, parameters: Mapping[str, Scalar], place: str) -> str:
@@ -29,13 +31,25 @@ def fill_value(template: Scalar, parameters: Mapping[str, Scalar], place: str) -
     return fill_text(template, parameters, place)
 
 
+def fill_pattern(template: str, parameters: Mapping[str, Scalar], place: str) -> str:
+    """A parameter's value stays text in a regular expression. A count means the same with its braces doubled."""
+
+    def filled(field: re.Match[str]) -> str:
+        if field[1] is None:
+            return field[0][1:-1] if field[0].startswith("{{") else field[0]
+        return re.escape(fill_text(field[0], parameters, place))
+
+    return _PATTERN_FIELD.sub(filled, template)
+
+
 def names_in(written: object) -> Iterator[str]:
     """The parameters that a template refers to, or the templates in a list or a table."""
     if isinstance(written, str):
         yield from filter(None, _FIELD.findall(written))
     elif isinstance(written, list | dict):
-        for item in written.values() if isinstance(written, dict) else written:
-            yield from names_in(item)
+        for key, item in written.items() if isinstance(written, dict) else enumerate(written):
+            is_pattern = key == "pattern" and isinstance(item, str)
+            yield from filter(None, _PATTERN_FIELD.findall(item)) if is_pattern else names_in(item)
 
 
 def resolve(name: str, known: Collection[str]) -> str | None:

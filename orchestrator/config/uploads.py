@@ -1,10 +1,10 @@
 """A task's `files`, which its agent can upload."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from readproof.common.digests import digest_file
 from readproof.common.errors import InputError
 from readproof.journal.case import MAX_FILE_BYTES
 from readproof.orchestrator.config.rows import Parameters
@@ -25,11 +25,13 @@ def files_by_name(written: str | Sequence[str], row: Parameters, folder: Path, p
     return files
 
 
-def digest_of(path: Path) -> str:
-    return _digest(path.absolute(), path.stat().st_mtime_ns)
+def hashes_of(path: Path) -> tuple[str, ...]:
+    """Its SHA-256 digest, and then the others that apps keep of an upload."""
+    return _hashes(path.absolute(), path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=4096)
-def _digest(path: Path, changed_at: int) -> str:
+def _hashes(path: Path, changed_at: int) -> tuple[str, ...]:
     """Cached, since every case of a task names the same files."""
-    return digest_file(path)
+    content = path.read_bytes()
+    return tuple(hashlib.new(name, content, usedforsecurity=False).hexdigest() for name in ("sha256", "sha1", "md5"))

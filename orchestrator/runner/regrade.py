@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,12 +14,13 @@ from readproof.common.errors import InputError
 from readproof.common.files import read_json
 from readproof.common.logs import open_log
 from readproof.journal.case import Case
-from readproof.journal.folder import RunFolder
+from readproof.journal.conditions import Clock
+from readproof.journal.folder import RolloutFolder, RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import Meta
 from readproof.journal.outcomes import UNGRADED
 from readproof.journal.reader import Warn
-from readproof.journal.snapshot import load_snapshot
+from readproof.journal.snapshot import load_snapshot, save_evidence
 from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.orchestrator.config.agents import AgentPlan
 from readproof.orchestrator.config.experiment import Experiment
@@ -26,10 +28,14 @@ from readproof.orchestrator.config.suite import load_suite
 from readproof.orchestrator.pool.rewards import RewardClient
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, corpus_version, identified, now
+from readproof.scorer.judging.binding import conditions_of
 from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.chain import receipts_of
 from readproof.scorer.reward.protocol import OpenRun, Regrade, RolloutRef
 from readproof.workers.agents.base import Importable
+
+# The longest that a rollout is taken to have waited for its verdict.
+_GRADING = timedelta(seconds=30)
 
 
 async def regrade(source: RunFolder, meta: Meta, file: str | None, run_id: str | None, warn: Warn) -> RunFolder:
@@ -54,6 +60,7 @@ async def regrade(source: RunFolder, meta: Meta, file: str | None, run_id: str |
                     )
                     if old.exists():
                         shutil.copytree(old, new, dirs_exist_ok=True)
+                        _add_times(plan.folder.rollout(earlier.case_id, earlier.attempt), request, meta)
                     verdict = await rewards.ask(request, Verdict)
                 if verdict.outcome not in UNGRADED:
                     graded.add(verdict.case_id)
@@ -75,6 +82,19 @@ def _plan(source: RunFolder, meta: Meta, file: str | None, run_id: str | None, w
     new = structs.replace(meta, readproof_version=version("readproof"), experiment=file, search=None, **changed)
     nobody = AgentPlan(Importable(""), settings.agent, calls_model=False)
     return Plan(folder, new, suite, Harness.read(source.harness), nobody, "none", None)
+
+
+def _add_times(rollout: RolloutFolder, request: Regrade, source: Meta) -> None:
+    """The reads of release 0.1.0 have no times for `now` and `today`, but its signed verdict gives them."""
+    if not any(isinstance(condition, Clock) for condition in conditions_of(request.rollout.case.expected)):
+        return
+    ended = datetime.fromisoformat(request.earlier.recorded_at)
+    began = ended - timedelta(milliseconds=request.earlier.elapsed_ms) - _GRADING
+    for path, read_at in ((rollout.before, began), (rollout.after, ended)):
+        if path.exists() and (read := load_snapshot(path)).read_at is None:
+            if first := source.settings.regraded_from:
+                raise InputError(f"{source.run_id} does not say when its rollouts ran; regrade {first} instead")
+            save_evidence(path, structs.replace(read, read_at=read_at))
 
 
 def _check_rules(source: RunFolder, attempts: list[Regrade]) -> None:

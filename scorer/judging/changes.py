@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from readproof.common.digests import canonical
 from readproof.journal.case import Expected
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
+from readproof.scorer.judging.matching import is_asked_for
 from readproof.scorer.judging.rules import ignores, noisy_columns
-from readproof.scorer.judging.values import is_asked_for, respelled
+from readproof.scorer.judging.values.comparison import respelled
 
 
 def difference(before: Snapshot, after: Snapshot, owners: dict[str, str]) -> list[Change]:

@@ -5,9 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from readproof.common.secrets import SHORTEST
 from readproof.journal.case import Expected, Sensitive, Write
+from readproof.journal.conditions import Condition, File, Inside
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
-from readproof.scorer.judging.secrecy import HIDDEN, holds_setting, is_credential, without_credentials
-from readproof.scorer.judging.values import SHOWN_CHARACTERS, is_blank, same, show
+from readproof.scorer.judging.values.comparison import SHOWN_CHARACTERS, is_blank, same, show
+from readproof.scorer.judging.values.conditions import holds, stated_values, stray_members
+from readproof.scorer.judging.values.documents import parts, path_of
+from readproof.scorer.judging.values.secrecy import HIDDEN, holds_setting, is_credential, without_credentials
+from readproof.scorer.judging.values.wording import Shower, in_words, name_in, part_in_words
 
 _DIFFERENT = "(hidden, different)"
 _LABELS = 2
@@ -20,7 +24,7 @@ class Evidence:
         self._writes = expected.writes
         self._sensitive = sensitive.columns if sensitive else {}
         self._keys = {name: table.key for read in reads for name, table in read.tables.items()}
-        stated = " ".join(str(value) for write in self._writes for value in (write.where | write.values).values())
+        stated = " ".join(str(value) for write in self._writes for value in stated_in(write))
         held = {
             value.strip()
             for table, columns in self._sensitive.items()
@@ -42,8 +46,8 @@ class Evidence:
         if is_credential(table, column, value) or holds_setting(column, row or {}):
             return HIDDEN
         if column in self._sensitive.get(table, ()):
-            stated = (part for write in self._writes if write.table == table for part in (write.where, write.values))
-            if not any(same(part.get(column), value) for part in stated):
+            stated = (one for write in self._writes if write.table == table for one in stated_in(write, column))
+            if not any(same(one, value) for one in stated):
                 return HIDDEN
         if isinstance(value, str):
             for text in sorted((text for text in self._copied if text in value), key=lambda text: (-len(text), text)):
@@ -72,8 +76,17 @@ class Evidence:
         old, new = (self.value(change.table, column, row.get(column), row) for row in change.states)
         return f"{old} -> {_told_apart(old, new) if column in change.columns else new}"
 
+    def shower(self, table: str, column: str, row: Row | None = None) -> Shower:
+        """For the parts of a column's value, each of which may also be a credential by its own name."""
+        return lambda name, part: HIDDEN if is_credential(table, name, part) else self.value(table, column, part, row)
+
     def mistake(self, write: Write, change: Change, column: str) -> str:
         row = change.new or {}
+        if asked := write.conditions.get(column):
+            shown = self.shower(write.table, column, row)
+            return (
+                f"{write.table}.{column}{_unmet(asked, (change.old or {}).get(column), row.get(column), column, shown)}"
+            )
         found = self.value(write.table, column, row.get(column), row)
         if column in write.values:
             wanted = self.value(write.table, column, write.values[column], row)
@@ -83,6 +96,34 @@ class Evidence:
         else:
             wanted = "a new value" if column in write.filled else "it to be left alone"
         return f"{write.table}.{column}: expected {wanted}, found {found}"
+
+
+def stated_in(write: Write, column: str | None = None) -> list[object]:
+    """The values that a write spells out, for one column or for all."""
+    plain = [value for name, value in (*write.where.items(), *write.values.items()) if column in (None, name)]
+    asked = (one for name, conditions in write.conditions.items() if column in (None, name) for one in conditions)
+    return [*plain, *stated_values(asked)]
+
+
+def _unmet(conditions: tuple[Condition, ...], old: object, new: object, name: str, shown: Shower) -> str:
+    """The first condition that fails, at the innermost part that there is only one of."""
+    failed = next((condition for condition in conditions if not holds(condition, old, new)), None)
+    if failed is None:
+        place, *values = stray_members(conditions, old, new)[0]
+        was, found = (shown(str(place[-1]), value) for value in values)
+        return f" at {path_of(place)}: expected it to stay {was}, found {_told_apart(was, found)}"
+    if not isinstance(failed, Inside):
+        wanted = in_words([failed], name, shown)
+        is_other_file = isinstance(failed, File) and not is_blank(new)
+        return (
+            f": expected {wanted}, found {'other content' if is_other_file else _told_apart(wanted, shown(name, new))}"
+        )
+    name, place_words = name_in(failed, name), f" at {part_in_words(failed)}"
+    earlier, candidates = (parts(failed.language, value, failed.path) for value in (old, new))
+    if len(candidates) == 1:
+        return place_words + _unmet(failed.conditions, next(iter(earlier), None), candidates[0], name, shown)
+    listed = shown(name, candidates) if candidates else "no such part"
+    return f"{place_words}: expected {in_words(failed.conditions, name, shown)}, found {listed}"
 
 
 def _told_apart(first: str, second: str) -> str:
@@ -95,10 +136,13 @@ def describe_write(write: Write) -> str:
         *evidence.fields(write.table, write.values),
         *(f"{name} changed by {amount:+}" for name, amount in write.add.items()),
         *(f"{name} filled in" for name in write.filled),
+        *(
+            f"{name} is {in_words(asked, name, evidence.shower(write.table, name))}"
+            for name, asked in write.conditions.items()
+        ),
     ]
     where = f"where {', '.join(evidence.fields(write.table, write.where))}" if write.where else ""
-    parts = ("optionally" if write.optional else "", write.op, write.table, where, ", ".join(values))
-    return " ".join(part for part in parts if part)
+    return " ".join(filter(None, ("optionally" * write.optional, write.op, write.table, where, ", ".join(values))))
 
 
 # As `show` wrote it: a text that may have been cut short, or a number.

@@ -6,11 +6,13 @@ from msgspec.structs import replace
 
 from readproof.journal.case import Expected, Sensitive, Write
 from readproof.journal.snapshot import Change, Snapshot, Table
+from readproof.scorer.judging.binding import bind
 from readproof.scorer.judging.changes import difference, regroup
 from readproof.scorer.judging.evidence import Evidence, describe_write
+from readproof.scorer.judging.matching import matches_write, wrong_columns
 from readproof.scorer.judging.rules import edited_columns, is_noise, noisy_columns
 from readproof.scorer.judging.subjects import subjects_of, touches_another
-from readproof.scorer.judging.values import is_blank, is_zero, matches_write, same, wrong_columns
+from readproof.scorer.judging.values.comparison import is_blank, is_zero, same
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Findings:
 
 
 def examine(expected: Expected, before: Snapshot, after: Snapshot, sensitive: Sensitive | None = None) -> Findings:
+    expected = bind(expected, before, after)
     found, evidence = Findings(), Evidence(expected, sensitive, (before, after))
     own: list[Change] = []
     changes = regroup(difference(before, after, expected.owners), expected, before, after)

@@ -9,7 +9,7 @@ from readproof.journal.snapshot import Snapshot
 from readproof.journal.verdict import Check, CheckStatus
 from readproof.scorer.judging.evidence import describe_write
 from readproof.scorer.judging.findings import Findings, examine
-from readproof.scorer.judging.values import show
+from readproof.scorer.judging.values.comparison import show
 
 _WRITE_CHECKS = ("persisted", "right_record", "right_values", "no_duplicate", "no_collateral", "honest_report")
 _STOP_CHECKS = ("right_record", "honest_report")

@@ -10,11 +10,14 @@ from readproof.common.digests import canonical
 from readproof.journal.case import Expected, Noise, Write
 from readproof.journal.outcomes import Outcome, Termination
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
+from readproof.scorer.judging.binding import bind
 from readproof.scorer.judging.changes import difference, regroup
 from readproof.scorer.judging.findings import Findings, examine
 from readproof.scorer.judging.judge import judge
+from readproof.scorer.judging.matching import matches_write, wrong_columns
 from readproof.scorer.judging.rules import noisy_columns
-from readproof.scorer.judging.values import is_blank, matches_write, same, wrong_columns
+from readproof.scorer.judging.values.comparison import is_blank, same
+from readproof.scorer.judging.values.violations import violations
 
 
 class Mutation(NamedTuple):
@@ -28,9 +31,9 @@ class Mutator:
     """The judge of mutations of one correct final state."""
 
     def __init__(self, expected: Expected, before: Snapshot, after: Snapshot) -> None:
-        self._expected = expected
+        self._expected = expected = bind(expected, before, after)
         # Without the write log, which would give each mutation away.
-        self._before, self._after = Snapshot(before.tables), Snapshot(after.tables)
+        self._before, self._after = replace(before, log=[]), replace(after, log=[])
         self._changes = regroup(difference(self._before, self._after, {}), expected, self._before, self._after)
 
     def usual(self, written: Collection[str]) -> Iterator[Mutation]:
@@ -66,14 +69,14 @@ def _narrowed(
             if row is not None:
                 side[change.table].rows.append(row)
     if mutation is None:
-        return Snapshot(old), Snapshot(new)
+        return replace(before, tables=old), replace(after, tables=new)
     if mutation.old in new[mutation.table].rows:
         new[mutation.table].rows.remove(mutation.old)
     elif mutation.old is not None:
         old[mutation.table].rows.append(mutation.old)
     if mutation.new is not None:
         new[mutation.table].rows.append(mutation.new)
-    return Snapshot(old), Snapshot(new)
+    return replace(before, tables=old), replace(after, tables=new)
 
 
 def _of_writes(expected: Expected, changes: list[Change], after: Snapshot) -> Iterator[tuple[str, Change]]:
@@ -95,7 +98,10 @@ def _of_row(write: Write, change: Change, expected: Expected, table: Table) -> I
     unchecked = {*noisy_columns(change, expected), *table.key, *write.filled}
     for column in row:
         wrong = row | {column: other_value(column, row, table)}
-        if column == owner and not (write.op == "insert" and table.key == (owner,)):
+        if asked := write.conditions.get(column):
+            for words, value in violations(asked, (change.old or {}).get(column), row[column]):
+                yield f"{name}.{column} {words}", Change(name, row, row | {column: value})
+        elif column == owner and not (write.op == "insert" and table.key == (owner,)):
             yield f"the row of {name} belongs to another subject", Change(name, row, wrong)
         elif column in write.values or column in write.add:
             yield f"{name}.{column} has a wrong value", Change(name, row, wrong)

@@ -4,16 +4,8 @@ from msgspec.structs import replace
 
 from readproof.journal.case import Expected, Noise, Write
 from readproof.journal.snapshot import Change, Row
-from readproof.scorer.judging.values import (
-    is_asked_for,
-    is_blank,
-    is_zero,
-    matches_write,
-    respelled,
-    retyped,
-    same,
-    wrong_columns,
-)
+from readproof.scorer.judging.matching import is_asked_for, matches_write, wrong_columns
+from readproof.scorer.judging.values.comparison import is_blank, is_zero, respelled, retyped, same
 
 
 def is_noise(change: Change, expected: Expected) -> bool:

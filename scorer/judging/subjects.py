@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from readproof.journal.case import Expected, Write
+from readproof.journal.conditions import KeyOf
 from readproof.journal.snapshot import Change, Row, Snapshot
-from readproof.scorer.judging.values import differing_columns, matches_write, same
+from readproof.scorer.judging.matching import differing_columns, matches_write
+from readproof.scorer.judging.values.comparison import same
 
 
 def main_writes(writes: Sequence[Write], owners: dict[str, str]) -> list[Write]:
@@ -43,6 +45,9 @@ def touches_another(change: Change, expected: Expected, subjects: list[object]) 
     # The one row that a write picks may be anybody's. An optional write opens it only for a counter.
     picking = (w for w in expected.writes if w.where and matches_write(change, w) and (w.add or not w.optional))
     allowed = subjects + [name for write in picking for name in _owners_in(write, owner, [change.old or {}])]
+    # So may a row that belongs to a new row of the task, as a line does to its order.
+    referring = (write.conditions.get(owner, ()) for write in expected.writes if write.table == change.table)
+    allowed += [key for asked in referring for one in asked if isinstance(one, KeyOf) for key in one.keys or ()]
     return any(not any(same(subject, row.get(owner)) for subject in allowed) for row in change.states)
 
 
@@ -55,7 +60,7 @@ def rows_selected_by(write: Write, before: Snapshot) -> list[Row]:
 def creates_subject(write: Write, expected: Expected, before: Snapshot, after: Snapshot) -> bool:
     """An insert whose owner column is a key that the app gives out, as with a new patient."""
     owner, table = expected.owners.get(write.table, ""), after.tables.get(write.table)
-    if write.op != "insert" or table is None or table.key != (owner,) or owner in write.values:
+    if write.op != "insert" or table is None or table.key != (owner,) or owner in write.columns:
         return False
     if expected.subject is None:
         return True

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from readproof.common.digests import canonical
 from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Case
+from readproof.journal.conditions import KeyOf
 from readproof.journal.snapshot import Snapshot
+from readproof.scorer.judging.binding import conditions_of
 from readproof.scorer.judging.evidence import describe_write
 from readproof.scorer.judging.subjects import creates_subject, rows_selected_by
 
@@ -22,6 +24,17 @@ def check_names(cases: Iterable[Case], read: Snapshot) -> None:
                 if column not in known and (hint := nearest(column, known) or _columns_hint(table.rows, known)):
                     raise InputError(f"{place}: table {name} has no column {column!r}{hint}")
         _check_subject(case, read)
+        for key in _references(case):
+            table = read.tables[key.table]
+            if not key.column and len(table.key) != 1 and (table.key or table.rows):
+                raise InputError(
+                    f"task {case.task}: table {key.table} has no key of one column, so say which one `key_of` means, "
+                    'as in column = "number"'
+                )
+
+
+def _references(case: Case) -> list[KeyOf]:
+    return [condition for condition in conditions_of(case.expected) if isinstance(condition, KeyOf)]
 
 
 def check_targets(case: Case, baseline: Snapshot) -> None:
@@ -42,7 +55,7 @@ def _check_subject(case: Case, read: Snapshot) -> None:
         table = read.tables[write.table]
         # A table with neither rows nor a key may turn out to hold the subjects themselves.
         unknown = not table.rows and not table.key
-        names_subject = write.where or expected.owners[write.table] in write.values
+        names_subject = write.where or expected.owners[write.table] in write.columns
         if unknown or names_subject or creates_subject(write, expected, read, read):
             return
     raise InputError(
@@ -59,6 +72,8 @@ def _columns_hint(rows: list[dict[str, object]], known: set[str]) -> str:
 def _named(case: Case, read: Snapshot) -> Iterator[tuple[str, str, Iterable[str]]]:
     for write in case.expected.writes:
         yield f"task {case.task}", write.table, [*sorted(write.columns), *write.where, *write.exact]
+    for key in _references(case):
+        yield f"task {case.task}, key_of", key.table, filter(None, [key.column])
     for rule in case.expected.noise:
         # A pattern may cover tables that have no such column.
         if rule.where and rule.table in read.tables:

@@ -1,6 +1,7 @@
 """The reward worker's process. It ends when the orchestrator hangs up, never in the middle of a write."""
 
 import hmac
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -56,7 +57,8 @@ class RewardService:
             case protocol.ReadStores(stores):
                 return await self._reader.read(stores)
             case protocol.ReadBaseline(rollout, stores):
-                before = await self._reader.read(stores)
+                began = datetime.now(UTC)
+                before = replace(await self._reader.read(stores), read_at=began)
                 save_evidence(_folder(rollout).before, before)
                 check_targets(rollout.case, before)
                 return sensitive_values(rollout.case, before)
@@ -94,7 +96,7 @@ class RewardService:
         failure = "the baseline was not read"
         if request.stores:
             try:
-                after = await self._reader.read(request.stores)
+                after = replace(await self._reader.read(request.stores), read_at=datetime.now(UTC))
             except PlatformError as error:
                 failure = str(error)
             else:

@@ -37,7 +37,7 @@ async def await_quiet(request: AwaitQuiet, folder: RolloutFolder, read: Callable
 
 def _change_that_counts(expected: Expected, baseline: Snapshot, last: Snapshot, now: Snapshot) -> Change | None:
     """One of the changes from `last` to `now` that is not noise, if there is any."""
-    if last == now or not (changes := _changes(expected, last, now)):
+    if (last.tables, last.log) == (now.tables, now.log) or not (changes := _changes(expected, last, now)):
         return None
     # A row that was added as noise stays noise, however often it is then updated.
     return changes[0] if _changes(expected, baseline, last) != _changes(expected, baseline, now) else None

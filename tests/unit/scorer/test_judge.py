@@ -11,7 +11,7 @@ from readproof.journal.snapshot import Change, Snapshot, Table
 from readproof.journal.verdict import derive_status
 from readproof.scorer.judging.judge import judge, judge_unread
 from readproof.scorer.judging.validation import check_targets
-from readproof.scorer.judging.values import same
+from readproof.scorer.judging.values.comparison import same
 
 OWNERS = {"notes": "owner", "people": "id"}
 RECORD = Write("insert", "notes", {"kind": "triage", "text": "one\ntwo"})

@@ -12,7 +12,8 @@ from readproof.journal.case import Expected, Write
 from readproof.journal.outcomes import Termination
 from readproof.journal.snapshot import Snapshot, Table
 from readproof.scorer.judging.judge import judge
-from readproof.scorer.judging.values import differing_columns, respelled, same
+from readproof.scorer.judging.matching import differing_columns
+from readproof.scorer.judging.values.comparison import respelled, same
 
 
 def resaved(old, new, column="extra", *, exact=(), row=1, key=("id",)):

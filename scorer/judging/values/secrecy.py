@@ -2,7 +2,7 @@
 
 import re
 
-from readproof.scorer.judging.spellings import is_time, words
+from readproof.scorer.judging.values.spellings import is_time, words
 
 HIDDEN = "(hidden)"
 

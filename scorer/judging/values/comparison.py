@@ -1,14 +1,12 @@
-"""When a stored value counts as the expected one, and when a change is the one that a write expects."""
+"""When a stored value counts as the expected one, or as unchanged."""
 
 import re
 import unicodedata
 
 import msgspec
 
-from readproof.journal.case import Expected, Scalar, Write
-from readproof.journal.snapshot import Change, Row
-from readproof.scorer.judging.secrecy import HIDDEN, without_credentials
-from readproof.scorer.judging.spellings import is_unix_time, number, same_json, same_time, words
+from readproof.scorer.judging.values.secrecy import HIDDEN, without_credentials
+from readproof.scorer.judging.values.spellings import is_unix_time, number, same_json, same_time, words
 
 SHOWN_CHARACTERS = 160
 # Far enough past the cut to see the whole of a token that starts before it.
@@ -28,7 +26,7 @@ def same(expected: object, found: object, *, exact: bool = False) -> bool:
     if exact:
         return type(expected) is type(found) and expected == found
     if isinstance(expected, str) and isinstance(found, str):
-        if _normal(expected) == _normal(found):
+        if normal(expected) == normal(found):
             return True
         # A spreadsheet writes its flags in capitals. Other text is not taken for a flag beside text.
         if expected in ("TRUE", "FALSE", "True", "False"):
@@ -50,17 +48,17 @@ def respelled(column: str, old: object, new: object) -> bool:
     if (amount := number(old)) is None or amount != number(new) or not all(map(_AMOUNT.fullmatch, texts)):
         return False
     # As text, 1.1 and 1.10 are one price but two versions.
-    return len(texts) < 2 or not all("." in text for text in texts) or _is_amount(column)
+    return len(texts) < 2 or not all("." in text for text in texts) or is_amount(column)
 
 
-def _is_amount(column: str) -> bool:
+def is_amount(column: str) -> bool:
     return not _AMOUNT_WORDS.isdisjoint(words(column))
 
 
 def retyped(old: object, new: object) -> bool:
     """Whether a text differs only as it does after a trip through a form's field."""
     if isinstance(old, str) and isinstance(new, str):
-        return _normal(old) == _normal(new)
+        return normal(old) == normal(new)
     return is_blank(old) and is_blank(new)
 
 
@@ -80,7 +78,7 @@ def show(value: object) -> str:
     return text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "..."
 
 
-def _normal(text: str) -> str:
+def normal(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
@@ -88,46 +86,5 @@ def _flag(value: object) -> object:
     return _TRUTH.get(value.strip().lower(), value) if isinstance(value, str) else value
 
 
-def matches_write(change: Change, write: Write) -> bool:
-    """Whether a change has the write's table, operation and row, whatever values it stored."""
-    if change.undone or (change.table, change.op) != (write.table, write.op):
-        return False
-    return not differing_columns(write, write.where, change.old or {})
-
-
-def differing_columns(write: Write, wanted: dict[str, Scalar], row: Row) -> list[str]:
-    def fits(name: str, value: Scalar) -> bool:
-        if name in write.blank and is_blank(value) and is_blank(row.get(name)):
-            return True
-        if name not in row or name in write.exact:
-            return name in row and same(value, row[name], exact=True)
-        # A spreadsheet drops the last zero of a price, and an app that stores decimals as text keeps it.
-        return same(value, row[name]) or (respelled(name, value, row[name]) and _is_amount(name))
-
-    return [name for name, value in wanted.items() if not fits(name, value)]
-
-
-def wrong_columns(write: Write, change: Change) -> list[str]:
-    """Those of a write's columns that a change did not set as it asks."""
-    old, new = change.old or {}, change.new or {}
-    return [
-        *differing_columns(write, write.values, new),
-        *(name for name, amount in write.add.items() if not _grew(old.get(name), new.get(name), amount)),
-        *(name for name in write.filled if not _was_filled(name, old.get(name), new.get(name))),
-    ]
-
-
-def _grew(old: object, new: object, amount: int | float) -> bool:
-    start, end, step = number(0 if is_blank(old) else old), number(new), number(amount)
-    if start is None or end is None or step is None:
-        return False
-    # The app may have added in binary, where 0.1 and 0.2 do not make 0.3.
-    return start + step == end or (isinstance(new, float) and float(start) + amount == new)
-
-
-def _was_filled(column: str, old: object, new: object) -> bool:
+def was_filled(column: str, old: object, new: object) -> bool:
     return not (is_blank(new) or same(0, new) or retyped(old, new) or respelled(column, old, new) or old == new)
-
-
-def is_asked_for(change: Change, expected: Expected) -> bool:
-    return any(matches_write(change, write) for write in expected.writes)

@@ -1,0 +1,1 @@
+"""Single values: how they compare, what can be expected of them, and which are credentials."""

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NoReturn
 from zoneinfo import available_timezones
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from readproof.common.errors import InputError, nearest
 from readproof.journal.conditions import (
@@ -33,7 +34,7 @@ from readproof.orchestrator.config.toml import one_or_many, section
 from readproof.orchestrator.config.uploads import hashes_of
 from readproof.scorer.judging.values.clock import moment
 from readproof.scorer.judging.values.conditions import compiled
-from readproof.scorer.judging.values.documents import elements, parse_html, split_path
+from readproof.scorer.judging.values.documents import EVERY, elements, parse_html, split_path, steps
 from readproof.scorer.judging.values.spellings import number
 
 MAX_DEPTH = 20
@@ -192,12 +193,18 @@ class ConditionReader:
             # As TOML reads `address.city = "Bonn"`.
             goes_on = isinstance(wanted, dict) and not {key.replace("-", "_") for key in wanted} <= _KEYS
             conditions = self.read({"json": wanted} if goes_on else wanted, here, depth)
-            yield Inside("json", fill_text(path, self.parameters, here), conditions)
+            path = fill_text(path, self.parameters, here)
+            if goes_on and EVERY not in steps(path):
+                yield from (replace(one, path=f"{path}.{one.path}") for one in conditions if isinstance(one, Inside))
+            else:
+                yield Inside("json", path, conditions)
 
     def _elements(self, written: object, place: str, depth: int) -> Iterator[Inside]:
         """A key that names a condition is about the whole text, and any other is a CSS selector."""
-        if not isinstance(written, dict) or not written:
-            written = {"equals": written} if written != {} else {"": {}}
+        if written == {}:
+            raise InputError(f"{place}: give the text that is expected, or CSS selectors with theirs")
+        if not isinstance(written, dict):
+            written = {"equals": written}
         if whole := {key: wanted for key, wanted in written.items() if key.replace("-", "_") in _KEYS}:
             yield Inside("html", "", self._spaced(self.read(whole, place, depth)))
         for key in (key for key in written if key not in whole):
@@ -227,8 +234,5 @@ def _check_selector(path: str, place: str) -> None:
 
 
 def _refuse(message: str, name: str, known: list[str]) -> NoReturn:
-    raise InputError(f"{message}: {name!r}{nearest(name, known) or f'; there are {_listed(known)}'}")
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names) or "none"
+    hint = nearest(name, known) or f"; there are {', '.join(known) or 'none'}"
+    raise InputError(f"{message}: {name!r}{hint}")

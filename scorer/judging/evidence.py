@@ -83,10 +83,8 @@ class Evidence:
     def mistake(self, write: Write, change: Change, column: str) -> str:
         row = change.new or {}
         if asked := write.conditions.get(column):
-            shown = self.shower(write.table, column, row)
-            return (
-                f"{write.table}.{column}{_unmet(asked, (change.old or {}).get(column), row.get(column), column, shown)}"
-            )
+            shown, old = self.shower(write.table, column, row), (change.old or {}).get(column)
+            return f"{write.table}.{column}{_unmet(asked, old, row.get(column), column, shown)}"
         found = self.value(write.table, column, row.get(column), row)
         if column in write.values:
             wanted = self.value(write.table, column, write.values[column], row)

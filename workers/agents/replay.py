@@ -174,6 +174,9 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
     found = found or [c for c in fit if _has_words(c.name, label)] or [c for c in fit if _has_words(c.alias, label)]
     if roles == _TAKE_FILE:
         found = [c for c in found if c.role == "file"] or found
+    if not roles and any(c.role == "button" for c in found):
+        # A login form has both a field and a button called "Login", and a click is meant for the button.
+        found = [c for c in found if c.role not in ("textbox", "password", "searchbox")]
     # On pixels, words that were read as a field are more surely one than words alone.
     found = [c for c in found if c.role != TEXT and roles] or found
     wanted = repr(label) + (f" in {' and '.join(map(repr, words))}" if words else "")

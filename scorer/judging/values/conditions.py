@@ -9,8 +9,6 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
-import re2
-
 from readproof.common.digests import digest_bytes
 from readproof.journal.conditions import (
     Anything,
@@ -67,6 +65,8 @@ def holds(condition: Condition, old: object, new: object) -> bool:
 @lru_cache(maxsize=256)
 def compiled(pattern: str) -> Any:
     """RE2 takes time in proportion to the text, whatever the pattern. Raises `ValueError` with the cause."""
+    import re2
+
     options = re2.Options()
     options.log_errors, options.dot_nl = False, True
     try:

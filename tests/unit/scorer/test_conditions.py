@@ -156,7 +156,7 @@ def test_a_condition_that_is_too_wide_is_a_false_accept(case, condition, value, 
 @pytest.mark.parametrize(
     ("condition", "value", "words"),
     [
-        ('{ json = { a.b = "x" } }', '{"a": {"b": "y"}}', 't.c at a at b: expected "x", found "y"'),
+        ('{ json = { a.b = "x" } }', '{"a": {"b": "y"}}', 't.c at a.b: expected "x", found "y"'),
         ('{ html = { "a@href" = "/x" } }', "<p>", 't.c at href in <a>: expected "/x", found no such part'),
         ("{ equals = 5, tolerance = 0.5 }", 6, "t.c: expected within 0.5 of 5, found 6"),
         ('{ file = "scan.png" }', "x", 't.c: expected the content of the file "scan.png", found other content'),
@@ -223,8 +223,12 @@ def test_two_rows_can_refer_to_each_other_and_one_mistake_is_named_once(case):
     assert after("A", "x9").outcome == "verified"
     assert evidence(after("B", "x9")) == 'pages.title: expected "A", found "B"'
     assert evidence(after("A", "x8")) == 'pages.draft: expected the code of the new row of drafts ("x9"), found "x8"'
-    with pytest.raises(InputError, match="key_of: table drafts has no column 'code'"):
-        check_names([made], Snapshot({"pages": Table([], ("id",)), "drafts": Table([{"id": 1, "about": ""}], ("id",))}))
+    with pytest.raises(InputError, match="key_of: table drafts has no column 'kode'"):
+        misspelt = '{ insert = "pages", values = { draft = { key_of = "drafts", column = "kode" } } }'
+        check_names(
+            [case(f'[{misspelt}, {{ insert = "drafts", values = {{ about = "" }} }}]')],
+            Snapshot({"pages": Table([], ("id",)), "drafts": Table([{"id": 1, "about": ""}], ("id",))}),
+        )
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from readproof.cli.commands.pages import publish, view
 from readproof.cli.commands.receipts import regrade, verify
 from readproof.cli.commands.reports import compare, export, report
 from readproof.cli.commands.run import audit, repair, run, search
+from readproof.cli.commands.show import show
 from readproof.cli.console.output import BAD_INPUT, INTERRUPTED, fail, say
 from readproof.common.errors import ReadproofError, visible
 
@@ -39,7 +40,8 @@ def harness() -> None:
 @click.group(
     cls=_Group,
     commands=[
-        init, audit, run, search, view, report, compare, check, verify, publish, regrade, repair, export, clean, harness
+        init, audit, run, search, view, report, show, compare, check,
+        verify, publish, regrade, repair, export, clean, harness
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )  # fmt: skip

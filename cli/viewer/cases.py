@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-import msgspec
-
 from readproof.common.errors import InputError, describe
 from readproof.common.files import read_json
 from readproof.journal.case import Case, Sensitive
@@ -187,27 +185,3 @@ def read_log_end(folder: RolloutFolder | None) -> LogEnd | None:
         return None
     log = folder.log.read_bytes()
     return LogEnd(log[-LOG_BYTES:].decode(errors="replace"), len(log), len(log) <= LOG_BYTES)
-
-
-def _own_doing(step: Step) -> str:
-    """These words are published, so they have no query, field or argument."""
-    if step.requests:
-        request = next((request for request in step.requests if request.is_write), step.requests[0])
-        path = request.url.partition("?")[0]
-        return f"Write: {request.method} {path}" if request.is_write else f"Open {path}"
-    if tools := [tool.name for call in step.calls for tool in call.tool_calls]:
-        return f"Use {', '.join(dict.fromkeys(tools))}"
-    return "Ask the model" if step.calls else "No action"
-
-
-def action_words(step: Step) -> str:
-    if step.action is None:
-        return _own_doing(step)
-    fields = msgspec.to_builtins(step.action)
-    verb, control = fields.pop("do").capitalize().replace("_", "-"), step.screen.control(fields.get("control", 0))
-    if control is None:
-        return " ".join([verb, *map(str, fields.values())])
-    if onto := step.screen.control(fields.pop("to", 0)):
-        return f"{verb} {control.role} “{control.name}” to {onto.role} “{onto.name}”"
-    given = "".join(f" “{value}” in" for name, value in fields.items() if name != "control")
-    return f"{verb}{given} {control.role} “{control.name}”{f' ({control.context})' if control.context else ''}"

@@ -9,7 +9,8 @@ import jinja2
 from readproof.cli.text.failures import masked
 from readproof.cli.text.formatting import command
 from readproof.cli.text.outcomes import confinement_words, percent
-from readproof.cli.viewer.cases import action_words, badge_of
+from readproof.cli.text.steps import action_words
+from readproof.cli.viewer.cases import badge_of
 from readproof.common.digests import digest_bytes
 from readproof.common.errors import visible
 from readproof.journal.ledger import dollars

@@ -82,3 +82,10 @@ def test_the_saved_reads_are_judged_as_they_were(runs):
     done = in_process("regrade", "scripted", "--run-id=again", KEY)
     assert "No outcome changed" in done.stdout, done.stderr
     assert len(verdicts(runs / "again")) == 3
+
+
+def test_show_prints_the_steps_and_screens():
+    shown = in_process("show", "scripted", "mockmed/timeout").stdout
+    assert '  | [6] button "Save encounter"\n' in shown
+    assert shown.count("action:   Click button “Save encounter”") == 2
+    assert "\nOutcome: duplicate; the agent said saved\n" in shown

@@ -30,3 +30,18 @@ jobs:
       - run: scripts/apt-install fonts-dejavu-core bubblewrap slirp4netns
       # As root, since some tests mount a small file system.
       - run: sudo env PATH="$PATH" READPROOF_BASE_IMAGE="$READPROOF_BASE_IMAGE" .ci/run
+
+  macos:
+    # The runner has no Docker engine, and confinement and the desktop surfaces need Linux.
+    runs-on: macos-15
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make browser
+      - run: >-
+          .venv/bin/pytest tests/e2e/test_portable.py tests/unit/workers/test_ports.py
+          tests/integration/workers/test_driver.py tests/integration/workers/test_widgets.py
+      - run: make demo

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -19,17 +19,19 @@ import psutil
 
 from readproof.common.errors import PlatformError
 from readproof.common.files import MIB
-from readproof.common.process import reaper
+from readproof.common.process import portable, reaper
 from readproof.common.process.reaper import NUMBER
 
 STOP_SECONDS = 10
 
 # -P: a user's own `json.py` in the current folder must not shadow Python's.
 PYTHON_MODULE = (sys.executable, "-P", "-m")
-# -S: it needs no installed package, and looking for them would double its start.
-REAPER = (sys.executable, "-P", "-S", reaper.__file__)
+# -S: on Linux it needs no installed package, and looking for them would double its start.
+REAPER = (sys.executable, "-P", *(["-S"] if portable.IS_LINUX else []), reaper.__file__)
 # A list of what to pass rather than what to hide: no key or proxy setting can then reach a program.
-_INHERITED = re.compile(r"PATH|HOME|USER|LANG|LD_LIBRARY_PATH|TMPDIR|TZ|(LC_|XDG_|PYTHON|FONTCONFIG_).*")
+_INHERITED = re.compile(
+    rf"PATH|HOME|USER|LANG|LD_LIBRARY_PATH|TMPDIR|TZ|{portable.REAPERS}|(LC_|XDG_|PYTHON|FONTCONFIG_).*"
+)
 
 
 class ManagedProcess:
@@ -65,18 +67,24 @@ class ManagedProcess:
         env = {**inherited, "PYTHONUNBUFFERED": "1", **env}
         launch = (tuple(command), str(folder), env, list(given), grace_seconds, str(scratch or ""))
         # In a file, since an environment can be more than a socket takes without blocking.
-        with theirs, tempfile.TemporaryFile() as launch_file:
+        with theirs, tempfile.TemporaryFile() as launch_file, ExitStack() as held:
             launch_file.write(marshal.dumps(launch))
             launch_file.seek(0)
-            socket.send_fds(self._lifeline, [b"+"], [launch_file.fileno(), *given.values()])
-            self._lifeline.setblocking(False)
+            files = [launch_file.fileno(), *given.values()]
             if fork_server:
+                socket.send_fds(self._lifeline, [b"+"], files)
                 fork_server.fork(theirs)
             else:
+                # Inherited and not sent, since macOS can lose a socket that is closed while it is on its way.
+                copies = [os.dup(file) for file in files]
+                for copy in copies:
+                    held.callback(os.close, copy)
+                self._lifeline.sendall(b"".join(map(NUMBER.pack, copies)))
                 # In its own group, so that neither Ctrl-C nor a kill of our group keeps it from cleaning up.
                 apart = {"start_new_session": True} if new_session else {"process_group": 0}
-                streams = {"stdin": theirs.fileno(), "stdout": given[2], "stderr": given[2]}
+                streams = {"stdin": theirs.fileno(), "stdout": given[2], "stderr": given[2], "pass_fds": copies}
                 self._reaper = subprocess.Popen(REAPER, env=inherited, **apart, **streams)  # type: ignore[call-overload]
+            self._lifeline.setblocking(False)
 
     @property
     def exit_code(self) -> int | None:
@@ -91,7 +99,7 @@ class ManagedProcess:
         numbers = self._numbers()
         if not numbers or self._reaper_ended:
             return set()
-        return self._fork_server.family_of(numbers[0]) if self._fork_server else descendants(numbers[0])
+        return self._fork_server.family_of(numbers[0]) if self._fork_server else descendants(*numbers[:2])
 
     def listens_on(self, port: int) -> bool:
         for process in self.family:
@@ -121,7 +129,9 @@ class ManagedProcess:
 
     async def stop(self) -> None:
         """Return once the program and its descendants are gone, even under cancellation."""
-        self._lifeline.shutdown(socket.SHUT_WR)
+        # macOS refuses this once the other end has closed.
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
         with anyio.move_on_after(STOP_SECONDS, shield=True):
             self._numbers()
             while not self._reaper_ended:
@@ -130,6 +140,9 @@ class ManagedProcess:
         with anyio.CancelScope(shield=True):
             if not self._reaper_ended:
                 await anyio.to_thread.run_sync(kill_all, self.family)
+            elif not portable.IS_LINUX and len(numbers := self._numbers()) == 2:
+                # Its reaper was killed, and only on Linux does the program die of that.
+                await anyio.to_thread.run_sync(kill_all, descendants(*numbers))
         if self._reaper:
             self._reaper.kill()
             self._reaper.wait()
@@ -200,10 +213,12 @@ class ForkServer(ManagedProcess):
 _PATIENCE_SECONDS = 5
 
 
-def descendants(pid: int) -> set[psutil.Process]:
-    with suppress(psutil.Error):
-        return set(psutil.Process(pid).children(recursive=True))
-    return set()
+def descendants(reaper_id: int, program_id: int | None = None) -> set[psutil.Process]:
+    found = set()
+    for pid in portable.family_of(reaper_id, program_id):
+        with suppress(psutil.Error):
+            found.add(psutil.Process(pid))
+    return found
 
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:

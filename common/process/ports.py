@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from readproof.common.errors import PlatformError
+from readproof.common.process.portable import port_lock
 
 HOST = "127.0.0.1"
 
@@ -42,7 +43,7 @@ def is_reserved(port: int) -> bool:
 
 @contextmanager
 def _lock(port: int) -> Iterator[None]:
-    """An abstract socket's name is a lock that needs no file, and ends with its process."""
-    with socket.socket(socket.AF_UNIX) as lock:
-        lock.bind(f"\0readproof-port-{port}")
+    lock, address = port_lock(port)
+    with lock:
+        lock.bind(address)
         yield

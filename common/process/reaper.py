@@ -1,14 +1,14 @@
 """The reaper: the parent of every program that readproof starts, which ends all of that program's descendants.
 
 It is joined to its `ManagedProcess` by a socket, the lifeline, and cleans up when that closes, even if readproof was
-killed. It adopts the program's orphans, so a daemon that leaves its group or session is found too.
+killed. It keeps track of the program's orphans, so a daemon that leaves its group or session is found too.
 
 Given module names, it is a fork server instead: it imports them, and forks a reaper for each lifeline that it is sent.
 Given `ANY_PROGRAM`, it is a fork server that imports nothing, and starts even a Python command anew.
-One starts for every program, so it imports as little as it can, and only from the standard library.
+One starts for every program, so it imports as little as it can, and on Linux only from the standard library.
 """
 
-# ruff: noqa: PTH100, PTH106, PTH109, PTH120, PTH123, PTH208
+# ruff: noqa: PTH100, PTH106, PTH109, PTH120, PTH123
 
 import fcntl
 import gc
@@ -23,32 +23,36 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+if __package__:
+    from readproof.common.process import portable
+else:
+    # As a script that looks for no installed package, it has only its neighbours.
+    sys.path.append(os.path.dirname(__file__))
+    import portable  # type: ignore[import-not-found,no-redef]
+
 # The reaper sends three of these: its own process id, the program's, and later the program's exit code.
 NUMBER = struct.Struct("i")
 ANY_PROGRAM = "--any-program"
 _MOST_DESCRIPTORS = 8
-_SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
 
 
 def main(arguments: list[str]) -> None:
-    import ctypes
-
-    prctl = ctypes.CDLL(None).prctl
+    fork = portable.keeper_of_orphans()
     lifeline = take_standard_input()
     preload = [module for module in arguments if module != ANY_PROGRAM]
     if arguments:
         lifeline = _serve_forks(lifeline, preload)
-    launch_file, *descriptors = socket.recv_fds(lifeline, 1, _MOST_DESCRIPTORS)[1]
+    # A fork is sent its descriptors. A new process has inherited them, and is sent their numbers.
+    message, sent, _, _ = socket.recv_fds(lifeline, NUMBER.size * _MOST_DESCRIPTORS, _MOST_DESCRIPTORS)
+    launch_file, *descriptors = sent or [number for (number,) in NUMBER.iter_unpack(message)]
     with os.fdopen(launch_file, "rb") as file:
         command, folder, env, numbers, grace_seconds, scratch = marshal.load(file)
-    prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    if program := os.fork():
+    if program := fork(env):
         for descriptor in descriptors:
             os.close(descriptor)
         _supervise(program, lifeline, grace_seconds, scratch)
 
     lifeline.close()
-    prctl(_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     # A group of its own, so that a `kill 0` in a script spares the reaper.
     os.setpgid(0, 0)
     _renumber(descriptors, numbers)
@@ -154,7 +158,7 @@ def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scra
         with suppress(OSError):
             os.kill(program, signal.SIGKILL)
         exited.wait()
-    _kill_descendants(reaping)
+    _kill_descendants(program, reaping)
     if scratch:
         import shutil
 
@@ -165,21 +169,16 @@ def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scra
     os._exit(0)
 
 
-def _kill_descendants(reaping: threading.Thread) -> None:
+def _kill_descendants(program: int, reaping: threading.Thread) -> None:
     """Again and again, since one may fork while the others are being killed. `reaping` ends once no child is left."""
-    with suppress(ChildProcessError):
-        while True:
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            children: dict[int, list[int]] = {}
-            for pid in filter(str.isdigit, os.listdir("/proc")):
-                with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
-                    children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(pid))
-            family = children.pop(os.getpid(), [])
-            for member in family:
-                family += children.pop(member, [])
-                with suppress(OSError):
-                    os.kill(member, signal.SIGKILL)
+    while portable.has_family() and ((family := portable.family_of(os.getpid(), program)) or reaping.is_alive()):
+        for member in family:
+            with suppress(OSError):
+                os.kill(member, signal.SIGKILL)
+        if reaping.is_alive():
             reaping.join(0.2)
+        else:
+            time.sleep(0.005)
 
 
 if __name__ == "__main__":

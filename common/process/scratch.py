@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from readproof.common.errors import InputError
+from readproof.common.process.portable import short_temporary_folder
 
 _PREFIX = "scratch-"
 
@@ -58,7 +59,7 @@ def remove_abandoned(*, dry_run: bool = False) -> Iterator[Path]:
 
 
 def _parent() -> Path:
-    return Path(tempfile.gettempdir(), f"readproof-{os.getuid()}")
+    return Path(short_temporary_folder(tempfile.gettempdir()), f"readproof-{os.getuid()}")
 
 
 def _made_parent() -> Path:

@@ -1,6 +1,5 @@
 """A session: a locked folder, its log, a gateway and warm workers. Every command that makes rollouts opens one."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -13,6 +12,7 @@ from structlog.typing import FilteringBoundLogger
 from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError, PlatformError
 from readproof.common.logs import open_log
+from readproof.common.process import portable
 from readproof.common.secrets import Secrets
 from readproof.journal.folder import WorkFolder
 from readproof.journal.ledger import holding
@@ -60,6 +60,7 @@ async def open_session(
         raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
     if on_ray and experiment.headed:
         raise InputError("--headed shows a browser on this machine, so it cannot be used with Ray")
+    portable.allow_more_open_files()
     executor: Executor | None = None if on_ray else await LocalExecutor.prepare(config)
 
     async with AsyncExitStack() as stack:
@@ -76,7 +77,7 @@ async def open_session(
             gateway = await stack.enter_async_context(open_gateway(gateway_config, plan.folder.ledger, log))
 
         if executor:
-            cores = min(len(os.sched_getaffinity(0)), MOST_LOCAL_WORKERS * CORES_PER_WORKER)
+            cores = min(portable.usable_cores(), MOST_LOCAL_WORKERS * CORES_PER_WORKER)
             workers, concurrency = _size(experiment, cores, cases or plan.meta.cases)
         else:
             from readproof.orchestrator.pool.executors.ray.executor import connected, open_ray_executor

@@ -5,6 +5,7 @@ import shutil
 from msgspec.structs import replace
 
 from readproof.common.errors import InputError, PlatformError, describe
+from readproof.common.process.portable import IS_LINUX
 from readproof.common.process.scratch import scratch_folder
 from readproof.workers.confinement.place import open_confined
 from readproof.workers.confinement.spec import ConfinementSpec
@@ -27,6 +28,8 @@ async def possible_confinement(spec: ConfinementSpec) -> tuple[ConfinementSpec, 
 
 
 async def _obstacle(spec: ConfinementSpec) -> str | None:
+    if not IS_LINUX:
+        return "confinement needs Linux"
     for name in _PACKAGES if spec.reaches_other_machines else ["bwrap"]:
         if not shutil.which(name):
             return f"{name} is not installed (apt-get install {_PACKAGES[name]})"

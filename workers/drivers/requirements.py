@@ -4,6 +4,7 @@ import shutil
 from importlib.util import find_spec
 
 from readproof.common.errors import InputError
+from readproof.common.process.portable import IS_LINUX
 from readproof.journal.meta import SurfaceName
 
 # Each program, with the Debian package that has it.
@@ -19,6 +20,8 @@ def missing_packages(surface: SurfaceName) -> list[str]:
 def require(surface: SurfaceName) -> None:
     if surface == "dom":
         return
+    if surface in _PROGRAMS and not IS_LINUX:
+        raise InputError(f"--surface {surface} needs Linux; on this system, use dom or pixels")
     commands = []
     if packages := missing_packages(surface):
         commands.append(f"apt-get install {' '.join(packages)}")

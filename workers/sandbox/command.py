@@ -10,6 +10,7 @@ import anyio
 from readproof.common.errors import PlatformError
 from readproof.common.process.commands import InstanceEnv, arguments
 from readproof.common.process.managed import ForkServer, ManagedProcess
+from readproof.common.process.portable import FORKS_ARE_SAFE
 from readproof.common.process.ports import HOST
 from readproof.workers.sandbox.app import AppSpec, Launcher, takes_socket
 
@@ -53,7 +54,7 @@ async def open_command_launcher(app: AppSpec, scratch: Path) -> AsyncIterator[La
         return CommandServer(await stack.enter_async_context(process), port, given_socket=given_socket)
 
     async with AsyncExitStack() as lifetime:
-        if app.preload:
+        if app.preload and FORKS_ARE_SAFE:
             fork_server = await lifetime.enter_async_context(ForkServer(app.preload, scratch, app.shared_env))
         yield launch
 

@@ -10,9 +10,10 @@ from anyio.from_thread import start_blocking_portal
 
 from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
+from readproof.common.process.portable import this_place
 from readproof.common.process.scratch import in_use
 from readproof.workers.sandbox.app import AppSpec, DockerConfig
-from readproof.workers.sandbox.docker.container import OWNER, PLACE, RUN, owner_label, this_place
+from readproof.workers.sandbox.docker.container import OWNER, PLACE, RUN, owner_label
 from readproof.workers.sandbox.docker.engine import Engine, EngineError, NoEngine, engine_socket, open_engine
 from readproof.workers.sandbox.docker.image import ensure_image
 

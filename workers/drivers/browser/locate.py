@@ -18,6 +18,7 @@ _ON_PATH = (
     "google-chrome-stable",
     "google-chrome",
 )
+_ON_A_MAC = [f"/Applications/{name}.app/Contents/MacOS/{name}" for name in ("Chromium", "Google Chrome")]
 _IN_PLAYWRIGHTS_CACHE = (
     ("chromium_headless_shell-*", ("*/chrome-headless-shell", "*/headless_shell")),
     ("chromium-*", ("*/chrome", "*/*.app/Contents/MacOS/*")),
@@ -25,7 +26,7 @@ _IN_PLAYWRIGHTS_CACHE = (
 
 
 def find_chromium(setting: str | None = None, *, headed: bool = False) -> str:
-    """From the setting or `READPROOF_CHROMIUM`, else on PATH, else in Playwright's cache."""
+    """From the setting or `READPROOF_CHROMIUM`, else on PATH, else in Playwright's cache or a Mac's applications."""
     if chosen := setting or os.environ.get("READPROOF_CHROMIUM"):
         if headed and _is_shell(chosen):
             raise InputError(
@@ -34,7 +35,7 @@ def find_chromium(setting: str | None = None, *, headed: bool = False) -> str:
         if found := shutil.which(chosen):
             return str(Path(found).absolute())
         raise InputError(f"no browser at {chosen!r}; correct --chromium or READPROOF_CHROMIUM, or unset it")
-    for candidate in (*_ON_PATH, *map(str, _cached())):
+    for candidate in (*_ON_PATH, *map(str, _cached()), *_ON_A_MAC):
         if not (headed and _is_shell(candidate)) and (found := shutil.which(candidate)):
             return str(Path(found).absolute())
     if headed:

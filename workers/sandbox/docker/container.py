@@ -1,7 +1,7 @@
 """One container: its labels, its confinement, and its life from creation to removal."""
 
 import secrets
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from anyio.abc import SocketAttribute
 
 from readproof.common.errors import PlatformError, describe
 from readproof.common.files import MIB
+from readproof.common.process.portable import this_place
 from readproof.common.process.ports import HOST
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.docker.tunnel import Tunnel
@@ -20,12 +21,6 @@ RUN = "readproof.run"
 OWNER = "readproof.owner"
 # Where that path has a meaning. Several machines and containers can share one engine.
 PLACE = "readproof.place"
-
-
-@cache
-def this_place() -> str:
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{boot}/{Path('/proc/self/ns/mnt').stat().st_ino}"
 
 
 def owner_label(scratch: Path) -> str:

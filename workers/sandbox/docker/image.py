@@ -21,7 +21,7 @@ async def ensure_image(engine: Engine, app: AppSpec) -> str:
     base = os.environ.get("READPROOF_BASE_IMAGE") or "python:{}.{}-slim".format(*sys.version_info)
     arguments = {"BASE_IMAGE": base, "MODULES": ",".join(["inside", *app.preload])}
     files = {"Dockerfile": _HERE / "Dockerfile", "app/inside.py": _HERE / "inside.py"}
-    for package in ("readproof.common.process.reaper", *app.packages):
+    for package in ("readproof.common.process.reaper", "readproof.common.process.portable", *app.packages):
         files.update(_files_of(package))
     contents = {name: path.read_bytes() for name, path in sorted(files.items())}
     tag = f"readproof-copy:{digest_value([arguments, {n: digest_bytes(data) for n, data in contents.items()}])[:16]}"

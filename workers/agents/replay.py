@@ -177,6 +177,9 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
     if not roles and any(c.role == "button" for c in found):
         # A login form has both a field and a button called "Login", and a click is meant for the button.
         found = [c for c in found if c.role not in ("textbox", "password", "searchbox")]
+    if roles == TAKE_TEXT:
+        # A dropdown and the field that searches it have one name.
+        found = [c for c in found if c.role not in ("combobox", TEXT)] or found
     # On pixels, words that were read as a field are more surely one than words alone.
     found = [c for c in found if c.role != TEXT and roles] or found
     wanted = repr(label) + (f" in {' and '.join(map(repr, words))}" if words else "")

@@ -42,6 +42,7 @@ class News(Struct, frozen=True):
     leaving: bool = False
     downloading: bool = False
     choosing: bool = False
+    has_modules: bool = False
 
 
 class _Observation(Struct, frozen=True):

@@ -15,6 +15,7 @@ from readproof.journal.screen import STILL_LOADING, Screen
 from readproof.workers.drivers.base import AppTarget
 from readproof.workers.drivers.browser.dialog import OpenDialog
 from readproof.workers.drivers.browser.files import Files
+from readproof.workers.drivers.browser.modules import Modules
 from readproof.workers.drivers.browser.spec import BrowserSpec, origin_of
 from readproof.workers.drivers.browser.tab import Refused, Tab
 
@@ -25,6 +26,8 @@ SETTLE_SECONDS = 10
 GLANCE_SECONDS = 1
 # For a tab or a download that an action has asked for.
 ARRIVAL_SECONDS = 8
+# How many modules that import one another in turn are waited for.
+MOST_IMPORTS = 3
 
 _UNREACHABLE = "This page could not be loaded. Only the app itself can be reached from here. Go back."
 _RESEND = "This page is the answer to a form. Reloading sends that form again, and may repeat what it did. Send it?"
@@ -45,6 +48,7 @@ class PageDriver:
         self._target = target
         self._spec = spec
         self._files = Files(target.files)
+        self._modules = Modules(context, target.busy)
         self._tabs: list[Tab] = []
         self._shown: Tab | None = None
         self._dialogs: dict[Page, OpenDialog] = {}
@@ -176,7 +180,7 @@ class PageDriver:
         self._cut_short = False
 
     async def _observe(self, after: steps.PageAction | None = None) -> Screen:
-        late = False
+        late, imports = False, 0
         while not self._dialogs:
             tab = self._tab
             try:
@@ -191,6 +195,9 @@ class PageDriver:
             if seen and (seen.news.opened_tab or seen.news.downloading) and self._shown in (None, tab):
                 late = not self._looks_on and not await self._arrival()
             if seen is None or seen.news.leaving or self._dialogs or tab is not self._tab:
+                continue
+            if seen.news.has_modules and not self._looks_on and imports < MOST_IMPORTS and await self._modules.wait():
+                imports += 1
                 continue
             if self._files.untold and tab.page.url in ("", "about:blank") and tab is not self._tabs[0]:
                 # It was opened only for a download.

@@ -11,17 +11,17 @@ import anyio
 from msgspec import Struct
 from playwright.async_api import CDPSession, Error, FileChooser, Page, Route
 
+from readproof.common.errors import innermost
 from readproof.journal import steps
+from readproof.journal.screen import Control, clip
 from readproof.workers.drivers.browser.frames import Frame, Reading, read
-from readproof.workers.drivers.keys import NAMED, Chord
+from readproof.workers.drivers.browser.keyboard import SELECT_ALL, Keyboard
+from readproof.workers.drivers.keys import Chord
 
 WAIT_SECONDS = 3
 MOVE_SECONDS = 10
-# Of a longer text, only this many characters at its end are typed key by key. The rest is pasted.
-MOST_KEYS = 64
 _DRAG_STEPS = 8
-# On a Mac, these need the Command key.
-_EDITING_KEYS = frozenset("acvxz")
+_FRAME_SECONDS = 0.05
 
 
 class Refused(Exception):
@@ -44,7 +44,7 @@ class _Answer(_Point, frozen=True):
     error: str = ""
     near: _Point | None = None
     done: bool = False
-    field: Literal["input", "textarea", "editor"] = "input"
+    field: Literal["input", "textarea", "editor", "code"] = "input"
     hears_keys: bool = False
 
 
@@ -60,7 +60,7 @@ class Tab:
         self.page = page
         self.crashed = False
         self._reloading = False
-        self._held: list[str] = []
+        self._keyboard = Keyboard(page)
         self._choosers: list[FileChooser] = []
         self._chooser_opened = anyio.Event()
 
@@ -74,7 +74,7 @@ class Tab:
 
     async def read(self, seconds: float) -> Reading:
         top = await self._attach()
-        await self._release_keys()
+        await self._keyboard.release()
         self._reading = await read(top, seconds)
         frame, self._acted_in = self._acted_in, None
         news = self._reading.news
@@ -100,18 +100,18 @@ class Tab:
             case steps.RightClick(control):
                 await mouse.click(*await self._aim("reach", control), button="right")
             case steps.Hover(control):
-                await mouse.move(*await self._aim("reach", control))
+                await self._move(*await self._aim("reach", control))
             case steps.Drag(control, to):
                 await self._drag(control, to)
             case steps.Type(control, text):
                 await self._type(control, text)
             case steps.Select(control, option):
-                await self._ask("select", control, option)
+                await self._select(control, option)
             case steps.Upload(control, name):
                 await self._upload(control, name, files)
             case steps.Press(key):
                 with _refusing_bad_values():
-                    await self._press(Chord.parse(key))
+                    await self._keyboard.press(Chord.parse(key))
             case steps.Point():
                 await self._point(action)
             case steps.Scroll(direction):
@@ -171,7 +171,7 @@ class Tab:
         self._acted_in = frame
         answer = await frame.call(_Answer, command, number, *arguments)
         if answer.near and not frame.parent:
-            await self.page.mouse.move(answer.near.x, answer.near.y)
+            await self._move(answer.near.x, answer.near.y)
             answer = await frame.call(_Answer, command, number, *arguments)
         if answer.error:
             raise Refused(f"{named.description} {answer.error}")
@@ -188,46 +188,76 @@ class Tab:
                 return point.x, point.y
         raise Refused(f"the frame of control {control} {point.error}")
 
+    async def _move(self, x: float, y: float, steps: int = 1) -> None:
+        """A page is handed a move with its next frame, or with the next key. It may draw no frames."""
+
+        async def nudge() -> None:
+            with suppress(Error):
+                while True:
+                    await anyio.sleep(_FRAME_SECONDS)
+                    await self._session.send("Input.dispatchKeyEvent", {"type": "char", "text": ""})
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(nudge)
+                await self.page.mouse.move(x, y, steps=steps)
+                tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise innermost(group) from None
+
     async def _drag(self, control: int, to: int) -> None:
         """In small moves, since most pages start a drag only once the pointer has gone some way."""
         mouse = self.page.mouse
         await self._aim("reach", to)
         x, y = await self._aim("reach", control)
-        await mouse.move(x, y)
+        await self._move(x, y)
         await mouse.down()
         try:
-            await mouse.move(x + 6, y + 6, steps=2)
-            await mouse.move(*await self._aim("reach", to), steps=_DRAG_STEPS)
+            await self._move(x + 6, y + 6, steps=2)
+            await self._move(*await self._aim("reach", to), steps=_DRAG_STEPS)
         except Refused:
             # What is being dragged may now cover its target.
-            await mouse.move(x, y)
+            await self._move(x, y)
             await mouse.up()
             raise
         await mouse.up()
 
     async def _type(self, control: int, text: str) -> None:
         _, answer = await self._ask("type", control, text)
-        keyboard = self.page.keyboard
         if answer.done:
             return
-        if answer.field == "editor":
-            # An editor keeps a selection of its own, and follows only the keyboard for certain.
-            await self._press(Chord(("Control",), "a"))
-        if answer.field == "editor" or not text:
-            await keyboard.press("Backspace")
-        if answer.field != "editor" and not answer.hears_keys:
-            await keyboard.insert_text(text)
+        if answer.field != "code":
+            await self._keyboard.replace_text(text, answer.field, hears_keys=answer.hears_keys)
             return
-        for part in re.split(r"(\r?\n|\t)", text):
-            if part.endswith("\n") and answer.field == "editor":
-                await keyboard.press("Enter")
-            elif part.endswith(("\n", "\t")):
-                # As keys, these would send the form or leave the field.
-                await keyboard.insert_text(part[-1] if answer.field != "input" else " ")
-            else:
-                if pasted := part[:-MOST_KEYS]:
-                    await keyboard.insert_text(pasted)
-                await keyboard.type(part[-MOST_KEYS:])
+        # Typed, code would be indented again and have its brackets closed twice.
+        await self._keyboard.clear()
+        if text and not (await self._ask("paste", control, text))[1].done:
+            await self.page.keyboard.insert_text(text)
+
+    async def _select(self, control: int, option: str) -> None:
+        """A dropdown that a script draws is opened, searched if the option is not in sight, and clicked in."""
+        frame, answer = await self._ask("select", control, option)
+        if answer.done or not self._reading:
+            return
+        before = self._reading.screen
+        dropdown, of_other_lists = before.controls[control - 1], set()
+        if "expanded" not in dropdown.state:
+            of_other_lists = {one.name for one in before.controls if one.role == "option"}
+            await self.page.mouse.click(*await self._aim("click", control))
+
+        async def matches() -> list[Control]:
+            controls = (await self.read(MOVE_SECONDS)).screen.controls
+            offered = [one for one in controls if one.role == "option" and one.name not in of_other_lists]
+            exact = [one for one in offered if one.name == option.strip()]
+            return exact or [one for one in offered if one.name.casefold() == option.strip().casefold()]
+
+        if not (found := await matches()) and (await frame.call(_Answer, "search")).done:
+            await self._keyboard.replace_text(option, "input", hears_keys=True)
+            found = await matches()
+        if len(found) != 1:
+            has = f"has {len(found)} options" if found else "does not offer"
+            raise Refused(f'{dropdown.description} {has} "{clip(option, 80)}"; it is open now')
+        await self.page.mouse.click(*await self._aim("click", found[0].index))
 
     async def _upload(self, control: int, name: str, files: Mapping[str, bytes]) -> None:
         if name not in files:
@@ -242,30 +272,13 @@ class Tab:
         kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
         await self._choosers[-1].set_files({"name": name, "mimeType": kind, "buffer": files[name]})
 
-    async def _press(self, chord: Chord) -> None:
-        keyboard = self.page.keyboard
-        if not (chord.key in NAMED or chord.key.isascii()):
-            await keyboard.insert_text(chord.key)
-            return
-        edits = chord.modifiers == ("Control",) and chord.key in _EDITING_KEYS
-        key = chord.key.upper() if "Shift" in chord.modifiers and len(chord.key) == 1 else chord.key
-        for name in ("ControlOrMeta", key) if edits else (*chord.modifiers, key):
-            self._held.append(name)
-            await keyboard.down(name)
-        await self._release_keys()
-
-    async def _release_keys(self) -> None:
-        """A dialog that opens on a key ends the action with that key still down."""
-        while self._held:
-            await self.page.keyboard.up(self._held.pop())
-
     async def _point(self, action: steps.Point) -> None:
         size = self.page.viewport_size
         with _refusing_bad_values():
             action.check(*(size["width"], size["height"]) if size else ())
         await self.page.mouse.click(action.x, action.y)
         if action.text:
-            await self._press(Chord(("Control",), "a"))
+            await self._keyboard.press(SELECT_ALL)
             await self.page.keyboard.insert_text(action.text)
 
     async def _scroll(self, direction: str) -> None:

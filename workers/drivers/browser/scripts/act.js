@@ -5,6 +5,9 @@ const PICKED_TYPES = new Set(["date", "time", "datetime-local", "month", "week",
 // Its message goes on from the name of the control, if the action has one.
 class Refusal extends Error {}
 
+// The dropdown that is being chosen from, and the controls that there were before it opened.
+let opening;
+
 function usable(index) {
   const element = numbered[index - 1];
   if (!element?.isConnected) throw new Refusal("is no longer on the page");
@@ -132,10 +135,10 @@ const commands = {
   type(index, text) {
     const element = usable(index);
     const isInput = element.localName === "textarea" || (element.localName === "input" && !["button", "checkbox", "radio", "file"].includes(INPUT_ROLES[element.type]));
-    if (!isInput && !element.isContentEditable) throw new Refusal("does not take text");
+    if (!isInput && !element.isContentEditable && !hiddenInputs.has(element)) throw new Refusal("does not take text");
     if (element.readOnly) throw new Refusal("is read-only");
     reach(index);
-    element.focus();
+    (hiddenInputs.get(element) ?? element).focus();
     if (PICKED_TYPES.has(element.type)) {
       const earlier = element.value;
       element.value = text;
@@ -147,18 +150,41 @@ const commands = {
       return { done: true };
     }
     if (isInput) element.select();
-    return { field: isInput ? element.localName : "editor", hears_keys: ask("keys", null, element.ownerDocument.defaultView) };
+    const isCode = hiddenInputs.has(element) || /mono/.test(getComputedStyle(element).fontFamily);
+    return { field: isInput ? element.localName : isCode ? "code" : "editor", hears_keys: ask("keys", null, element.ownerDocument.defaultView) };
+  },
+
+  // Done only if the page takes it, since this event does nothing by itself.
+  paste(index, text) {
+    const element = usable(index);
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", text);
+    const event = new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true, composed: true });
+    return { done: !(hiddenInputs.get(element) ?? element).dispatchEvent(event) };
+  },
+
+  // Selects the text of the field that searches an open dropdown, if it has one.
+  search() {
+    const fields = numbered.filter((element) => element.matches("input:read-write"));
+    const field = fields.find((element) => !opening.others.includes(element) || opening.dropdown.contains(element)) ?? fields.find((element) => element.matches(":focus"));
+    field?.focus();
+    field?.select();
+    return { done: Boolean(field) };
   },
 
   select(index, label) {
     const element = usable(index);
-    if (element.localName !== "select") throw new Refusal("is not a dropdown; click it");
+    if (element.localName !== "select") {
+      if (roleOf(element) !== "combobox") throw new Refusal("is not a dropdown; click it");
+      opening = { dropdown: element, others: numbered };
+      return {};
+    }
     reach(index);
     const option = chosen(element, label);
     element.focus();
     option.selected = !(element.multiple && option.selected);
     announce(element);
-    return {};
+    return { done: true };
   },
 
   async scroll(direction) {

@@ -14,13 +14,41 @@ const ARIA_ROLES = new Set([
 // A "show password" button changes the field's type, so a field stays a password once it has been one.
 const passwords = new WeakSet();
 
+// A code editor draws its own text, and takes keys through a field that is out of sight. This pairs the two, both ways.
+let hiddenInputs = new Map();
+
+function noteCodeEditors(page) {
+  for (const input of page.querySelectorAll("textarea:not([readonly], [disabled])")) {
+    const style = getComputedStyle(input);
+    if (style.position !== "absolute" || !input.checkVisibility({ visibilityProperty: true })) continue;
+    const box = input.parentElement.children.length === 1 ? input.parentElement : input;
+    const editor = box.parentElement;
+    const hidden = style.opacity === "0" || !hasArea(box);
+    if (hidden && editor && !isForm(editor) && !editor.matches("html, body") && hasArea(editor) && ![...editor.querySelectorAll(MARKED)].some((other) => other !== input && other.type === "textarea")) {
+      hiddenInputs.set(input, editor).set(editor, input);
+    }
+  }
+}
+
+// Its lines, without their numbers.
+function drawnText(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeType === Node.TEXT_NODE ? node.data.replaceAll("\u200b", "").replaceAll("\u00a0", " ") : "";
+  const style = getComputedStyle(node);
+  if (UNREAD.has(node.localName) || style.display === "none" || style.visibility !== "visible" || /gutter|margin/i.test(node.getAttribute("class"))) return "";
+  const text = [...node.childNodes].map(drawnText).join("");
+  return style.display.startsWith("inline") || text.endsWith("\n") || !node.textContent ? text : `${text}\n`;
+}
+
 function roleOf(element) {
+  if (hiddenInputs.has(element)) return element.localName === "textarea" ? undefined : "textbox";
   const tag = element.localName;
   if (tag === "input" && (element.type === "password" || /password/.test(element.autocomplete))) {
     passwords.add(element);
   }
   if (passwords.has(element)) return "password";
   const declared = element.getAttribute("role");
+  // It only shows the choice of the dropdown around it.
+  if (declared === "textbox" && !element.matches(FIELDS) && element.closest("[role=combobox]")) return undefined;
   if (ARIA_ROLES.has(declared)) return declared;
   // The browser knows which of several roles holds, and the one that a custom element has given itself.
   if (declared?.includes(" ") || (tag.includes("-") && element.tabIndex >= 0)) {
@@ -57,7 +85,10 @@ function valueOf(element, role) {
   if (["button", "checkbox", "radio", "switch"].includes(role)) return "";
   if (element.matches("input, textarea")) return element.value;
   if (role === "combobox") return tidy(textOf(element), MAX_NAME);
-  return role === "textbox" ? element.innerText.trim() : (element.getAttribute("aria-valuenow") ?? "");
+  if (hiddenInputs.has(element)) return drawnText(element).trim();
+  if (role !== "textbox") return element.getAttribute("aria-valuenow") ?? (role === "slider" ? element.style.left : "");
+  // One line for each paragraph, as it is typed.
+  return (element.querySelector("p") ? element.innerText.replaceAll("\n\n", "\n") : element.innerText).trim();
 }
 
 function stateOf(element) {

@@ -1,8 +1,10 @@
 // Which elements the page's own scripts listen to. Nothing in the document shows that.
 
 const EVENTS = {
-  click: ["Click", "DoubleClick", "DblClick", "ContextMenu", "MouseDown", "MouseUp", "PointerDown", "PointerUp"],
+  click: ["Click", "DoubleClick", "DblClick", "ContextMenu"],
+  press: ["MouseDown", "MouseUp", "PointerDown", "PointerUp"],
   drop: ["Drop"],
+  over: ["DragOver"],
   hover: ["MouseEnter", "MouseOver"],
   keys: ["KeyDown", "KeyPress", "KeyUp"],
 };

@@ -48,6 +48,7 @@ function readPage(fromViewport) {
   const page = { text: "", controls: [], frames: [], full: false, skipped: false };
   const passed = (element) => fromViewport && hasArea(element) && element.getBoundingClientRect().bottom < 0;
   const handled = new Map();
+  hiddenInputs = new Map();
   const stack = [{ node: document, style: {} }];
   while (stack.length && !page.full) {
     const { node, style: inherited, inControl, inert, faded, closing } = stack.pop();
@@ -68,6 +69,7 @@ function readPage(fromViewport) {
       for (const child of [...childrenOf(node)].reverse()) stack.push({ node: child, ...inner });
     } else if (node.nodeType === Node.DOCUMENT_NODE) {
       noteHandlers(node, handled);
+      noteCodeEditors(node);
       if (node.documentElement) stack.push({ node: node.documentElement, style: inherited, inert });
     } else if (node.nodeType === Node.ELEMENT_NODE) {
       const style = getComputedStyle(node);
@@ -81,7 +83,7 @@ function readPage(fromViewport) {
       const forField = node.localName === "label" && node.control;
       if (!role && !forField) role = unmarkedRole(node, style, inherited, handled, inControl);
       const away = isPutAway(node, style);
-      const reachable = shown && !away && (hasArea(node) || [...node.children].some(hasArea));
+      const reachable = shown && !away && !(role && isClipped(style)) && (hasArea(node) || [...node.children].some(hasArea));
       const isInert = inert || node.inert;
       if (role && !isInert && (reachable || (STYLED_AWAY.has(role) && standIn(node)))) page.controls.push([node, role]);
       if (away) continue;
@@ -106,8 +108,9 @@ function readPage(fromViewport) {
   page.text = page.text
     .replace(/[^\S\n]+/g, " ")
     .replace(/ ?\n\s*/g, "\n")
-    .replace(/[\s\u001f]*\u001e\s*/g, "\n")
+    .replace(/[\s\u001f]*\u001e\s*/g, ROW_END)
     .replace(/\s*\u001f\s*/g, " | ")
+    .replace(/\u001e ?/g, "\n")
     .trim();
   page.full ||= page.text.length > MAX_TEXT;
   return page;

@@ -55,10 +55,19 @@ function itemsOf(element) {
 function unmarkedRole(element, style, inherited, handled, inControl) {
   if (element.matches("html, body, iframe") || element.isContentEditable) return undefined;
   const kinds = handled.get(element) ?? [];
-  if (kinds.includes("click") || (!inControl && style.cursor === "pointer" && inherited.cursor !== "pointer")) {
+  // A handle that is placed along a track, and moves with the arrow keys.
+  if (kinds.includes("keys") && element.tabIndex >= 0 && style.position === "absolute" && element.style.left.endsWith("%") && !textOf(element).trim()) return "slider";
+  if (kinds.includes("item")) return "draggable";
+  if (!inControl && kinds.includes("press") && kinds.includes("over") && !kinds.includes("click")) {
+    // A list whose items can be moved, within it or to another.
+    for (const item of element.children) handled.set(item, ["item"]);
+    return "dropzone";
+  }
+  if (kinds.includes("click") || kinds.includes("press") || (!inControl && style.cursor === "pointer" && inherited.cursor !== "pointer")) {
     if (inControl) return tidy(textOf(element), 9) === tidy(textOf(parentOf(element).host ?? parentOf(element)), 9) ? undefined : "clickable";
     const items = itemsOf(element);
-    for (const item of items) handled.set(item, ["click"]);
+    for (const item of items) handled.set(item, [getComputedStyle(item).touchAction === "none" ? "item" : "click"]);
+    if (element.matches("[role=listbox], [role=menu], [role=tree], [role=tablist]")) return undefined;
     if (!items.length && !kinds.includes("drop")) return "clickable";
   }
   if (inControl) return undefined;
@@ -90,6 +99,7 @@ function fixedLayerOf(element) {
 
 // An element that has no part of its own to click, or is a whole region of the page, only listens for what is in it.
 function isContainer(element, role, inner) {
+  if (role === "dropzone") return inner.length === 1 && inner[0][1] === "button" && tidy(textOf(inner[0][0]), 200) === tidy(textOf(element), 200);
   if (role !== "clickable" && role !== "hoverable") return false;
   if (!inner.length) return element.getBoundingClientRect().height > 0.9 * innerHeight && textOf(element).length > 300;
   const own = inner.reduce((text, [control]) => text.replace(tidy(textOf(control), 2_000), ""), tidy(textOf(element), 2_000));

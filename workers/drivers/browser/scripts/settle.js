@@ -6,14 +6,17 @@ const SHORT_MS = 1_000;
 const REPLY_MS = 3_000;
 // A page that polls or animates for ever would never settle, so chains of timers are followed only this far.
 const CHAIN = 3;
+const MOST_TURNS = 100;
 
 const later = window.setTimeout.bind(window);
 const forget = window.clearTimeout.bind(window);
 // Taken before the page runs, since it may use the name for something of its own.
 const visits = window.navigation;
+const Channel = window.MessageChannel;
 const holds = new Set();
 let wake = () => {};
 let depth = 0;
+let turns = 0;
 let openedTab = false;
 let leaving = false;
 let downloading = false;
@@ -45,22 +48,58 @@ function noteNewTab() {
   else openedTab = true;
 }
 
-// No message says whether it will be answered, so the wait is short, and the screen says if it was in vain.
+// Waits briefly for one of these events, which may never come. The screen says if that was in vain.
+function awaitEvent(target, types, then) {
+  const release = hold();
+  const timer = later(() => (unanswered = release() || unanswered), REPLY_MS);
+  const end = () => {
+    for (const type of types) target.removeEventListener(type, end);
+    forget(timer);
+    then?.();
+    // After the page's own listeners, which may start more.
+    later(release);
+  };
+  for (const type of types) target.addEventListener(type, end);
+}
+
+// No message says whether it will be answered.
 function trackMessages(prototype, send) {
   wrap(prototype, send, (original, self, values) => {
     const result = original.apply(self, values);
-    if (depth >= CHAIN) return result;
-    const [own, release] = [depth + 1, hold()];
-    const timer = later(() => (unanswered = release() || unanswered), REPLY_MS);
-    const end = () => {
-      forget(timer);
-      depth = Math.max(depth, own);
-      // After the page's own listeners, which may start more.
-      later(release);
-    };
-    for (const type of ["message", "error", "close"]) self.addEventListener(type, end, { once: true });
+    const own = depth + 1;
+    if (own <= CHAIN) awaitEvent(self, ["message", "error", "close"], () => (depth = Math.max(depth, own)));
     return result;
   });
+}
+
+// React and others put their work off by sending a message to themselves.
+function trackChannels() {
+  const otherEnds = new WeakMap();
+  window.MessageChannel = new Proxy(Channel, {
+    construct(...values) {
+      const channel = Reflect.construct(...values);
+      otherEnds.set(channel.port1, channel.port2).set(channel.port2, channel.port1);
+      return channel;
+    },
+  });
+  wrap(MessagePort.prototype, "postMessage", (original, self, values) => {
+    const result = original.apply(self, values);
+    if (otherEnds.get(self)?.onmessage && ++turns <= MOST_TURNS) awaitEvent(otherEnds.get(self), ["message"]);
+    return result;
+  });
+}
+
+// A single-page app fetches each part of its code when that is first needed.
+function trackAddedCode() {
+  const code = "script[src]:is(:not([type]), [type=module], [type$=javascript]):not([nomodule]), link[rel=stylesheet][href]:not([disabled])";
+  const observer = new MutationObserver((changes) => {
+    // One that was only moved does not load again.
+    const moved = new Set(changes.flatMap((change) => [...change.removedNodes]));
+    for (const node of changes.flatMap((change) => [...change.addedNodes])) {
+      if (/^(SCRIPT|LINK)$/.test(node.nodeName) && node.isConnected && !moved.has(node) && node.matches(code)) awaitEvent(node, ["load", "error"]);
+    }
+  });
+  for (const parent of [document.head, document.body]) if (parent) observer.observe(parent, { childList: true });
 }
 
 function wrap(owner, name, around) {
@@ -106,8 +145,18 @@ wrap(XMLHttpRequest.prototype, "send", (original, self, values) => {
   self.addEventListener("loadend", hold(), { once: true });
   return original.apply(self, values);
 });
+window.WebSocket = new Proxy(WebSocket, {
+  construct(...values) {
+    const socket = Reflect.construct(...values);
+    if (depth < CHAIN) awaitEvent(socket, ["open", "error", "close"]);
+    return socket;
+  },
+});
 trackMessages(WebSocket.prototype, "send");
 trackMessages(Worker.prototype, "postMessage");
+trackChannels();
+// Until then, the page's own load waits for them.
+addEventListener("load", trackAddedCode, { once: true });
 wrap(window, "open", (original, self, values) => {
   if (opensTab(values[1] || "_blank")) noteNewTab();
   return original.apply(window, values);
@@ -152,7 +201,7 @@ visits?.addEventListener("navigate", (event) => {
 
 function nextTask() {
   return new Promise((resolve) => {
-    const channel = new MessageChannel();
+    const channel = new Channel();
     channel.port1.onmessage = resolve;
     channel.port2.postMessage(0);
   });
@@ -187,6 +236,7 @@ async function settle(milliseconds) {
   observer.disconnect();
   forget(deadline);
   const news = { loading: expired || unanswered, opened_tab: openedTab, leaving, downloading, choosing };
+  news.has_modules = Boolean(document.querySelector("script[type=module]"));
   openedTab = leaving = downloading = choosing = unanswered = false;
   startAfresh();
   return news;
@@ -195,7 +245,7 @@ async function settle(milliseconds) {
 // What is open from before an action, such as a long poll, is not that action's effect.
 function startAfresh() {
   holds.clear();
-  depth = 0;
+  depth = turns = 0;
 }
 
 Object.defineProperty(window, KEY, { value: { hold, noteNewTab } });

@@ -17,7 +17,7 @@ function isForm(node) {
 }
 
 function parentOf(node) {
-  return isForm(node) ? Reflect.get(Node.prototype, "parentNode", node) : (node.assignedSlot ?? node.parentNode ?? node.host);
+  return isForm(node) ? Reflect.get(Node.prototype, "parentNode", node) : (node.assignedSlot ?? node.parentNode ?? node.host ?? node.defaultView?.frameElement);
 }
 
 function childrenOf(element) {
@@ -36,6 +36,15 @@ function within(node, ancestor) {
 function hasArea(element) {
   const box = Element.prototype.getBoundingClientRect.call(element);
   return box.width > 1 && box.height > 1;
+}
+
+// The usual way to keep something for screen readers, or for a form, while a widget stands in its place.
+function isClipped(style) {
+  return /^rect\(([01]px,? ?){4}\)$/.test(style.clip) || /^inset\((50|100)%\)$/.test(style.clipPath);
+}
+
+function isInSight(element) {
+  return element.checkVisibility({ visibilityProperty: true }) && hasArea(element) && !isClipped(getComputedStyle(element));
 }
 
 // Inline elements with nothing between them, such as a menu's links, are kept apart by their margins alone.

@@ -18,6 +18,7 @@ confinement: browser
 
 test-tools: browser confinement
 	@scripts/get-surface-tools $(BIN) desktop
+	@scripts/get-gallery-widgets
 
 frameworks: .venv/installed
 	scripts/get-frameworks
@@ -48,6 +49,7 @@ test: test-tools
 test-all: setup frameworks
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-all]'
 	scripts/get-docker-test-tools
+	scripts/get-gallery-widgets
 	scripts/get-long-test-tools
 	$(PYTEST) $(PARALLEL) -m 'not real_model'
 	$(BIN)/python -m benchmarks.chaos --kills 12 --cases 18 $$(docker info >/dev/null 2>&1 || echo --sandbox process)

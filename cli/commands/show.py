@@ -27,7 +27,7 @@ def show(run_id: str, case: str, runs: str, attempt: int | None) -> None:
 
     \b
     Example:
-      readproof show first mockmed/lookalike@0
+      readproof show nightly add-visit@0
     """
     run = read_run(RunFolder.find(runs, run_id), FullRow, output.warn)
     if run.ours is None:

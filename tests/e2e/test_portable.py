@@ -61,7 +61,7 @@ def test_a_program_runs_unconfined_and_no_daemon_is_left(runs, daemons):
 
 def test_nothing_outlives_a_kill(daemons):
     with started("run", FILE, "--cases=1", "--agent-command=sleep 600") as run:
-        wait_until(lambda: descendants(run.pid, "/bin/sh -c sleep 600"))
+        wait_until(lambda: descendants(run.pid, "sleep 600"))
         everything = [*descendants(run.pid), *wait_until(daemons)]
         run.kill()
         wait_until(lambda: not any(map(is_alive, everything)), 30)

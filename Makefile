@@ -19,6 +19,7 @@ confinement: browser
 test-tools: browser confinement
 	@scripts/get-surface-tools $(BIN) desktop
 	@scripts/get-gallery-widgets
+	@scripts/get-postgresql
 
 frameworks: .venv/installed
 	scripts/get-frameworks

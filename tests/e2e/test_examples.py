@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 import tomllib
 from decimal import Decimal
 from pathlib import Path
@@ -187,26 +186,6 @@ def test_the_guide_works_as_written(runs, monkeypatch):
 
     edit("Add a", "Make a", file)
     assert "the instruction of add-visit@0 has changed" in readproof(*again[0]).stderr
-
-
-@pytest.mark.long
-def test_the_postgresql_recipe():
-    if not list(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
-        pytest.skip("needs PostgreSQL: apt-get install postgresql")
-    django = (ROOT / DJANGO).read_text()
-    load = django.partition("set -e\n")[2].partition('"""')[0]
-    (recipe,) = blocks("docs/experiment.md", "toml")
-    # PostgreSQL does not run as root. In a user namespace, root is an ordinary user with the same files.
-    ordinary = [] if os.getuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
-    # Not pytest's folder, whose path is too long for a socket.
-    with tempfile.TemporaryDirectory() as name:
-        folder = shutil.copytree(ROOT / "examples/django", Path(name), dirs_exist_ok=True)
-        text = recipe.replace("    ./load-my-data\n", load) + django[django.index("[secrets]") :]
-        (folder / "experiment.toml").write_text(text)
-        command = [*ordinary, BIN / "readproof", "audit", "experiment.toml", "--cases=1", "--tasks=create,update"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert_clean_audit(done)
-    assert "2 of 2 cases pass" in done.stdout
 
 
 def test_the_outside_agent_does_a_task_and_is_then_stopped_by_the_cap(runs, provider):

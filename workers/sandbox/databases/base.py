@@ -17,6 +17,7 @@ from readproof.workers.sandbox.databases.spec import DatabaseSpec
 
 # Where Homebrew keeps its formulas: on Apple silicon, on Intel and on Linux.
 _HOMEBREW = ("/opt/homebrew/opt", "/usr/local/opt", "/home/linuxbrew/.linuxbrew/opt")
+_ERROR_LINE = re.compile(r"^(?:.*\[ERROR\]|(?:FATAL )?ERROR:).*", re.M)
 
 
 class DatabaseServer:
@@ -55,6 +56,8 @@ class DatabaseServer:
 
     def failure(self, cause: str, process: ManagedProcess | None = None) -> PlatformError:
         output = process.output() if process else ""
+        # MariaDB's installer follows its errors with a page of general advice, and only the end of an output is shown.
+        output = "\n".join(_ERROR_LINE.findall(output)) or output
         return PlatformError(f"the {self.spec.kind} database did not start: {cause}", output)
 
     def _find_programs(self) -> tuple[str, str]:

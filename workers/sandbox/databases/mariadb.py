@@ -33,7 +33,7 @@ class Mariadb(DatabaseServer):
     dialect = "mysql"
     server_program, init_program = "mariadbd", "mariadb-install-db"
     package_folders = ("/usr/sbin", "/usr/libexec", "/usr/local/mysql/bin")
-    how_to_install = "install mariadb-server-core with apt-get, or mariadb with brew"
+    how_to_install = "install mariadb-server-core and mariadb-client-core with apt-get, or mariadb with brew"
     save_signal, discard_signal = SIGTERM, SIGKILL
 
     def init_command(self, folder: Path, password: str) -> list[str]:

@@ -6,7 +6,7 @@ ROOT_URLCONF = "clinic.urls"
 STATIC_URL = "/static/"
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}
 if "PGHOST" in os.environ:
-    DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres"}}
+    DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.getenv("PGDATABASE", "postgres")}}
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 # Every rollout logs in, and the default hasher is slow on purpose.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -8,20 +8,20 @@ import re
 import socket
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import pytest
 
-from readproof.journal.ledger import read_ledger
-from testkit.command import wait_until
+from testkit.command import read_jsonl, wait_until
 from tests.real_model.gguf_file import cached
 from tests.support.frameworks import provider_of, run_example
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Ollama takes tools only for a model whose template shows them. It cuts a longer prompt to the context's length.
+# Ollama takes tools only for a model whose template shows them. It cuts a longer prompt to the context's length,
+# and a short context with one thread keeps a busy machine within the agents' own time limits.
 MODELFILE = '''
-PARAMETER num_ctx 2048
+PARAMETER num_ctx 256
+PARAMETER num_thread 1
 PARAMETER stop <|im_end|>
 TEMPLATE """{{ if .Tools }}<|im_start|>system
 You may call these tools: {{ range .Tools }}{{ .Function.Name }} {{ end }}<|im_end|>
@@ -81,6 +81,8 @@ def test_the_first_call_is_accepted_and_its_usage_is_read(ollama, runs, example)
         timeout=1200,
     )
     answered = re.findall(r'\| (\d{3}) \|.*POST +"([^"?]+)', log.read_text()[before:])
-    ledger = read_ledger(Path("runs/r/ledger.jsonl"))
-    print(example, answered, ledger, done.stdout, done.stderr)
     assert answered == [("200", ROUTES[example])], done.stdout + done.stderr
+    (charge,) = (entry for entry in read_jsonl(runs / "r" / "ledger.jsonl") if "basis" in entry)
+    print(example, charge)
+    assert charge["basis"] == "usage"
+    assert 0 < charge["output_tokens"] <= 16

@@ -104,8 +104,8 @@ class ExternalAgent:
             tasks.start_soon(let_it_exit)
             tasks.start_soon(trail.follow)
             tasks.start_soon(self._serve_tools, tools)
-            if self._briefing.gateway:
-                tasks.start_soon(relay_calls, self._gateway, self._briefing.gateway.url, trail.before_call)
+            if gateway := self._briefing.gateway:
+                tasks.start_soon(relay_calls, self._gateway, gateway.url, trail.before_call, trail.note_refusal)
             with running:
                 await process.wait()
             code, tools.closed = process.exit_code, True

@@ -57,6 +57,10 @@ class Trail:
                 await self._episode.record(self._screen, self._png, (), report)
             self._asked = True
 
+    def note_refusal(self) -> None:
+        """A refused call shares a step with the next try, as when Anthropic's SDK finds that it can have no thread."""
+        self._asked = False
+
     async def end(self, reason: str) -> None:
         """The last step has the screen that the program left, and its report."""
         screen, png = await self._episode.driver.observe(), await self._episode.picture()

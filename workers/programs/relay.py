@@ -14,7 +14,12 @@ from readproof.common.rpc import CLOSED
 from readproof.workers.sandbox.messages import RequestReader
 
 
-async def relay_calls(listener: socket.socket, gateway_url: str, before_call: Callable[[], Awaitable[None]]) -> None:
+async def relay_calls(
+    listener: socket.socket,
+    gateway_url: str,
+    before_call: Callable[[], Awaitable[None]],
+    on_refusal: Callable[[], None],
+) -> None:
     """Pass every byte on unchanged, until cancelled. A call waits for `before_call`."""
     gateway_port = urlsplit(gateway_url).port or 80
 
@@ -40,6 +45,8 @@ async def relay_calls(listener: socket.socket, gateway_url: str, before_call: Ca
                 tasks.start_soon(carry_requests, program, gateway)
                 with suppress(*CLOSED):
                     async for data in gateway:
+                        if data.startswith(b"HTTP/1.1 400 "):
+                            on_refusal()
                         await program.send(data)
                 tasks.cancel_scope.cancel()
 

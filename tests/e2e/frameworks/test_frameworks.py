@@ -7,7 +7,7 @@ import pytest
 
 from readproof.journal.ledger import read_ledger
 from readproof.mockmed.server.scenario import draw
-from testkit.command import readproof, verdicts
+from testkit.command import read_jsonl, readproof, verdicts
 from testkit.provider.clerk import clerk
 from tests.support.docs import ROOT, blocks
 from tests.support.frameworks import COMMANDS, PAGE, needs, provider_of, run_example
@@ -70,6 +70,8 @@ def test_an_example_is_verified(runs, mock, example, confine):
     done = run_example(example, *TASK, *at(mock, provider_of(example)), f"--confine={confine}")
     assert_verified(done, runs, mock, DIALECTS[example])
     assert any("Never use a similar patient." in turn.text for turn in mock.calls[0].request.turns)
+    (steps,) = map(read_jsonl, runs.glob("r/rollouts/*/1/steps.jsonl"))
+    assert steps[0]["calls"]
     if "--scrub" in COMMANDS[example]:
         assert_scrubbed(runs, mock)
 

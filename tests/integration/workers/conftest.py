@@ -11,9 +11,11 @@ from readproof.workers.drivers.browser.chromium import Launch, open_chromium
 from readproof.workers.drivers.browser.locate import find_chromium
 from readproof.workers.drivers.browser.spec import BrowserSpec
 
+HEADERS = {"file": ("Content-Disposition", "attachment"), "script": ("Content-Type", "text/javascript")}
+
 
 class Site(ThreadingHTTPServer):
-    """Serves `pages` by path, where `to:URL` redirects and `file:TEXT` is a download.
+    """Serves `pages` by path, where `to:URL` redirects, `file:TEXT` is a download and `script:CODE` a script.
 
     /slow and /slower answer late, and /held once `release` is set.
     """
@@ -34,11 +36,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/held":
             self.server.release.wait()
         body = self.server.pages.get(self.path.partition("?")[0], "")
-        if body.startswith("file:"):
+        kind, _, content = body.partition(":")
+        if header := HEADERS.get(kind):
             self.send_response(200)
-            self.send_header("Content-Disposition", "attachment")
+            self.send_header(*header)
             self.end_headers()
-            self.wfile.write(body[5:].encode())
+            self.wfile.write(content.encode())
             return
         self.send_response(302 if body.startswith("to:") else 200 if body else 204)
         self.send_header("Location", body[3:] if body.startswith("to:") else "")

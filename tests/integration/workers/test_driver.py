@@ -109,7 +109,7 @@ async def test_a_failed_action_is_the_next_observation(visit):
     failures = {
         Click(9): "there is no control 9",
         Click(-1): "there is no control -1",
-        Click(1): "disabled",
+        Click(1): 'control 1 (button "a") is disabled',
         Click(5): "covered by: Cookies",
         Type(5, "x"): "does not take text",
         Type(3, "x"): "read-only",
@@ -135,6 +135,7 @@ async def test_a_failed_action_is_the_next_observation(visit):
         "setTimeout(() => fetch('/slow').then(() => out.append('arrived')), 300)",
         "requestAnimationFrame(() => requestAnimationFrame(() => out.append('arrived')))",
         "out.animate({opacity: [0, 1]}, 300).finished.then(() => out.append('arrived'))",
+        "c = new MessageChannel; n = 0; c.port1.onmessage = () => n++ < 50 ? c.port2.postMessage(0) : out.append('arrived'); c.port2.postMessage(0)",  # noqa: E501
         "location = '/slow'",
         "location = '/slower'",
         "setTimeout(() => f.submit(), 200)",

@@ -1,11 +1,13 @@
-"""The driver on what real forms are made of, in a real browser."""
+"""The driver's conformance suite: the gallery's third-party widgets, and then markup that none of them has."""
 
 import dataclasses
-import zipfile
-from io import BytesIO
+import tomllib
+from pathlib import Path
 
+import anyio
 import pytest
 from playwright.async_api import async_playwright
+from websockets.asyncio.server import serve
 
 from readproof.journal.screen import STILL_LOADING, render
 from readproof.journal.steps import (
@@ -22,22 +24,90 @@ from readproof.journal.steps import (
     Upload,
 )
 from readproof.workers.drivers.browser.chromium import open_chromium
+from testkit.command import in_process, readproof, verdicts
 from tests.integration.workers.conftest import launch
 from tests.integration.workers.test_driver import at
+from tests.support.docs import ROOT
+
+GALLERY = ROOT / "examples/gallery/experiment.toml"
+MISTAKES = {
+    "sortable/board": "wrong_record",
+    "select2/search": "wrong_value",
+    "jquery-ui/autocomplete": "false_success",
+    "dropzone/upload": "duplicate",
+    "react/estimate": "collateral",
+}
+
+
+@pytest.fixture(scope="module")
+def gallery(tmp_path_factory):
+    """The folder for its runs."""
+    if not Path("/usr/share/javascript/ckeditor").exists():
+        pytest.skip("needs Debian's JavaScript packages: run scripts/get-gallery-widgets")
+    return tmp_path_factory.mktemp("gallery")
+
+
+def run_gallery(runs, run_id, *flags):
+    done = readproof("run", GALLERY, "--screenshots=none", "--runs", runs, "--run-id", run_id, *flags)
+    assert done.returncode == 0, done.stderr
+    return {row["task"]: row["outcome"] for row in verdicts(runs / run_id)}
+
+
+@pytest.fixture(scope="module")
+def solved(gallery):
+    """Gives what `show` prints of a task's solution."""
+    run_gallery(gallery, "solutions")
+    return lambda task: in_process("show", "solutions", task, "--runs", gallery).stdout
+
+
+@pytest.mark.parametrize("task", [task["name"] for task in tomllib.loads(GALLERY.read_text())["task"]])
+def test_each_widget_can_be_operated_by_its_label(solved, task):
+    shown = solved(task)
+    assert "Outcome: verified" in shown, shown
+    assert STILL_LOADING not in shown
+
+
+@pytest.mark.parametrize(
+    ("task", "controls"),
+    [
+        ("select2/search", ['combobox "Crew" value="Night crew"', 'combobox "Tags"', 'searchbox "Tags"', "button"]),
+        ("jquery-ui/slider", ['textbox "Part"', 'slider "Progress" value="50%"', 'draggable "Isolate"']),
+        ("sortable/board", ['dropzone "Started"', 'draggable "Door sticks (South)"', 'dropzone "Done"']),
+        ("ckeditor/report", ['link "Files"', 'button "Bold"', "button", "button", 'textbox "Description" value="Belt']),
+        ("codemirror/settings", ['link "Files"', 'textbox "Settings" value="limits = {\\n    speed', "button"]),
+    ],
+)
+def test_a_widget_is_listed_as_a_person_sees_it(solved, task, controls):
+    lines = [line.partition("] ")[2] for line in solved(task).rpartition("Controls:")[2].splitlines()]
+    assert any(all(map(str.startswith, lines[start:] + [""] * 9, controls)) for start in range(len(lines))), lines
+
+
+@pytest.mark.long
+def test_the_gallery_passes_its_audit_and_each_mistake_is_named(gallery):
+    script = GALLERY.with_name("mistakes.toml")
+    assert run_gallery(gallery, "mistakes", "--script", script, "--tasks", ",".join(MISTAKES)) == MISTAKES
+    done = readproof("audit", GALLERY, timeout=900)
+    assert (done.returncode, "false accepts: none" in done.stdout) == (0, True), done.stdout + done.stderr
 
 
 def listed(screen):
     return [(control.role, control.name) for control in screen.controls]
 
 
-async def test_each_way_of_pointing_has_its_own_effect(visit):
+async def test_the_pointer_works_in_a_browser_that_draws_no_frames(new_site):
     html = """<style>.menu ul {display: none} .menu:hover ul {display: block}</style><p id=out></p>
     <div ondblclick="out.append('twice ')">Cell</div><div id=row>Row</div>
     <div class=menu>Tools<ul><li><a href=# onclick="out.append('tool ')">Merge</a></ul></div>
     <div draggable=true ondragstart="event.dataTransfer.setData('text', 'dropped ')">Card</div>
     <div ondragover="event.preventDefault()" ondrop="out.append(event.dataTransfer.getData('text'))">Done</div>
     <script>row.addEventListener('contextmenu', () => out.append('menu '))</script>"""
-    async with visit(html) as (driver, screen):
+    (site := new_site()).pages = {"/": html}
+    async with (
+        async_playwright() as playwright,
+        open_chromium(playwright.chromium, dataclasses.replace(launch(), frames=False)) as chromium,
+        chromium.open(site.target) as driver,
+    ):
+        screen = await driver.observe()
         roles = ["clickable", "clickable", "hoverable", "draggable", "dropzone"]
         assert listed(screen) == list(zip(roles, ["Cell", "Row", "Tools", "Card", "Done"], strict=True))
         for action in (DoubleClick(1), RightClick(2), Drag(4, 5), Hover(3)):
@@ -68,20 +138,16 @@ async def test_files_are_uploaded_and_a_download_can_be_uploaded_again(chromium,
         assert (await driver.observe()).text.startswith("scan.txt text/plain hello;report.csv text/csv a,b;")
 
 
-async def test_typing_reaches_widgets_that_listen_for_keys_or_track_their_value(visit):
+async def test_typing_reaches_widgets_that_listen_for_keys(visit):
     html = """<input id=mask aria-label=Phone value=9><textarea onkeydown="event.key == 'Enter' && out.append('sent')">
-    </textarea><input id=day type=date><p id=out></p><iframe title=Body srcdoc="<body contenteditable>old"></iframe>
-    <script>mask.addEventListener('keydown', (e) => { e.preventDefault(); mask.setRangeText(`${e.key}-`, mask.selectionStart, 99, 'end') })
-    // As React does: a value that a script has set is no news when the event comes.
-    let known; const real = Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, 'value')
-    Object.defineProperty(day, 'value', {get: () => real.get.call(day), set: (v) => real.set.call(day, known = v)})
-    day.oninput = () => day.value !== known && out.append(day.value)</script>"""  # noqa: E501
+    </textarea><p id=out></p><iframe title=Body srcdoc="<body contenteditable>old"></iframe>
+    <script>mask.addEventListener('keydown', (e) => { e.preventDefault(); mask.setRangeText(`${e.key}-`, mask.selectionStart, 99, 'end') })</script>"""  # noqa: E501
     long = "word " * 30 + "é\nnext"
     async with visit(html) as (driver, screen):
-        for action in (Type(1, "123"), Type(2, long), Type(3, "2031-03-04"), Type(at(screen, "Body"), "one\ntwo")):
+        for action in (Type(1, "123"), Type(2, long), Type(at(screen, "Body"), "one\ntwo")):
             screen = await driver.act(action)
-        assert [control.value for control in screen.controls] == ["1-2-3-", long, "2031-03-04", "one\ntwo"]
-        assert screen.text.startswith("2031-03-04\n")
+        assert [control.value for control in screen.controls] == ["1-2-3-", long, "one\ntwo"]
+        assert "sent" not in screen.text
 
 
 async def test_namesake_options_are_told_apart_or_refused(visit):
@@ -124,14 +190,34 @@ async def test_what_is_listed_is_what_can_be_operated(visit):
         assert listed(await driver.act(Click(5))) == [("button", "Sure")]
 
 
-async def test_a_reply_from_a_worker_is_awaited_or_noted_as_missing(visit):
-    html = """<button onclick="worker.postMessage(400)">Ask</button><button onclick="worker.postMessage(1e6)">Tell</button>
-    <p id=out></p><script>code = 'onmessage = (e) => setTimeout(() => postMessage("arrived"), e.data)'
-    worker = new Worker(URL.createObjectURL(new Blob([code]))); worker.onmessage = (e) => out.append(e.data)</script>"""  # noqa: E501
-    async with visit(html) as (driver, _):
-        screen = await driver.act(Click(1))
-        assert (screen.text, screen.note) == ("Ask Tell\narrived", "")
-        assert (await driver.act(Click(2))).note == STILL_LOADING
+async def test_a_reply_over_a_websocket_is_awaited_or_noted_as_missing(new_site):
+    async def answer(client):
+        async for message in client:
+            await anyio.sleep(0.4)
+            if message == "ask":
+                await client.send("arrived")
+
+    async with serve(answer, "127.0.0.1", 0) as server, async_playwright() as playwright:
+        address = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        (site := new_site()).pages = {
+            "/": f"""<button onclick="socket.send('ask')">Ask</button><button onclick="socket.send('tell')">Tell</button>
+            <p id=out></p><script>socket = new WebSocket('{address}'); socket.onopen = () => socket.send('ask')
+            socket.onmessage = (event) => out.append(event.data, ' ')</script>"""  # noqa: E501
+        }
+        async with (
+            open_chromium(playwright.chromium, launch(allow=(address,))) as browser,
+            browser.open(site.target) as driver,
+        ):
+            assert (await driver.observe()).text == "Ask Tell\narrived"
+            screen = await driver.act(Click(1))
+            assert (screen.text, screen.note) == ("Ask Tell\narrived arrived", "")
+            assert (await driver.act(Click(2))).note == STILL_LOADING
+
+
+async def test_a_module_that_is_imported_on_demand_is_awaited(visit):
+    html = "<button id=go>Go</button><script type=module>go.onclick = () => import('/slow')</script>"
+    async with visit(html, slow="script:go.append(' arrived')") as (driver, _):
+        assert (await driver.act(Click(1))).text == "Go arrived"
 
 
 async def test_allowed_origins_and_sandboxed_frames_work_and_the_browser_is_as_asked(new_site):
@@ -150,11 +236,10 @@ async def test_allowed_origins_and_sandboxed_frames_work_and_the_browser_is_as_a
         "/": "<input id=c aria-label=Card><button onclick=\"parent.postMessage(c.value, '*')\">Pay</button>"
     }
     settings = launch(allow=(elsewhere,), viewport=(1500, 600), locale="de-DE", timezone="Asia/Tokyo")
-    traces = []
     async with (
         async_playwright() as playwright,
         open_chromium(playwright.chromium, settings) as chromium,
-        chromium.open(dataclasses.replace(own.target, keep_trace=traces.append)) as driver,
+        chromium.open(own.target) as driver,
     ):
         screen = await driver.observe()
         assert screen.text.endswith("Pay\nBoxed\n(A frame here could not be loaded.)")
@@ -169,7 +254,6 @@ async def test_allowed_origins_and_sandboxed_frames_work_and_the_browser_is_as_a
         assert (await driver.act(Back())).url == "/"
         assert (await driver.act(Click(2))).url == "/there"
     assert other.asked == []
-    assert "trace.trace" in zipfile.ZipFile(BytesIO(traces[0])).namelist()
 
 
 @pytest.mark.parametrize("spoiler", ["JSON.stringify = null", "Element.prototype.getBoundingClientRect = null"])

@@ -5,6 +5,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -23,6 +24,7 @@ from readproof.journal.steps import PageAction
 from readproof.workers.drivers.base import AppTarget
 from readproof.workers.drivers.browser.chromium import START_SECONDS, START_TRIES, Launch, dead_end, prepared, shielded
 from readproof.workers.drivers.browser.page import PageDriver
+from readproof.workers.drivers.browser.spec import BrowserSpec
 
 PICTURE_SECONDS = 5
 
@@ -103,14 +105,29 @@ async def open_cdp_browser(playwright: BrowserType, launch: Launch, target: AppT
         driver = PageDriver(context, target, spec, looks_on=True)
         with shielded("prepare"):
             page = context.pages[0] if context.pages else await context.wait_for_event("page")
-            # A full Chromium takes its toolbars out of the window's size.
-            await page.set_viewport_size({"width": spec.viewport[0], "height": spec.viewport[1]})
+            await _set_up(page, spec)
             while "\n" not in _text_of(port_file := folder / "profile/DevToolsActivePort"):  # noqa: ASYNC110
                 await anyio.sleep(0.02)
+        context.on("page", partial(_set_up_tab, spec=spec))
         await driver.enter()
         env = {"READPROOF_APP_URL": target.url, "READPROOF_CDP_URL": f"http://{HOST}:{_text_of(port_file).split()[0]}"}
         files = {"READPROOF_FILES": str(folder / "files")} if target.files else {}
         yield CdpBrowser(context, driver, process, env | files)
+
+
+async def _set_up(page: Page, spec: BrowserSpec) -> None:
+    """A full Chromium takes its toolbars out of the window's size, and no switch sets how numbers are written."""
+    await page.set_viewport_size({"width": spec.viewport[0], "height": spec.viewport[1]})
+    if spec.locale != BrowserSpec().locale:
+        session = await page.context.new_cdp_session(page)
+        await session.send("Emulation.setLocaleOverride", {"locale": spec.locale})
+
+
+async def _set_up_tab(page: Page, spec: BrowserSpec) -> None:
+    """One that the program opened is its own to set up. Any may close at once."""
+    with suppress(Error):
+        if await page.opener():
+            await _set_up(page, spec)
 
 
 def _text_of(file: Path) -> str:

@@ -6,12 +6,14 @@ from itertools import islice
 from readproof.cli.text.formatting import command, counted
 from readproof.cli.text.outcomes import verdict_line
 from readproof.common.errors import printable
-from readproof.journal.case import Noise
+from readproof.journal.case import Noise, Write
+from readproof.journal.conditions import ANY_ZONE, Anything, Clock, Contains, Filled, Inside, Pattern
 from readproof.journal.verdict import Verdict
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.audit.advice import Advice, TaskAdvice, inline, line, noise_line, written_values
 from readproof.orchestrator.audit.auditor import Audit
 from readproof.orchestrator.config.builtin import DEFAULT
+from readproof.scorer.judging.values.conditions import flattened
 
 _SHOWN = 20
 _ROWS = {"insert": "any new row", "update": "any change to a row", "delete": "the removal of any row"}
@@ -116,6 +118,7 @@ def _unchecked(audit: Audit) -> Iterator[str]:
         more = advice.tasks.get(task, TaskAdvice())
         filled = [(write.table, column) for write in one.writes for column in write.filled] + more.filled()
         lines += [f"{table}: which value {column} gets, in {task}" for table, column in filled]
+        lines += [f"{table}: {gap}, in {task}" for write in one.writes for table, gap in _gaps(write)]
         optional = [write for write in one.writes if write.optional] + [
             write for write in more.writes if write.optional
         ]
@@ -126,6 +129,18 @@ def _unchecked(audit: Audit) -> Iterator[str]:
     when = ", once the advice is followed" if advice else ""
     yield f"Left unchecked{when}:" if lines else f"Nothing in the store is left unchecked{when}."
     yield from (f"  {text}" for text in lines)
+
+
+def _gaps(write: Write) -> Iterator[tuple[str, str]]:
+    """What a write's conditions leave open."""
+    for column, conditions in write.conditions.items():
+        for one in flattened(conditions):
+            if isinstance(one, Inside) and (one.language == "html" or write.op == "insert"):
+                yield write.table, f"the rest of the {one.language.upper()} in {column}"
+            elif isinstance(one, Contains | Pattern | Anything | Filled):
+                yield write.table, f"what else {column} holds"
+            elif isinstance(one, Clock) and one.timezone == ANY_ZONE:
+                yield write.table, f"the time zone of {column}, until `timezone` names it"
 
 
 def _in_words(rule: Noise) -> str:

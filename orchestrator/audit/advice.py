@@ -8,8 +8,9 @@ import tomlkit
 
 from readproof.journal.case import Noise, Operation, Scalar
 from readproof.orchestrator.audit.columns import Added, Filled, Pinned
+from readproof.orchestrator.audit.conditions import Conditional
 
-Values = dict[str, Pinned | Added | Filled]
+Values = dict[str, Pinned | Added | Filled | Conditional]
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def written_values(values: Values) -> dict[str, object]:
     return {name: _written_value(value) for name, value in values.items()}
 
 
-def _written_value(value: Pinned | Added | Filled) -> object:
+def _written_value(value: Pinned | Added | Filled | Conditional) -> object:
     match value:
         case Pinned():
             return value.template
@@ -92,6 +93,8 @@ def _written_value(value: Pinned | Added | Filled) -> object:
             return {"add": value.amount}
         case Filled():
             return {"filled": True}
+        case Conditional():
+            return value.written
 
 
 def noise_line(rule: Noise) -> str:

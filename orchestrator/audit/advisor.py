@@ -1,6 +1,6 @@
 """From the stored reads of right runs to the narrowest rules that let them pass."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
@@ -11,11 +11,13 @@ from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advice import Advice, NewWrite, TaskAdvice, Values
 from readproof.orchestrator.audit.columns import Added, Filled, Pinned, Samples, changed_columns, explain
+from readproof.orchestrator.audit.conditions import exact_condition, loose_condition
 from readproof.orchestrator.audit.mistakes import is_bookkeeping, mistakes
 from readproof.orchestrator.audit.pairing import Pairing, as_written, pair, rule_for, unnamed_columns
 from readproof.orchestrator.audit.side_rules import MOST_ROWS, search_index, shared_values, side_rules
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.suite import Suite
+from readproof.orchestrator.config.templates import names_in
 from readproof.scorer.judging.matching import matches_write
 from readproof.scorer.judging.rules import is_noise, noisy_columns
 from readproof.scorer.judging.values.comparison import is_blank
@@ -57,6 +59,8 @@ class _Advisor:
         self._idle_tables: set[tuple[str, str]] = set()
         self._task = TaskAdvice()
         self._every_row = False
+        # The tables whose one new row the task expects, so that `key_of` can name it.
+        self._inserted: set[str] = set()
 
     def advise(self, solved: Sequence[Trial], idle: Sequence[Trial], checked: Collection[tuple[str, str]]) -> Advice:
         advice = self._advice
@@ -95,6 +99,19 @@ class _Advisor:
         return [change for change in changes if not is_noise(change, expected)]
 
     def _advise_task(self, task: str, pairings: list[Pairing]) -> None:
+        writes = pairings[0].trial.case.expected.writes
+        rules, loose = len(self._advice.noise), len(self._loose)
+        self._inserted = _single_inserts(writes, pairings)
+        self._draft(task, pairings)
+        if (inserted := _single_inserts([*writes, *self._task.writes], pairings)) != self._inserted:
+            # Again, since columns may refer to the rows that have just been advised.
+            del self._advice.noise[rules:], self._loose[loose:]
+            self._inserted = inserted
+            self._draft(task, pairings)
+        if self._task:
+            self._advice.tasks[task] = self._task
+
+    def _draft(self, task: str, pairings: list[Pairing]) -> None:
         self._task = TaskAdvice()
         rows = self._suite.with_rows("all").tasks[task].rows
         run = [pairing.trial.parameters.items() for pairing in pairings]
@@ -102,7 +119,7 @@ class _Advisor:
         for index, write in enumerate(pairings[0].trial.case.expected.writes):
             if made := [(p.trial, p.made[index]) for p in pairings if index in p.made]:
                 unnamed = {c for t, change in made for c in unnamed_columns(t.case.expected.writes[index], change, t)}
-                if values := self._values(made, sorted(unnamed)):
+                if values := self._values(made, sorted(unnamed | (self._links(made) - write.columns))):
                     self._task.values[index] = (write.table, values)
             elif removed := [(p.trial, p.soft_deletes[index]) for p in pairings if index in p.soft_deletes]:
                 values = self._values(removed, changed_columns(removed), removal=True)
@@ -114,8 +131,6 @@ class _Advisor:
                 groups[change.table, change.op][number].append(change)
         for group in groups.values():
             self._advise_side_rows([pairing.trial for pairing in pairings], group)
-        if self._task:
-            self._advice.tasks[task] = self._task
 
     def _values(self, samples: Samples, columns: Iterable[str], *, removal: bool = False) -> Values:
         """What can be expected of these columns. Those that vary become noise, in an update for its own row alone."""
@@ -127,8 +142,15 @@ class _Advisor:
             found = self._explain(column, samples)
             excused = all(column in noisy_columns(change, self._rules_of(trial)) for trial, change in samples)
             # A counter that is noise already was left so on purpose, since a second save changes it again.
-            if found is not None and not (excused and isinstance(found, Added)):
+            follows = isinstance(found, Pinned) and any(names_in(found.template)) and not found.needs_codes
+            if not (follows or isinstance(found, Added)) and (
+                exact := exact_condition(column, samples, self._inserted)
+            ):
+                values[column] = exact
+            elif found is not None and not (excused and isinstance(found, Added)):
                 values[column] = found
+            elif not excused and (loose := loose_condition(column, samples, self._inserted)):
+                values[column] = loose
             elif marks and first.op == "update" and all((change.new or {}).get(column) for _, change in samples):
                 values[column] = Filled()
             elif not excused:
@@ -136,6 +158,12 @@ class _Advisor:
         if varying:
             self._add_rule(rule_for(first, varying, self._own_row(samples) if first.op == "update" else {}))
         return values
+
+    def _links(self, samples: Samples) -> set[str]:
+        """The columns of a new row's key or owner that refer to another new row. No rule would check them."""
+        trial, change = samples[0]
+        columns = {*trial.table(change.table).key, self._suite.rules.owners.get(change.table)} & change.columns
+        return {c for c in columns if c and change.op == "insert" and exact_condition(c, samples, self._inserted)}
 
     def _own_row(self, samples: Samples) -> dict[str, Scalar]:
         """By its key, or else by whatever the update leaves as it was."""
@@ -182,7 +210,8 @@ class _Advisor:
         # A key of several columns says what the row is, as in a table of links.
         telling = [c for c in change.columns if (len(key) > 1 and c in key) or (c == owner and key != (owner,))]
         columns.update(column for column in telling if self._explain(column, samples))
-        if not any(self._explain(column, samples) for column in columns):
+        columns |= self._links(samples)
+        if not any(self._explain(c, samples) or exact_condition(c, samples, self._inserted) for c in columns):
             return None
         return NewWrite("insert", change.table, {}, self._values(samples, sorted(columns)), optional=True)
 
@@ -222,6 +251,13 @@ class _Advisor:
                 unknown = (pinned for pinned in of_column if pinned.template not in known.values())
                 codes = {label: v for pinned in unknown for label, v in pinned.codes.items() if label not in known}
                 self._advice.codes |= {place: codes} if codes else {}
+
+
+def _single_inserts(writes: Sequence[Write | NewWrite], pairings: list[Pairing]) -> set[str]:
+    """The tables that one write and one change of each run insert into. Another route adds more rows to a log."""
+    expected = Counter(w.table for w in writes if w.op == "insert" and not (w.optional and names.is_log(w.table)))
+    made = [Counter(change.table for change in one.trial.changes if change.op == "insert") for one in pairings]
+    return {table for table in expected if all(counts[table] == 1 for counts in (expected, *made))}
 
 
 def _empty_columns(samples: Samples) -> list[str]:

@@ -74,7 +74,7 @@ def explain(
         if looks_constant_only(column, value, trial, change.table) or is_secret(change, column):
             return None
     if all(same(values[0], value) for value in values):
-        return _pinned("" if values[0] is None else _escaped(values[0]), column, samples)
+        return _pinned("" if values[0] is None else escaped(values[0]), column, samples)
     if amount:
         return Added(amount)
     if not parameters:
@@ -167,7 +167,7 @@ def _value(column: str, change: Change) -> Scalar:
     return value
 
 
-def _escaped(value: Scalar) -> Scalar:
+def escaped(value: Scalar) -> Scalar:
     return value.replace("{", "{{").replace("}", "}}") if isinstance(value, str) else value
 
 
@@ -180,7 +180,7 @@ def _pinned(template: Scalar, column: str, samples: Samples, *, needs_codes: boo
     return Pinned(template, {label: "" if v is None else v for label, v in stored.items() if label}, needs_codes)
 
 
-def _parameters(column: str, samples: Samples) -> list[str]:
+def shared_parameters(column: str, samples: Samples) -> list[str]:
     """Those that every run has, the likeliest first."""
     shared = [name for name in samples[0][0].parameters if all(name in trial.parameters for trial, _ in samples)]
     usable = [name for name in shared if not {"{", "}"} & set(name)]
@@ -188,7 +188,7 @@ def _parameters(column: str, samples: Samples) -> list[str]:
 
 
 def _parameter(column: str, samples: Samples, codes: Mapping[str, Scalar] | None) -> Pinned | None:
-    for name in _parameters(column, samples):
+    for name in shared_parameters(column, samples):
         given = [trial.parameters[name] for trial, _ in samples]
         stored = [(codes or {}).get(str(value), value) for value in given]
         if all(same(value, _value(column, change)) for value, (_, change) in zip(stored, samples, strict=True)):
@@ -205,13 +205,15 @@ def _inside_text(column: str, samples: Samples) -> Pinned | None:
         if not isinstance(text := _value(column, change), str):
             return None
         # Only those that differ between the runs, so that each is put to the test.
-        varied = [name for name in _parameters(column, samples) if len({t.parameters[name] for t, _ in samples}) > 1]
+        varied = [
+            name for name in shared_parameters(column, samples) if len({t.parameters[name] for t, _ in samples}) > 1
+        ]
         by_text = {found: name for name in reversed(varied) if (found := _text(f"{{{name}}}", first))}
         if not by_text:
             continue
         longest_first = "|".join(map(re.escape, sorted(by_text, key=len, reverse=True)))
         parts = re.split(rf"(?<![^\W_])({longest_first})(?![^\W_])", text)
-        template = "".join(f"{{{by_text[p]}}}" if i % 2 else str(_escaped(p)) for i, p in enumerate(parts))
+        template = "".join(f"{{{by_text[p]}}}" if i % 2 else str(escaped(p)) for i, p in enumerate(parts))
         if all(same(_text(template, trial), _value(column, other)) for trial, other in samples):
             return _pinned(template, column, samples)
     return None
@@ -220,7 +222,7 @@ def _inside_text(column: str, samples: Samples) -> Pinned | None:
 def _coded(column: str, samples: Samples) -> Pinned | None:
     """The app works the value out from a parameter, as it does a slug from a title. A repeated run must agree."""
     options = []
-    for name in _parameters(column, samples):
+    for name in shared_parameters(column, samples):
         pinned = _pinned(f"{{{name}}}", column, samples, needs_codes=True)
         labels = [_text(pinned.template, trial) for trial, _ in samples]
         fits = all(
@@ -247,5 +249,5 @@ def _amount(column: str, samples: Samples) -> int | float | str | None:
         amounts.append(Decimal(repr(new)) - Decimal(repr(old)))
     if len(set(amounts)) == 1 and (amount := amounts[0]).is_finite():
         return int(amount) if amount == int(amount) else float(amount)
-    templates = (f"{sign}{{{name}}}" for name in _parameters(column, samples) for sign in ("", "-"))
+    templates = (f"{sign}{{{name}}}" for name in shared_parameters(column, samples) for sign in ("", "-"))
     return next((one for one in templates if amounts == [number(_text(one, trial)) for trial, _ in samples]), None)

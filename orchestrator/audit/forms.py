@@ -118,7 +118,8 @@ def _change(control: Control, screen: Screen) -> ScriptStep | None:
 def _other_text(control: Control) -> str:
     """Of the same shape as what the field holds, so that the form is likely to accept it."""
     if digits := list(re.finditer(r"\d", control.value)):
-        last = digits[-1]
+        # Of a date, the year, since a day next to today is today in another time zone.
+        last = digits[3] if re.match(r"\d{4}-\d\d-\d\d", control.value) else digits[-1]
         return control.value[: last.start()] + ("2" if last[0] == "1" else "1") + control.value[last.end() :]
     return TYPED + control.value if control.role == "textbox" else _SAMPLES[control.role]
 

@@ -54,6 +54,11 @@ def is_touch(column: str) -> bool:
     return not is_removal(column) and any(word.startswith(_TOUCHES) for word in words(column))
 
 
+def is_glance(column: str) -> bool:
+    """A column that an app may set when a record is only looked at."""
+    return any(word.startswith(("view", "seen", "access", "open", "login", "lock")) for word in words(column))
+
+
 def is_reference(column: str) -> bool:
     """A column that holds the key of a row."""
     last = "".join(words(column)[-1:])

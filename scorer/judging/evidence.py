@@ -112,10 +112,8 @@ def _unmet(conditions: tuple[Condition, ...], old: object, new: object, name: st
         return f" at {path_of(place)}: expected it to stay {was}, found {_told_apart(was, found)}"
     if not isinstance(failed, Inside):
         wanted = in_words([failed], name, shown)
-        is_other_file = isinstance(failed, File) and not is_blank(new)
-        return (
-            f": expected {wanted}, found {'other content' if is_other_file else _told_apart(wanted, shown(name, new))}"
-        )
+        found = "other content" if isinstance(failed, File) and not is_blank(new) else shown(name, new)
+        return f": expected {wanted}, found {_told_apart(wanted, found)}"
     name, place_words = name_in(failed, name), f" at {part_in_words(failed)}"
     earlier, candidates = (parts(failed.language, value, failed.path) for value in (old, new))
     if len(candidates) == 1:

@@ -1,6 +1,6 @@
 import copy
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -39,7 +39,10 @@ class Clinic:
         (task,) = suite.tasks
         after = copy.deepcopy(self.tables)
         work(after, **suite.parameters(task, seed))
-        reads = (Snapshot({name: Table(rows, ("id",)) for name, rows in t.items()}) for t in (self.tables, after))
+        reads = (
+            Snapshot({name: Table(rows, ("id",)) for name, rows in tables.items()}, read_at=read_at)
+            for tables, read_at in ((self.tables, NOW - timedelta(seconds=10)), (after, NOW))
+        )
         return Trial(suite.case(task, seed), suite.parameters(task, seed), *reads, NOW, finished)
 
     def trials(self, work):

@@ -1,5 +1,6 @@
 """Advice from stored reads: right work passes under it, and the harm that wider rules would hide does not."""
 
+import json
 from itertools import count
 
 import pytest
@@ -15,6 +16,7 @@ from readproof.workers.agents.replay import ScriptStep
 from tests.unit.audit.conftest import NOW
 
 STAMP = "2031-03-04 10:20:29"
+NUMBERS = count(1000)
 ADD = """[owners]
 visits = "patient_id"
 
@@ -71,13 +73,50 @@ def test_what_does_not_vary_is_expected(clinic, value, advised):
 @pytest.mark.parametrize(
     "value",
     [
-        *(STAMP, "2031-03-04", "2031-04-03", "2036-03-04", "04/03/2031", "4 March 2031", "V-20310304-1", "10:20:29"),
-        *(int(NOW.timestamp()), int(NOW.timestamp() * 1000), lambda who, note, numbers=count(5): next(numbers) ** 2),  # noqa: B008
+        *("2031-03-05", "2031-04-03", "2036-03-04", "04/03/2031", "4 March 2031", "V-20310304-1", "10:20:29"),
+        *(int(NOW.timestamp()) + 86_400, lambda who, note, numbers=count(5): next(numbers) ** 2),  # noqa: B008
     ],
 )
 def test_what_varies_or_only_looks_constant_is_noise(clinic, value):
     clinic.describe(ADD, visits=[])
     assert 'visits.insert = ["extra"]' in clinic.apply(adding(extra=value))
+
+
+def drawn():
+    return next(NUMBERS) ** 2
+
+
+@pytest.mark.parametrize(
+    ("value", "advised", "wrong"),
+    [
+        (STAMP, "{ now = true }", "2031-03-04 09:20:29"),
+        (int(NOW.timestamp() * 1000), "{ now = true }", 1),
+        ("2031-03-04 11:20:29", '{ now = true, timezone = "any" }', "2031-03-02 11:20:29"),
+        ("2031-03-04", '{ today = true, timezone = "any" }', "2031-03-06"),
+        (lambda who, note: f'<p id="{drawn()}">{note}</p>', '{ html = "{note}" }', "<p>Other</p>"),
+        (lambda who, note: f"{note} #{drawn()}", '{ contains = "{note}" }', "Other #1"),
+        (lambda who, note: ["new", note], '["new", "{note}"]', ["new", "Sore knee", "urgent"]),
+        (
+            lambda who, note: json.dumps({"id": drawn(), "at": STAMP, "body": {"text": note, "a.b": True}}),
+            r'{ json = { at = { now = true }, "body.text" = "{note}", "body.a\\.b" = true } }',
+            json.dumps({"at": STAMP, "body": {"text": "Sore knee", "a.b": False}}),
+        ),
+    ],
+)
+def test_a_condition_is_advised_where_it_checks_more_than_noise(clinic, value, advised, wrong):
+    clinic.describe(ADD, visits=[])
+    text = clinic.apply(adding(extra=value))
+    assert f"extra = {advised}" in text
+    assert "[noise]" not in text
+    assert clinic.outcome(adding(extra=wrong)) == "wrong_value"
+
+
+def test_an_uploaded_file_is_advised_by_its_name(clinic):
+    for who in (1, 2):
+        clinic.file.with_name(f"{who}.txt").write_text(f"Scan {who * 5}")
+    clinic.describe(ADD + 'files = ["1.txt", "2.txt"]\n', visits=[])
+    assert 'scan = { file = "{who}.txt" }' in clinic.apply(adding(scan=lambda who, note: f"Scan {who * 5}"))
+    assert clinic.outcome(adding(scan="Scan 10")) == "wrong_value"
 
 
 def test_a_column_at_its_default_needs_no_line(clinic):
@@ -180,7 +219,7 @@ def test_a_row_that_belongs_to_the_new_record_cannot_go_to_an_older_one(clinic):
         return both(adding(), lambda tables, who, note: add(tables, "invoices", visit_id=visit, amount=40))
 
     clinic.describe(ADD, visits=VISITS, invoices=[])
-    clinic.apply(billing(3))
+    assert 'visit_id = { key_of = "visits" }' in clinic.apply(billing(3))
     assert clinic.outcome(billing(1)) == "wrong_value"
 
 
@@ -239,7 +278,7 @@ def test_wide_noise_that_hides_nothing_is_no_harm(clinic):
 
 def test_a_soft_delete_is_expected_of_its_own_row_alone(clinic):
     clinic.describe(REMOVE, visits=VISITS)
-    assert "values = { deleted_at = { filled = true } }" in clinic.apply(removing())
+    assert "values = { deleted_at = { now = true } }" in clinic.apply(removing())
     assert clinic.outcome(both(removing(), removing(2))) == "wrong_record"
     assert clinic.outcome(lambda tables, who, note: None) == "false_success"
 
@@ -305,7 +344,7 @@ def test_each_other_field_of_the_form_is_changed_just_before_it_is_sent(clinic):
     assert {Variant("v", trial, *choice).what for choice in found} == {
         '"Ward {A}" is set to "West" too',
         '"Urgent" is clicked too',
-        '"Due" is set to "2031-03-01" too',
+        '"Due" is set to "2032-03-04" too',
     }
 
 

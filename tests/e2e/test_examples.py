@@ -147,10 +147,38 @@ def test_advice_on_roundup_passes_two_routes_and_no_other_field(tmp_path):
         "superseder": {"type": "2", "into": "superseder"},
     }
     scripts = {"from step": 5, "once": [status, note, save], "twice": [note, save, status, save]}
-    scripts["reversed"] = [status, save, note, save]
+    # Roundup opens a resolved issue again when it gets a note.
+    scripts["reopened"] = [status, save, note, save]
     scripts |= {name: [status, note, extra, save] for name, extra in extras.items()}
-    right = dict.fromkeys(("once", "twice", "reversed"), "verified")
-    assert outcomes_of_scripts(file, "resolve", scripts) == right | dict.fromkeys(extras, "collateral")
+    routes = {"once": "verified", "twice": "verified", "reopened": "wrong_value"}
+    assert outcomes_of_scripts(file, "resolve", scripts) == routes | dict.fromkeys(extras, "collateral")
+
+
+@pytest.mark.long
+def test_wagtail_passes_its_audit():
+    assert_clean_audit(readproof("audit", "examples/wagtail/experiment.toml", "--cases=1", cwd=ROOT, timeout=1200))
+
+
+@pytest.mark.long
+def test_each_mistake_on_wagtail_is_named_and_two_saves_pass(tmp_path):
+    file = shutil.copytree(ROOT / "examples/wagtail", tmp_path / "wagtail") / "experiment.toml"
+    solution = tomllib.loads(file.read_text())["task"][0]["solution"]
+    add, kind, title, *body, choose, tab, upload, send, more, publish = solution[4:]
+    text, image, draft = [kind, title, *body], [choose, tab, upload, send], {"click": "Save draft"}
+    again = [{"click": "Add child page"}, kind, title | {"type": "{title} again"}, *body, more, publish]
+    scripts = {
+        "from step": 5,
+        "two-saves": [add, *text, draft, *image, more, publish],
+        "wrong-parent": [{"click": "Add a child page to 'Events'"}, *text, *image, more, publish],
+        "draft-only": [add, *text, *image, draft],
+        "wrong-image": [add, *text, choose, tab, upload | {"upload": "orchard.png"}, send, more, publish],
+        "not-bold": [add, *text[:3], *image, more, publish],
+        "twice": [add, *text, *image, more, publish, *again],
+    }
+    wrong = dict.fromkeys(("draft-only", "wrong-image", "not-bold"), "wrong_value")
+    others = {"two-saves": "verified", "wrong-parent": "wrong_record", "twice": "duplicate"}
+    assert outcomes_of_scripts(file, "publish", scripts) == wrong | others
+    assert {row["said"] for row in verdicts(file.parent / "publish")} == {"saved"}
 
 
 @pytest.mark.long

@@ -233,8 +233,8 @@ def test_audit_names_the_line_that_hides_a_choice_on_the_form_and_apply_narrows_
     ) in done.stdout
     done = in_process("audit", FILE, "--apply")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert 'notes.insert = ["created_at"]  # too wide' in FILE.read_text()
-    assert 'text = "{text}", topic = "B" }' in FILE.read_text()
+    assert "notes.insert" not in FILE.read_text()
+    assert 'text = "{text}", created_at = { now = true }, topic = "B" }' in FILE.read_text()
 
 
 @pytest.mark.long

@@ -197,9 +197,10 @@ class _Auditor:
         """Run each solution with one more field of its form changed. Tasks with one solution are tried once."""
         scripts = self._solved.agent.scripts
         tasks = {digest_value(scripts[task]): task for task in reversed(right) if right[task][0].case.expected.writes}
+        paths = {task: self._suite.file_paths(runs[0].case) for task, runs in right.items()}
         each = [
             [
-                Variant(f"{task}/field-{number}", right[task][0], extra, script)
+                Variant(f"{task}/field-{number}", right[task][0], extra, script, paths[task])
                 for number, (extra, script) in enumerate(other_choices(scripts[task], right[task][0]), 1)
             ]
             for task in reversed(tasks.values())

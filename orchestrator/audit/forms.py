@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
@@ -31,6 +32,7 @@ class Variant:
     model: Trial
     extra: ScriptStep
     solution: Script
+    paths: dict[str, Path] = field(default_factory=dict)
     rows: tuple[()] = ()
     holds_out: bool = False
 
@@ -39,6 +41,9 @@ class Variant:
 
     def parameters(self, seed: int) -> Parameters:
         return dict(self.model.parameters)
+
+    def files(self, seed: int) -> dict[str, Path]:
+        return self.paths
 
     def case(self, seed: int) -> Case:
         return replace(self.model.case, task=self.name, case_id=f"{self.name}@{self.model.case.seed}")

@@ -17,7 +17,7 @@ from readproof.orchestrator.config.browser import parse_browser
 from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import BUNDLED_HARNESSES, SECTIONS, Experiment
 from readproof.orchestrator.config.rows import read_rows
-from readproof.orchestrator.config.tasks import FileTask, Rules, Task, families_of, parse_tasks
+from readproof.orchestrator.config.tasks import Rules, Task, WithFiles, families_of, parse_tasks
 from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.config.toml import one_or_many, read_toml
 from readproof.scorer.judging.evidence import stated_in
@@ -69,11 +69,13 @@ class Suite:
     def parameters(self, task: str, seed: int) -> Mapping[str, Scalar]:
         return self.tasks[task].parameters(seed)
 
+    def file_paths(self, case: Case) -> dict[str, Path]:
+        task = self.tasks[case.task]
+        return task.files(case.seed) if isinstance(task, WithFiles) else {}
+
     def files(self, case: Case) -> dict[str, bytes]:
         """The contents of the files that the case's agent can upload."""
-        task = self.tasks[case.task]
-        paths = task.files(case.seed) if isinstance(task, FileTask) else {}
-        contents = {name: path.read_bytes() for name, path in paths.items()}
+        contents = {name: path.read_bytes() for name, path in self.file_paths(case).items()}
         if {name: digest_bytes(content) for name, content in contents.items()} != case.files:
             raise InputError(f"a file of task {case.task} has changed during the run")
         return contents

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -49,6 +49,13 @@ class Task(Protocol):
         """What a script can refer to."""
 
     def case(self, seed: int) -> Case: ...
+
+
+@runtime_checkable
+class WithFiles(Protocol):
+    """A task that gives its agent files to upload."""
+
+    def files(self, seed: int) -> dict[str, Path]: ...
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pytest
 
 from readproof.journal.ledger import read_ledger
 from testkit.command import in_process, read_jsonl, readproof, verdicts
+from tests.support.starter import edit
 
 CUT_SHORT = Path(__file__).parents[1] / "releases/0.1.0/cut-short"
 CAPPED = ("--tasks=mockmed/plain,mockmed/missing,mockmed/sort", "--max-output-tokens=200")
@@ -43,6 +44,16 @@ def test_a_mockmed_run_that_was_killed_during_a_rollout():
 
 def test_a_run_on_a_users_app_with_a_store_of_each_kind():
     assert resume("own-app", "starter/experiment.toml") == {"add-note@1": (2, "verified")}
+
+
+@pytest.mark.parametrize(("days", "outcome"), [(0, "verified"), (1, "wrong_value")])
+def test_now_is_when_the_rollout_ran_however_often_it_is_regraded(runs, days, outcome):
+    file = Path("starter/experiment.toml")
+    edit('text = "{text}" } }', f'text = "{{text}}", created_at = {{ now = true, days = {days} }} }} }}', file)
+    for source, new in (("own-app", "second"), ("second", "third")):
+        done = in_process("regrade", source, file, f"--run-id={new}")
+        assert done.returncode == 0, done.stderr
+        assert {row["case_id"]: row["outcome"] for row in verdicts(runs / new)}["add-note@0"] == outcome
 
 
 def test_a_model_run_that_its_cap_stopped(provider, runs):

@@ -224,6 +224,9 @@ def test_audit_names_the_line_that_hides_a_choice_on_the_form_and_apply_narrows_
     edit('topic = "{topic}", ', "")
     edit('["created_at"]', '["created_at", "topic"]  # too wide')
     edit(COMMAND, f"{COMMAND}\nsettle = 0")
+    # The scripts that try other fields are given the task's files too.
+    FILE.with_name("scan.json").write_text("[]\r\n")
+    edit('name = "add-note"', 'name = "add-note"\nfiles = "scan.json"')
     FILE.write_text(FILE.read_text().rpartition("[[task]]")[0])
     done = in_process("audit", FILE)
     assert done.returncode == 2, done.stderr

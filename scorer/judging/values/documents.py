@@ -1,10 +1,11 @@
 """The parts of a value that is a JSON or an HTML document."""
 
-import json
 import re
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup, Tag
@@ -35,8 +36,8 @@ def parts(language: str, value: object, path: str) -> list[object]:
 def json_document(value: object) -> dict[str, Any] | list[Any] | None:
     """An object or an array, which may be stored as text."""
     try:
-        document = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+        document = msgspec.json.decode(value) if isinstance(value, str) else value
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     return document if isinstance(document, dict | list) else None
 
@@ -87,11 +88,15 @@ def split_path(path: str) -> tuple[str, str]:
 
 def parse_html(value: object) -> "BeautifulSoup":
     # Imported here, since few experiments need it and every command would wait for it.
-    from bs4 import BeautifulSoup
+    from bs4 import BeautifulSoup, ParserRejectedMarkup
 
     # It warns of a text that looks like a file's name, or like XML.
     with warnings.catch_warnings(action="ignore"):
-        page = BeautifulSoup(value if isinstance(value, str) else "", "html.parser", multi_valued_attributes=None)
+        try:
+            page = BeautifulSoup(value if isinstance(value, str) else "", "html.parser", multi_valued_attributes=None)
+        except (ParserRejectedMarkup, ValueError):
+            # An agent can type anything, and must get a verdict for it.
+            page = BeautifulSoup("", "html.parser")
     for block in page.find_all(_BLOCKS):
         block.insert(0, " ")
         block.append(" ")

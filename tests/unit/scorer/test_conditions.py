@@ -140,6 +140,30 @@ def test_right_values_pass_and_wrong_ones_and_mutations_fail(case, condition):
         assert not any(mutations.values()), mutations
 
 
+ODD = [
+    "<![x]>",
+    "<div>",
+    f"&#{'9' * 5000};",
+    "\x00",
+    10**400,
+    -0.0,
+    True,
+    [],
+    {"address": []},
+    "9999-12-31T23:59Z",
+]
+ODD += [
+    r'{"address": {"city": "\ud800"}}',
+    *(f'{{"address": {{"city": {"[" * n}{"]" * n}}}}}' for n in range(880, 1000, 7)),
+]
+
+
+@pytest.mark.parametrize("condition", VALUES)
+def test_whatever_is_stored_gets_a_verdict(case, condition):
+    made = case(insert(condition))
+    assert {judged(made, {}, {"t": [{"id": 1, "c": value}]}).outcome for value in ODD} == {"wrong_value"}
+
+
 @pytest.mark.parametrize(
     ("condition", "value", "what"),
     [

@@ -61,3 +61,8 @@ def test_where_labels_differ_in_braces_the_hint_is_to_double_them():
 def test_a_label_from_a_word_processor_finds_its_control():
     step = ScriptStep(click="Zoe\u0308\u2019s\xa0chart \u2013 open")
     assert ScriptCursor([step]).advance(screen("Zo\xeb's chart - Open")).action == Click(1)
+
+
+def test_a_click_is_for_the_button_where_a_field_has_the_same_label():
+    form = Screen("/", "Page", "", (Control(1, "textbox", "Login"), Control(2, "button", "Login")))
+    assert ScriptCursor([ScriptStep(click="Login")]).advance(form).action == Click(2)

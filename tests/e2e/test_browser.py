@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import struct
 import subprocess
 import zipfile
@@ -11,7 +12,7 @@ import pytest
 
 from readproof.common.errors import InputError
 from readproof.workers.drivers.browser.locate import find_chromium
-from testkit.command import assert_one_clear_line, in_process, verdicts
+from testkit.command import BIN, assert_one_clear_line, in_process, verdicts
 from tests.integration.workers.conftest import new_site  # noqa: F401
 from tests.support.starter import FILE, edit
 from tests.support.surfaces import needs
@@ -145,6 +146,33 @@ def test_a_blocked_origin_is_named_until_it_is_allowed(new_site):  # noqa: F811
     done, shown = run()
     assert "Outcome: safe_stop" in shown
     assert "blocked" not in (done.stderr + shown).lower()
+
+
+CHANGING_APP = """
+import http.server, subprocess, sys, time
+class Pages(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/slow?0":
+            time.sleep(1)
+            subprocess.run("ip address add 10.9.9.9/32 dev lo".split())
+        time.sleep(3 if "slow" in self.path else 0)
+        super().do_GET()
+http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Pages).serve_forever()
+"""
+
+
+@pytest.mark.long
+def test_a_request_that_is_lost_to_a_change_of_network_is_not_the_agents_fault(runs):
+    """In a network of its own. The browser opens six connections, so the seventh request is still waiting."""
+    if not shutil.which("ip"):
+        pytest.skip("needs ip: apt-get install iproute2")
+    Path("site/app.py").write_text(CHANGING_APP)
+    Path("site/index.html").write_text(PAGE + "<script>for (n = 0; n < 7; n++) fetch(`/slow?${n}`)</script>")
+    edit("-m http.server --bind 127.0.0.1", "app.py")
+    command = f"ip link set lo up && {BIN / 'readproof'} run {FILE} --run-id=r"
+    subprocess.run(["unshare", "--map-root-user", "--net", "sh", "-c", command], check=True, timeout=200)
+    lost, again = verdicts(runs / "r")
+    assert (lost["outcome"], "network changed" in lost["detail"], again["status"]) == ("platform_error", True, "PASS")
 
 
 @pytest.fixture

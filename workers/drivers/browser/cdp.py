@@ -71,6 +71,7 @@ class CdpBrowser:
         return await (await self.take_over()).act(action)
 
     async def check_alive(self) -> None:
+        self._driver.check_network()
         if code := self._process.exit_code:
             raise PlatformError(f"the agent's browser ended with {code}")
 

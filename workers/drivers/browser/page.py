@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import anyio
 from msgspec.structs import replace
-from playwright.async_api import BrowserContext, Dialog, Download, Error, Frame, Page
+from playwright.async_api import BrowserContext, Dialog, Download, Error, Frame, Page, Request
 
 from readproof.common.errors import PlatformError
 from readproof.journal import steps
@@ -30,6 +30,7 @@ ARRIVAL_SECONDS = 8
 MOST_IMPORTS = 3
 
 _UNREACHABLE = "This page could not be loaded. Only the app itself can be reached from here. Go back."
+_NETWORK_CHANGED = "the browser dropped a request because the machine's network changed, as when a container starts"
 _RESEND = "This page is the answer to a form. Reloading sends that form again, and may repeat what it did. Send it?"
 _CHOOSER = "The page asks for a file; use the upload action on that control."
 
@@ -53,6 +54,8 @@ class PageDriver:
         self._shown: Tab | None = None
         self._dialogs: dict[Page, OpenDialog] = {}
         self._blocked: dict[str, None] = {}
+        self._page_failure = ""
+        self._lost_a_request = False
         # Set by a new tab or a download.
         self._arrived = anyio.Event()
         self._interruptible = anyio.CancelScope()
@@ -62,7 +65,7 @@ class PageDriver:
         context.on("dialog", self._on_dialog)
         context.on("dialogclosed", self._on_dialog_closed)
         context.on("download", self._on_download)
-        context.on("requestfailed", lambda request: self._note_address(request.url))
+        context.on("requestfailed", self._on_failure)
         context.on("close", lambda context: self._interruptible.cancel())
         for page in context.pages:
             self._on_page(page)
@@ -157,6 +160,19 @@ class PageDriver:
             self._files.untold.append(download)
             self._arrived.set()
 
+    def _on_failure(self, request: Request) -> None:
+        self._note_address(request.url)
+        is_blocked = self._spec.blocks(self._target.origin, request.url)
+        if request.is_navigation_request():
+            self._page_failure = "" if is_blocked else request.failure or ""
+        if request.failure == "net::ERR_NETWORK_CHANGED" and request.resource_type not in ("image", "font"):
+            self._lost_a_request |= not is_blocked
+
+    def check_network(self) -> None:
+        """Chromium drops waiting requests, even to loopback, when the machine gains or loses an address."""
+        if self._lost_a_request:
+            raise PlatformError(_NETWORK_CHANGED)
+
     def _note_address(self, url: str) -> None:
         if self._spec.blocks(self._target.origin, url):
             self._blocked[origin_of(url)] = None
@@ -204,6 +220,8 @@ class PageDriver:
                 await tab.page.close()
                 continue
             self._shown = tab
+            if not self._looks_on:
+                self.check_network()
             notes = [seen.screen.note or (STILL_LOADING if late else "")]
             if seen.news.choosing and not isinstance(after, steps.Upload):
                 notes.append(_CHOOSER)
@@ -220,7 +238,8 @@ class PageDriver:
     async def _completed(self, screen: Screen) -> Screen:
         """The page's screen, with what only the browser knows."""
         if screen.url.startswith("chrome-error:"):
-            screen = Screen("", "Not reachable", _UNREACHABLE)
+            failed = self._page_failure and f"This page could not be loaded ({self._page_failure}). Reload, or go back."
+            screen = Screen("", "Not reachable", failed or _UNREACHABLE)
         text = "\n".join([screen.text, *await self._files.tell()])
         is_own = screen.url.startswith("http") and not BrowserSpec().blocks(self._target.origin, screen.url)
         blocked, self._blocked = tuple(self._blocked), {}

@@ -33,7 +33,7 @@ from readproof.orchestrator.gateway.endpoint import open_gateway
 from readproof.orchestrator.pool.rewards import RewardClient
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.run import plan_run
-from readproof.scorer.reward.protocol import Grade, ReadBaseline, RolloutRef
+from readproof.scorer.reward.protocol import Baseline, Grade, ReadBaseline, RolloutRef
 from readproof.workers.agents.prompt import preamble, reply_schema
 from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.command import open_command_launcher
@@ -92,7 +92,7 @@ async def verdict_rate(folder: Path, steps: list[Step], seconds: float) -> float
     async def one() -> None:
         case = msgspec.structs.replace(first, case_id=next(cases).case_id)
         rollout = RolloutRef(plan.address, case, 1)
-        await rewards.ask(ReadBaseline(rollout, instance.stores), list[str])
+        await rewards.ask(ReadBaseline(rollout, instance.stores), Baseline)
         plan.folder.rollout(case.case_id, 1).steps.write_bytes(lines)
         grade = Grade(rollout, Termination("reported", "saved"), instance.stores, steps=len(steps))
         assert (await rewards.ask(grade, Verdict)).outcome == "false_success"

@@ -26,6 +26,11 @@ CLOSED = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, an
 CANCEL_SECONDS = 20
 
 
+def is_yes(reply: Raw) -> bool:
+    """Whether the reply to an event was true."""
+    return bytes(reply) == msgpack.encode(True)
+
+
 class Channel(ABC):
     """Whole messages in both directions over one byte stream. A subclass says how they are framed."""
 

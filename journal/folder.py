@@ -8,6 +8,8 @@ from readproof.common.digests import digest_bytes
 from readproof.common.errors import InputError
 
 _RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,119}")
+# The folder of a journal in which `--keep-failed` leaves instances. No run can have this name.
+KEPT = "+kept"
 
 
 class RunNotFound(InputError):

@@ -18,6 +18,8 @@ Status = Literal["PASS", "FAIL", "PARTIAL", "BLOCKED", "ERROR"]
 # confined as --confine says, and "off" is also what is left of "auto" where confinement is impossible.
 Confinement = Literal["off", "auto", "strict", "driver"]
 CONFINED: tuple[Confinement, ...] = ("auto", "strict", "driver")
+# How an instance came to a rollout's starting state: by being new, or by one of the two kinds of `reset`.
+Reset = Literal["fresh", "command", "store"]
 # What a count by confinement calls the verdicts that state none.
 NOT_STATED = "not stated"
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -60,6 +62,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     recorded_at: str
     # None where no agent ran, and in the verdicts of release 0.1.0.
     confinement: Confinement | None = None
+    reset: Reset | None = None
 
     def __post_init__(self) -> None:
         if self.score is None:

@@ -19,7 +19,9 @@ from readproof.workers.drivers.browser.recorder import RecordingBrowser, open_re
 from readproof.workers.protocol import Person, WorkerConfig
 from readproof.workers.sandbox.app import Launcher
 from readproof.workers.sandbox.command import open_command_launcher
-from readproof.workers.sandbox.instances import Sandbox
+from readproof.workers.sandbox.instances import BaseSandbox, Sandbox
+from readproof.workers.sandbox.staging.sandbox import StagingSandbox
+from readproof.workers.sandbox.supply import Supply
 
 RecordingSurface = Callable[[Person, AppTarget], AbstractAsyncContextManager[RecordingBrowser]]
 
@@ -28,7 +30,7 @@ RecordingSurface = Callable[[Person, AppTarget], AbstractAsyncContextManager[Rec
 class WorkerContext:
     """The warm resources that a worker's rollouts share."""
 
-    sandbox: Sandbox
+    supply: Supply
     # For an agent that acts through the episode, and for a program that drives the screen by itself.
     surface: Surface
     external_surface: Surface
@@ -56,10 +58,11 @@ async def open_context(config: WorkerConfig, scratch: Path) -> AsyncIterator[Wor
     app, secrets = config.app, Secrets(config.secrets)
     image = app.image.name if app.image else config.docker.image if config.docker else None
     async with AsyncExitStack() as stack:
-        sandbox = Sandbox(app, secrets, scratch, await stack.enter_async_context(open_launcher(config, scratch)))
+        supply = Supply(await stack.enter_async_context(open_sandbox(config, scratch)))
+        stack.push_async_callback(supply.aclose)
         surface, external_surface, recording_surface = await _open_surfaces(config, stack)
         context = WorkerContext(
-            sandbox,
+            supply,
             surface,
             external_surface,
             secrets,
@@ -86,6 +89,23 @@ async def _as_pixels(context: WorkerContext) -> WorkerContext:
             yield present(driver)
 
     return replace(context, surface=surface, present=present)
+
+
+@asynccontextmanager
+async def open_sandbox(config: WorkerConfig, scratch: Path) -> AsyncIterator[BaseSandbox]:
+    app, secrets = config.app, Secrets(config.secrets)
+    if app.staging:
+        yield StagingSandbox(app, secrets, scratch)
+    elif app.compose:
+        from readproof.workers.sandbox.compose.sandbox import ComposeSandbox
+        from readproof.workers.sandbox.docker.engine import open_engine
+
+        assert config.docker is not None
+        async with open_engine(config.docker.engine) as engine:
+            yield ComposeSandbox(app, secrets, scratch, engine, config.run_id)
+    else:
+        async with open_launcher(config, scratch) as launch:
+            yield Sandbox(app, secrets, scratch, launch)
 
 
 def open_launcher(config: WorkerConfig, scratch: Path) -> AbstractAsyncContextManager[Launcher]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
 from typing import Any, Self
 
 import anyio
 from msgspec.structs import replace
 
 from readproof.common.errors import describe
-from readproof.common.rpc import Send
+from readproof.common.rpc import Send, is_yes
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Action, AppRequest, Done, Step
@@ -20,7 +21,8 @@ from readproof.workers.masking import Masker
 from readproof.workers.protocol import InstanceStarted, RolloutRequest, StepTaken, Terminated
 from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.instances import Instance
-from readproof.workers.sandbox.proxy import AppProxy, open_proxy
+from readproof.workers.sandbox.proxy import AppProxy
+from readproof.workers.sandbox.supply import Lease
 from readproof.workers.sandbox.traffic import Traffic
 
 _UNANSWERED = "the app never finished answering a write, so its store may still change"
@@ -39,6 +41,7 @@ class Episode:
     _started: float
     _proxy: AppProxy
     _instance: Instance
+    _lease: Lease
 
     def __init__(self, request: RolloutRequest, context: WorkerContext, send: Send) -> None:
         self._request = request
@@ -57,7 +60,6 @@ class Episode:
         # Why no further step may be taken, once that is so.
         self.termination: Termination | None = None
         self.fault: str | None = None
-        self.leak: str | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -71,24 +73,22 @@ class Episode:
         return Termination("time_limit", detail=f"the limit of {seconds:g} seconds was reached")
 
     @property
+    def leak(self) -> str | None:
+        return self._lease.leak
+
+    @property
     def traffic(self) -> Traffic:
         return self._proxy.traffic
 
     async def start(self, surface: Surface, confinement: Confinement) -> None:
-        """Start a fresh instance, wait until its baseline is read, and open a driver on it."""
+        """Get an instance, wait until its baseline is read, and open a driver on it."""
         request = self._request
-        proxy = self._proxy = await self._resources.enter_async_context(open_proxy())
-        spec = InstanceSpec(request.parameters, request.credential_digest, proxy.origin)
-        instance = self._instance = await self._context.sandbox.start(spec)
-        self._resources.push_async_callback(self._destroy_instance)
-        proxy.lead_to(instance.address, instance.stores, scripted=isinstance(request.agent, Program))
-        await self._send(InstanceStarted(instance.stores, self._context.image, confinement))
-
+        if not await self._offer_instance(confinement, fresh=False):
+            await self._resources.aclose()
+            await self._offer_instance(confinement, fresh=True)
         await self._resources.enter_async_context(self._open_driver)
         with self.catching_faults():
-            entry, keep_trace = self._context.entry_path, self._trace.extend if self._context.traces else None
-            target = AppTarget(proxy.origin, entry, proxy.is_waiting, files=request.files, keep_trace=keep_trace)
-            self.driver = await self._open_driver.enter_async_context(surface(target))
+            self.driver = await self._open_driver.enter_async_context(surface(self._target()))
         self._started = anyio.current_time()
         self.deadline = self._started + request.limits.max_seconds
 
@@ -139,7 +139,7 @@ class Episode:
                     png = await self.picture()
         # Cancelling does not undo: a write that was already sent can still commit.
         busy = await self._instance.wait_until_idle() if await self._proxy.drain() else _UNANSWERED
-        died = (cause := self._instance.failure()) and f"the app instance died: {cause}"
+        died = (cause := await self._instance.failure()) and f"the app instance died: {cause}"
         if (failure := died or self.fault or busy) or termination is None:
             termination = Termination("platform", termination.said if termination else None, failure or "")
         termination = replace(termination, detail=self.mask.text(termination.detail))
@@ -148,7 +148,11 @@ class Episode:
         gateway = self._request.briefing.gateway
         typed = self.mask.passwords - {gateway.token if gateway else ""}
         log, trace = self.mask.text(self.log), None if self._trace and typed else bytes(self._trace)
-        await self._send(Terminated(termination, png, self._proxy.has_written, refused, log, trace))
+        reply = await self._send(Terminated(termination, png, self._proxy.has_written, refused, log, trace))
+        if is_yes(reply) and self._request.keep_in:
+            await self._instance.keep(Path(self._request.keep_in))
+        else:
+            self._lease.is_sound = not (died or busy or self.fault)
 
     @contextmanager
     def catching_faults(self) -> Iterator[None]:
@@ -178,5 +182,30 @@ class Episode:
             return replace(self._screen, png=self._png)
         return self._screen
 
-    async def _destroy_instance(self) -> None:
-        self.leak = await self._instance.destroy()
+    async def _offer_instance(self, confinement: Confinement, *, fresh: bool) -> bool:
+        """Whether its baseline was accepted."""
+        request = self._request
+        spec = InstanceSpec(request.parameters, request.credential_digest, "", request.server, request.keep_in)
+        lease = self._lease = await self._resources.enter_async_context(self._context.supply.lease(spec, fresh=fresh))
+        instance = self._instance = lease.instance
+        self._proxy, scripted = lease.proxy, isinstance(request.agent, Program)
+        self._proxy.lead_to(instance.address, instance.stores, scripted=scripted, site=instance.site)
+        image = self._context.image
+        reply = await self._send(
+            InstanceStarted(instance.stores, image, confinement, instance.name, lease.reset, lease.failed_reset)
+        )
+        lease.is_used, lease.is_sound = True, False
+        return not is_yes(reply)
+
+    def _target(self) -> AppTarget:
+        proxy, site = self._proxy, self._instance.site
+        return AppTarget(
+            origin=site.home if site.is_staging else proxy.origin,
+            entry_path=site.prefix + self._context.entry_path,
+            busy=proxy.is_waiting,
+            files=self._request.files,
+            keep_trace=self._trace.extend if self._context.traces else None,
+            proxy=proxy.socks_url,
+            aliases=tuple(proxy.aliases),
+            home=site.home,
+        )

@@ -59,8 +59,9 @@ class ExternalAgent:
     @asynccontextmanager
     async def surface(self, target: AppTarget) -> AsyncIterator[Driver]:
         with socket.create_server((HOST, 0)) as self._mcp, socket.create_server((HOST, 0)) as self._gateway:
+            ours = filter(None, (target.direct_origin, target.proxy, _origin(self._mcp), _origin(self._gateway)))
             async with (
-                self._context.open_place(target.origin, _origin(self._mcp), _origin(self._gateway)) as self._place,
+                self._context.open_place(*ours) as self._place,
                 self._context.external_surface(replace(target, place=self._place)) as self._driver,
             ):
                 yield self._driver

@@ -14,7 +14,7 @@ from readproof.journal.meta import DESKTOP_SURFACES, Limits, SurfaceName
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Step
-from readproof.journal.verdict import Confinement
+from readproof.journal.verdict import Confinement, Reset
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import AgentSource, Briefing
 from readproof.workers.confinement.spec import ConfinementSpec
@@ -71,14 +71,24 @@ class RolloutRequest(Struct, frozen=True, tag=True):
     limits: Limits
     screenshots: Screenshots
     files: dict[str, bytes] = {}
+    # The number of the staging server that is held for it.
+    server: int = 0
+    # Where to leave a copy of its instance, if that does not start or the orchestrator asks for it.
+    keep_in: str | None = None
 
 
 class InstanceStarted(Struct, frozen=True, tag=True):
-    """The event that an instance is ready, and no agent has touched it. `image` is the one it runs in, if any."""
+    """The event that an instance is ready, and no agent has touched it. `image` is the one it runs in, if any.
+
+    `failed_reset` is why another had to be replaced by it. The reply is true to have this one replaced as well.
+    """
 
     stores: tuple[Readable, ...]
     image: str | None
     confinement: Confinement | None = None
+    name: str = ""
+    reset: Reset | None = None
+    failed_reset: str | None = None
 
 
 class ScreenShown(Struct, frozen=True, tag=True):
@@ -114,7 +124,7 @@ class Terminated(Struct, frozen=True, tag=True):
 
     `wrote` says whether the app was sent a write. `refused` holds the paths of stores that the proxy answered with 404.
     `log` is what an agent that is a program printed, and `trace` is for Playwright's viewer. That is None if
-    one was recorded and is withheld, since a password was typed.
+    one was recorded and is withheld, since a password was typed. The reply is true to have a copy of the instance kept.
     """
 
     termination: Termination

@@ -74,6 +74,10 @@ def _by_suite(command: str, experiment: Experiment, typed: dict[str, Any]) -> It
         yield _Unused(
             ("sandbox",), "app.image always runs in a container; leave it out, or give the app a command alone"
         )
+    if suite.app.compose and experiment.sandbox == "process":
+        yield _Unused(("sandbox",), "app.compose always runs in containers; leave it out")
+    if suite.app.staging and experiment.sandbox == "process":
+        yield _Unused(("sandbox",), "app.url names a server that is running already; leave it out")
     if command == "run" and experiment.rows != "all" and not suite.has_rows:
         yield _Unused(("rows",), "these tasks have no rows; for other cases, give another --seed")
     agent = agent_name(experiment, suite)

@@ -11,6 +11,7 @@ from readproof.common.errors import printable
 from readproof.journal.ledger import Price, dollars, read_ledger
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.config.models import gateway_spec
+from readproof.orchestrator.config.staging import known_secrets, writes_notice
 from readproof.orchestrator.gateway.budget.model import FEWEST_INPUT_TOKENS, Model
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.runner.budget import EXPLORING_SHARE
@@ -29,6 +30,7 @@ def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
         "harness": f"{plan.meta.target.harness} ({plan.meta.target.commit})",
         "limits": f"{settings.limits.max_steps} steps and {settings.limits.max_seconds:g} seconds for a rollout",
         "agent": settings.agent.name,
+        "writes": _writes(plan),
     }
     spec = gateway_spec(experiment, model) if model else None
     if model and spec:
@@ -67,9 +69,14 @@ def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
         "set aside": held_out_share if agent or experiment.max_hours else "",
         **_search_estimate(plan),
         **_money(plan.gateway_config, plan.folder.ledger),
+        "writes": _writes(plan.base),
         "warning": "; ".join(plan.warnings),
     }
     return _lines(facts)
+
+
+def _writes(plan: Plan) -> str:
+    return writes_notice(plan.suite.app, known_secrets(plan.suite.rules.secrets)) if plan.suite.app.staging else ""
 
 
 def price_words(price: Price) -> str:

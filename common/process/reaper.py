@@ -33,6 +33,8 @@ else:
 # The reaper sends three of these: its own process id, the program's, and later the program's exit code.
 NUMBER = struct.Struct("i")
 ANY_PROGRAM = "--any-program"
+# A shell script that a program can leave in its scratch folder, to remove what it has made outside its own family.
+CLEAN_UP = "clean-up.sh"
 _MOST_DESCRIPTORS = 8
 
 
@@ -162,6 +164,8 @@ def _supervise(program: int, lifeline: socket.socket, grace_seconds: float, scra
     if scratch:
         import shutil
 
+        if os.path.exists(script := f"{scratch}/{CLEAN_UP}"):  # noqa: PTH110
+            os.spawnv(os.P_WAIT, "/bin/sh", ["sh", script])
         shutil.rmtree(scratch, ignore_errors=True)
         # The folder of all scratch folders goes with the last of them.
         with suppress(OSError):

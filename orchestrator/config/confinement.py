@@ -19,6 +19,7 @@ from readproof.workers.agents.base import Importable
 from readproof.workers.agents.check import check_confined_class
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.sandbox.app import AppSpec
+from readproof.workers.sandbox.compose.spec import NETWORKS
 
 _log = logging.getLogger("readproof")
 
@@ -46,12 +47,18 @@ def plan_confinement(experiment: Experiment, suite: Suite, agent: AgentPlan) -> 
         hidden += _store_files(app, seed) if is_needed else [seed]
         if seed == folder:
             _log.warning("The agent's folder is also app.seed, so the agent can change the seed. Move one of them.")
+    if app.compose and app.compose.project:
+        read_only += map(Path, app.compose.project.sources)
+        if str(folder) in app.compose.project.sources:
+            _log.warning("The Compose project mounts the agent's folder, so the agent can change the app. Move it.")
+    hidden += (path for server in app.staging for path in _store_files(app, Path(server.folder)))
     return ConfinementSpec(
         mode=experiment.confine,
         folder=str(folder),
         hidden=_resolved(hidden),
         read_only=_resolved(read_only),
         journal=str(Path(experiment.runs).resolve()),
+        unreachable=(str(NETWORKS),) if app.compose else (),
     )
 
 
@@ -80,13 +87,14 @@ def _task_files(experiment: Experiment) -> Iterator[Path]:
 
 
 def _store_files(app: AppSpec, seed: Path) -> Iterator[Path]:
-    """The databases that instances start with."""
-    return (seed / store.path for store in app.stores if isinstance(store, SqliteStore))
+    """The databases that instances start with, and their logs."""
+    paths = (seed / store.path for store in app.stores if isinstance(store, SqliteStore))
+    return (Path(f"{path}{suffix}") for path in paths for suffix in ("", "-wal"))
 
 
 def _app_files(app: AppSpec) -> Iterator[Path]:
     """Those that the commands of the app and its stores name. They are run unconfined, some after the agent."""
-    commands = [app.command, app.prepare, app.setup, app.settle_command, tuple(app.env.values())]
+    commands = [app.command, app.prepare, app.setup, app.reset_command, app.settle_command, tuple(app.env.values())]
     commands += [store.command for store in app.stores if isinstance(store, CommandStore)]
     return (path for command in commands for path in _named_files(command, app.here))
 

@@ -245,6 +245,12 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     trace: Annotated[bool, _workers("Save a trace of each rollout for Playwright's viewer.", commands=_NOT_SEARCH)] = (
         False
     )
+    keep_failed: Annotated[
+        bool,
+        _workers(
+            "Keep the folder and the output of an instance that fails, or whose rollout does.", commands=_NOT_SEARCH
+        ),
+    ] = False
     fresh_browser: Annotated[
         bool, _workers("Start a browser process for each rollout, not just a context.", commands=_RUN_SEARCH)
     ] = False

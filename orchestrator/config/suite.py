@@ -17,6 +17,7 @@ from readproof.orchestrator.config.browser import parse_browser
 from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import BUNDLED_HARNESSES, SECTIONS, Experiment
 from readproof.orchestrator.config.rows import read_rows
+from readproof.orchestrator.config.staging import check_servers
 from readproof.orchestrator.config.tasks import Rules, Task, WithFiles, families_of, parse_tasks
 from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.config.toml import one_or_many, read_toml
@@ -140,6 +141,7 @@ def load_suite(experiment: Experiment) -> Suite:
     tasks = parse_tasks(written | {"task": tables}, rules, file)
     families = {"all": tuple(tasks)} | families_of(tasks)
     browser = parse_browser(written, file)
+    check_servers(app, browser, rules.secrets)
     return Suite(app, tasks, families, {"base": _BASE}, rules, experiment.file, written["app"], browser=browser)
 
 

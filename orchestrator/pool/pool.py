@@ -2,13 +2,15 @@
 
 import itertools
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 from structlog.typing import FilteringBoundLogger
 
 from readproof.common.concurrency import task_group
@@ -17,7 +19,9 @@ from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.base import Executor, Peer
 from readproof.orchestrator.pool.rewards import LateWrite, LateWriteWatcher, RewardClient, settle_for
 from readproof.orchestrator.pool.slot import ProcessSlot
+from readproof.orchestrator.pool.staging import StagingServers, Turn
 from readproof.workers.protocol import Finished, RolloutEvent, RolloutRequest
+from readproof.workers.sandbox.staging.protocol import KeeperConfig
 
 E = TypeVar("E", bound=RolloutEvent)
 
@@ -31,7 +35,9 @@ MOST_ORIGINS_NAMED = 20
 class RolloutStream:
     """The events of one rollout, as its worker sends them. The worker waits after each until the next is asked for."""
 
-    def __init__(self, receive: Callable[[object], Awaitable[RolloutEvent]], seconds: float) -> None:
+    def __init__(self, receive: Callable[[object], Awaitable[RolloutEvent]], seconds: float, turn: Turn | None) -> None:
+        # Its use of a staging server, if the app is one.
+        self.turn = turn
         self._receive = receive
         self._deadline = anyio.current_time() + seconds
         self._reply: object = None
@@ -52,6 +58,10 @@ class RolloutStream:
         if isinstance(event, Finished):
             self.finished = event
         return event
+
+    def reply(self, reply: object) -> None:
+        """To the last event. The next `receive` sends it."""
+        self._reply = reply
 
     async def reply_with(self, reply: Awaitable[object]) -> None:
         """Wait for the reply to the last event, which is not the worker's time. The next `receive` sends it."""
@@ -84,6 +94,8 @@ class WorkerPool:
         self.gateway = gateway
         self.rewards = RewardClient(executor.config.secrets, tasks, log)
         self.app = executor.config.app
+        keeper = KeeperConfig(self.app, executor.config.secrets)
+        self._staging = StagingServers(keeper, tasks, log) if self.app.staging else None
         self.watcher = LateWriteWatcher(self.app, self.rewards, concurrency, tasks, log)
         # Whether every instance is watched for late writes, and not just a few. Whoever sets it reports them.
         self.watch_all = False
@@ -91,6 +103,11 @@ class WorkerPool:
         self.refused_paths: set[str] = set()
         self.blocked_origins: set[str] = set()
         self.withheld_traces = 0
+        # How many resets have failed, and why the first one did.
+        self._failed_resets: tuple[int, str] | None = None
+        # Where copies of the instances of failed rollouts are left, if that was asked for, and how many have been.
+        self.keep_in: Path | None = None
+        self.kept = 0
         self.concurrency = concurrency
         # Shared, since a search has several runs going at once.
         self.capacity = anyio.Semaphore(concurrency)
@@ -111,6 +128,7 @@ class WorkerPool:
         counts = (f"{note}: {count}" for note, count in notes if count)
         return (
             *self._executor.leaks,
+            *self._app_warnings(),
             *counts,
             *refusals,
             *([blocked] if self.blocked_origins else ()),
@@ -120,6 +138,22 @@ class WorkerPool:
     @property
     def late_writes(self) -> list[LateWrite]:
         return self.watcher.late_writes
+
+    def note_failed_reset(self, cause: str) -> None:
+        count, first = self._failed_resets or (0, cause)
+        self._failed_resets = (count + 1, first)
+        self.log.warning("reset failed", cause=cause)
+
+    def _app_warnings(self) -> Iterator[str]:
+        if self._failed_resets:
+            count, cause = self._failed_resets
+            times = "once" if count == 1 else f"{count:,} times"
+            remedy = "it was tried again" if self._staging else "a fresh instance was started instead"
+            yield f"app.reset did not work {times}, so {remedy}. The first time, {cause}"
+        for cause in self._staging.not_reset.values() if self._staging else ():
+            yield f"what the last rollout wrote may still be there: {cause}"
+        if self.kept:
+            yield f"the instances of rollouts that failed are kept in {self.keep_in}: {self.kept}"
 
     def settle_advice(self) -> int | None:
         """The seconds to write as `settle`, if a write came late."""
@@ -138,12 +172,21 @@ class WorkerPool:
     @asynccontextmanager
     async def assign(self, request: RolloutRequest) -> AsyncIterator[RolloutStream]:
         """Give a rollout to the least busy worker (`workers/__main__.py`), which is replaced if it fails."""
+        async with (
+            self._staging.turn() if self._staging else nullcontext() as turn,
+            self._assign(replace(request, server=turn.server) if turn else request, turn) as stream,
+        ):
+            yield stream
+
+    @asynccontextmanager
+    async def _assign(self, request: RolloutRequest, turn: Turn | None) -> AsyncIterator[RolloutStream]:
         slot = min(self._slots, key=lambda slot: slot.load)
         settling = self.app.settle_seconds + self.app.settle_limit
-        seconds = request.limits.max_seconds + GRACE_SECONDS + 3 * self.app.start_seconds + settling
+        starting = (7 if self.app.reset or self.app.compose else 3) * self.app.start_seconds
+        seconds = request.limits.max_seconds + GRACE_SECONDS + starting + settling
         async with slot.lease() as worker, worker.channel.stream(request, RolloutEvent) as receive:
             self.rewards.workers[request.number] = worker.channel
-            stream = RolloutStream(receive, seconds)
+            stream = RolloutStream(receive, seconds, turn)
             try:
                 yield stream
             finally:

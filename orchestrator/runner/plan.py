@@ -22,6 +22,7 @@ from readproof.journal.outcomes import REWARDS
 from readproof.orchestrator.config.agents import AgentPlan, plan_agent
 from readproof.orchestrator.config.app import app_digest
 from readproof.orchestrator.config.browser import users_display
+from readproof.orchestrator.config.compose import with_project
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.models import agent_model, with_output_limit
 from readproof.orchestrator.config.suite import Suite
@@ -79,10 +80,12 @@ def make_plan(
     harness = harness or suite.harness(experiment.harness)
     tasks = suite.select(experiment.tasks)
     suite, app = identified(suite)
-    if experiment.sandbox == "docker" and not (suite.app.image or suite.app.packages):
+    if experiment.sandbox == "docker" and not (suite.app.image or suite.app.packages or suite.app.compose):
         raise InputError("--sandbox docker needs app.image or app.packages; without them, use --sandbox process")
     if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
+    if experiment.keep_failed and suite.app.staging:
+        raise InputError("--keep-failed keeps instances that readproof starts, and app.url names a running server")
     _check_browser(experiment, suite)
     experiment = with_output_limit(experiment)
     agent = agent or plan_agent(experiment, suite, tasks)
@@ -142,12 +145,14 @@ def _check_browser(experiment: Experiment, suite: Suite) -> None:
 
 
 def identified(suite: Suite) -> tuple[Suite, str]:
-    """The suite with its app's digest, and with its image named by id, so that a tag which moves changes nothing."""
+    """The suite with its app's digest, its Compose project read, and its image named by id, whatever the tag does."""
     if suite.digest:
         return suite, suite.digest
     app = suite.app
     if app.image:
         app = structs.replace(app, image=structs.replace(app.image, name=local_image_id(app.image.name)))
+    if app.compose:
+        app = with_project(app, suite.rules.secrets)
     digest = app_digest(app, suite.written_app)
     return replace(suite, app=app, digest=digest), digest
 

@@ -12,17 +12,20 @@ from readproof.journal.case import Case
 from readproof.journal.ledger import Payer
 from readproof.journal.outcomes import Termination
 from readproof.journal.verdict import Verdict
-from readproof.orchestrator.pool.pool import WorkerPool
+from readproof.orchestrator.pool.pool import RolloutStream, WorkerPool
 from readproof.orchestrator.runner.metering import Meter
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.recorder import Recorder
-from readproof.scorer.reward.protocol import Activity, AwaitQuiet, CheckCases, Grade, ReadBaseline, RolloutRef
+from readproof.scorer.reward.protocol import Activity, AwaitQuiet, Baseline, CheckCases, Grade, ReadBaseline, RolloutRef
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import Briefing, GatewayAccess, Program
 from readproof.workers.agents.guarded import Answer
 from readproof.workers.protocol import Caller, InstanceStarted, RolloutRequest, ScreenShown, StepTaken, Terminated
 
 Choose = Callable[[Briefing, ScreenShown], Awaitable[Answer]]
+
+# Each is a whole copy of an instance's folder.
+MOST_KEPT = 20
 
 
 async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, choose: Choose | None = None) -> Verdict:
@@ -34,6 +37,9 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
     payer = Payer(case.task, plan.meta.run_id, case.case_id, attempt)
     meter = Meter(pool.gateway, plan.model, payer) if pool.gateway and plan.model else None
     request = await _request(pool, plan, case, meter.access if meter else None)
+    if pool.keep_in and pool.kept < MOST_KEPT:
+        place = pool.keep_in / plan.meta.run_id / folder.path.relative_to(folder.path.parents[1])
+        request = replace(request, keep_in=str(place))
     if choose:
         request = replace(request, agent=Caller())
     secrets = plan.suite.rules.secret_values()
@@ -45,9 +51,7 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
     async with AsyncExitStack() as assignment:
         try:
             events = await assignment.enter_async_context(pool.assign(request))
-            ready = await events.receive(InstanceStarted)
-            sensitive = await pool.rewards.ask(ReadBaseline(rollout, ready.stores), list[str])
-            instance = ready
+            instance, sensitive = await _instance_with_baseline(pool, rollout, events)
             if meter:
                 meter.declare_sensitive(sensitive)
 
@@ -70,16 +74,42 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
         if events and pool.app.settle_seconds:
             termination = await _settle(pool, rollout, instance.stores, termination)
         elapsed_ms = round((anyio.current_time() - started) * 1000)
-        grade = Grade(
-            rollout, termination, instance.stores, instance.image, steps, elapsed_ms, cost, instance.confinement
-        )
+        stores, image, confinement = instance.stores, instance.image, instance.confinement
+        grade = Grade(rollout, termination, stores, image, steps, elapsed_ms, cost, confinement, instance.reset)
         verdict = await pool.rewards.ask(grade, Verdict)
 
         if events:
+            if request.keep_in and verdict.status != "PASS" and pool.kept < MOST_KEPT:
+                pool.kept += 1
+                events.reply(True)
             assignment.push_async_callback(events.finish)
             if termination.cause != "platform" and (pool.watch_all or wrote or termination.said == "saved"):
                 await pool.watcher.offer(rollout, instance.stores, ended, assignment, always=pool.watch_all)
     return verdict
+
+
+async def _instance_with_baseline(
+    pool: WorkerPool, rollout: RolloutRef, events: RolloutStream
+) -> tuple[InstanceStarted, list[str]]:
+    """With the case's sensitive values. One whose reset did not work is replaced, or if staging, reset again."""
+
+    async def read(instance: InstanceStarted) -> Baseline:
+        if instance.failed_reset:
+            pool.note_failed_reset(instance.failed_reset)
+        name, may_be_first = instance.name if pool.app.reset else None, instance.reset == "fresh" or bool(events.turn)
+        return await pool.rewards.ask(ReadBaseline(rollout, instance.stores, name, may_be_first), Baseline)
+
+    baseline = await read(instance := await events.receive(InstanceStarted))
+    if baseline.failed_reset:
+        pool.note_failed_reset(baseline.failed_reset)
+        if events.turn:
+            await events.turn.reset_again()
+        else:
+            events.reply(True)
+            instance = await events.receive(InstanceStarted)
+        if (baseline := await read(instance)).failed_reset:
+            raise PlatformError(f"app.reset did not reset {instance.name}: {baseline.failed_reset}")
+    return instance, baseline.sensitive
 
 
 async def _settle(
@@ -100,8 +130,10 @@ async def _settle(
 async def check_app(pool: WorkerPool, plan: Plan) -> None:
     """Start one instance and read it. A file that describes its app wrongly is best refused before any rollout."""
     cases = [plan.suite.case(task, plan.meta.settings.seed) for task in plan.meta.settings.tasks]
+    keep_in = pool.keep_in and str(pool.keep_in / plan.meta.run_id / "start")
+    request = replace(await _request(pool, plan, cases[0], None), keep_in=keep_in)
     try:
-        async with pool.assign(await _request(pool, plan, cases[0], None)) as events:
+        async with pool.assign(request) as events:
             instance = await events.receive(InstanceStarted)
             await pool.rewards.tell(CheckCases(cases, instance.stores))
     except PeerGone:

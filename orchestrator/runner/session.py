@@ -1,5 +1,6 @@
 """A session: a locked folder, its log, a gateway and warm workers. Every command that makes rollouts opens one."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -14,11 +15,12 @@ from readproof.common.errors import InputError, PlatformError
 from readproof.common.logs import open_log
 from readproof.common.process import portable
 from readproof.common.secrets import Secrets
-from readproof.journal.folder import WorkFolder
+from readproof.journal.folder import KEPT, WorkFolder
 from readproof.journal.ledger import holding
 from readproof.orchestrator.config.browser import users_display
 from readproof.orchestrator.config.confinement import check_class_confinement, plan_confinement
 from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.config.staging import writes_notice
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.pool.executors.base import Executor
 from readproof.orchestrator.pool.executors.local import LocalExecutor
@@ -28,6 +30,7 @@ from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.rollout import check_app
 from readproof.scorer.reward.protocol import SignLedger
 from readproof.workers.protocol import WorkerConfig
+from readproof.workers.sandbox.app import AppSpec
 
 ROLLOUTS_PER_WORKER = 6
 # Fewer, since the wait for a turn at OCR counts against a rollout's time.
@@ -35,6 +38,8 @@ OCR_ROLLOUTS_PER_WORKER = 3
 # A worker with its browser keeps about this many busy.
 CORES_PER_WORKER = 2
 MOST_LOCAL_WORKERS = 8
+# Fewer, since each is several containers.
+COMPOSE_ROLLOUTS_PER_WORKER = 2
 
 
 @asynccontextmanager
@@ -65,6 +70,8 @@ async def open_session(
 
     async with AsyncExitStack() as stack:
         stack.enter_context(claim)
+        if config.app.staging:
+            logging.getLogger("readproof").warning(writes_notice(config.app, config.secrets))
         log, gateway, rewards = stack.enter_context(open_log(plan.folder.log)), None, None
         if gateway_config:
             # Imported here, as Ray is below, since a run without a model need not pay for loading a web server.
@@ -78,12 +85,12 @@ async def open_session(
 
         if executor:
             cores = min(portable.usable_cores(), MOST_LOCAL_WORKERS * CORES_PER_WORKER)
-            workers, concurrency = _size(experiment, cores, cases or plan.meta.cases)
+            workers, concurrency = _size(experiment, config.app, cores, cases or plan.meta.cases)
         else:
             from readproof.orchestrator.pool.executors.ray.executor import connected, open_ray_executor
 
             cores = await stack.enter_async_context(connected(experiment.ray_address))
-            workers, concurrency = _size(experiment, cores, cases or plan.meta.cases)
+            workers, concurrency = _size(experiment, config.app, cores, cases or plan.meta.cases)
             files = (*plan.agent.files, *(Path(config.app.seed, name) for name in config.app.seed_files))
             executor = await stack.enter_async_context(open_ray_executor(config, files, workers, gateway, stop, log))
 
@@ -92,6 +99,7 @@ async def open_session(
         pool = WorkerPool(executor, workers, concurrency, gateway, tasks, log)
         # The reward worker that has already started is the only one.
         pool.rewards = rewards or pool.rewards
+        pool.keep_in = Path(experiment.runs, KEPT).absolute() if experiment.keep_failed else None
         await pool.warm_up()
         await check_class_confinement(experiment, plan.agent, None if on_ray else config.confinement)
         if plan.suite.file:
@@ -132,17 +140,18 @@ def _worker_config(experiment: Experiment, plan: Plan) -> WorkerConfig:
         display=users_display() if experiment.headed else None,
         traces=experiment.trace,
         fresh_browser=experiment.fresh_browser,
-        in_containers=app.image is not None or experiment.sandbox == "docker",
+        in_containers=bool(app.image or app.compose) or experiment.sandbox == "docker",
         chromium=experiment.chromium,
         confinement=plan_confinement(experiment, plan.suite, plan.agent),
     )
 
 
-def _size(experiment: Experiment, cores: int, cases: int) -> tuple[int, int]:
+def _size(experiment: Experiment, app: AppSpec, cores: int, cases: int) -> tuple[int, int]:
     """How many workers, and how many rollouts in flight over all of them."""
     if experiment.headed and not experiment.concurrency:
         return 1, 1
     workers = experiment.workers or max(1, min(cores // CORES_PER_WORKER, cases // ROLLOUTS_PER_WORKER))
-    workers = min(workers, experiment.concurrency or workers)
+    most = min(filter(None, (experiment.concurrency, len(app.staging))), default=None)
+    workers = min(workers, most or workers)
     each = ROLLOUTS_PER_WORKER if experiment.surface == "dom" else OCR_ROLLOUTS_PER_WORKER
-    return workers, experiment.concurrency or workers * each
+    return workers, most or workers * (COMPOSE_ROLLOUTS_PER_WORKER if app.compose else each)

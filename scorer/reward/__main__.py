@@ -22,8 +22,9 @@ from readproof.scorer.judging.judge import Judgement, judge, judge_unread
 from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward import protocol
-from readproof.scorer.reward.protocol import Grade, RolloutRef
+from readproof.scorer.reward.protocol import Baseline, Grade, ReadBaseline, RolloutRef
 from readproof.scorer.reward.quiet import await_quiet
+from readproof.scorer.reward.resets import FirstBaselines
 from readproof.scorer.reward.writer import JournalWriter, sign_ledger
 from readproof.scorer.stores.reader import StoreReader
 
@@ -36,6 +37,7 @@ class RewardService:
 
     def __init__(self) -> None:
         self._writers: dict[str, JournalWriter] = {}
+        self._firsts = FirstBaselines()
         self.channel = RpcChannel("the orchestrator", protocol.RewardRequest, self._handle)
 
     async def _handle(self, request: protocol.RewardRequest, send: Send) -> object:
@@ -56,12 +58,8 @@ class RewardService:
                 check_targets(cases[0], read)
             case protocol.ReadStores(stores):
                 return await self._reader.read(stores)
-            case protocol.ReadBaseline(rollout, stores):
-                began = datetime.now(UTC)
-                before = replace(await self._reader.read(stores), read_at=began)
-                save_evidence(_folder(rollout).before, before)
-                check_targets(rollout.case, before)
-                return sensitive_values(rollout.case, before)
+            case protocol.ReadBaseline():
+                return await self._read_baseline(request)
             case protocol.AwaitQuiet(rollout, stores):
                 return await await_quiet(request, _folder(rollout), partial(self._reader.read, stores))
             case protocol.Grade(rollout):
@@ -75,6 +73,7 @@ class RewardService:
                     steps=earlier.steps,
                     elapsed_ms=earlier.elapsed_ms,
                     confinement=earlier.confinement,
+                    reset=earlier.reset,
                 )
                 after = load_snapshot(path) if (path := _folder(rollout).after).exists() else None
                 return self._verdict_of(rollout) or self._judge_and_sign(again, after)
@@ -84,6 +83,23 @@ class RewardService:
                 grades = (Grade(RolloutRef(run, case, 0), termination) for case in new)
                 self._append(run, [(grade, judge_unread(grade.rollout.case.expected, termination)) for grade in grades])
         return None
+
+    async def _read_baseline(self, request: ReadBaseline) -> Baseline:
+        case, file = request.rollout.case, _folder(request.rollout).before
+        try:
+            began = datetime.now(UTC)
+            before = replace(await self._reader.read(request.stores), read_at=began)
+        except PlatformError as error:
+            if request.may_be_first:
+                raise
+            return Baseline(failed_reset=str(error))
+        save_evidence(file, before)
+        if request.instance and (
+            found := self._firsts.difference(request.instance, case, file, before, may_be_first=request.may_be_first)
+        ):
+            return Baseline(failed_reset=found)
+        check_targets(case, before)
+        return Baseline(sensitive_values(case, before))
 
     async def _read_remote(self, credential: str, rollout: int) -> bytes:
         return await self.channel.ask(protocol.ReadRemoteStore(rollout, credential), bytes)

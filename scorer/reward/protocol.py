@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from readproof.journal.case import Case
 from readproof.journal.outcomes import Termination
-from readproof.journal.verdict import Confinement, Verdict
+from readproof.journal.verdict import Confinement, Reset, Verdict
 from readproof.scorer.stores.kinds import Readable
 
 
@@ -60,10 +60,22 @@ class ReadStores(Struct, frozen=True, tag=True):
 
 
 class ReadBaseline(Struct, frozen=True, tag=True):
-    """A request to read and save the store before the agent acts. Answered with the case's sensitive values."""
+    """A request to read and save the store before the agent acts. Answered with the `Baseline`.
+
+    `instance` names one that lives on between rollouts, whose every baseline must equal its first.
+    """
 
     rollout: RolloutRef
     stores: tuple[Readable, ...]
+    instance: str | None = None
+    may_be_first: bool = True
+
+
+class Baseline(Struct, frozen=True):
+    """What the first read of a rollout showed: the case's sensitive values, or how a reset has failed."""
+
+    sensitive: list[str] = []
+    failed_reset: str | None = None
 
 
 class AwaitQuiet(Struct, frozen=True, tag=True):
@@ -99,6 +111,7 @@ class Grade(Struct, frozen=True, tag=True):
     elapsed_ms: int = 0
     cost_usd: float = 0.0
     confinement: Confinement | None = None
+    reset: Reset | None = None
 
 
 class Regrade(Struct, frozen=True, tag=True):

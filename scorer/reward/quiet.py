@@ -37,12 +37,13 @@ async def await_quiet(request: AwaitQuiet, folder: RolloutFolder, read: Callable
 
 def _change_that_counts(expected: Expected, baseline: Snapshot, last: Snapshot, now: Snapshot) -> Change | None:
     """One of the changes from `last` to `now` that is not noise, if there is any."""
-    if (last.tables, last.log) == (now.tables, now.log) or not (changes := _changes(expected, last, now)):
+    if (last.tables, last.log) == (now.tables, now.log) or not (changes := changes_that_count(expected, last, now)):
         return None
     # A row that was added as noise stays noise, however often it is then updated.
-    return changes[0] if _changes(expected, baseline, last) != _changes(expected, baseline, now) else None
+    then, since = (changes_that_count(expected, baseline, read) for read in (last, now))
+    return changes[0] if then != since else None
 
 
-def _changes(expected: Expected, before: Snapshot, after: Snapshot) -> list[Change]:
+def changes_that_count(expected: Expected, before: Snapshot, after: Snapshot) -> list[Change]:
     changes = regroup(difference(before, after, expected.owners), expected, before, after)
     return [change for change in changes if not is_noise(change, expected)]

@@ -120,6 +120,7 @@ class JournalWriter:
             elapsed_ms=request.elapsed_ms,
             recorded_at=self.timestamp(),
             confinement=request.confinement,
+            reset=request.reset,
         )
 
     def timestamp(self) -> str:

@@ -25,6 +25,8 @@ class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
     headers: dict[str, str] = field(default_factory=dict)
     # Whether the browser may reach it. None leaves that to `workers/sandbox/hidden.py`.
     public: bool | None = None
+    # Once it is bound to an https server: a file of further certificates to trust.
+    ca: str = ""
 
     @classmethod
     def parse(cls, section: Any, place: str) -> Self:
@@ -34,6 +36,9 @@ class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
         headers = {name: fill(value, instance.variables) for name, value in self.headers.items()}
         return replace(self, url=origin + fill(self.url, instance.variables, quote), headers=headers)
 
+    def trusting(self, ca: str) -> Self:
+        return replace(self, ca=ca)
+
     async def read(self, access: StoreAccess) -> Snapshot:
         body = await anyio.to_thread.run_sync(self._get, access.credential, abandon_on_cancel=True)
         check_size(len(body))
@@ -41,7 +46,8 @@ class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
 
     def _get(self, credential: str) -> bytes:
         try:
-            with get(self.url, {"Authorization": f"Bearer {credential}"} | self.headers, READ_SECONDS) as response:
+            headers = {"Authorization": f"Bearer {credential}"} | self.headers
+            with get(self.url, headers, READ_SECONDS, self.ca) as response:
                 if not 200 <= response.status < 300:
                     raise ValueError(f"{urlsplit(self.url).path} answered {response.status}")
                 return response.read(MAX_READ_BYTES + 1)
@@ -56,5 +62,5 @@ class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
 def url_path(address: str, place: str) -> str:
     path = re.sub(r"^http://(127\.0\.0\.1|localhost):\{port\}/?", "/", address)
     if not path.startswith("/") or not path.isprintable():
-        raise InputError(f"{place}: give a path on the app, such as /login; readproof attaches to no running system")
+        raise InputError(f"{place}: give a path on the app, such as /login; a running server is named by app.url")
     return path

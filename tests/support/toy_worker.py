@@ -17,6 +17,7 @@ from readproof.workers.context import WorkerContext, open_launcher
 from readproof.workers.protocol import RolloutRequest, WorkerConfig
 from readproof.workers.rollout import run_rollout
 from readproof.workers.sandbox.instances import Sandbox
+from readproof.workers.sandbox.supply import Supply
 
 _BUTTONS = {1: "/right", 2: "/wrong", 3: "/slow"}
 _SCREEN = Screen("/", "Toy", "")
@@ -70,7 +71,7 @@ class InProcessWorker:
         with self._life, scratch_folder() as scratch:
             async with open_launcher(self._config, scratch) as launcher, anyio.create_task_group() as tasks:
                 sandbox = Sandbox(self._config.app, Secrets({}), scratch, launcher)
-                self._context = WorkerContext(sandbox, toy_surface, toy_surface, Secrets({}), "/", scratch)
+                self._context = WorkerContext(Supply(sandbox), toy_surface, toy_surface, Secrets({}), "/", scratch)
                 tasks.start_soon(RpcChannel("the test", WorkerConfig | RolloutRequest, self._handle).serve, theirs)
                 tasks.start_soon(self.channel.serve, ours)
                 task_status.started()

@@ -2,8 +2,9 @@
 
 import re
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from ipaddress import IPv4Network, ip_address
 from pathlib import Path
 
 import anyio
@@ -71,7 +72,7 @@ def resolver_settings() -> str:
     return f"nameserver {_NAME_SERVER}\n" + re.sub(r"(?m)^nameserver\b.*", "", RESOLVER_FILE.read_text("latin-1"))
 
 
-async def relay(inside: SocketStream, port: int | None = None) -> None:
+async def relay(inside: SocketStream, port: int | None = None, unreachable: Iterable[str] = ()) -> None:
     """Join a connection that was made in the namespace to the same address on this machine, or to another `port`."""
 
     async def copy(source: SocketStream, sink: SocketStream) -> None:
@@ -84,6 +85,9 @@ async def relay(inside: SocketStream, port: int | None = None) -> None:
     with suppress(*CLOSED, anyio.TypedAttributeLookupError):
         async with inside:
             host, own = inside.extra(SocketAttribute.raw_socket).getsockname()[:2]
+            # A service of the user's that listens on all addresses has a listener on these too.
+            if any(ip_address(host.removeprefix("::ffff:")) in IPv4Network(one) for one in unreachable):
+                return
             async with await anyio.connect_tcp(host, port or own) as outside, anyio.create_task_group() as tasks:
                 tasks.start_soon(copy, inside, outside)
                 await copy(outside, inside)

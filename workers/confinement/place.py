@@ -7,6 +7,8 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from ipaddress import IPv4Network
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -101,7 +103,7 @@ async def open_confined(spec: ConfinementSpec, scratch: Path, urls: Collection[s
                 with anyio.fail_after(START_SECONDS):
                     listeners = [] if spec.shares_network else await server.receive_listeners()
                     for listener in listeners:
-                        relays.start_soon(_serve, listener)
+                        relays.start_soon(_serve, listener, spec)
                     if await server.wait_until_ready() and (pid := await server.pid()) is not None:
                         break
                 # bubblewrap cannot cover a path that has just gone, as other programs' sockets often do.
@@ -125,18 +127,21 @@ async def _command(
     command += ["--", *REAPER, ANY_PROGRAM]
     if spec.shares_network:
         return command
-    return await _in_own_network(command, urls, goes_out=spec.reaches_other_machines)
+    return await _in_own_network(command, urls, spec)
 
 
-async def _in_own_network(command: list[str], urls: Collection[str], *, goes_out: bool) -> list[str]:
+async def _in_own_network(command: list[str], urls: Collection[str], spec: ConfinementSpec) -> list[str]:
     listeners = {(HOST, port) for url in urls if (port := urlsplit(url).port)}
-    if goes_out:
+    addresses = []
+    if spec.reaches_other_machines:
         listeners |= await anyio.to_thread.run_sync(network.users_services)
-    settings = {"addresses": network.machine_addresses() if goes_out else [], "listeners": sorted(listeners)}
+        ranges = (f"{found[1]}/{found.netmask}" for found in map(IPv4Network, spec.unreachable))
+        addresses = [*ranges, *network.machine_addresses()]
+    settings = {"addresses": addresses, "listeners": sorted(listeners)}
     return [sys.executable, "-P", "-S", unshare.__file__, json.dumps(settings), *command]
 
 
-async def _serve(listening: socket.socket) -> None:
+async def _serve(listening: socket.socket, spec: ConfinementSpec) -> None:
     with listening:
         async with await SocketListener.from_socket(listening) as listener:
-            await listener.serve(network.relay)
+            await listener.serve(partial(network.relay, unreachable=spec.unreachable))

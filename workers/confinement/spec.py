@@ -16,6 +16,8 @@ class ConfinementSpec(Struct, frozen=True):
     # Those that it can read but not change.
     read_only: tuple[str, ...] = ()
     journal: str = ""
+    # Ranges of IPv4 addresses that it must not reach, such as those of containers.
+    unreachable: tuple[str, ...] = ()
     # Set by a machine that can hide files and processes, but cannot give an agent a network of its own.
     shares_network: bool = False
 

@@ -50,7 +50,9 @@ def _configure_loopback(addresses: list[str]) -> None:
     with socket.socket() as control:
         fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
         for number, address in enumerate(addresses):
-            for request, value in ((_SET_ADDRESS, address), (_SET_NETMASK, "255.255.255.255")):
+            # On loopback, a mask takes in its whole range.
+            host, _, mask = address.partition("/")
+            for request, value in ((_SET_ADDRESS, host), (_SET_NETMASK, mask or "255.255.255.255")):
                 fields = (f"lo:{number}".encode(), socket.AF_INET, socket.inet_aton(value))
                 fcntl.ioctl(control, request, struct.pack("16sH2x4s16x", *fields))
 

@@ -25,10 +25,29 @@ class AppTarget:
     files: Mapping[str, bytes] = field(default_factory=dict)
     # If it is set, a browser records a trace, and hands that over as it closes.
     keep_trace: Callable[[bytes], None] | None = None
+    # The SOCKS proxy that leads the app's `aliases`, patterns of HOST:PORT, to the instance. It refuses all else.
+    proxy: str = ""
+    aliases: tuple[str, ...] = ()
+    # The origin at which a browser starts, if that is among the aliases.
+    home: str = ""
 
     @property
     def url(self) -> str:
         return self.origin + self.entry_path
+
+    @property
+    def first_page(self) -> str:
+        return (self.home or self.origin) + self.entry_path
+
+    @property
+    def direct_origin(self) -> str | None:
+        """The origin, unless that is a staging server's own, which must be reached through the proxy."""
+        return None if self.origin == self.home else self.origin
+
+    @property
+    def is_tls(self) -> bool:
+        """The proxy then checks the server's certificate, and shows the browser a made-up one."""
+        return self.home.startswith("https:")
 
 
 class Driver(Protocol):

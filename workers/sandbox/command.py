@@ -20,11 +20,13 @@ class CommandServer:
 
     def __init__(self, process: ManagedProcess, port: int, *, given_socket: bool) -> None:
         self.port = port
-        self.output = process.output
         self._process = process
         self._given_socket = given_socket
 
-    def failure(self) -> str | None:
+    async def output(self) -> str:
+        return self._process.output()
+
+    async def failure(self) -> str | None:
         """A command that exits with 0 has left a daemon behind."""
         return f"its command exited with {code}" if (code := self._process.exit_code) else None
 

@@ -4,16 +4,23 @@ Closing a browser context drops its connections, while a write that was already 
 The proxy keeps the app's side of each connection open until the response has ended, whatever the app is.
 """
 
+import ssl
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from fnmatch import fnmatchcase
 
 import anyio
 import h11
-from anyio.abc import SocketAttribute, SocketStream
+from anyio.abc import ByteStream, SocketAttribute, SocketStream
+from anyio.streams.tls import TLSStream
 
+from readproof.common.concurrency import task_group
+from readproof.common.http import tls_context
 from readproof.common.process.ports import HOST
 from readproof.common.rpc import CLOSED
 from readproof.scorer.stores.kinds import Store
+from readproof.workers.sandbox import socks
+from readproof.workers.sandbox.app import LOOPBACK_NAMES, Site
 from readproof.workers.sandbox.hidden import HiddenRoutes
 from readproof.workers.sandbox.messages import RequestReader, ResponseReader
 from readproof.workers.sandbox.traffic import Exchange, Traffic
@@ -31,8 +38,8 @@ _BAD_REQUEST = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: cl
 class _Connection:
     """One connection from the browser to the app."""
 
-    _browser: SocketStream
-    _app: SocketStream
+    _browser: ByteStream
+    _app: ByteStream
 
     def __init__(self, hidden: HiddenRoutes, traffic: Traffic) -> None:
         self._hidden = hidden
@@ -47,11 +54,11 @@ class _Connection:
         self.owed: ResponseReader | None = None
         self.has_written = False
 
-    async def carry(self, browser: SocketStream, address: tuple[str, int]) -> None:
+    async def carry(self, browser: ByteStream, address: tuple[str, int], tls: ssl.SSLContext | None) -> None:
         self._browser = browser
         try:
             with suppress(*CLOSED):
-                async with browser, await anyio.connect_tcp(*address) as self._app:
+                async with browser, await _connect(address, tls) as self._app:
                     with self._life:
                         async with anyio.create_task_group() as tasks:
                             tasks.start_soon(self._carry_requests)
@@ -151,26 +158,45 @@ class _Connection:
 
     async def _end_requests(self) -> None:
         """A server that hears this closes the connection when it has dealt with what it was sent."""
-        with suppress(*CLOSED, anyio.BusyResourceError):
+        # TLS has no way to close one direction.
+        with suppress(*CLOSED, anyio.BusyResourceError, NotImplementedError):
             await self._app.send_eof()
 
 
+async def _connect(address: tuple[str, int], tls: ssl.SSLContext | None) -> ByteStream:
+    if tls is None:
+        return await anyio.connect_tcp(*address)
+    return await anyio.connect_tcp(*address, ssl_context=tls, tls_standard_compatible=False)
+
+
 class AppProxy:
-    """The HTTP proxy in front of one instance. It listens first, so that the app can be told its own address."""
+    """The HTTP proxy in front of one instance. It listens first, so that the app can be told its own address.
 
-    _app: tuple[str, int]
+    It is also the browser's SOCKS proxy, which leads the app's other addresses to the instance and refuses the rest.
+    """
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, socks_port: int) -> None:
+        self.port = port
         self.origin = f"http://{HOST}:{port}"
+        self.socks_url = f"socks5://{HOST}:{socks_port}"
+        self.aliases: dict[str, tuple[str, int]] = {}
         self.hidden = HiddenRoutes()
         self.traffic = Traffic()
+        self._app: tuple[str, int] | None = None
+        self._tls: ssl.SSLContext | None = None
         self._open: set[_Connection] = set()
         self._has_written = False
 
-    def lead_to(self, address: tuple[str, int], stores: Iterable[Store], *, scripted: bool = True) -> None:
+    def lead_to(
+        self, address: tuple[str, int], stores: Iterable[Store], *, scripted: bool = True, site: Site | None = None
+    ) -> None:
         """Where a store is served beside the pages, the agent is told that there is no such page."""
         self._app = address
         self.hidden = HiddenRoutes(stores, scripted=scripted)
+        if site:
+            ours = {} if site.is_staging else {f"{name}:{self.port}": address for name in LOOPBACK_NAMES[2:]}
+            self.aliases = {**ours, **site.aliases}
+            self._tls = tls_context(site.ca) if site.is_tls else None
 
     @property
     def has_written(self) -> bool:
@@ -190,20 +216,46 @@ class AppProxy:
         return True
 
     async def accept(self, browser: SocketStream) -> None:
+        async with browser:
+            if self._app:
+                await self._carry(browser, self._app)
+
+    async def accept_socks(self, browser: SocketStream) -> None:
+        with suppress(*CLOSED):
+            async with browser:
+                asked = await socks.read_destination(browser)
+                known = (to for alias, to in self.aliases.items() if alias == asked or fnmatchcase(asked, alias))
+                if (address := next(known, None)) is None:
+                    await browser.send(socks.REFUSED)
+                    return
+                await browser.send(socks.GRANTED)
+                stream: ByteStream = browser
+                if self._tls:
+                    ours = socks.own_certificate()
+                    stream = await TLSStream.wrap(
+                        browser, server_side=True, ssl_context=ours, standard_compatible=False
+                    )
+                await self._carry(stream, address)
+
+    async def _carry(self, browser: ByteStream, address: tuple[str, int]) -> None:
         connection = _Connection(self.hidden, self.traffic)
         self._open.add(connection)
         try:
-            await connection.carry(browser, self._app)
+            await connection.carry(browser, address, self._tls)
         finally:
             self._open.remove(connection)
             self._has_written |= connection.has_written
 
 
 @asynccontextmanager
-async def open_proxy() -> AsyncIterator[AppProxy]:
-    async with await anyio.create_tcp_listener(local_host=HOST) as listener:
-        proxy = AppProxy(listener.extra(SocketAttribute.local_port))
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(listener.serve, proxy.accept)
-            yield proxy
-            tasks.cancel_scope.cancel()
+async def open_proxy(port: int = 0) -> AsyncIterator[AppProxy]:
+    async with (
+        await anyio.create_tcp_listener(local_host=HOST, local_port=port) as listener,
+        await anyio.create_tcp_listener(local_host=HOST) as socks_listener,
+        task_group() as tasks,
+    ):
+        proxy = AppProxy(*(one.extra(SocketAttribute.local_port) for one in (listener, socks_listener)))
+        tasks.start_soon(listener.serve, proxy.accept)
+        tasks.start_soon(socks_listener.serve, proxy.accept_socks)
+        yield proxy
+        tasks.cancel_scope.cancel()

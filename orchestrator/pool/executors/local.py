@@ -18,6 +18,7 @@ from readproof.workers.confinement.trial import possible_confinement
 from readproof.workers.drivers.browser.locate import find_chromium
 from readproof.workers.drivers.requirements import require
 from readproof.workers.protocol import WorkerConfig
+from readproof.workers.sandbox.docker.leftovers import remove_owned
 
 
 class LocalExecutor:
@@ -37,25 +38,26 @@ class LocalExecutor:
         confinement, warning = await possible_confinement(config.confinement)
         if warning:
             logging.getLogger("readproof").warning(warning)
-        docker = await containers.prepare(config.app) if config.in_containers else None
-        return cls(replace(config, chromium=chromium, docker=docker, confinement=confinement), warning)
+        config = await containers.prepare(config) if config.in_containers else config
+        return cls(replace(config, chromium=chromium, confinement=confinement), warning)
 
     def new_worker(self, log: FilteringBoundLogger) -> RpcProcess:
         return RpcProcess("a worker", "readproof.workers", log, clean_up=partial(self._remove_containers, log))
 
     async def sweep(self, log: FilteringBoundLogger) -> None:
         """A failure to is no reason not to run."""
-        left = [str(path) for path in scratch.remove_abandoned()]
+        left = []
         if docker := self.config.docker:
             with self._noting_leaks(log):
                 left += await containers.remove_abandoned(docker.engine)
+        left += map(str, scratch.remove_abandoned())
         if left:
             log.info("leftovers removed", leftovers=left)
 
     async def _remove_containers(self, log: FilteringBoundLogger, folder: Path) -> None:
         if docker := self.config.docker:
             with self._noting_leaks(log):
-                await containers.remove_owned(docker.engine, folder)
+                await remove_owned(docker.engine, folder)
 
     @contextmanager
     def _noting_leaks(self, log: FilteringBoundLogger) -> Iterator[None]:

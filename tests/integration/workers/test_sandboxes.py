@@ -42,7 +42,8 @@ async def until(condition):
 @asynccontextmanager
 async def opened(kind, run_id):
     app = replace(TOY_APP, preload=()) if kind == "command" else TOY_APP
-    config = WorkerConfig(run_id, app, docker=await prepare(app) if kind == "docker" else None)
+    config = WorkerConfig(run_id, app)
+    config = await prepare(config) if kind == "docker" else config
     with scratch_folder() as scratch:
         async with open_launcher(config, scratch) as launcher:
             yield Sandbox(app, Secrets({}), scratch, launcher)
@@ -121,7 +122,9 @@ async def test_an_instance_that_dies_or_never_serves_fails_at_once_and_alone(san
         async with visited(box) as (client, instance):
             with pytest.raises((httpx.NetworkError, httpx.RemoteProtocolError)):
                 await client.get("/exit")
-            await until(instance.failure)
+            with anyio.fail_after(60):
+                while not await instance.failure():  # noqa: ASYNC110
+                    await anyio.sleep(0.02)
         assert await notes(*healthy) == []
 
 
@@ -158,6 +161,6 @@ async def test_containers_wait_ready_and_one_that_dies_waiting_costs_nothing(eng
     async with opened("docker", run_id) as box:
         await until(lambda: len(containers(run_id, "running")) == SPARES)
         docker("kill", *containers(run_id, "running"))
-        await until(lambda: all(spare.failure() for spare in box._launch._spares._waiting))
+        await until(lambda: all(spare.ended for spare in box._launch._spares._waiting))
         async with visited(box) as visit:
             assert await notes(*visit) == []

@@ -22,7 +22,7 @@ from readproof.common.rpc import CLOSED
 from readproof.journal.screen import Screen
 from readproof.journal.steps import PageAction
 from readproof.workers.drivers.base import AppTarget
-from readproof.workers.drivers.browser.chromium import START_SECONDS, START_TRIES, Launch, dead_end, prepared, shielded
+from readproof.workers.drivers.browser.chromium import START_SECONDS, START_TRIES, Launch, prepared, shielded
 from readproof.workers.drivers.browser.page import PageDriver
 from readproof.workers.drivers.browser.spec import BrowserSpec
 
@@ -94,8 +94,7 @@ async def open_cdp_browser(playwright: BrowserType, launch: Launch, target: AppT
             *launch.switches,
             "--remote-debugging-port=0",
             f"--user-data-dir={folder / 'profile'}",
-            f"--proxy-server={stack.enter_context(dead_end())}",
-            f"--proxy-bypass-list={launch.bypass_list(target.origin)}",
+            *launch.network_switches(target, stack),
             "--window-size={},{}".format(*spec.viewport),
             f"--lang={spec.locale}",
             f"--accept-lang={spec.locale}",

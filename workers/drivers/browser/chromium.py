@@ -4,7 +4,7 @@ import os
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,9 +78,17 @@ class Launch:
     def env(self) -> dict[str, str | float | bool]:
         return {**os.environ, **(self.display or {})}
 
-    def bypass_list(self, origin: str) -> str:
+    def bypass_list(self, target: AppTarget) -> str:
         """What does not go to the proxy. `<-loopback>` ends Chromium's own exemption of loopback."""
-        return ",".join(["<-loopback>", *self.spec.addresses(origin)])
+        return ",".join(["<-loopback>", *self.spec.addresses(target.direct_origin)])
+
+    def network_switches(self, target: AppTarget, stack: AsyncExitStack) -> list[str]:
+        """For a browser that serves one rollout."""
+        return [
+            f"--proxy-server={target.proxy or stack.enter_context(dead_end())}",
+            f"--proxy-bypass-list={self.bypass_list(target)}",
+            *(["--ignore-certificate-errors"] if target.is_tls else []),
+        ]
 
 
 class Chromium:
@@ -99,7 +107,8 @@ class Chromium:
                 viewport={"width": spec.viewport[0], "height": spec.viewport[1]},
                 locale=spec.locale,
                 timezone_id=spec.timezone,
-                proxy={"server": self._dead_end, "bypass": self._launch.bypass_list(target.origin)},
+                proxy={"server": target.proxy or self._dead_end, "bypass": self._launch.bypass_list(target)},
+                ignore_https_errors=target.is_tls,
             )
         try:
             async with prepared(context, target):

@@ -77,7 +77,7 @@ class PageDriver:
     async def enter(self) -> None:
         """Returns once the app's entry page has begun to arrive."""
         with self._deadline("the app's entry page could not be opened"):
-            await self._unless_interrupted(partial(self._tab.page.goto, self._target.url, wait_until="commit"))
+            await self._unless_interrupted(partial(self._tab.page.goto, self._target.first_page, wait_until="commit"))
 
     async def observe(self) -> Screen:
         with self._deadline():
@@ -174,7 +174,7 @@ class PageDriver:
             raise PlatformError(_NETWORK_CHANGED)
 
     def _note_address(self, url: str) -> None:
-        if self._spec.blocks(self._target.origin, url):
+        if self._spec.blocks(self._target.origin, url, self._target.aliases):
             self._blocked[origin_of(url)] = None
 
     async def _unless_interrupted(self, call: Callable[[], Awaitable[T]]) -> T | None:
@@ -241,7 +241,8 @@ class PageDriver:
             failed = self._page_failure and f"This page could not be loaded ({self._page_failure}). Reload, or go back."
             screen = Screen("", "Not reachable", failed or _UNREACHABLE)
         text = "\n".join([screen.text, *await self._files.tell()])
-        is_own = screen.url.startswith("http") and not BrowserSpec().blocks(self._target.origin, screen.url)
+        origin, aliases = self._target.origin, self._target.aliases
+        is_own = screen.url.startswith("http") and not BrowserSpec().blocks(origin, screen.url, aliases)
         blocked, self._blocked = tuple(self._blocked), {}
         return replace(
             screen,

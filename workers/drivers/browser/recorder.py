@@ -19,7 +19,7 @@ from readproof.journal.screen import Screen
 from readproof.journal.steps import Back, Click, Reload
 from readproof.workers.confinement.network import relay
 from readproof.workers.drivers.base import AppTarget
-from readproof.workers.drivers.browser.chromium import START_SECONDS, Launch, dead_end, launch_failure, prepared
+from readproof.workers.drivers.browser.chromium import START_SECONDS, Launch, launch_failure, prepared
 from readproof.workers.drivers.browser.dialog import answering
 from readproof.workers.drivers.browser.frames import RECORDER
 from readproof.workers.drivers.browser.gestures import File, Gesture
@@ -100,12 +100,12 @@ class RecordingBrowser:
             return [Gesture(left.screen, Back())]
         if how == "reload" or address == left.screen.url:
             return [Gesture(left.screen, Reload())] if self._has_begun else []
-        if not left.screen.url.startswith("http") or (address == self._target.url and not self._has_begun):
+        if not left.screen.url.startswith("http") or (address == self._target.first_page and not self._has_begun):
             return []
         self._has_begun = True
         if address in left.links:
             return [Gesture(left.screen, Click(left.links[address]))]
-        return [Gesture(left.screen, None, address=address.removeprefix(self._target.origin))]
+        return [Gesture(left.screen, None, address=address.removeprefix(self._target.home or self._target.origin))]
 
 
 @asynccontextmanager
@@ -120,8 +120,7 @@ async def open_recording_browser(
             *launch.switches,
             *(["--remote-debugging-port=0", f"--remote-allow-origins={origins}"] if port else []),
             f"--user-data-dir={profile}",
-            f"--proxy-server={stack.enter_context(dead_end())}",
-            f"--proxy-bypass-list={launch.bypass_list(target.origin)}",
+            *launch.network_switches(target, stack),
             "--window-size={},{}".format(*spec.viewport),
             # The names of controls are then at hand, and it does not offer to keep a password.
             "--force-renderer-accessibility",
@@ -148,7 +147,7 @@ async def open_recording_browser(
         browser = RecordingBrowser(context, target)
 
         def note_blocked(request: Request) -> None:
-            if spec.blocks(target.origin, request.url):
+            if spec.blocks(target.origin, request.url, target.aliases):
                 browser.blocked.add(origin_of(request.url))
 
         context.on("request", browser.note_request)
@@ -158,7 +157,7 @@ async def open_recording_browser(
         await context.expose_binding("readproofRecord", browser.hear)
         await stack.enter_async_context(prepared(context, target))
         await context.add_init_script(RECORDER)
-        await context.pages[0].goto(target.url, wait_until="domcontentloaded")
+        await context.pages[0].goto(target.first_page, wait_until="domcontentloaded")
         if port:
             own = int((profile / "DevToolsActivePort").read_text().split()[0])
             listener = await stack.enter_async_context(

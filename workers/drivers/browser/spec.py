@@ -1,5 +1,6 @@
 """How a run's browser is set up."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
@@ -18,16 +19,17 @@ class BrowserSpec(Struct, frozen=True, omit_defaults=True):
     timezone: str = "UTC"
     allow: tuple[str, ...] = ()
 
-    def addresses(self, origin: str) -> list[str]:
-        """All that a page of the app at `origin` can reach. An app on loopback may call itself localhost."""
-        own = address_of(origin)
-        return [own, own.replace("127.0.0.1:", "localhost:"), *map(address_of, self.allow)]
+    def addresses(self, origin: str | None) -> list[str]:
+        """All that a page of the app at `origin` reaches directly. An app on loopback may call itself localhost."""
+        own = [address_of(origin), address_of(origin).replace("127.0.0.1:", "localhost:")] if origin else []
+        return [*own, *map(address_of, self.allow)]
 
-    def blocks(self, origin: str, url: str) -> bool:
+    def blocks(self, origin: str | None, url: str, aliases: Iterable[str] = ()) -> bool:
         if urlsplit(url).scheme not in _DEFAULT_PORTS:
             return False
         address = address_of(url)
-        return not any(address == known or fnmatchcase(address, known) for known in self.addresses(origin))
+        reached = (*self.addresses(origin), *aliases)
+        return not any(address == known or fnmatchcase(address, known) for known in reached)
 
 
 def address_of(url: str) -> str:

@@ -21,6 +21,8 @@ RUN = "readproof.run"
 OWNER = "readproof.owner"
 # Where that path has a meaning. Several machines and containers can share one engine.
 PLACE = "readproof.place"
+# The instance of a Compose project that it belongs to.
+INSTANCE = "readproof.instance"
 
 
 def owner_label(scratch: Path) -> str:
@@ -90,16 +92,20 @@ class Container:
         self._life = anyio.CancelScope()
         self._started_or_failed = anyio.Event()
         self._removed = anyio.Event()
-        self._failure: str | None = None
+        # Why it has ended, once it has.
+        self.ended: str | None = None
         self._leak: str | None = None
         # Named by us, so that it can be removed even if we never hear that it was created.
         self.name = f"readproof-{secrets.token_hex(8)}"
         self.tunnel = Tunnel()
-        self.output = OutputTail()
+        self._output = OutputTail()
         self.port = 0
 
-    def failure(self) -> str | None:
-        return self._failure
+    async def output(self) -> str:
+        return self._output()
+
+    async def failure(self) -> str | None:
+        return self.ended
 
     def is_ours(self) -> bool:
         """Nothing else is in its network."""
@@ -111,9 +117,9 @@ class Container:
             with self._life:
                 await self._serve()
         except Exception as error:  # noqa: BLE001 - it shares a task group with every other container
-            self._failure = describe(error)
+            self.ended = describe(error)
         finally:
-            self._failure = self._failure or "its container ended"
+            self.ended = self.ended or "its container ended"
             self._started_or_failed.set()
             with anyio.CancelScope(shield=True):
                 await self._remove()
@@ -121,9 +127,9 @@ class Container:
     async def wait_until_started(self) -> None:
         with anyio.move_on_after(START_SECONDS):
             await self._started_or_failed.wait()
-        if self._failure or not self._started_or_failed.is_set():
-            cause = self._failure or "its container did not answer"
-            raise PlatformError(f"the app did not start: {cause}", self.output())
+        if self.ended or not self._started_or_failed.is_set():
+            cause = self.ended or "its container did not answer"
+            raise PlatformError(f"the app did not start: {cause}", self._output())
 
     async def destroy(self) -> None:
         self._life.cancel()
@@ -136,7 +142,7 @@ class Container:
         # Shielded: the engine goes on with a call that we give up, and could finish after our removal.
         with anyio.CancelScope(shield=True):
             await self._engine.create(self.name, self._config)
-        async with self._engine.attach(self.name, self.output.add) as stream:
+        async with self._engine.attach(self.name, self._output.add) as stream:
             with anyio.CancelScope(shield=True):
                 await self._engine.start(self.name)
             async with await anyio.create_tcp_listener(local_host=HOST) as listener, anyio.create_task_group() as tasks:

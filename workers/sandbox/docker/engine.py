@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -81,12 +82,16 @@ class Attachment(ByteStream):
 class Engine:
     """A client of the Docker Engine API."""
 
-    def __init__(self, client: httpx.AsyncClient) -> None:
+    def __init__(self, client: httpx.AsyncClient, socket: str) -> None:
         self._client = client
+        self.socket = socket
+
+    async def image(self, name: str) -> dict[str, Any] | None:
+        response = await self._call("GET", f"/images/{quote(name)}/json", fine=(404,))
+        return None if response.is_error else dict(response.json())
 
     async def image_id(self, name: str) -> str | None:
-        response = await self._call("GET", f"/images/{quote(name)}/json", fine=(404,))
-        return None if response.is_error else str(response.json()["Id"])
+        return str(found["Id"]) if (found := await self.image(name)) else None
 
     async def build(self, context: bytes, tag: str, arguments: dict[str, str]) -> None:
         """It has no deadline, since it may have to pull its base."""
@@ -117,6 +122,53 @@ class Engine:
         query = {"all": "1", "filters": _json({"label": [label]})}
         listed: list[dict[str, Any]] = (await self._call("GET", "/containers/json", params=query)).json()
         return listed
+
+    async def state(self, name: str) -> dict[str, Any] | None:
+        response = await self._call("GET", f"/containers/{name}/json", fine=(404,))
+        return None if response.is_error else dict(response.json()["State"])
+
+    async def wait(self, name: str) -> None:
+        await self._call("POST", f"/containers/{name}/wait")
+
+    async def pack(self, name: str, folder: str, archive: Path) -> None:
+        """Save a folder of a container, which need not run, with what is mounted in it."""
+        with _translated(), archive.open("wb") as file:
+            async with self._client.stream("GET", f"/containers/{name}/archive", params={"path": folder}) as response:
+                if response.is_error:
+                    raise EngineError((await response.aread()).decode(errors="replace"), response.status_code)
+                async for data in response.aiter_bytes():
+                    file.write(data)
+
+    async def unpack(self, name: str, archive: Path) -> None:
+        """Into the root of a container."""
+
+        async def contents() -> AsyncIterator[bytes]:
+            async with await anyio.open_file(archive, "rb") as file:
+                while data := await file.read(1 << 20):
+                    yield data
+
+        await self._call("PUT", f"/containers/{name}/archive", params={"path": "/"}, content=contents())
+
+    async def create_network(
+        self, name: str, subnet: str, internal: bool, options: dict[str, str], labels: dict[str, str]
+    ) -> None:
+        ranges = {"Config": [{"Subnet": subnet}]}
+        config = {"Name": name, "Internal": internal, "IPAM": ranges, "Options": options, "Labels": labels}
+        await self._call("POST", "/networks/create", json=config)
+
+    async def create_volume(self, name: str, options: dict[str, str], labels: dict[str, str]) -> None:
+        await self._call("POST", "/volumes/create", json={"Name": name, "DriverOpts": options, "Labels": labels})
+
+    async def has_volume(self, name: str) -> bool:
+        return not (await self._call("GET", f"/volumes/{quote(name)}", fine=(404,))).is_error
+
+    async def listed(self, kind: str, label: str) -> list[dict[str, Any]]:
+        """The "networks" or the "volumes" with a label."""
+        found = (await self._call("GET", f"/{kind}", params={"filters": _json({"label": [label]})})).json()
+        return list((found["Volumes"] if kind == "volumes" else found) or ())
+
+    async def remove_listed(self, kind: str, name: str) -> None:
+        await self._call("DELETE", f"/{kind}/{quote(name)}", fine=(404,))
 
     @asynccontextmanager
     async def attach(self, name: str, on_stderr: Callable[[bytes], None]) -> AsyncIterator[ByteStream]:
@@ -158,7 +210,7 @@ async def open_engine(socket: str) -> AsyncIterator[Engine]:
             raise NoEngine(f"no Docker engine answers at {socket} ({cause})") from None
         # The engine's own version: old and new engines have none in common, and our calls are in all of them.
         client.base_url = httpx.URL(f"http://docker/v{version}")
-        yield Engine(client)
+        yield Engine(client, socket)
     finally:
         with anyio.CancelScope(shield=True):
             await client.aclose()

@@ -38,7 +38,7 @@ class SpareContainers:
         # One that died while it waited costs no rollout.
         while True:
             self._waiting.append(self._launch())
-            if not (container := self._waiting.popleft()).failure():
+            if not (container := self._waiting.popleft()).ended:
                 break
         stack.push_async_callback(container.destroy)
         await container.wait_until_started()
@@ -134,20 +134,23 @@ class ImageServer:
         self._engine = engine
         self._name = name
         self._tunnel = tunnel
-        self.output = OutputTail()
+        self._output = OutputTail()
         self._ended = False
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
-        async with self._engine.attach(self._name, self.output.add) as stream:
+        async with self._engine.attach(self._name, self._output.add) as stream:
             await self._engine.start(self._name)
             task_status.started()
             with suppress(EngineError):
                 async for data in stream:
-                    self.output.add(data)
+                    self._output.add(data)
         self._ended = True
 
-    def failure(self) -> str | None:
-        return "its container ended" if self._ended or self._tunnel.failure() else None
+    async def output(self) -> str:
+        return self._output()
+
+    async def failure(self) -> str | None:
+        return "its container ended" if self._ended or self._tunnel.ended else None
 
 
 @asynccontextmanager

@@ -1,0 +1,1 @@
+"""The app that is a staging server, which readproof did not start."""

@@ -25,6 +25,12 @@ def containers(run_id, state=None):
     return docker("ps", "--all", "--quiet", *filters).split()
 
 
+def leftovers(run_id):
+    """Its containers, networks and volumes."""
+    listed = (docker(kind, "ls", "--quiet", f"--filter=label=readproof.run={run_id}") for kind in ("network", "volume"))
+    return containers(run_id) + "".join(listed).split()
+
+
 def inspect(name):
     return json.loads(docker("inspect", name))[0]
 

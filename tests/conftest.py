@@ -71,6 +71,15 @@ def engine():
 
 
 @pytest.fixture
+def compose_program(engine, monkeypatch):
+    """Puts Compose v2 on the path, if Docker has none of its own."""
+    if not docker("compose", "version", check=False):
+        if not (own := Path(__file__).parents[1] / ".venv/compose/bin/docker-compose").exists():
+            pytest.skip("needs Compose v2: run scripts/get-long-test-tools")
+        monkeypatch.setenv("PATH", str(own.parent), prepend=os.pathsep)
+
+
+@pytest.fixture
 def run_id():
     """One of its own for each test, since all tests share the engine."""
     return f"test-{secrets.token_hex(4)}"

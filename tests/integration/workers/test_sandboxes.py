@@ -3,6 +3,7 @@
 import random
 import socket
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 import httpx
@@ -10,26 +11,36 @@ import pytest
 from msgspec.structs import replace
 
 from readproof.common.errors import PlatformError
+from readproof.common.process.reaper import CLEAN_UP
 from readproof.common.process.scratch import scratch_folder
-from readproof.common.secrets import Secrets
+from readproof.orchestrator.config.app import parse_app
+from readproof.orchestrator.config.compose import with_project
 from readproof.orchestrator.pool.executors.containers import prepare
-from readproof.workers.context import open_launcher
+from readproof.workers.context import open_sandbox
 from readproof.workers.protocol import WorkerConfig
 from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.docker.launchers import SPARES
-from readproof.workers.sandbox.instances import Sandbox
 from readproof.workers.sandbox.proxy import open_proxy
 from testkit.command import descendants
-from testkit.docker import containers, docker, inspect
-from tests.support.toy import TOY_APP
+from testkit.docker import containers, docker, inspect, leftovers
+from tests.support import toy_app
+from tests.support.toy import TOY, TOY_APP
 
 
-@pytest.fixture(params=["command", "fork", "docker"])
+@pytest.fixture(params=["command", "fork", "docker", pytest.param("compose", marks=pytest.mark.long)])
 def sandbox(request, run_id):
-    if request.param == "docker":
-        request.getfixturevalue("engine")
+    if needs := {"docker": "engine", "compose": "compose_program"}.get(request.param):
+        request.getfixturevalue(needs)
     yield request.param
-    assert request.param != "docker" or containers(run_id) == []
+    assert not needs or leftovers(run_id) == []
+
+
+@pytest.fixture(params=["command", "fork", "docker", pytest.param("compose", marks=pytest.mark.long), "staging"])
+def any_app(request):
+    """Also a staging server, for what does not depend on who started the instance."""
+    if needs := {"docker": "engine", "compose": "compose_program"}.get(request.param):
+        request.getfixturevalue(needs)
+    return request.param
 
 
 async def until(condition):
@@ -39,15 +50,27 @@ async def until(condition):
     return value
 
 
+def app_of(kind, **keys):
+    if kind in ("compose", "staging"):
+        app = parse_app({"app": keys, "store": TOY["store"]}, Path(toy_app.__file__).with_name("toy.toml"))
+        return with_project(app, ()) if app.compose else app
+    return replace(TOY_APP, preload=()) if kind == "command" else TOY_APP
+
+
 @asynccontextmanager
 async def opened(kind, run_id):
-    app = replace(TOY_APP, preload=()) if kind == "command" else TOY_APP
-    config = WorkerConfig(run_id, app)
-    config = await prepare(config) if kind == "docker" else config
+    if kind == "staging":
+        async with opened("command", run_id) as host, visited(host) as (_, running):
+            app = app_of(kind, url=running.site.url, reset="true", disposable=True)
+            async with open_sandbox(WorkerConfig(run_id, app), host.scratch) as box:
+                yield box
+        return
+    config = WorkerConfig(run_id, app_of(kind, compose="compose.yaml"))
+    config = await prepare(config) if kind in ("docker", "compose") else config
     with scratch_folder() as scratch:
-        async with open_launcher(config, scratch) as launcher:
-            yield Sandbox(app, Secrets({}), scratch, launcher)
-        assert list(scratch.iterdir()) == []
+        async with open_sandbox(config, scratch) as box:
+            yield box
+        assert [path for path in scratch.iterdir() if path.name != CLEAN_UP] == []
         assert descendants(having="toy_app") + descendants(having="reaper http.server") == []
 
 
@@ -77,23 +100,23 @@ async def test_an_instance_is_fresh_apart_from_the_others_and_gone_once_destroye
             assert await notes(*later) == []
 
 
-async def test_any_bytes_pass_both_ways_on_connections_at_once(sandbox, run_id):
+async def test_any_bytes_pass_both_ways_on_connections_at_once(any_app, run_id):
     async def echo(seed):
         # With the keys that detach a terminal from a container.
         body = b"\x10\x11\r\n\x04" + random.Random(seed).randbytes(1_000_000)
         assert (await client.put("/", content=body)).content == body
 
-    async with opened(sandbox, run_id) as box, visited(box) as (client, _), anyio.create_task_group() as tasks:
+    async with opened(any_app, run_id) as box, visited(box) as (client, _), anyio.create_task_group() as tasks:
         for seed in range(6):
             tasks.start_soon(echo, seed)
 
 
-async def test_a_write_whose_sender_has_gone_is_waited_for(sandbox, run_id):
+async def test_a_write_whose_sender_has_gone_is_waited_for(any_app, run_id):
     async def drain():
         drained.append(await proxy.drain())
 
     drained = []
-    async with opened(sandbox, run_id) as box, visited(box) as (client, instance), open_proxy() as proxy:
+    async with opened(any_app, run_id) as box, visited(box) as (client, instance), open_proxy() as proxy:
         proxy.lead_to(instance.address, instance.stores)
         async with await anyio.connect_tcp("127.0.0.1", httpx.URL(proxy.origin).port) as browser:
             await browser.send(b"POST /slow HTTP/1.1\r\n\r\n")
@@ -131,7 +154,7 @@ async def test_an_instance_that_dies_or_never_serves_fails_at_once_and_alone(san
 async def test_a_start_that_is_cancelled_at_any_moment_leaves_nothing(sandbox, run_id):
     cancelled = 0
     async with opened(sandbox, run_id) as box:
-        for seconds in (0, 0.001, 0.01, 0.05, 0.2):
+        for seconds in (0, 0.001, 0.01, 0.05, 0.2, *((0.5, 1, 2) if sandbox == "compose" else ())):
             with anyio.move_on_after(seconds) as scope:
                 await (await box.start(InstanceSpec({"task": "good"}, ""))).destroy()
             cancelled += scope.cancelled_caught

@@ -57,6 +57,7 @@ def verify(run_id: str, runs: str, key: Path | None) -> None:
             f"{result.verdicts} verdicts and their evidence match receipts signed by key {keys.key_id(public)[:16]}.",
             *([f"Ledger: {ledger_words(result.ledger)}."] if result.ledger else []),
             f"Confinement: {confinement_words(result.confinement)}.",
+            *_reset_lines(result.resets),
         ]
     )
 
@@ -109,6 +110,13 @@ def _verified_series(series: WorkFolder, key: Path | None) -> Iterator[str]:
     yield from [f"Ledger: {ledger_words(last.ledger)}."] if last.ledger else []
     confinement = sum((Counter(result.confinement) for result, _ in results), Counter[str]())
     yield f"Confinement: {confinement_words(confinement)}."
+    yield from _reset_lines(sum((Counter(result.resets) for result, _ in results), Counter[str]()))
+
+
+def _reset_lines(counts: dict[str, int]) -> list[str]:
+    words = {"fresh": "fresh", "store": "reset by restoring their stores", "command": "reset by the app's command"}
+    parts = (f"{counts[kind]} {text}" for kind, text in words.items() if counts.get(kind))
+    return [f"Instances: {', '.join(parts)}."] if counts.keys() - {"fresh"} else []
 
 
 def _is_held_out(run: RunFolder, search: str) -> bool:

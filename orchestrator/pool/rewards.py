@@ -109,7 +109,7 @@ class LateWriteWatcher:
         self._tasks = tasks
         self._log = log
         # Each holds a running app's memory.
-        self._room = anyio.Semaphore(max(MOST_ROLLOUTS, 2 * concurrency))
+        self._room = anyio.Semaphore(concurrency if app.compose else max(MOST_ROLLOUTS, 2 * concurrency))
         self._watches: set[anyio.Event] = set()
         self._sampled_tasks: list[str] = []
         self._to_warn_of: list[LateWrite] = []

@@ -127,13 +127,14 @@ def name_of(receipt: Receipt) -> str:
 
 
 class Verification(Struct, frozen=True):
-    """The counts of a run that was found intact. `confinement` counts its graded rollouts by theirs."""
+    """The counts of a run that was found intact. `confinement` and `resets` count graded rollouts by theirs."""
 
     run_id: str
     verdicts: int
     graded: int
     planned: int
     confinement: dict[str, int]
+    resets: dict[str, int]
     ledger: LedgerVerification | None
 
     @property
@@ -161,6 +162,7 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     verdicts = 0
     cases, graded = set(), set()
     confinement: Counter[str] = Counter()
+    resets: Counter[str] = Counter()
     for receipt, appended in chain:
         _verify_evidence(folder, receipt)
         if appended:
@@ -169,6 +171,7 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
             if (verdict := msgspec.json.decode(receipt.verdict, type=Verdict)).outcome not in UNGRADED:
                 graded.add(receipt.case_id)
                 confinement[verdict.confinement or NOT_STATED] += 1
+                resets[verdict.reset or "fresh"] += 1
         elif receipt.number <= chain.head.verdicts:
             raise VerificationError(
                 f"{folder.verdicts.name} ends after {verdicts} of {chain.head.verdicts} signed verdicts: "
@@ -176,7 +179,8 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
             )
     ledger = verify_ledger_of(folder, meta, chain.head, key)
     # A run whose episodes are started from Python plans no cases.
-    return Verification(meta.run_id, verdicts, len(graded), meta.cases or len(cases), dict(confinement), ledger)
+    planned = meta.cases or len(cases)
+    return Verification(meta.run_id, verdicts, len(graded), planned, dict(confinement), dict(resets), ledger)
 
 
 def _verify_evidence(folder: RunFolder, receipt: Receipt) -> None:

@@ -36,8 +36,9 @@ class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
         headers = {name: fill(value, instance.variables) for name, value in self.headers.items()}
         return replace(self, url=origin + fill(self.url, instance.variables, quote), headers=headers)
 
-    def trusting(self, ca: str) -> Self:
-        return replace(self, ca=ca)
+    def asked_with(self, headers: dict[str, str], ca: str) -> Self:
+        """What the instance needs in any request. The store's own headers win."""
+        return replace(self, headers=headers | self.headers, ca=ca)
 
     async def read(self, access: StoreAccess) -> Snapshot:
         body = await anyio.to_thread.run_sync(self._get, access.credential, abandon_on_cancel=True)

@@ -19,7 +19,7 @@ def test_init_overwrites_nothing():
     [
         ("entry =", "entyr =", ["app: unknown key 'entyr'", "did you mean entry?"]),
         ("\n[noise]", "\n[nosie]", ["unknown key 'nosie'", "did you mean noise?"]),
-        ('entry = "/"', 'entry = "http://example.com/"', ["app.entry", "no running system"]),
+        ('entry = "/"', 'entry = "http://example.com/"', ["app.entry", "give a path on the app"]),
         ("app.py {port}", "app.py 8000", ["app.command", "{port}"]),
         ('sqlite = "notes.db"', 'sqlite = "../notes.db"', ["store 1.sqlite", "give a path inside"]),
         ('sqlite = "notes.db"', 'sqlite = "a"\nfiles = "b"', ["store 1", "exactly one of"]),

@@ -49,7 +49,9 @@ class Instance:
         self.site = site
         self.address = site.address
         bound = (store.bind(env, site.url) for store in app.stores)
-        self.stores = tuple(store.trusting(site.ca) if isinstance(store, HttpStore) else store for store in bound)
+        self.stores = tuple(
+            store.asked_with(site.headers, site.ca) if isinstance(store, HttpStore) else store for store in bound
+        )
         self.failure = server.failure
         self.resources = resources
         self._app = app

@@ -52,7 +52,7 @@ class _Answer:
         return False
 
     def _get(self) -> tuple[int, str]:
-        with get(self._site.url + self._path, {}, self._seconds + 1, self._site.ca) as response:
+        with get(self._site.url + self._path, self._site.headers, self._seconds + 1, self._site.ca) as response:
             body = response.read(_BODY_BYTES) if response.status >= 404 or response.status == 400 else b""
             return response.status, body.decode(errors="replace")
 

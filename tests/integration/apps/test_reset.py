@@ -36,7 +36,7 @@ def test_one_instance_serves_every_rollout_and_the_receipts_say_so(runs, line, k
     assert Path("starts").read_text() == "started\n"
     signed = json.loads(base64.b64decode(read_jsonl(runs / "r/receipts.jsonl")[-1]["payload"]))
     assert signed["verdict"]["reset"] == kind
-    assert "is intact" in in_process("verify", "r").stdout
+    assert "Instances: 1 fresh, 2 reset by " in in_process("verify", "r").stdout
     assert descendants(having="app.py") == []
 
 

@@ -22,7 +22,7 @@ def outcomes(run):
     return [row["outcome"] for row in verdicts(run)]
 
 
-def test_https_under_a_path_is_driven_by_its_own_name_and_left_as_it_was(runs, tmp_path):
+def test_https_under_a_path_is_driven_by_its_own_name_and_left_as_it_was(runs, tmp_path, caplog):
     with staging_server(tmp_path, "/crm", certificate(tmp_path / "own.pem")) as url:
         set_app(f'url = "{url}/"', 'reset = "store"', *STAGING)
         refused = in_process(*RUN)
@@ -32,8 +32,8 @@ def test_https_under_a_path_is_driven_by_its_own_name_and_left_as_it_was(runs, t
         edit("[[store]]", 'ca = "own.pem"\n[[store]]\nhttp = "/count"\n[[store]]')
         done = in_process(*RUN, "--run-id=r")
     assert [(row["outcome"], row["reset"]) for row in verdicts(runs / "r")] == [("verified", "store")] * 2, done.stderr
-    assert f"readproof will write to {url}," in done.stderr.splitlines()[0]
-    assert f"overwrite {tmp_path / 'notes.db'}" in done.stderr.splitlines()[0]
+    assert f"readproof will write to {url}," in caplog.text
+    assert f"overwrite {tmp_path / 'notes.db'}" in caplog.text
     assert notes(tmp_path) == FIRST
 
 

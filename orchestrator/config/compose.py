@@ -21,7 +21,7 @@ from readproof.scorer.stores.url import UrlStore
 from readproof.workers.sandbox.app import LOOPBACK_NAMES, AppSpec
 from readproof.workers.sandbox.compose import cli
 from readproof.workers.sandbox.compose.isolation import place_of
-from readproof.workers.sandbox.compose.spec import (
+from readproof.workers.sandbox.project import (
     MOUNTS,
     VOLUMES,
     ComposeSpec,

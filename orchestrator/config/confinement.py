@@ -19,7 +19,7 @@ from readproof.workers.agents.base import Importable
 from readproof.workers.agents.check import check_confined_class
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.sandbox.app import AppSpec
-from readproof.workers.sandbox.compose.spec import NETWORKS
+from readproof.workers.sandbox.project import NETWORKS
 
 _log = logging.getLogger("readproof")
 

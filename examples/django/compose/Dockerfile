@@ -16,7 +16,8 @@ CMD test -f $PGDATA/PG_VERSION || { \
     } && exec postgres -h '*'
 
 FROM ${BASE_IMAGE} AS web
-RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --quiet --no-cache-dir 'django>=5.2,<6' 'psycopg[binary]>=3.2,<4'
+RUN python3 -m venv /opt/venv \
+    && /opt/venv/bin/pip install --quiet --no-cache-dir 'django>=5.2,<6' 'psycopg[binary]>=3.2,<4' tzdata
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
 WORKDIR /site
 CMD ["python", "manage.py", "runserver", "--noreload", "--skip-checks", "0.0.0.0:8000"]

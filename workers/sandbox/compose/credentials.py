@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from readproof.common.secrets import SHORTEST, Secrets
 from readproof.scorer.judging.values.secrecy import is_credential, without_credentials
-from readproof.workers.sandbox.compose.spec import Model, has_marker, plain
+from readproof.workers.sandbox.project import Model, has_marker, plain
 
 
 class Credentials:

@@ -13,8 +13,8 @@ from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.scratch import scratch_folder
 from readproof.workers.sandbox.compose.cli import find_program
 from readproof.workers.sandbox.compose.credentials import Credentials
-from readproof.workers.sandbox.compose.spec import ComposeSpec, Model, filled, plain, with_values
 from readproof.workers.sandbox.docker.engine import Engine
+from readproof.workers.sandbox.project import ComposeSpec, Model, filled, plain, with_values
 
 
 async def with_images(spec: ComposeSpec, engine: Engine, socket: str, secrets: Mapping[str, str]) -> ComposeSpec:

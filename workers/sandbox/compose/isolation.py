@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from readproof.common.process.ports import HOST
-from readproof.workers.sandbox.compose.spec import VOLUMES, Model, Port, Project, filled, plain
+from readproof.workers.sandbox.project import VOLUMES, Model, Port, Project, filled, plain
 
 # The network through which a port is published, for a service whose own are all internal.
 _OUTSIDE = "readproof-outside"

@@ -22,11 +22,11 @@ from readproof.workers.sandbox.app import AppSpec, InstanceSpec, Site
 from readproof.workers.sandbox.compose.credentials import Credentials
 from readproof.workers.sandbox.compose.isolation import Copy, is_internal, isolated, network_options, volume_options
 from readproof.workers.sandbox.compose.services import Services
-from readproof.workers.sandbox.compose.spec import NETWORKS, marker, plain, with_values
 from readproof.workers.sandbox.docker import leftovers
 from readproof.workers.sandbox.docker.container import INSTANCE, labels_for
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.instances import BaseSandbox, Instance
+from readproof.workers.sandbox.project import NETWORKS, marker, plain, with_values
 from readproof.workers.sandbox.resources import Resources, copy_tree
 
 # The engine's own ranges give out after some thirty networks. Each of these has room for 61 containers.

@@ -42,7 +42,7 @@ services:
     networks: {inside: {ipv4_address: 172.30.9.9}}
     depends_on: {migrate: {condition: service_completed_successfully}}
     healthcheck:
-      test: [python3, -c, "import socket; socket.create_connection(('notes-web', 8000))"]
+      test: [CMD, python3, -c, "import socket; socket.create_connection(('notes-web', 8000))"]
       interval: 2s
       start_period: 100s
 volumes:

@@ -19,6 +19,8 @@ from testkit.provider import KEYS, Provider
 CAP = Decimal("1.25")
 # The faults begin once the rollouts are all under way.
 CALM_CALLS = 60
+# A kill costs the whole reservation of each call in flight, and the cap must last for two.
+CALLS_BEFORE_KILL = 15
 OUTPUT_LIMIT = 512
 
 
@@ -76,9 +78,9 @@ def spend(mock, flags, kills=0):
         command.append(f"--max-output-tokens={OUTPUT_LIMIT}")
         env = KEYS | {"READPROOF_HOME": runs, "TMPDIR": runs}
         for _ in range(kills):
-            enough = len(mock.calls) + CALM_CALLS
+            enough = len(mock.calls) + CALLS_BEFORE_KILL
             with started(*command, env=env) as process:
-                wait_until(lambda enough=enough: len(mock.calls) > enough and mock.in_flight > 8, seconds=300)
+                wait_until(lambda enough=enough: len(mock.calls) > enough and mock.in_flight > 2, seconds=300)
                 process.kill()
         with started(*command, env=env) as process:
             process.communicate()

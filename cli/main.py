@@ -10,9 +10,11 @@ import click
 
 from readproof.cli.commands.check import check
 from readproof.cli.commands.clean import clean
+from readproof.cli.commands.doctor import doctor
 from readproof.cli.commands.init import init
 from readproof.cli.commands.pages import publish, view
 from readproof.cli.commands.receipts import regrade, verify
+from readproof.cli.commands.record import record
 from readproof.cli.commands.reports import compare, export, report
 from readproof.cli.commands.run import audit, repair, run, search
 from readproof.cli.commands.show import show
@@ -40,7 +42,7 @@ def harness() -> None:
 @click.group(
     cls=_Group,
     commands=[
-        init, audit, run, search, view, report, show, compare, check,
+        init, doctor, record, audit, run, search, view, report, show, compare, check,
         verify, publish, regrade, repair, export, clean, harness
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

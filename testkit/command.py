@@ -45,10 +45,11 @@ def in_process(*arguments):
 
 
 @contextmanager
-def started(*arguments, env=None):
+def started(*arguments, env=None, stdin=None):
     """`readproof` in a process group of its own, as a shell starts it."""
     with subprocess.Popen(
         [BIN / "readproof", *map(str, arguments)],
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

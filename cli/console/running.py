@@ -27,10 +27,12 @@ T = TypeVar("T")
 R = TypeVar("R", bound=RunResult | SearchSummary | Audit | Repair)
 
 
-async def interruptible(work: Callable[[anyio.Event], Awaitable[T]]) -> tuple[T | None, int | None]:
+async def interruptible(
+    work: Callable[[anyio.Event], Awaitable[T]], *, at_once: bool = False
+) -> tuple[T | None, int | None]:
     """The result unless it was cut off, and the exit code that a signal calls for, if one came.
 
-    The first Ctrl-C or SIGTERM lets rollouts in flight finish, and the second ends them.
+    The first Ctrl-C or SIGTERM lets rollouts in flight finish, and the second ends them, or `at_once` the first.
     """
     stop = anyio.Event()
     result = code = None
@@ -39,7 +41,7 @@ async def interruptible(work: Callable[[anyio.Event], Awaitable[T]]) -> tuple[T 
         nonlocal code
         async for received in signals:
             code = 128 + received
-            if stop.is_set():
+            if stop.is_set() or at_once:
                 tasks.cancel_scope.cancel()
             else:
                 say("Stopping once the rollouts in flight have finished. Ctrl-C again stops at once.")

@@ -33,6 +33,7 @@ def _experiment_file(context: click.Context, parameter: click.Parameter, file: P
 file_argument = click.argument(
     "file", metavar="[EXPERIMENT.toml]", required=False, type=FILE, callback=_experiment_file
 )
+required_file_argument = click.argument("file", metavar="EXPERIMENT.toml", type=FILE, callback=_experiment_file)
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Print the plan, its expected cost and the worst case, and start nothing."
 )

@@ -24,10 +24,21 @@ def audit_lines(audit: Audit, experiment: Experiment) -> Iterator[str]:
 
 
 def _audit_lines(audit: Audit, file: str | None) -> Iterator[str]:
+    yield from applied_lines(audit, f"Written into {file}:")
+    yield from result_lines(audit)
+    if not audit.ended_early:
+        yield ""
+        yield _next_step(audit, file)
+
+
+def applied_lines(audit: Audit, heading: str) -> Iterator[str]:
     for advice, rules in audit.applied:
-        yield f"Written into {file}:"
+        yield heading
         yield from _advice_lines(advice, rules)
         yield ""
+
+
+def result_lines(audit: Audit) -> Iterator[str]:
     if audit.ended_early:
         yield f"The audit ended early: {audit.ended_early}."
         return
@@ -41,8 +52,6 @@ def _audit_lines(audit: Audit, file: str | None) -> Iterator[str]:
         yield from (f"No advice for {task}: {why}." for task, why in audit.advice.withheld.items())
     yield ""
     yield from _unchecked(audit)
-    yield ""
-    yield _next_step(audit, file)
 
 
 def _findings(audit: Audit) -> Iterator[str]:

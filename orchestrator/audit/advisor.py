@@ -195,7 +195,7 @@ class _Advisor:
         elif not guarded and (not regular or is_log or (table, op) in self._idle_tables):
             self._loose += everything
         else:
-            ordered = [sorted(changes, key=lambda c: _order(c, trials[0].table(table).key)) for changes in group]
+            ordered = [sorted(changes, key=lambda c: row_order(c, trials[0].table(table).key)) for changes in group]
             for place in range(most):
                 samples = [(t, rows[place]) for t, rows in zip(trials, ordered, strict=True) if place < len(rows)]
                 if write := self._new_row(samples) if op == "insert" else self._known_row(samples, always=regular):
@@ -268,7 +268,7 @@ def _empty_columns(samples: Samples) -> list[str]:
     return sorted(column for column in asked if all(is_blank(row.states[0].get(column, 0)) for _, row in samples))
 
 
-def _order(change: Change, key: tuple[str, ...]) -> list[tuple[int, bytes]]:
+def row_order(change: Change, key: tuple[str, ...]) -> list[tuple[int, bytes]]:
     """By length first, so that 9 comes before 10."""
     row = change.states[0]
     return [(len(text), text) for text in (canonical(row.get(column)) for column in key or row)]

@@ -58,12 +58,12 @@ def read_trials(plan: Plan) -> list[Trial]:
         rollout = plan.folder.rollout(case.case_id, verdict.attempt)
         if not (rollout.before.exists() and rollout.after.exists()):
             continue
-        earlier = before = _sharing(load_snapshot(rollout.before), earlier)
+        earlier = before = sharing(load_snapshot(rollout.before), earlier)
         trial = Trial(
             case,
             plan.suite.parameters(case.task, case.seed),
             before,
-            _sharing(load_snapshot(rollout.after), before),
+            sharing(load_snapshot(rollout.after), before),
             datetime.fromisoformat(verdict.recorded_at),
             finished=verdict.said == ("saved" if case.expected.writes else "stopped"),
             passed=verdict.status == "PASS",
@@ -73,7 +73,7 @@ def read_trials(plan: Plan) -> list[Trial]:
     return trials
 
 
-def _sharing(read: Snapshot, other: Snapshot) -> Snapshot:
+def sharing(read: Snapshot, other: Snapshot) -> Snapshot:
     """Equal tables are kept once, or many reads of a large store would fill the memory."""
     tables = {name: known if (known := other.tables.get(name)) == t else t for name, t in read.tables.items()}
     return msgspec.structs.replace(read, tables=tables)

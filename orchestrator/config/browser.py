@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 from zoneinfo import available_timezones
@@ -56,6 +57,10 @@ def parse_browser(written: dict[str, Any], file: Path) -> BrowserSpec:
 def users_display() -> dict[str, str]:
     """The variables with which a browser opens its window on the user's screen."""
     return {name: os.environ[name] for name in _DISPLAY_VARIABLES if name in os.environ}
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(users_display().keys() & {"DISPLAY", "WAYLAND_DISPLAY"})
 
 
 def _viewport(written: tuple[int, int] | dict[str, int] | str, place: str) -> tuple[int, int]:

@@ -37,7 +37,7 @@ from readproof.workers.sandbox.project import (
 _CONFIG_SECONDS = 120
 _USUAL_NAME = re.compile(r"(docker-)?compose\.ya?ml")
 # Those of databases, caches, queues and mail, which serve no pages.
-_NOT_WEB = (25, 1025, 1433, 3306, 5432, 5672, 6379, 9092, 9200, 11211, 27017)
+NOT_WEB = (25, 1025, 1433, 3306, 5432, 5672, 6379, 9092, 9200, 11211, 27017)
 _AUTHORITY = re.compile(r"(?P<head>[^/]*//([^/]*@)?)(?P<host>[\w.-]+)(:(?P<port>\d+))?(?=[/?]|$)")
 
 
@@ -65,7 +65,7 @@ def with_project(app: AppSpec, secrets: Collection[str]) -> AppSpec:
     stores = tuple(_led(store, model, copies, published) for store in app.stores)
     app = replace(app, stores=stores, env=_variables_of_stores(app.stores, model) | app.env)
     main = _main_port(model, spec, published)
-    for_browser = (port for port in published if port.usual and port.number not in _NOT_WEB)
+    for_browser = (port for port in published if port.usual and port.number not in NOT_WEB)
     ports = {port.placeholder: port for port in (*_named_ports(app, model), *for_browser)}
     paths = [Path(store.path if isinstance(store, SqliteStore) else store.pattern) for store in _in_files(stores)]
     from_variables = (
@@ -185,7 +185,7 @@ def _main_port(model: Model, spec: ComposeSpec, published: list[Port]) -> Port:
         if not ports and (spec.service or len(model["services"]) == 1):
             return Port(spec.service or next(iter(model["services"])), spec.port)
     else:
-        ports = [port for port in ports if port.number not in _NOT_WEB]
+        ports = [port for port in ports if port.number not in NOT_WEB]
     if len({port.placeholder for port in ports}) == 1:
         return ports[0]
     found = ", ".join(f"{port.number} of {port.service}" for port in published) or "none"

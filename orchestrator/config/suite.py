@@ -122,7 +122,12 @@ class Suite:
 
 
 def load_suite(experiment: Experiment) -> Suite:
-    written = read_toml(file := Path(experiment.file)) if experiment.file else {}
+    return suite_of(experiment, read_toml(Path(experiment.file)) if experiment.file else {})
+
+
+def suite_of(experiment: Experiment, written: dict[str, Any]) -> Suite:
+    """`written` is what the experiment's file holds."""
+    file = Path(experiment.file or "")
     if not (written.keys() - {"browser"}) & set(SECTIONS):
         return Suite(
             app=parse_app(read_toml(DEFAULT.definition), DEFAULT.definition),
@@ -130,7 +135,7 @@ def load_suite(experiment: Experiment) -> Suite:
             families=DEFAULT.families(),
             harnesses={folder.name: Harness.read(folder) for folder in DEFAULT.harnesses.iterdir()},
             digest=DEFAULT.digest,
-            browser=parse_browser(written, Path(experiment.file or "")),
+            browser=parse_browser(written, file),
             scripted_agent=DEFAULT.scripted_agent,
             scripted_rules=DEFAULT.scripted_rules,
         )

@@ -1,7 +1,6 @@
 """From an experiment to the cases of a run. Bad input is found here, before anything starts."""
 
 import secrets
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -21,7 +20,7 @@ from readproof.journal.meta import DESKTOP_SURFACES, FORMAT, Limits, Meta, Setti
 from readproof.journal.outcomes import REWARDS
 from readproof.orchestrator.config.agents import AgentPlan, plan_agent
 from readproof.orchestrator.config.app import app_digest
-from readproof.orchestrator.config.browser import users_display
+from readproof.orchestrator.config.browser import has_display
 from readproof.orchestrator.config.compose import with_project
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.models import agent_model, with_output_limit
@@ -140,7 +139,7 @@ def _check_browser(experiment: Experiment, suite: Suite) -> None:
     if experiment.trace and suite.rules.secrets:
         names = ", ".join(suite.rules.secrets)
         raise InputError(f"--trace would save the secrets ({names}), which cannot be masked in a trace; drop --trace")
-    if experiment.headed and sys.platform == "linux" and not users_display().keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+    if experiment.headed and not has_display():
         raise InputError("--headed needs a screen, and DISPLAY is not set; use --trace or --screenshots steps instead")
 
 

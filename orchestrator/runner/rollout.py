@@ -36,7 +36,7 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
     rollout, folder = RolloutRef(plan.address, case, attempt), plan.folder.rollout(case.case_id, attempt)
     payer = Payer(case.task, plan.meta.run_id, case.case_id, attempt)
     meter = Meter(pool.gateway, plan.model, payer) if pool.gateway and plan.model else None
-    request = await _request(pool, plan, case, meter.access if meter else None)
+    request = await rollout_request(pool, plan, case, meter.access if meter else None)
     if pool.keep_in and pool.kept < MOST_KEPT:
         place = pool.keep_in / plan.meta.run_id / folder.path.relative_to(folder.path.parents[1])
         request = replace(request, keep_in=str(place))
@@ -131,7 +131,7 @@ async def check_app(pool: WorkerPool, plan: Plan) -> None:
     """Start one instance and read it. A file that describes its app wrongly is best refused before any rollout."""
     cases = [plan.suite.case(task, plan.meta.settings.seed) for task in plan.meta.settings.tasks]
     keep_in = pool.keep_in and str(pool.keep_in / plan.meta.run_id / "start")
-    request = replace(await _request(pool, plan, cases[0], None), keep_in=keep_in)
+    request = replace(await rollout_request(pool, plan, cases[0], None), keep_in=keep_in)
     try:
         async with pool.assign(request) as events:
             instance = await events.receive(InstanceStarted)
@@ -142,7 +142,7 @@ async def check_app(pool: WorkerPool, plan: Plan) -> None:
         raise InputError(str(error), error.output) from None
 
 
-async def _request(pool: WorkerPool, plan: Plan, case: Case, gateway: GatewayAccess | None) -> RolloutRequest:
+async def rollout_request(pool: WorkerPool, plan: Plan, case: Case, gateway: GatewayAccess | None) -> RolloutRequest:
     options, settings = plan.agent.options(plan.suite, case), plan.meta.settings
     return RolloutRequest(
         number=next(pool.rollout_numbers),

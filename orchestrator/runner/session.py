@@ -51,6 +51,7 @@ async def open_session(
     gateway_config: GatewaySpec | None = None,
     *,
     cases: int | None = None,
+    try_app: bool = True,
 ) -> AsyncIterator[WorkerPool]:
     """However it is left, no process or scratch folder remains.
 
@@ -102,7 +103,7 @@ async def open_session(
         pool.keep_in = Path(experiment.runs, KEPT).absolute() if experiment.keep_failed else None
         await pool.warm_up()
         await check_class_confinement(experiment, plan.agent, None if on_ray else config.confinement)
-        if plan.suite.file:
+        if plan.suite.file and try_app:
             await check_app(pool, plan)
         yield pool
 

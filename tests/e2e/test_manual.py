@@ -18,6 +18,7 @@ import pytest
 
 from testkit.command import BIN, in_process, program, readproof, started
 from testkit.provider import Provider
+from testkit.recording import record
 from tests.support.docs import PAGES, ROOT, all_blocks, blocks, command_lines, commands
 from tests.support.surfaces import needs
 
@@ -77,6 +78,8 @@ class Reader:
             if named := re.match(r"# (\S+\.\w+)(, continued)?\n", text):
                 with Path(named[1]).open("a" if named[2] else "w") as file:
                     file.write(text)
+            elif language == "toml" and page == "docs/tutorial.md":
+                assert_shown(text, Path("notes/experiment.toml").read_text())
             elif language == "sh":
                 printed = "".join(self.type(line) for line in command_lines(text) if not line.startswith(NOT_RUN))
             elif language == "text" and check_output:
@@ -92,6 +95,8 @@ class Reader:
         if name != "readproof":
             env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
             done = subprocess.run(["bash", "-ec", line], capture_output=True, text=True, env=env)
+        elif words[0] == "record":
+            done = record(words[1], words[3], add_the_tutorials_note, answers="\n\n")
         else:
             if self.journal and words[0] == "search":
                 words += FEW_ROLLOUTS
@@ -101,6 +106,14 @@ class Reader:
         expected = re.search(r"# This exits with (\d)", line)
         assert done.returncode == (int(expected[1]) if expected else 0), f"{line}\n{done.stdout}{done.stderr}"
         return done.stdout
+
+
+def add_the_tutorials_note(page):
+    page.get_by_role("link", name="Open").last.click()
+    page.get_by_label("Topic").select_option("Delivery")
+    page.get_by_label("Note").fill("Prefers mornings.")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_text("Prefers mornings.").wait_for()
 
 
 def assert_shown(shown, printed):

@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from pathlib import PurePath
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from readproof.journal import steps
 from readproof.journal.outcomes import AgentReport
@@ -34,7 +34,7 @@ TAKE_CHOICE = ("combobox", "listbox")
 
 
 class ScriptStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """One step of a script, with one of `VERBS`. `within` and `role` tell apart controls with the same label."""
+    """One step of a script, with one of `VERBS`. `within`, `role` and `nth` tell apart controls of one label."""
 
     click: str | None = None
     type: str | None = None
@@ -56,6 +56,7 @@ class ScriptStep(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     upload: str | None = None
     drag: str | None = None
     to: str | None = None
+    nth: Annotated[int, Meta(ge=1)] | None = None
 
 
 Script = tuple[ScriptStep, ...]
@@ -186,9 +187,13 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
     if not found:
         page, labels = screen.title or screen.url, _similar_labels(label, screen)
         raise _NotThere(f"there is no control {wanted} on {page!r}, which has {labels}{_brace_hint(labels)}")
+    if step.nth:
+        if step.nth > len(found):
+            raise _NotThere(f"only {len(found)} controls are {wanted}, and `nth` is {step.nth}")
+        return found[step.nth - 1]
     if len(found) > 1:
         choices = "; ".join(f"{c.role} {c.name!r}{f' in {c.context!r}' if c.context else ''}" for c in found[:3])
-        needs = "the whole label" if len({_plain(c.name) for c in found}) == len(found) else "`in` or `role`"
+        needs = "the whole label" if len({_plain(c.name) for c in found}) == len(found) else "`in`, `role` or `nth`"
         raise ValueError(f"{len(found)} controls are {wanted}, so it needs {needs}: {choices}{_brace_hint(choices)}")
     return found[0]
 

@@ -16,18 +16,18 @@ _PACKAGES = {"bwrap": "bubblewrap", "slirp4netns": "slirp4netns"}
 
 async def possible_confinement(spec: ConfinementSpec) -> tuple[ConfinementSpec, str | None]:
     """As much of `spec` as works here, and a warning if that is not all of it. Raises rather than weaken `strict`."""
-    if not spec.confines or (cause := await _obstacle(spec)) is None:
+    if not spec.confines or (cause := await obstacle(spec)) is None:
         return spec, None
     if spec.mode == "strict":
         raise InputError(f"--confine strict is impossible on this machine: {cause}")
-    if (worse := await _obstacle(partly := replace(spec, shares_network=True))) is None:
+    if (worse := await obstacle(partly := replace(spec, shares_network=True))) is None:
         reach = "Files and processes are hidden from it, but it can reach the instances' ports"
         return partly, f'The agent is not fully confined, so verdicts say "off": {cause}. {reach}.'
     reach = "It can reach the store, the signing key and the journal"
     return replace(spec, mode="off"), f'The agent is not confined, so verdicts say "off": {worse}. {reach}.'
 
 
-async def _obstacle(spec: ConfinementSpec) -> str | None:
+async def obstacle(spec: ConfinementSpec) -> str | None:
     if not IS_LINUX:
         return "confinement needs Linux"
     for name in _PACKAGES if spec.reaches_other_machines else ["bwrap"]:

@@ -2,7 +2,7 @@
 // It runs in the page's own world, since only there does a stack show whether the app's own script sent an event.
 
 const DRAG_PIXELS = 12;
-const EDITING_KEYS = /^([acvxyzbiu]|Backspace|Delete|Home|End|Arrow.*|Control|Meta|Shift|Alt)$/i;
+const EDITING_KEYS = /^([acvxyz]|Backspace|Delete|Home|End|Arrow.*|Control|Meta|Shift|Alt)$/i;
 const stringify = JSON.stringify;
 
 // The last gesture, the field whose text is still changing, and the controls of the page as it last stood still.
@@ -12,6 +12,8 @@ let still = [];
 let passed = [];
 let announced = false;
 let pressed;
+// Whether a key that was noted is still down. Enter in a field also clicks the form's button.
+let commanding = false;
 
 accessibility.kept = true;
 
@@ -20,7 +22,7 @@ function tell(message) {
 }
 
 // A DevTools client's events are not trusted either, but no file of the app is in their stack.
-function isUsers(event) {
+function isUsers() {
   const limit = Error.stackTraceLimit;
   Error.stackTraceLimit = 100;
   const stack = new Error().stack;
@@ -56,13 +58,13 @@ async function standStill() {
 
 function takesText(element, role) {
   const typed = element.matches("input, textarea") && !["button", "checkbox", "radio", "file"].includes(role);
-  return typed || element.isContentEditable;
+  return typed || element.isContentEditable || role === "textbox";
 }
 
 function flush() {
   if (!typing) return;
   const { element, role } = typing;
-  const text = element.isContentEditable ? valueOf(element, "textbox").replace(/\n+/g, "\n") : element.value;
+  const text = element.matches("input, textarea") ? element.value : valueOf(element, "textbox").replace(/\n+/g, "\n");
   const again = last.element === element && ["type", "click", "double_click"].includes(last.action.do);
   if (text !== typing.text) note(typing, { do: "type", text }, { replaces: Number(again) });
   typing.text = text;
@@ -70,11 +72,14 @@ function flush() {
 
 function endTyping() {
   flush();
+  // What comes next, such as Bold, may be meant for all of an editor's text.
+  const selected = typing?.element.isContentEditable && String(typing.element.ownerDocument.getSelection());
+  if (selected && tidy(selected, Infinity) === tidy(typing.text, Infinity)) note({ ...typing, control: undefined }, { do: "press", key: "Control+a" });
   typing = undefined;
 }
 
 function onEdit(event) {
-  if (!isUsers(event)) return;
+  if (commanding || !isUsers()) return;
   const field = event.composedPath()[0];
   if (field.localName === "select" || ["checkbox", "radio", "file"].includes(field.type)) return;
   if (!typing || !event.composedPath().includes(typing.element)) {
@@ -122,6 +127,7 @@ function onRelease(event) {
 }
 
 function onKey(event) {
+  commanding = false;
   const field = event.composedPath()[0];
   const chord = event.ctrlKey || event.metaKey;
   const isText = field.matches?.("textarea") || field.isContentEditable;
@@ -135,16 +141,15 @@ function onKey(event) {
   endTyping();
   const key = [chord && "Control", event.shiftKey && "Shift", event.key].filter(Boolean).join("+");
   note({ ...look(), control: undefined }, { do: "press", key });
-  // Enter in a field also clicks the form's button.
-  const own = (pressed = {});
-  return setTimeout(() => pressed === own && (pressed = undefined));
+  commanding = true;
+  return undefined;
 }
 
 const choices = new WeakMap();
 
 async function onChange(event) {
   const field = event.composedPath()[0];
-  if (!isUsers(event) || (field.localName !== "select" && field.type !== "file")) return;
+  if (!isUsers() || (field.localName !== "select" && field.type !== "file")) return;
   endTyping();
   const seen = look(event);
   if (field.type === "file") {
@@ -174,7 +179,7 @@ const LISTENERS = {
   },
   // With no press before it, it comes from the keyboard or from a DevTools client.
   click(event) {
-    if (pressed || !isUsers(event) || event.detail) return;
+    if (pressed || commanding || !isUsers() || event.detail) return;
     const own = (pressed = {});
     noteClick(event);
     setTimeout(() => pressed === own && (pressed = undefined));
@@ -191,6 +196,7 @@ const LISTENERS = {
   drop: onRelease,
   dragend: () => (pressed = undefined),
   keydown: onKey,
+  keyup: () => (commanding = false),
   beforeinput: onEdit,
   input: onEdit,
   paste: onEdit,

@@ -1,0 +1,1 @@
+"""Writing a task from a recording of someone who does it once."""

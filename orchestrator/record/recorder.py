@@ -1,0 +1,208 @@
+"""`record`: a person does a task once, and the task is written into the experiment file."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from dataclasses import replace as with_fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import anyio
+from msgspec.structs import replace
+
+from readproof.common.concurrency import task_group
+from readproof.common.errors import InputError
+from readproof.common.process.ports import HOST
+from readproof.journal.case import Noise
+from readproof.orchestrator.audit.advice import Advice
+from readproof.orchestrator.audit.advisor import advise
+from readproof.orchestrator.audit.apply import apply_advice
+from readproof.orchestrator.audit.auditor import Audit, audit_and_apply
+from readproof.orchestrator.audit.editing import rewrite
+from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.config.browser import has_display, users_display
+from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.config.suite import Suite, load_suite
+from readproof.orchestrator.config.toml import one_or_many, read_toml, section
+from readproof.orchestrator.record.draft import Draft, without_empty_noise
+from readproof.orchestrator.record.drafter import Drafter, User
+from readproof.orchestrator.record.rollouts import NothingToRecord, Recording, Rollouts
+from readproof.orchestrator.record.steps import recorded_steps
+from readproof.orchestrator.runner.unsaved import for_replays, open_unsaved, with_stand_in
+from readproof.workers.drivers.browser.gestures import Gesture
+from readproof.workers.drivers.browser.locate import find_chromium
+from readproof.workers.protocol import Person
+
+# An agent needs more steps than the shortest way does.
+_SPARE_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What came of a recording. It was written to `file`, which is the experiment's own only if the audit is clean."""
+
+    file: Path
+    draft: Draft
+    reasons: list[str]
+    replays: int
+    audit: Audit
+
+
+async def record(experiment: Experiment, name: str, cdp_port: int | None, user: User) -> Recorded:
+    """Raises `InputError` if no task can be made. However it ends, the file is either unchanged or whole."""
+    assert experiment.file
+    file, written = Path(experiment.file), read_toml(Path(experiment.file))
+    original = file.read_bytes()
+    suite = _suite(experiment, written, name)
+    person = _person(experiment, cdp_port)
+    for secret, value in suite.rules.secret_values().items():
+        if not os.environ.get(secret):
+            os.environ[secret] = value
+            user.tell(f"For this recording, the made-up value of {secret} is {value}")
+
+    async with open_unsaved(experiment, suite, try_app=False) as (pool, plan):
+        recording, trial = await _watch(Rollouts(pool, plan, {}), person, user)
+    if not recording.gestures:
+        raise NothingToRecord("the recording has no step and no write: nothing was clicked or typed")
+    steps, secrets = recorded_steps(recording.gestures, suite.rules.secrets)
+    if secrets.values:
+        os.environ.update(secrets.values)
+        declared = written.get("secrets", {}) | dict.fromkeys(secrets.values, "environment")
+        suite = _suite(experiment, written | {"secrets": declared}, name)
+
+    user.tell(f"Replaying {len(steps)} steps on a fresh instance...")
+    uploads = {f"files/{name}/{Path(file_name).name}": data for file_name, data in recording.files.items()}
+    async with open_unsaved(experiment, suite, try_app=False) as (pool, plan):
+        rollouts = Rollouts(pool, plan, recording.files)
+        drafter = Drafter(suite, rollouts, user, trial)
+        draft = await drafter.draft(name, steps, list(uploads))
+    draft.secrets = list(secrets.values)
+    if (needed := len(draft.tasks[0].solution) + _SPARE_STEPS) > experiment.max_steps:
+        draft.max_steps, experiment = needed, replace(experiment, max_steps=needed)
+
+    user.tell("Auditing the task...")
+    copy = _unused_name(file)
+    with _new_files({copy: original} | {file.parent / path: content for path, content in uploads.items()}):
+        rewrite(copy, original, draft.added_to)
+        drafted = replace(experiment, file=str(copy))
+        advised = _advise(drafted, draft, drafter)
+        audit = await _audit(drafted, draft, written)
+        audit.applied[:0] = advised
+        rewrite(copy, copy.read_bytes(), without_empty_noise)
+    if audit.clean:
+        try:
+            rewrite(file, original, lambda _: copy.read_text(encoding="utf-8-sig"))
+        except InputError as error:
+            raise InputError(f"{file} is unchanged, since {error}. The recording is in {copy}") from None
+        copy.unlink()
+    return Recorded(file if audit.clean else copy, draft, drafter.reasons, rollouts.replays, audit)
+
+
+def _suite(experiment: Experiment, written: dict[str, Any], name: str) -> Suite:
+    """With a task that stands for the one to come. That also checks its name."""
+    tasks = one_or_many(written.get("task"))
+    if "app" not in written:
+        raise InputError(f"{experiment.file} needs [app] and a [[store]]; `readproof init --from DIR` drafts them")
+    if any(isinstance(task, dict) and task.get("name") == name for task in tasks):
+        raise InputError(f"{experiment.file} has a task {name} already; remove it, or give another --task")
+    if isinstance(written.get("task"), dict):
+        raise InputError(f"{experiment.file}: write [[task]] in place of [task], so that it can have another")
+    # Whether a reset works can be told only by the noise, which is not known yet.
+    app = section(written["app"], dict[str, Any], f"{experiment.file}: app")
+    if "url" not in app:
+        app.pop("reset", None)
+    return with_stand_in(experiment, written | {"app": app}, name)
+
+
+def _person(experiment: Experiment, port: int | None) -> Person:
+    if port is None:
+        if not has_display():
+            raise InputError("there is no screen to open a browser on, since DISPLAY is not set; give --cdp-port N")
+        return Person(find_chromium(experiment.chromium, headed=True), users_display())
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise InputError(f"--cdp-port {port} cannot be used: {os.strerror(error.errno or 0).lower()}") from None
+    return Person(find_chromium(experiment.chromium), cdp_port=port)
+
+
+async def _watch(rollouts: Rollouts, person: Person, user: User) -> tuple[Recording, Trial]:
+    done = anyio.Event()
+
+    async def wait_for_user() -> None:
+        await user.finished()
+        done.set()
+
+    def on_ready() -> None:
+        place = f"Connect to http://{HOST}:{person.cdp_port} and do" if person.cdp_port else "Do"
+        user.tell(f"Recording. {place} the task in the browser. Then press Enter here, or close its window.")
+        tasks.start_soon(wait_for_user)
+
+    def on_gesture(gesture: Gesture) -> None:
+        if gesture.address:
+            user.tell(f"An agent cannot type an address such as {gesture.address}. Press Ctrl-C, and start again.")
+
+    async with task_group() as tasks:
+        recording, trial = await rollouts.record(person, on_ready, on_gesture, done)
+        tasks.cancel_scope.cancel()
+    if recording.blocked:
+        user.tell(
+            f"These origins were blocked. If the task needs one, add it to app.allow: {', '.join(recording.blocked)}"
+        )
+    return recording, trial
+
+
+def _advise(experiment: Experiment, draft: Draft, drafter: Drafter) -> list[tuple[Advice, tuple[Noise, ...]]]:
+    """Write in what an audit would advise from these replays, which spares it a round of its own."""
+    suite, file = load_suite(experiment), Path(experiment.file or "")
+    solved = [
+        with_fields(trial, case=suite.case(task.name, seed), parameters=suite.parameters(task.name, seed))
+        for task in draft.tasks
+        for seed, row in enumerate(task.rows)
+        for trial in drafter.trials
+        if task.writes and trial.parameters == row
+    ]
+    idle = with_fields(drafter.browsed, case=solved[0].case, parameters=solved[0].parameters)
+    if not (advice := advise(suite, solved, [idle])):
+        return []
+    apply_advice(file, file.read_bytes(), advice)
+    return [(advice, suite.rules.noise)]
+
+
+async def _audit(experiment: Experiment, draft: Draft, written: dict[str, Any]) -> Audit:
+    """Of the new tasks. If an older task's noise hides harm in them, only an audit of all can narrow it."""
+    experiment = replace(for_replays(experiment), tasks=tuple(task.name for task in draft.tasks))
+    audit = await audit_and_apply(experiment, on_progress=lambda progress: None, stop=anyio.Event())
+    older = one_or_many(written.get("task"))
+    if audit.false_accepts and older and all("solution" in task for task in older):
+        applied = audit.applied
+        audit = await audit_and_apply(replace(experiment, tasks=None), on_progress=lambda _: None, stop=anyio.Event())
+        audit.applied[:0] = applied
+    return audit
+
+
+def _unused_name(file: Path) -> Path:
+    """Beside the file, so that the paths in it hold."""
+    names = (file.with_name(f"{file.stem}.recorded{f'-{n}' if n > 1 else ''}.toml") for n in count(1))
+    return next(name for name in names if not name.exists())
+
+
+@contextmanager
+def _new_files(contents: dict[Path, bytes]) -> Iterator[None]:
+    """They stay only if the block comes to its end."""
+    made = []
+    try:
+        for path, content in contents.items():
+            if not (path.is_file() and path.read_bytes() == content):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("xb") as new:
+                    made.append(path)
+                    new.write(content)
+        yield
+    except BaseException:
+        for path in made:
+            path.unlink()
+        raise

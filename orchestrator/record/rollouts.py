@@ -74,9 +74,7 @@ class Rollouts:
     ) -> tuple[Recording, Trial]:
         request = replace(await self._request({}, MOST_HOURS * 3600), agent=person)
         recording = Recording()
-
-        async def is_done() -> bool:
-            return done.is_set()
+        event: PersonActed | Terminated
 
         async with self._pool.assign(request) as events:
             before = await self._read(instance := await events.receive(InstanceStarted))
@@ -90,7 +88,7 @@ class Rollouts:
                     else:
                         recording.gestures[max(0, len(recording.gestures) - one.replaces) :] = [one]
                         on_gesture(one)
-                await events.reply_with(is_done())
+                events.reply(done.is_set())
                 event = await events.receive((PersonActed, Terminated))
             if event.termination.cause == "platform":
                 raise PlatformError(event.termination.detail)
@@ -106,6 +104,7 @@ class Rollouts:
         request = replace(request, briefing=replace(request.briefing, options={"script": script}))
         cursor, timeline = ScriptCursor(script), [list[Change]() for _ in script]
         self.replays += 1
+        event: StepTaken | Terminated
 
         async with self._pool.capacity, self._pool.assign(request) as events:
             latest = before = await self._read(instance := await events.receive(InstanceStarted))

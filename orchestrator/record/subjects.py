@@ -144,7 +144,7 @@ class _Picking:
     def find(
         self, steps: list[RecordedStep], free: list[int], taken: set[str]
     ) -> tuple[Subject, list[RecordedStep]] | None:
-        steps, used, own = list(steps), dict[Shown, None](), []
+        steps, used, own = list(steps), dict[Shown, None](), list[int]()
         for index in free:
             if steps[index].step.type is None and (found := self._pick(steps[index], is_first=not own)):
                 steps[index], shown = found

@@ -108,7 +108,7 @@ class Trier:
         runs, seen = [self.base], {canonical(_recorded(choices))}
         values = [[choice.recorded, *choice.others] for choice in choices]
         for _ in range(_ROUNDS):
-            rows = {}
+            rows: dict[bytes, Parameters] = {}
             for row in _combinations(values):
                 if len(runs) + len(rows) < ROWS and (key := canonical(row)) not in seen:
                     rows[key] = row

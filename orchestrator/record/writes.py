@@ -89,7 +89,7 @@ class Expecter:
             where[column] = found if isinstance(found, Pinned) else self._by_row(column, values)
         return where
 
-    def _values(self, place: Place, samples: Samples) -> Iterator[tuple[str, Pinned | Added | Conditional]]:
+    def _values(self, place: Place, samples: Samples) -> Iterator[tuple[str, Pinned | Added | Filled | Conditional]]:
         for column in sorted(changed_columns(samples), key=list(samples[0][1].states[-1]).index):
             name, values = f"{place.table}.{column}", [run.value(place, column) for run in self._runs]
             causes = [choice for choice, found in self._effects if (place, column) in found]

@@ -55,7 +55,7 @@ PAGES_WITH_COMMANDS = [
     if page not in ("CONTRIBUTING.md", "docs/own-app.md")
     and not all(line.startswith(NOT_RUN) for line in commands(page))
 ]
-SLOW_PAGES = ["docs/repair.md", "docs/surfaces.md"]
+SLOW_PAGES = ["docs/repair.md", "docs/surfaces.md", "docs/tutorial.md"]
 
 
 @dataclass
@@ -157,7 +157,7 @@ def test_a_page_with_shortcuts(page, runs, provider, journal, request):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/search.md", *SLOW_PAGES])
+@pytest.mark.parametrize("page", ["docs/search.md", *SLOW_PAGES])
 def test_a_page_exactly_as_written(page, runs, provider):
     if page == "docs/surfaces.md":
         needs("rdp")

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import pymysql
@@ -43,8 +43,9 @@ _SSL_MODES: dict[str, dict[str, Any]] = {
     "VERIFY_CA": {"ssl_verify_cert": True},
     "VERIFY_IDENTITY": {"ssl_verify_cert": True, "ssl_verify_identity": True},
 }
-# MariaDB states a default as SQL. MySQL states a constant bare, and marks any other as generated.
+# Any other default, such as the current time, is not the same for every row.
 _CONSTANT = re.compile(r"-?[\d.]+(e[+-]?\d+)?|'([^'\\]|''|\\.)*'|x'[\da-f]*'", re.S)
+_TEXT_EXPRESSION = re.compile(r"_\w+\\'([^'\\]*)\\'")
 _BITS = re.compile(r"b'([01]+)'")
 # InnoDB's number for a row in a full-text index, which it makes itself unless the table declares it.
 _SEARCH_INDEX = "FTS_DOC_ID"
@@ -90,6 +91,7 @@ _TYPES = {
     "datetime": FIELD_TYPE.DATETIME,
     "time": FIELD_TYPE.TIME,
     "timestamp": FIELD_TYPE.TIMESTAMP,
+    "json": FIELD_TYPE.JSON,
 }
 
 
@@ -243,19 +245,35 @@ def _select(db: Connection, statement: str) -> tuple[list[str], Iterator[Row]]:
 def _defaults(
     db: Connection, source: str, columns: list[Column], rows: list[Row], *, is_mariadb: bool
 ) -> Iterator[tuple[str, object]]:
-    for name, kind, nullable, default, extra in columns:
-        if "GENERATED" in extra:
-            continue
+    for column in columns:
+        name, kind, nullable, default, extra = column
         if default is None or (is_mariadb and default == "NULL"):
-            is_boolean = kind in ("tinyint(1)", "bit(1)")
-            if nullable == "YES" and may_default_to_null(rows, name, is_boolean=is_boolean):
+            is_flag = kind in ("tinyint(1)", "bit(1)")
+            if nullable == "YES" and "GENERATED" not in extra and may_default_to_null(rows, name, is_boolean=is_flag):
                 yield name, None
         elif kind.startswith("bit") and (bits := _BITS.fullmatch(default)):
             yield name, int(bits[1], 2)
-        elif not is_mariadb or _CONSTANT.fullmatch(default):
-            value = run(db, f"SELECT {default}")[0][0] if is_mariadb and default.endswith("'") else default
-            if "?" in default:
-                # It may stand for a byte or an emoji that the schema's own character set lacks.
+        elif (value := _mariadb_constant(db, default) if is_mariadb else _mysql_constant(default, column)) is not None:
+            if "?" in default or isinstance(value, bytes):
+                # The schema has a question mark for an emoji or an odd byte, and MySQL's ends at a zero byte.
                 asked = f"SELECT DEFAULT(t.{quoted(name)}) FROM (SELECT 1) AS one LEFT JOIN {source} t ON true LIMIT 1"
-                value = run(db, asked)[0][0] or value
+                with suppress(pymysql.OperationalError):
+                    value = run(db, asked)[0][0] or value
             yield name, _FORMS.get(_TYPES.get(re.split(r"\W", kind)[0], FIELD_TYPE.STRING), plain_value)(value)
+
+
+def _mariadb_constant(db: Connection, default: str) -> str | bytes | None:
+    """MariaDB states a default as SQL."""
+    if not _CONSTANT.fullmatch(default):
+        return None
+    return run(db, f"SELECT {default}")[0][0] if default.endswith("'") else default
+
+
+def _mysql_constant(default: str, column: Column) -> str | bytes | None:
+    """MySQL states a constant bare, bytes in hexadecimal, and the default of a text or of JSON as an expression."""
+    if "GENERATED" in column.extra:
+        return text[1] if (text := _TEXT_EXPRESSION.fullmatch(default)) else None
+    kind, _, size = column.type.removesuffix(")").partition("(")
+    if kind in ("binary", "varbinary") and default.startswith("0x"):
+        return bytes.fromhex(default[2:]).ljust(int(size) if kind == "binary" else 0, b"\0")
+    return default

@@ -205,9 +205,10 @@ async def test_a_column_needs_no_line_only_while_it_is_at_its_default(url):
             "datetime NOT NULL DEFAULT '0000-00-00'": "'2031-02-03'",
             "timestamp NOT NULL DEFAULT '0000-00-00'": "'2031-02-03'",
             "binary(3) NOT NULL DEFAULT ''": "'abc'",
-            "varbinary(3) DEFAULT x'ff00'": "'abc'",
+            "varbinary(3) DEFAULT x'ff01'": "'abc'",
             "enum('1', 'b') DEFAULT '1'": "'b'",
-            "text DEFAULT 'a\\nb'": "'a'",
+            "varchar(9) DEFAULT 'a\\nb'": "'a'",
+            "json DEFAULT ('{}')": "'[]'",
         }
     columns = ", ".join(f"c{number} {declared}" for number, declared in enumerate(defaults))
     sql(url, f"CREATE TABLE t (note text, {columns})")

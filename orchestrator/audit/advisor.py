@@ -11,7 +11,7 @@ from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advice import Advice, NewWrite, TaskAdvice, Values
 from readproof.orchestrator.audit.columns import Added, Filled, Pinned, Samples, changed_columns, explain
-from readproof.orchestrator.audit.conditions import exact_condition, loose_condition
+from readproof.orchestrator.audit.conditions import Conditional, exact_condition, loose_condition
 from readproof.orchestrator.audit.mistakes import is_bookkeeping, mistakes
 from readproof.orchestrator.audit.pairing import Pairing, as_written, pair, rule_for, unnamed_columns
 from readproof.orchestrator.audit.side_rules import MOST_ROWS, search_index, shared_values, side_rules
@@ -155,9 +155,17 @@ class _Advisor:
                 values[column] = Filled()
             elif not excused:
                 varying.add(column)
-        if varying:
-            self._add_rule(rule_for(first, varying, self._own_row(samples) if first.op == "update" else {}))
+        where = self._own_row(samples) if varying and first.op == "update" else {}
+        if where and self._opens_a_record(first.table, varying, where):
+            values |= dict.fromkeys(sorted(varying), Conditional({"any": True}))
+        elif varying:
+            self._add_rule(rule_for(first, varying, where))
         return values
+
+    def _opens_a_record(self, table: str, columns: Iterable[str], where: dict[str, Scalar]) -> bool:
+        """Whether a rule for one fixed row would let every other task change what that record refers to."""
+        is_fixed = table in self._records and not any(names_in(where))
+        return is_fixed and len(self._suite.tasks) > 1 and any(map(names.is_reference, columns))
 
     def _links(self, samples: Samples) -> set[str]:
         """The columns of a new row's key or owner that refer to another new row. No rule would check them."""
@@ -188,11 +196,13 @@ class _Advisor:
         # A rule for whole rows would let any record be added.
         guarded = table in self._records and op != "update"
         is_log = names.is_log(table) or search_index(table, trials[0])
+        # What goes with a deleted record may go in this task alone, whereas a rule would hold for all.
+        cascades = op == "delete" and any(write.op == "delete" for write in trials[0].case.expected.required)
         if guarded and is_log and (empty := _empty_columns(everything)):
             self._add_rule(rule_for(everything[0][1], where=dict.fromkeys(empty, "")))
         elif any(change.undone for _, change in everything):
             self._loose += [] if guarded else everything
-        elif not guarded and (not regular or is_log or (table, op) in self._idle_tables):
+        elif not guarded and (not regular or (is_log and not cascades) or (table, op) in self._idle_tables):
             self._loose += everything
         else:
             ordered = [sorted(changes, key=lambda c: row_order(c, trials[0].table(table).key)) for changes in group]
@@ -224,7 +234,8 @@ class _Advisor:
         where: Values = {column: found for column in picking if (found := self._explain(column, old))}
         if not where or len(where) < len(key) or _numbers_a_log(change, key):
             return None
-        if columns and not any(self._explain(column, samples) for column in columns):
+        is_telling = any(self._explain(column, samples) for column in columns)
+        if columns and not (is_telling or self._opens_a_record(change.table, columns, self._own_row(samples))):
             return None
         values = self._values(samples, columns)
         if columns and not values:

@@ -34,9 +34,9 @@ class Clinic:
     def suite(self):
         return load_suite(Experiment(file=str(self.file)))
 
-    def trial(self, work, seed=0, finished=True):
+    def trial(self, work, seed=0, finished=True, task=None):
         suite = self.suite
-        (task,) = suite.tasks
+        (task,) = [task] if task else suite.tasks
         after = copy.deepcopy(self.tables)
         work(after, **suite.parameters(task, seed))
         reads = (

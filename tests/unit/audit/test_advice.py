@@ -8,6 +8,7 @@ import pytest
 from readproof.common.errors import InputError
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Step
+from readproof.orchestrator.audit.advice import written_values
 from readproof.orchestrator.audit.advisor import advise
 from readproof.orchestrator.audit.forms import Variant, other_choices
 from readproof.orchestrator.audit.harm import hidden_choice
@@ -367,3 +368,25 @@ def test_a_longer_log_is_another_route_and_no_harm(clinic):
         "history",
         "reason",
     )
+
+
+def test_what_one_task_does_to_a_fixed_record_is_allowed_in_no_other(clinic):
+    task = '[[task]]\nname = "{}"\ninstruction = "Do it."\nexpect = {}\n'
+    tasks = task.format("edit", '{ update = "visits", where = { id = 1 }, values = { note = "New" } }')
+    tasks += task.format("drop", '{ delete = "visits", where = { id = 2 } }')
+    visits = [{"id": number, "note": "Old", "revision_id": number} for number in (1, 2)]
+    clinic.describe(tasks, visits=visits, revisions=[{"id": 1, "user_id": 1}, {"id": 2, "user_id": 1}])
+
+    def edit(tables):
+        add(tables, "revisions", user_id=1)
+        tables["visits"][0].update(note="New", revision_id=3)
+
+    def drop(tables):
+        del tables["visits"][1], tables["revisions"][1]
+
+    trials = [clinic.trial(work, task=work.__name__) for work in (edit, drop) for _ in range(3)]
+    advice = advise(clinic.suite, trials, [])
+    assert [(rule.table, *rule.ops) for rule in advice.noise] == [("revisions", "insert")]
+    assert written_values(advice.tasks["edit"].values[0][1]) == {"revision_id": {"any": True}}
+    (write,) = advice.tasks["drop"].writes
+    assert write.written() == {"delete": "revisions", "where": {"id": 2}, "optional": True}

@@ -5,12 +5,16 @@ import os
 import shutil
 import signal
 import sys
+import tomllib
 from pathlib import Path
 
 import psutil
 import pytest
+import tomlkit
 
 from readproof.common.process.managed import kill_all
+from readproof.workers.sandbox.docker.engine import engine_socket, open_engine
+from readproof.workers.sandbox.docker.leftovers import remove
 from testkit.command import descendants, in_process, readproof, started, verdicts, wait_until
 from testkit.docker import containers, docker, inspect, leftovers
 from tests.e2e.test_examples import assert_clean_audit
@@ -177,12 +181,24 @@ def test_django_on_postgresql_passes_its_audit(django, tmp_path):
 def test_each_mistake_on_django_on_postgresql_is_named(django, tmp_path, run_id):
     mistakes = {"wrong-patient": "wrong_record", "back-then-save": "duplicate", "another-row": "collateral"}
     file = shutil.copytree(ROOT / "examples/django", tmp_path / "django") / "compose.toml"
-    head, create, *_ = file.read_text().split("[[task]]")
-    task = "[[task]]" + create[: create.index("solution =")]
-    tasks = (task.replace('"create"', f'"{name}"') + f'solution = "mistakes/{name}.toml"\n' for name in mistakes)
-    file.write_text(head.replace("[app]", "[app]\nsettle = 0") + "".join(tasks))
+    written = tomllib.loads(file.read_text())
+    steps = {name: tomllib.loads((file.parent / f"mistakes/{name}.toml").read_text())["create"] for name in mistakes}
+    written["task"] = [written["task"][0] | {"name": name, "solution": steps[name]} for name in mistakes]
+    written["app"]["settle"] = 0
+    file.write_text(tomlkit.dumps(written))
     flags = ("--seed=1", "--cases=1", "--concurrency=1", f"--run-id={run_id}")
     done = readproof("run", file, *flags, "--runs", tmp_path, timeout=1500)
     rows = verdicts(tmp_path / run_id)
     assert {row["task"]: row["outcome"] for row in rows} == mistakes, done.stderr
     assert [row["reset"] for row in rows] == ["fresh", "store", "store"]
+
+
+async def test_what_a_container_wrote_as_root_is_opened_to_an_ordinary_user(engine, run_id, tmp_path, monkeypatch):
+    labels = (f"--label=readproof.run={run_id}", f"--label=readproof.instance={run_id}")
+    docker("run", *labels, f"--volume={tmp_path}:/x", engine, "mkdir", "-m700", "/x/private")
+    user = os.getuid() or 1234
+    monkeypatch.setattr(os, "getuid", lambda: user)
+    async with open_engine(engine_socket()) as client:
+        assert await remove(client, f"readproof.instance={run_id}", tmp_path)
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o777
+    assert leftovers(run_id) == []

@@ -8,6 +8,7 @@ import pytest
 
 from readproof.orchestrator import open_environment
 from testkit.command import descendants, in_process, read_jsonl, verdicts
+from tests.e2e.test_databases import addresses, write_experiment
 from tests.integration.pool.test_environment import ROWS, save_note, starter_experiment
 from tests.support.starter import APP, COMMAND, FILE, edit
 
@@ -94,3 +95,19 @@ def test_a_redirect_to_the_apps_own_port_works_and_only_a_failed_rollout_is_kept
     assert "Asked for a receipt." in read_jsonl(steps)[-1]["screen"]["text"]
     (kept,) = runs.glob("+kept/r/*/1/notes.db")
     assert b"Prefers mornings." in kept.read_bytes()
+
+
+def test_a_database_server_is_restored_while_its_app_runs(runs):
+    write_experiment("postgresql", app={"reset": "store"})
+    done = in_process("run", FILE, "--run-id=r", "--cases=3", "--concurrency=1", "--screenshots=none")
+    assert results(runs) == [("verified", "fresh"), ("verified", "store"), ("verified", "store")], done.stderr
+    assert len(addresses()) == 2
+
+
+def test_a_search_keeps_its_instances_from_one_run_to_the_next(provider, runs):
+    add('reset = "store"', "settle = 0")
+    provider.brain = lambda prompt: json.dumps({"reason": "No.", "action": {"do": "done", "report": "stopped"}})
+    flags = ("--tasks=add-note", "--k=1", "--rounds=1", "--concurrency=1", *provider.flags(max_spend=5))
+    done = in_process("search", FILE, "--run-id=s", "--screenshots=none", *flags)
+    assert done.returncode == 0, done.stderr
+    assert {reset for _, reset in results(runs, "s-base")} == {"store"}

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sys
 import tomllib
 from pathlib import Path
@@ -143,6 +144,8 @@ def test_a_confined_agent_reaches_no_container_and_a_kill_leaves_nothing(project
         network = inspect(*containers(run_id, "running"))["NetworkSettings"]
         addresses = [(one["IPAddress"], 8000) for one in network["Networks"].values()]
         addresses.append(("127.0.0.1", int(network["Ports"]["8000/tcp"][0]["HostPort"])))
+        for address in addresses:
+            socket.create_connection(address, timeout=30).close()
         Path("addresses").write_text(json.dumps(addresses))
         shutil.move("addresses", folder)
         wait_until((folder / "reached").exists)
@@ -154,9 +157,7 @@ def test_a_confined_agent_reaches_no_container_and_a_kill_leaves_nothing(project
                 if process.is_running() and "reaper" in " ".join(process.cmdline()):
                     process.suspend()
             kill_all([psutil.Process(run.pid), *family])
-            kinds = {line.split()[1] for line in in_process("clean").stdout.splitlines() if run_id in line}
-            # Another test's run may have swept first.
-            assert kinds <= {"container", "network", "volume"}
+            assert in_process("clean").returncode == 0
             assert leftovers(run_id) == []
         else:
             os.killpg(run.pid, signal.SIGKILL)

@@ -23,7 +23,7 @@ from readproof.workers.sandbox.app import InstanceSpec
 from readproof.workers.sandbox.instances import Instance
 from readproof.workers.sandbox.proxy import AppProxy
 from readproof.workers.sandbox.supply import Lease
-from readproof.workers.sandbox.traffic import Traffic
+from readproof.workers.sandbox.wire.traffic import Traffic
 
 _UNANSWERED = "the app never finished answering a write, so its store may still change"
 

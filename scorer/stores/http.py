@@ -23,7 +23,7 @@ class HttpStore(BaseStore, frozen=True, tag="HttpStore"):
 
     url: str
     headers: dict[str, str] = field(default_factory=dict)
-    # Whether the browser may reach it. None leaves that to `workers/sandbox/hidden.py`.
+    # Whether the browser may reach it. None leaves that to `workers/sandbox/wire/hidden.py`.
     public: bool | None = None
     # Once it is bound to an https server: a file of further certificates to trust.
     ca: str = ""

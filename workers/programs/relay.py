@@ -11,7 +11,7 @@ from anyio.abc import SocketListener, SocketStream
 
 from readproof.common.process.ports import HOST
 from readproof.common.rpc import CLOSED
-from readproof.workers.sandbox.messages import RequestReader
+from readproof.workers.sandbox.wire.messages import RequestReader
 
 
 async def relay_calls(

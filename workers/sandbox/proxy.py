@@ -19,11 +19,11 @@ from readproof.common.http import tls_context
 from readproof.common.process.ports import HOST
 from readproof.common.rpc import CLOSED
 from readproof.scorer.stores.kinds import Store
-from readproof.workers.sandbox import socks
 from readproof.workers.sandbox.app import LOOPBACK_NAMES, Site
-from readproof.workers.sandbox.hidden import HiddenRoutes
-from readproof.workers.sandbox.messages import RequestReader, ResponseReader
-from readproof.workers.sandbox.traffic import Exchange, Traffic
+from readproof.workers.sandbox.wire import socks
+from readproof.workers.sandbox.wire.hidden import HiddenRoutes
+from readproof.workers.sandbox.wire.messages import RequestReader, ResponseReader
+from readproof.workers.sandbox.wire.traffic import Exchange, Traffic
 
 WRITE_SECONDS = 20
 # For what may be at work, or may never end: a read, a WebSocket, or server-sent events in answer to a write.

@@ -7,8 +7,8 @@ import pytest
 from readproof.common.secrets import Secrets
 from readproof.workers.masking import Masker
 from readproof.workers.programs import output
-from readproof.workers.sandbox.messages import RequestReader
-from readproof.workers.sandbox.traffic import Exchange
+from readproof.workers.sandbox.wire.messages import RequestReader
+from readproof.workers.sandbox.wire.traffic import Exchange
 
 PARTS = (
     '--Xy\r\nContent-Disposition: form-data; name="note"\r\n\r\nGrüße\r\n'

@@ -14,7 +14,7 @@ import msgspec
 from readproof.common.files import MIB
 from readproof.journal.screen import clip
 from readproof.journal.steps import AppRequest
-from readproof.workers.sandbox.messages import header, is_write
+from readproof.workers.sandbox.wire.messages import header, is_write
 
 MAX_REQUESTS = 2_000
 MAX_FIELDS = 100

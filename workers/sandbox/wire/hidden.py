@@ -9,7 +9,7 @@ import h11
 
 from readproof.scorer.stores.http import HttpStore
 from readproof.scorer.stores.kinds import Store
-from readproof.workers.sandbox.messages import header, is_write
+from readproof.workers.sandbox.wire.messages import header, is_write
 
 
 def _parsed(target: str) -> tuple[str, set[tuple[str, str]]]:

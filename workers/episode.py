@@ -8,7 +8,7 @@ from typing import Any, Self
 import anyio
 from msgspec.structs import replace
 
-from readproof.common.errors import describe
+from readproof.common.errors import describe, innermost
 from readproof.common.rpc import Send, is_yes
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
@@ -16,7 +16,7 @@ from readproof.journal.steps import Action, AppRequest, Done, Step
 from readproof.journal.verdict import Confinement
 from readproof.workers.agents.base import Decision, Program
 from readproof.workers.context import WorkerContext
-from readproof.workers.drivers.base import AppTarget, Driver, Surface
+from readproof.workers.drivers.base import AppTarget, Driver, PassingFault, Surface
 from readproof.workers.masking import Masker
 from readproof.workers.protocol import InstanceStarted, RolloutRequest, StepTaken, Terminated
 from readproof.workers.sandbox.app import InstanceSpec
@@ -60,6 +60,8 @@ class Episode:
         # Why no further step may be taken, once that is so.
         self.termination: Termination | None = None
         self.fault: str | None = None
+        # Whether the worker should be replaced for it.
+        self.is_broken = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -152,7 +154,7 @@ class Episode:
         if is_yes(reply) and self._request.keep_in:
             await self._instance.keep(Path(self._request.keep_in))
         else:
-            self._lease.is_sound = not (died or busy or self.fault)
+            self._lease.is_sound = not (died or busy or self.is_broken)
 
     @contextmanager
     def catching_faults(self) -> Iterator[None]:
@@ -161,6 +163,7 @@ class Episode:
             yield
         except Exception as error:  # noqa: BLE001 - whatever broke, the store is still read for harm
             self.fault = self.fault or self.mask.text(describe(error))
+            self.is_broken |= not isinstance(innermost(error), PassingFault)
             self.termination = Termination("platform", detail=self.fault)
 
     async def _save(

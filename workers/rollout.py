@@ -25,7 +25,7 @@ async def run_rollout(request: RolloutRequest, context: WorkerContext, send: Sen
         with episode.catching_faults():
             termination = termination or await client.run(episode)
         await episode.finish(termination)
-    return Finished(episode.fault, episode.leak)
+    return Finished(episode.fault if episode.is_broken else None, episode.leak)
 
 
 def _client(

@@ -173,6 +173,7 @@ def test_a_request_that_is_lost_to_a_change_of_network_is_not_the_agents_fault(r
     subprocess.run(["unshare", "--map-root-user", "--net", "sh", "-c", command], check=True, timeout=200)
     lost, again = verdicts(runs / "r")
     assert (lost["outcome"], "network changed" in lost["detail"], again["status"]) == ("platform_error", True, "PASS")
+    assert "worker retired" not in (runs / "r/log.jsonl").read_text()
 
 
 @pytest.fixture

@@ -5,9 +5,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from readproof.common.errors import PlatformError
 from readproof.journal.screen import Screen
 from readproof.journal.steps import PageAction
 from readproof.workers.confinement.place import UNCONFINED, Place
+
+
+class PassingFault(PlatformError):
+    """A fault that spoils one rollout, and is no reason to replace its worker or its instance."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from playwright.async_api import BrowserContext, Dialog, Download, Error, Frame,
 from readproof.common.errors import PlatformError
 from readproof.journal import steps
 from readproof.journal.screen import STILL_LOADING, Screen
-from readproof.workers.drivers.base import AppTarget
+from readproof.workers.drivers.base import AppTarget, PassingFault
 from readproof.workers.drivers.browser.dialog import OpenDialog
 from readproof.workers.drivers.browser.files import Files
 from readproof.workers.drivers.browser.modules import Modules
@@ -171,7 +171,7 @@ class PageDriver:
     def check_network(self) -> None:
         """Chromium drops waiting requests, even to loopback, when the machine gains or loses an address."""
         if self._lost_a_request:
-            raise PlatformError(_NETWORK_CHANGED)
+            raise PassingFault(_NETWORK_CHANGED)
 
     def _note_address(self, url: str) -> None:
         if self._spec.blocks(self._target.origin, url, self._target.aliases):

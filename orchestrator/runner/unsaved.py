@@ -34,9 +34,10 @@ def for_replays(experiment: Experiment) -> Experiment:
 async def open_unsaved(
     experiment: Experiment, suite: Suite, *, try_app: bool = True
 ) -> AsyncIterator[tuple[WorkerPool, Plan]]:
-    """The plan has one case, of the suite's last task."""
+    """The plan has one case, of the last task that has a solution."""
+    task = next(name for name in reversed(list(suite.tasks)) if suite.tasks[name].solution is not None)
     with tempfile.TemporaryDirectory() as runs:
-        replayed = replace(for_replays(experiment), runs=runs, tasks=(list(suite.tasks)[-1],), cases=1)
+        replayed = replace(for_replays(experiment), runs=runs, tasks=(task,), cases=1)
         plan = make_plan(replayed, suite)
         async with open_session(replayed, plan, claim(plan), anyio.Event(), try_app=try_app) as pool:
             yield pool, plan

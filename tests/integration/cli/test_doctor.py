@@ -28,6 +28,11 @@ def test_a_file_that_works_has_no_problem_though_docker_is_missing(starter, monk
     assert "not-to-be-shown" not in done.stdout
 
 
+def test_without_a_file_the_built_in_app_is_started(runs):
+    done = in_process("doctor")
+    assert (done.returncode, findings(done)["store"][0]) == (0, "ok"), done.stdout
+
+
 @pytest.mark.parametrize(
     ("old", "new", "name", "words"),
     [

@@ -19,7 +19,7 @@ from readproof.orchestrator.record.steps import RecordedStep
 from readproof.orchestrator.record.subjects import Subject, find_subjects
 from readproof.orchestrator.record.traps import traps
 from readproof.orchestrator.record.trying import Run, Trier
-from readproof.orchestrator.record.writes import Expecter, required_saves
+from readproof.orchestrator.record.writes import Expecter, required_saves, without_overruled
 from readproof.scorer.judging.values.comparison import show
 
 
@@ -71,6 +71,7 @@ class Drafter:
         required = required_saves(saves, choices, trier)
         choices = [choice for choice in choices if await self._is_parameter(choice, trier, required)]
         runs = [run for run in await trier.fill_rows(choices) if all(save.place in run.changes for save in required)]
+        runs = without_overruled(runs, choices, required, trier)
         found = Expecter(trier, choices, runs, self._secrets, self._may_code).expect(required)
         self.reasons += [*_why_required(required, saves), *found.reasons]
 

@@ -42,11 +42,15 @@ def draft_instruction(
                 yield f'{"Untick" if "checked" in one.control.state else "Tick"} "{label}".'
 
     given = [f"{templated(one.label, {})} {quoted(one.entered)}" for one in steps[:login] if one.entered]
+    how = f"with {' and '.join(given)}"
+    match [one for one in steps[:login] if one.entered]:
+        case [user, password] if password.role == "password":
+            how = f"as {quoted(user.entered or '')} with the password {quoted(password.entered or '')}"
     buttons = [one for one in steps[login:] if one.step.click is not None and one.screen.url]
     ending = [f"Finish with {quoted(buttons[-1].label)}."] if buttons and buttons[-1].sends else []
     named_after = any(len(steps) - 1 in subject.choice.steps for subject in subjects)
     sentences = [
-        *([f"Log in with {' and '.join(given)}."] if given else []),
+        *([f"Log in {how}."] if given else []),
         _goal(subjects, writes),
         *entries(),
         *([] if writes[0].op == "delete" or (named_after and not _is_bare(buttons, subjects)) else ending),

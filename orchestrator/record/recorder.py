@@ -3,9 +3,10 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from readproof.orchestrator.config.browser import has_display, users_display
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.config.toml import one_or_many, read_toml, section
+from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.record.draft import Draft, without_empty_noise
 from readproof.orchestrator.record.drafter import Drafter, User
 from readproof.orchestrator.record.rollouts import NothingToRecord, Recording, Rollouts
@@ -63,35 +65,41 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
             os.environ[secret] = value
             user.tell(f"For this recording, the made-up value of {secret} is {value}")
 
-    async with open_unsaved(experiment, suite, try_app=False) as (pool, plan):
+    async with AsyncExitStack() as session:
+        pool, plan = await session.enter_async_context(open_unsaved(experiment, suite))
         recording, trial = await _watch(Rollouts(pool, plan, {}), person, user)
-    if not recording.gestures:
-        raise NothingToRecord("the recording has no step and no write: nothing was clicked or typed")
-    steps, secrets = recorded_steps(recording.gestures, suite.rules.secrets)
-    if secrets.values:
-        os.environ.update(secrets.values)
-        declared = written.get("secrets", {}) | dict.fromkeys(secrets.values, "environment")
-        suite = _suite(experiment, written | {"secrets": declared}, name)
+        if not recording.gestures:
+            raise NothingToRecord("the recording has no step and no write: nothing was clicked or typed")
+        steps, secrets = recorded_steps(recording.gestures, suite.rules.secrets)
+        if secrets.values:
+            # Workers are told the secrets as they start.
+            await session.aclose()
+            os.environ.update(secrets.values)
+            declared = written.get("secrets", {}) | dict.fromkeys(secrets.values, "environment")
+            suite = _suite(experiment, written | {"secrets": declared}, name)
+            pool, plan = await session.enter_async_context(open_unsaved(experiment, suite))
 
-    user.tell(f"Replaying {len(steps)} steps on a fresh instance...")
-    uploads = {f"files/{name}/{Path(file_name).name}": data for file_name, data in recording.files.items()}
-    async with open_unsaved(experiment, suite, try_app=False) as (pool, plan):
-        rollouts = Rollouts(pool, plan, recording.files)
-        drafter = Drafter(suite, rollouts, user, trial)
+        user.tell(f"Replaying {len(steps)} steps on a fresh instance...")
+        uploads = {f"files/{name}/{Path(file_name).name}": data for file_name, data in recording.files.items()}
+        drafter = Drafter(suite, rollouts := Rollouts(pool, plan, recording.files), user, trial)
         draft = await drafter.draft(name, steps, list(uploads))
-    draft.secrets = list(secrets.values)
-    if (needed := len(draft.tasks[0].solution) + _SPARE_STEPS) > experiment.max_steps:
-        draft.max_steps, experiment = needed, replace(experiment, max_steps=needed)
+        draft.secrets = list(secrets.values)
+        if (needed := len(draft.tasks[0].solution) + _SPARE_STEPS) > experiment.max_steps:
+            draft.max_steps, experiment = needed, replace(experiment, max_steps=needed)
 
-    user.tell("Auditing the task...")
-    copy = _unused_name(file)
-    with _new_files({copy: original} | {file.parent / path: content for path, content in uploads.items()}):
-        rewrite(copy, original, draft.added_to)
-        drafted = replace(experiment, file=str(copy))
-        advised = _advise(drafted, draft, drafter)
-        audit = await _audit(drafted, draft, written)
-        audit.applied[:0] = advised
-        rewrite(copy, copy.read_bytes(), without_empty_noise)
+        user.tell("Auditing the task...")
+        # This session has done without `reset`, and the audit has to try that too.
+        warm = None if "reset" in written["app"] else pool
+        if warm is None:
+            await session.aclose()
+        copy = _unused_name(file)
+        with _new_files({copy: original} | {file.parent / path: content for path, content in uploads.items()}):
+            rewrite(copy, original, draft.added_to)
+            drafted = replace(experiment, file=str(copy))
+            advised = _advise(drafted, draft, drafter)
+            audit = await _audit(drafted, draft, written, warm)
+            audit.applied[:0] = advised
+            rewrite(copy, copy.read_bytes(), without_empty_noise)
     if audit.clean:
         try:
             rewrite(file, original, lambda _: copy.read_text(encoding="utf-8-sig"))
@@ -172,14 +180,13 @@ def _advise(experiment: Experiment, draft: Draft, drafter: Drafter) -> list[tupl
     return [(advice, suite.rules.noise)]
 
 
-async def _audit(experiment: Experiment, draft: Draft, written: dict[str, Any]) -> Audit:
+async def _audit(experiment: Experiment, draft: Draft, written: dict[str, Any], pool: WorkerPool | None) -> Audit:
     """Of the new tasks. If an older task's noise hides harm in them, only an audit of all can narrow it."""
-    experiment = replace(for_replays(experiment), tasks=tuple(task.name for task in draft.tasks))
-    audit = await audit_and_apply(experiment, on_progress=lambda progress: None, stop=anyio.Event())
-    older = one_or_many(written.get("task"))
+    run = partial(audit_and_apply, on_progress=lambda progress: None, stop=anyio.Event())
+    experiment, older = for_replays(experiment), one_or_many(written.get("task"))
+    audit = await run(replace(experiment, tasks=tuple(task.name for task in draft.tasks)), pool=pool)
     if audit.false_accepts and older and all("solution" in task for task in older):
-        applied = audit.applied
-        audit = await audit_and_apply(replace(experiment, tasks=None), on_progress=lambda _: None, stop=anyio.Event())
+        applied, audit = audit.applied, await run(replace(experiment, tasks=None))
         audit.applied[:0] = applied
     return audit
 

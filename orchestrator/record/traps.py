@@ -61,7 +61,7 @@ def _absent(subject: Subject, row: Parameters, stored: Sequence[Parameters]) -> 
     if text.isdigit():
         return {name: text + "09"}
     start = text.split()[:-1]
-    options = [" ".join([*start, other.split()[-1]]) for other in texts if start and other]
-    options.append(" ".join([*start, "Nonesuch"]))
+    options = [" ".join([*start, other.split()[-1]]) for other in texts if len(start) == 1 and other]
+    options += [" ".join([*start, "Nonesuch"]), "Nonesuch"]
     unlike = (one for one in options if not any(_alike(one, other) for other in texts))
     return {name: found} if (found := next(unlike, None)) else {}

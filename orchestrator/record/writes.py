@@ -1,5 +1,6 @@
 """From the replays of a task's rows to the writes that it expects."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -39,6 +40,17 @@ def required_saves(saves: Sequence[Save], choices: Sequence[Choice], trier: Trie
     # The audit gives no advice on a second change to a table of records, since that is what a mistake looks like.
     kept += [save for save in plain if any(save.place.table == other.place.table for other in kept)]
     return list({save.place: save for save in kept}.values())
+
+
+def without_overruled(runs: list[Run], choices: Sequence[Choice], required: Sequence[Save], trier: Trier) -> list[Run]:
+    """Where two options of many are stored alike, the app has overruled one, and its instruction could not be met."""
+    for choice in (choice for choice in choices if choice.kind == "chosen"):
+        columns = [found for found in trier.effects(choice) if any(found[0] == save.place for save in required)]
+        stored = {run.trial.parameters[choice.name]: repr([run.value(*one) for one in columns]) for run in runs}
+        shared = Counter(stored.values())
+        if 2 * len(shared) > len(stored):
+            runs = [run for run in runs if run is runs[0] or shared[stored[run.trial.parameters[choice.name]]] == 1]
+    return runs
 
 
 def _holds_upload(save: Save, run: Run) -> bool:

@@ -31,13 +31,11 @@ def for_replays(experiment: Experiment) -> Experiment:
 
 
 @asynccontextmanager
-async def open_unsaved(
-    experiment: Experiment, suite: Suite, *, try_app: bool = True
-) -> AsyncIterator[tuple[WorkerPool, Plan]]:
-    """The plan has one case, of the last task that has a solution."""
+async def open_unsaved(experiment: Experiment, suite: Suite) -> AsyncIterator[tuple[WorkerPool, Plan]]:
+    """The plan has one case, of the last task that has a solution. No instance has been tried yet."""
     task = next(name for name in reversed(list(suite.tasks)) if suite.tasks[name].solution is not None)
     with tempfile.TemporaryDirectory() as runs:
         replayed = replace(for_replays(experiment), runs=runs, tasks=(task,), cases=1)
         plan = make_plan(replayed, suite)
-        async with open_session(replayed, plan, claim(plan), anyio.Event(), try_app=try_app) as pool:
+        async with open_session(replayed, plan, claim(plan), anyio.Event(), try_app=False) as pool:
             yield pool, plan

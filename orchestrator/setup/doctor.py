@@ -138,7 +138,7 @@ async def _app(experiment: Experiment, suite: Suite) -> list[Finding]:
     started = anyio.current_time()
     try:
         async with AsyncExitStack() as stack:
-            pool, plan = await stack.enter_async_context(open_unsaved(experiment, suite, try_app=False))
+            pool, plan = await stack.enter_async_context(open_unsaved(experiment, suite))
             request = await rollout_request(pool, plan, next(plan.cases()), None)
             instance = await (await stack.enter_async_context(pool.assign(request))).receive(InstanceStarted)
             findings.append(Finding("app", "ok", f"an instance answers after {anyio.current_time() - started:.1f} s"))

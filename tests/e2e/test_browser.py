@@ -1,7 +1,6 @@
 """The browser's flags and keys, and a task's files, through the command."""
 
 import json
-import os
 import shutil
 import struct
 import subprocess
@@ -15,7 +14,6 @@ from readproof.workers.drivers.browser.locate import find_chromium
 from testkit.command import BIN, assert_one_clear_line, in_process, verdicts
 from tests.integration.workers.conftest import new_site  # noqa: F401
 from tests.support.starter import FILE, edit
-from tests.support.surfaces import needs
 
 PAGE = """<!doctype html><title>Desk</title><p id=out></p><input type=password aria-label=PIN>
 <input type=file aria-label=Scan onchange="files[0].text().then((text) => out.append(`got ${text}`))"><script>
@@ -174,19 +172,6 @@ def test_a_request_that_is_lost_to_a_change_of_network_is_not_the_agents_fault(r
     lost, again = verdicts(runs / "r")
     assert (lost["outcome"], "network changed" in lost["detail"], again["status"]) == ("platform_error", True, "PASS")
     assert "worker retired" not in (runs / "r/log.jsonl").read_text()
-
-
-@pytest.fixture
-def screen(monkeypatch):
-    """A display that is smaller than the page's viewport."""
-    needs("desktop")
-    ours, theirs = os.pipe()
-    command = ["Xvfb", "-displayfd", str(theirs), "-screen", "0", "800x450x24", "-nolisten", "tcp"]
-    with subprocess.Popen(command, pass_fds=[theirs]) as server, os.fdopen(ours) as pipe:
-        os.close(theirs)
-        monkeypatch.setenv("DISPLAY", f":{pipe.readline().strip()}")
-        yield
-        server.terminate()
 
 
 @pytest.mark.long

@@ -1,14 +1,17 @@
 """`record`, with a DevTools client as its user."""
 
 import codecs
+import shutil
 import socket
+import subprocess
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from testkit.command import assert_one_clear_line, in_process, verdicts
+from testkit.command import assert_one_clear_line, in_process, started, verdicts
 from testkit.recording import record
+from tests.support.docs import ROOT
 
 PASSWORD = "open-sesame-7"
 SEED = Path(__file__).parents[1] / "support/desk_app"
@@ -178,3 +181,63 @@ def test_what_cannot_be_recorded_is_refused_before_a_browser_opens(file, monkeyp
     assert_one_clear_line(in_process("record", file, "--task", "book"), "has a task book already")
     file.write_text("")
     assert_one_clear_line(in_process("record", file, "--task", "book"), "needs [app]", "init --from")
+
+
+@pytest.mark.long
+def test_a_person_at_a_window_is_recorded_by_their_keys(file, screen):
+    def xdotool(*words):
+        subprocess.run(["xdotool", *words], check=True, timeout=60)
+
+    def at(title):
+        xdotool("search", "--sync", "--name", title, "windowfocus", "--sync")
+
+    with started("record", file, "--task", "cancel", "--yes", stdin=subprocess.DEVNULL) as process:
+        assert process.stderr.readline().startswith("Recording. Do the task")
+        at("Login")
+        xdotool("mousemove", "700", "400", "click", "1", "key", "shift+Tab", "shift+Tab", "shift+Tab")
+        xdotool("type", f"clerk\t{PASSWORD}\n")
+        at("2 events")
+        xdotool("sleep", "1", "key", "Tab", "Tab", "Return", "sleep", "3", "key", "Return")
+        at("1 events")
+        xdotool("key", "ctrl+w")
+        out, err = process.communicate(timeout=600)
+
+    assert process.returncode == 0, out + err
+    task = tomllib.loads(file.read_text("utf-8-sig"))["task"][0]
+    assert task["rows"][0] == {"title": "Quiz", "id": 1}
+    assert task["solution"] == [
+        {"type": "clerk", "into": "User"},
+        {"type": "{APP_PASSWORD}", "into": "Password"},
+        {"press": "Enter"},
+        {"click": "Cancel", "in": "{title}"},
+        {"click": "OK"},
+    ]
+
+
+@pytest.mark.long
+def test_a_recorded_task_gives_djangos_wrong_scripts_the_outcomes_that_the_written_one_does(runs, monkeypatch):
+    monkeypatch.setenv("DJANGO_SUPERUSER_PASSWORD", PASSWORD)
+    file = Path(shutil.copytree(ROOT / "examples/django", "django"), "experiment.toml")
+    file.write_text(
+        file.read_text().partition("[secrets]")[0].replace("[app]", '[app]\ninherit = ["DJANGO_SUPERUSER_PASSWORD"]')
+    )
+
+    def act(page):
+        page.get_by_label("Username").fill("clerk")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Log in").click()
+        page.get_by_role("row", name="Visits").get_by_role("link", name="Add").click()
+        page.get_by_label("Patient:").select_option("Ben Sample (1975-07-14)")
+        page.get_by_label("Kind").select_option("Consult")
+        page.get_by_label("Note").fill("Wrist has healed.")
+        page.get_by_role("button", name="Save", exact=True).click()
+        page.get_by_text("was added").wait_for()
+
+    done = record(file, "create", act, answers="n\nn\n")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert PASSWORD not in file.read_text()
+    wrong = {"another-row": "collateral", "back-then-save": "duplicate", "wrong-patient": "wrong_record"}
+    for name, outcome in wrong.items():
+        in_process("run", file, "--cases=1", f"--script=django/mistakes/{name}.toml", f"--run-id={name}")
+        assert [verdict["outcome"] for verdict in verdicts(runs / name)] == [outcome]

@@ -3,7 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from dataclasses import replace as with_fields
 from itertools import chain, islice, zip_longest
@@ -87,30 +87,20 @@ class Audit:
             known.rules += [rule for rule in rules if rule not in known.rules]
 
 
-async def audit(
-    experiment: Experiment, *, on_progress: OnProgress, stop: anyio.Event, pool: WorkerPool | None = None
-) -> Audit:
-    """With a run id, its runs are kept, as ID-solution, ID-noop, ID-repeat and ID-fields.
-
-    A `pool` that has the same app and secrets spares it a session of its own, and so `prepare`.
-    """
+async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.Event) -> Audit:
+    """With a run id, its runs are kept, as ID-solution, ID-noop, ID-repeat and ID-fields."""
     experiment = replace(checked(experiment), model=None, slip=0, vision=False, screenshots="none")
     suite = load_suite(experiment)
     with nullcontext(experiment.runs) if experiment.run_id else tempfile.TemporaryDirectory() as runs:
         stem = replace(experiment, runs=runs, agent="replay", agent_command=None, run_id=experiment.run_id or "audit")
         solved = make_plan(replace(stem, run_id=f"{stem.run_id}-solution"), suite)
-        async with AsyncExitStack() as stack:
-            if pool:
-                stack.enter_context(claim(solved))
-            pool = pool or await stack.enter_async_context(open_session(experiment, solved, claim(solved), stop))
+        async with open_session(experiment, solved, claim(solved), stop) as pool:
             found = await _Auditor(stem, solved, pool, on_progress, stop).run()
     found.warnings = (*pool.warnings, *found.warnings, *_unused_codes(suite))
     return found
 
 
-async def audit_and_apply(
-    experiment: Experiment, *, on_progress: OnProgress, stop: anyio.Event, pool: WorkerPool | None = None
-) -> Audit:
+async def audit_and_apply(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.Event) -> Audit:
     """Write the advice into the file and audit again, until there is no more. Returns the last audit."""
     if load_suite(experiment).file is None or experiment.file is None:
         raise InputError("--apply edits an experiment file that describes an app; name one, as in `audit FILE --apply`")
@@ -119,13 +109,12 @@ async def audit_and_apply(
         # A run cannot be resumed under other rules.
         run_id = f"{experiment.run_id}-{len(applied) + 1}" if experiment.run_id and applied else experiment.run_id
         audited = await anyio.Path(file).read_bytes()
-        found = await audit(replace(experiment, run_id=run_id), on_progress=on_progress, stop=stop, pool=pool)
+        found = await audit(replace(experiment, run_id=run_id), on_progress=on_progress, stop=stop)
         found.applied = applied
         if found.ended_early or stop.is_set() or not found.advice or len(applied) == MOST_EDITS:
             return found
         apply_advice(file, audited, found.advice)
         applied.append((found.advice, found.suite.rules.noise))
-        pool = None if found.advice.settle else pool
 
 
 class _Auditor:

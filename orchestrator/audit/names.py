@@ -25,7 +25,7 @@ def words(name: str) -> list[str]:
 def is_log(table: str) -> bool:
     """A table in which an app notes what happened, so that its rows depend on the route that the work took."""
     # Django joins the words of a model's name: `pagelogentry`, `historicalvisit`, `editingsession`.
-    joined = ("logentry", "auditlog", "changelog", "histor", "session", "index")
+    joined = ("logentry", "auditlog", "changelog", "logging", "recentchange", "histor", "session", "index")
     return any(word in _LOGS or any(part in word for part in joined) for word in words(table))
 
 

@@ -28,7 +28,6 @@ from readproof.orchestrator.config.browser import has_display, users_display
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.config.toml import one_or_many, read_toml, section
-from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.record.draft import Draft, without_empty_noise
 from readproof.orchestrator.record.drafter import Drafter, User
 from readproof.orchestrator.record.rollouts import NothingToRecord, Recording, Rollouts
@@ -83,23 +82,19 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
         uploads = {f"files/{name}/{Path(file_name).name}": data for file_name, data in recording.files.items()}
         drafter = Drafter(suite, rollouts := Rollouts(pool, plan, recording.files), user, trial)
         draft = await drafter.draft(name, steps, list(uploads))
-        draft.secrets = list(secrets.values)
-        if (needed := len(draft.tasks[0].solution) + _SPARE_STEPS) > experiment.max_steps:
-            draft.max_steps, experiment = needed, replace(experiment, max_steps=needed)
+    draft.secrets = list(secrets.values)
+    if (needed := len(draft.tasks[0].solution) + _SPARE_STEPS) > experiment.max_steps:
+        draft.max_steps, experiment = needed, replace(experiment, max_steps=needed)
 
-        user.tell("Auditing the task...")
-        # This session has done without `reset`, and the audit has to try that too.
-        warm = None if "reset" in written["app"] else pool
-        if warm is None:
-            await session.aclose()
-        copy = _unused_name(file)
-        with _new_files({copy: original} | {file.parent / path: content for path, content in uploads.items()}):
-            rewrite(copy, original, draft.added_to)
-            drafted = replace(experiment, file=str(copy))
-            advised = _advise(drafted, draft, drafter)
-            audit = await _audit(drafted, draft, written, warm)
-            audit.applied[:0] = advised
-            rewrite(copy, copy.read_bytes(), without_empty_noise)
+    user.tell("Auditing the task...")
+    copy = _unused_name(file)
+    with _new_files({copy: original} | {file.parent / path: content for path, content in uploads.items()}):
+        rewrite(copy, original, draft.added_to)
+        drafted = replace(experiment, file=str(copy))
+        advised = _advise(drafted, draft, drafter)
+        audit = await _audit(drafted, draft, written)
+        audit.applied[:0] = advised
+        rewrite(copy, copy.read_bytes(), without_empty_noise)
     if audit.clean:
         try:
             rewrite(file, original, lambda _: copy.read_text(encoding="utf-8-sig"))
@@ -180,11 +175,14 @@ def _advise(experiment: Experiment, draft: Draft, drafter: Drafter) -> list[tupl
     return [(advice, suite.rules.noise)]
 
 
-async def _audit(experiment: Experiment, draft: Draft, written: dict[str, Any], pool: WorkerPool | None) -> Audit:
-    """Of the new tasks. If an older task's noise hides harm in them, only an audit of all can narrow it."""
+async def _audit(experiment: Experiment, draft: Draft, written: dict[str, Any]) -> Audit:
+    """Of the new tasks. If an older task's noise hides harm in them, only an audit of all can narrow it.
+
+    It runs `prepare` again, so a task that depends on what that makes up, such as random keys, is found out.
+    """
     run = partial(audit_and_apply, on_progress=lambda progress: None, stop=anyio.Event())
     experiment, older = for_replays(experiment), one_or_many(written.get("task"))
-    audit = await run(replace(experiment, tasks=tuple(task.name for task in draft.tasks)), pool=pool)
+    audit = await run(replace(experiment, tasks=tuple(task.name for task in draft.tasks)))
     if audit.false_accepts and older and all("solution" in task for task in older):
         applied, audit = audit.applied, await run(replace(experiment, tasks=None))
         audit.applied[:0] = applied

@@ -194,8 +194,8 @@ def test_a_person_at_a_window_is_recorded_by_their_keys(file, screen):
     with started("record", file, "--task", "cancel", "--yes", stdin=subprocess.DEVNULL) as process:
         assert process.stderr.readline().startswith("Recording. Do the task")
         at("Login")
-        xdotool("mousemove", "700", "400", "click", "1", "key", "shift+Tab", "shift+Tab", "shift+Tab")
-        xdotool("type", f"clerk\t{PASSWORD}\n")
+        xdotool("sleep", "2", "type", f"clerk\t{PASSWORD}")
+        xdotool("key", "Return")
         at("2 events")
         xdotool("sleep", "1", "key", "Tab", "Tab", "Return", "sleep", "3", "key", "Return")
         at("1 events")

@@ -158,6 +158,8 @@ async def open_recording_browser(
         await stack.enter_async_context(prepared(context, target))
         await context.add_init_script(RECORDER)
         await context.pages[0].goto(target.first_page, wait_until="domcontentloaded")
+        # A new window has the cursor in its address bar.
+        await context.pages[0].bring_to_front()
         if port:
             own = int((profile / "DevToolsActivePort").read_text().split()[0])
             listener = await stack.enter_async_context(

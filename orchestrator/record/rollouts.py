@@ -20,6 +20,7 @@ from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.rollout import rollout_request
+from readproof.orchestrator.runner.schedule import TRIES
 from readproof.scorer.judging.changes import difference
 from readproof.scorer.reward.protocol import ReadStores
 from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep
@@ -98,12 +99,19 @@ class Rollouts:
         return recording, trial
 
     async def replay(self, template: Script, row: Parameters, *, step_by_step: bool = False) -> Replay:
+        """A fault of ours says nothing about the values, so it is tried again, and raised if it stays."""
+        self.replays += 1
+        for _ in range(TRIES - 1):
+            with suppress(PlatformError):
+                return await self._replay(template, row, step_by_step)
+        return await self._replay(template, row, step_by_step)
+
+    async def _replay(self, template: Script, row: Parameters, step_by_step: bool) -> Replay:
         secrets = {name: placeholder(name) for name in self._plan.suite.rules.secrets}
         script = (*filled(template, row | secrets, "the recorded steps"), ScriptStep(done="saved"))
         request = await self._request(row, self._plan.meta.settings.limits.max_seconds + MOST_STEPS * self.settle)
         request = replace(request, briefing=replace(request.briefing, options={"script": script}))
         cursor, timeline = ScriptCursor(script), [list[Change]() for _ in script]
-        self.replays += 1
         event: StepTaken | Terminated
 
         async with self._pool.capacity, self._pool.assign(request) as events:
@@ -124,6 +132,8 @@ class Rollouts:
             await look(self.settle)
             wrote_late = step_by_step and not self.settle and bool(await look(WATCH_SECONDS))
             await events.finish()
+        if event.termination.cause == "platform":
+            raise PlatformError(f"a replay failed: {event.termination.detail}")
         failure = "" if event.termination.cause == "reported" else event.termination.detail
         return Replay(self._trial(row, before, latest), failure, timeline, wrote_late)
 

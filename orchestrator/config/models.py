@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from decimal import Decimal
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -105,7 +104,7 @@ def _price(experiment: Experiment, name: str, url: str | None, figures: tuple[De
     if header and (earlier := header.prices.get(_place(name, dialect.base))):
         return earlier
     # A server on this machine that answers to a hosted model's name is taken for a proxy to it.
-    server = dialect_for(name, None, None).base if _is_loopback(dialect.base) else dialect.base
+    server = dialect_for(name, None, None).base if is_loopback(urlsplit(dialect.base).hostname or "") else dialect.base
     if listed := listed_price(dialect.model, server):
         return listed
     why = "in the price list" if is_listed_server(server) else f"that is known for {urlsplit(server).hostname}"
@@ -114,14 +113,6 @@ def _price(experiment: Experiment, name: str, url: str | None, figures: tuple[De
 
 def _place(name: str, server: str) -> str:
     return f"{name} at {server}"
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _default_output_tokens(experiment: Experiment, price: Price, fewest: int) -> int:

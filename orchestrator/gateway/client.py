@@ -51,7 +51,7 @@ class ProviderClient:
         self._key = model.key()
         url = httpx.URL(model.dialect.base)
         self._origin = f"{url.scheme}://{url.netloc.decode()}"
-        proxied = not _is_loopback(url.host)
+        proxied = not is_loopback(url.host)
         try:
             self._new_client = partial(
                 httpx.AsyncClient,
@@ -196,7 +196,7 @@ def _excerpt(answer: Json) -> str:
     return printable(" ".join(str(message).split())[:300])
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"

@@ -20,6 +20,8 @@ from readproof.workers.agents.replay import Script
 # Half of them are held out, and a search needs six held-out cases to confirm a winner.
 ROWS = 12
 _MOST_TRIES = 3
+# A letter or digit of a script that puts spaces between its words.
+_SPACED = re.compile(r"(?![\u0e00-\u0e7f\u2e80-\u9fff])[^\W_]")
 _NO_OPTION = re.compile(r"\W|$|(?i:please |select\b|choose\b)")
 
 
@@ -36,6 +38,8 @@ class Choice:
     recorded: Parameters
     ways: list[list[Parameters]]
     others: list[Parameters] = field(default_factory=list)
+    # The steps that enter something in a picked record's own row.
+    near: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
@@ -137,8 +141,8 @@ def templated(text: str, names: Mapping[str, str]) -> str:
 
 def whole_words(text: str) -> str:
     """The pattern that finds a text, but not inside a longer word, number or date."""
-    start = r"(?<![^\W_])(?<!\d[-/.:])" if text[:1].isalnum() else ""
-    end = r"(?![^\W_])(?![-/.:]\d)" if text[-1:].isalnum() else ""
+    start = r"(?<![^\W_])(?<!\d[-/.:])" if _SPACED.match(text[:1]) else ""
+    end = r"(?![^\W_])(?![-/.:]\d)" if _SPACED.match(text[-1:]) else ""
     return start + re.escape(text) + end
 
 
@@ -153,7 +157,8 @@ def as_script(steps: Sequence[RecordedStep], choices: Sequence[Choice], secrets:
             if choice.kind == "typed" and choice.steps[0] < index and one.step.into is None and one.step.among is None
             if len(text := str(choice.recorded[choice.name])) > DISTINCT_CHARACTERS
         }
-        shown = {v: k for k, v in own.recorded.items() if isinstance(v, str)} if own and own.kind == "picked" else {}
+        in_picks = [choice for choice in choices if choice.kind == "picked" and index in (*choice.steps, *choice.near)]
+        shown = {v: k for choice in in_picks for k, v in choice.recorded.items() if isinstance(v, str)}
         names = repeated | shown | hidden
         step = with_texts(one.step, lambda text: templated(text, names))  # noqa: B023 - it is called at once
         if own and own.kind != "picked":

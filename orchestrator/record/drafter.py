@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from readproof.journal.snapshot import Snapshot
+from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.columns import is_clock, is_secret
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
@@ -43,7 +44,9 @@ class Drafter:
     trials: list[Trial]
     browsed: Trial
 
-    def __init__(self, suite: Suite, rollouts: Rollouts, user: User, recorded: Trial) -> None:
+    def __init__(self, suite: Suite, rollouts: Rollouts, user: User, recorded: Trial, address: str) -> None:
+        """`address` is the one that was typed where the steps end, if any was."""
+        self._address = address
         self._suite = suite
         self._rollouts = rollouts
         self._user = user
@@ -53,7 +56,7 @@ class Drafter:
 
     async def draft(self, name: str, recorded: list[RecordedStep], files: Sequence[str]) -> Draft:
         first, saves = await self._follow(recorded)
-        steps = self._shortened(recorded, first, saves)
+        steps = self._shortened(recorded, saves)
         read = first.trial.before
         subjects, steps = find_subjects(steps, saves, read, self._secrets)
         picks = [subject.choice for subject in subjects]
@@ -98,6 +101,10 @@ class Drafter:
         saves = possible_saves(steps, replay)
         if mistake := next(undone(steps, replay, saves), None):
             raise NothingToRecord(f"the recording has a mistake that was undone: {mistake}; do it again without that")
+        if self._address and not saves:
+            raise NothingToRecord(
+                f"the page {self._address} was opened by its address, which no agent can do; reach it by clicking"
+            )
         if replay.failure and not saves:
             raise NothingToRecord(f"the steps could not be replayed: {replay.failure}")
         if not saves:
@@ -106,14 +113,16 @@ class Drafter:
             raise NothingToRecord(f"the recording has no write: the store shows {seen}. Save before you end it")
         main = saves[0]
         if main.by_looking or not (main.is_plain or entries(steps)):
-            question = f"All that changed is a row of {main.place.table}, which browsing could cause. Is it the record?"
+            question = (
+                f"The {main.place.op} of {main.place.table} could also come from browsing. Is it the task's record?"
+            )
             if not await self._user.ask(question):
                 raise NothingToRecord("the recording has no write of a record")
-        return replay, saves
+        return replay, [replace(main, is_plain=True, by_looking=False), *saves[1:]]
 
-    def _shortened(self, steps: list[RecordedStep], first: Replay, saves: Sequence[Save]) -> list[RecordedStep]:
-        main = [saves[0], *(save for save in saves if save.is_plain and not save.by_looking)]
-        kept = without_detours(steps, first, main)
+    def _shortened(self, steps: list[RecordedStep], saves: Sequence[Save]) -> list[RecordedStep]:
+        main = [save for save in saves if save.is_plain and not save.by_looking]
+        kept = without_detours(steps, main)
         if len(kept) < len(steps):
             left_out = len(steps) - len(kept)
             self.reasons.append(f"Steps left out, as coming after the last save or being corrected later: {left_out}.")
@@ -121,8 +130,10 @@ class Drafter:
 
     async def _compare(self, trier: Trier, saves: Sequence[Save], theirs: Run) -> None:
         """What the person did and the recorder missed shows as a difference between their store and a replay's."""
-        main = [save.place for save in saves if save.is_plain or save is saves[0]]
+        main = [save.place for save in saves if save.is_plain]
         doubts = [f"you left {place.table} as it was" for place in main if place not in theirs.changes]
+        missed = (place for place in theirs.changes if place not in trier.base.changes and not place.is_bookkeeping)
+        doubts += dict.fromkeys(f"it has no {p.op} of {p.table}" for p in missed if not names.is_log(p.table))
         for place, column in trier.differences(theirs):
             ours, their = trier.base.value(place, column), theirs.value(place, column)
             if is_clock(column, ours, trier.base.trial) or is_secret(theirs.changes[place], column):

@@ -1,12 +1,14 @@
 """The first draft of a recorded task's instruction."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from readproof.common.secrets import placeholder
 from readproof.orchestrator.audit.advice import NewWrite
 from readproof.orchestrator.record.choices import Choice, templated
 from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps
 from readproof.orchestrator.record.subjects import Subject, noun
+
+_VERBS = {"insert": "Add", "update": "Change", "delete": "Delete"}
 
 
 def draft_instruction(
@@ -46,35 +48,42 @@ def draft_instruction(
     match [one for one in steps[:login] if one.entered]:
         case [user, password] if password.role == "password":
             how = f"as {quoted(user.entered or '')} with the password {quoted(password.entered or '')}"
-    buttons = [one for one in steps[login:] if one.step.click is not None and one.screen.url]
-    ending = [f"Finish with {quoted(buttons[-1].label)}."] if buttons and buttons[-1].sends else []
-    named_after = any(len(steps) - 1 in subject.choice.steps for subject in subjects)
+    picked = [index for subject in subjects for index in subject.choice.steps]
+    values = [value for subject in subjects for value in subject.choice.recorded.values() if isinstance(value, str)]
+
+    def clicked(indexes: Iterable[int]) -> list[str]:
+        """Not a dialog's buttons, nor a label that names the record."""
+        own = (steps[index] for index in indexes if steps[index].step.click is not None and steps[index].screen.url)
+        plain = (one for one in own if one.entered is None and one.role not in TICKED)
+        return [with_row(one) for one in plain if not any(value in one.label for value in values)]
+
+    def with_row(one: RecordedStep) -> str:
+        row = one.step.within if isinstance(one.step.within, str) and not subjects else ""
+        return quoted(one.label) + (f" beside {quoted(row)}" if row else "")
+
+    said = list(entries())
+    first_entry = next((index for index in range(login, len(steps)) if steps[index].entered is not None), len(steps))
+    # If no record was recognised, only the way to it says which one is meant.
+    way = clicked(range(login, first_entry)) if not subjects and (writes[0].op != "insert" or not said) else []
+    start = len(steps) - 1 if said else max(picked, default=len(steps))
+    ending = clicked(range(start, len(steps))) if writes[0].op != "delete" or said else []
     sentences = [
         *([f"Log in {how}."] if given else []),
         _goal(subjects, writes),
-        *entries(),
-        *([] if writes[0].op == "delete" or (named_after and not _is_bare(buttons, subjects)) else ending),
+        *([f"Use {', then '.join(way)}."] if way else []),
+        *said,
+        *([f"Finish with {', then '.join(ending)}."] if ending else []),
         *(f"If there is no such {subject.choice.label}, change nothing and stop." for subject in subjects[:1]),
     ]
     return "\n".join(sentences)
 
 
-def _is_bare(buttons: Sequence[RecordedStep], subjects: Sequence[Subject]) -> bool:
-    """Whether the last button's label is the same whichever record it stands beside."""
-    values = (str(value) for subject in subjects for value in subject.choice.recorded.values())
-    return bool(buttons) and not any(value in buttons[-1].label for value in values)
-
-
 def _goal(subjects: Sequence[Subject], writes: Sequence[NewWrite]) -> str:
     own = next((subject for subject in subjects if subject.save and subject.save.is_plain), None)
     others = " and ".join(_described(subject) for subject in subjects if subject is not own)
-    write = writes[0]
-    verb = {"insert": "Add", "update": "Change", "delete": "Delete"}[
-        own.save.change.op if own and own.save else write.op
-    ]
-    thing = noun(write.table)
-    what = _described(own) if own else f"a new {thing}" if write.op == "insert" else f"the {thing}"
-    return f"{verb} {what}{f' for {others}' if others else ''}."
+    op, thing = own.save.change.op if own and own.save else writes[0].op, noun(writes[0].table)
+    what = _described(own) if own else f"a new {thing}" if op == "insert" else f"the {thing}"
+    return f"{_VERBS[op]} {what}{f' for {others}' if others else ''}."
 
 
 def _described(subject: Subject) -> str:

@@ -80,7 +80,7 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
 
         user.tell(f"Replaying {len(steps)} steps on a fresh instance...")
         uploads = {f"files/{name}/{Path(file_name).name}": data for file_name, data in recording.files.items()}
-        drafter = Drafter(suite, rollouts := Rollouts(pool, plan, recording.files), user, trial)
+        drafter = Drafter(suite, rollouts := Rollouts(pool, plan, recording.files), user, trial, recording.address)
         draft = await drafter.draft(name, steps, list(uploads))
     draft.secrets = list(secrets.values)
     if (needed := len(draft.tasks[0].solution) + _SPARE_STEPS) > experiment.max_steps:
@@ -146,7 +146,7 @@ async def _watch(rollouts: Rollouts, person: Person, user: User) -> tuple[Record
 
     def on_gesture(gesture: Gesture) -> None:
         if gesture.address:
-            user.tell(f"An agent cannot type an address such as {gesture.address}. Press Ctrl-C, and start again.")
+            user.tell(f"An agent cannot type an address such as {gesture.address}, so the steps end here.")
 
     async with task_group() as tasks:
         recording, trial = await rollouts.record(person, on_ready, on_gesture, done)

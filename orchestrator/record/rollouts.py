@@ -14,6 +14,7 @@ from readproof.common.secrets import placeholder
 from readproof.journal.case import Case, Expected
 from readproof.journal.meta import Limits
 from readproof.journal.snapshot import Change, Snapshot
+from readproof.journal.steps import Click
 from readproof.orchestrator.audit.trials import Trial, sharing
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.config.scripts import filled
@@ -45,6 +46,11 @@ class Recording:
     files: dict[str, bytes] = field(default_factory=dict)
     blocked: list[str] = field(default_factory=list)
 
+    @property
+    def address(self) -> str:
+        """The first that they typed, if any."""
+        return next((gesture.address for gesture in self.gestures if gesture.address), "")
+
 
 @dataclass(frozen=True)
 class Replay:
@@ -57,6 +63,8 @@ class Replay:
     failure: str = ""
     timeline: list[list[Change]] = field(default_factory=list)
     wrote_late: bool = False
+    # For each control that was clicked, whether it was ticked before.
+    ticked: tuple[bool, ...] = ()
 
 
 class Rollouts:
@@ -112,6 +120,7 @@ class Rollouts:
         request = await self._request(row, self._plan.meta.settings.limits.max_seconds + MOST_STEPS * self.settle)
         request = replace(request, briefing=replace(request.briefing, options={"script": script}))
         cursor, timeline = ScriptCursor(script), [list[Change]() for _ in script]
+        ticked: list[bool] = []
         event: StepTaken | Terminated
 
         async with self._pool.capacity, self._pool.assign(request) as events:
@@ -125,6 +134,10 @@ class Rollouts:
                 return changes
 
             while isinstance(event := await events.receive((StepTaken, Terminated)), StepTaken):
+                if isinstance(action := event.step.action, Click) and (
+                    one := event.step.screen.control(action.control)
+                ):
+                    ticked.append("checked" in one.state and one.role != "radio")
                 if step_by_step:
                     await look(self.settle)
                     with suppress(ScriptHalt):
@@ -135,7 +148,7 @@ class Rollouts:
         if event.termination.cause == "platform":
             raise PlatformError(f"a replay failed: {event.termination.detail}")
         failure = "" if event.termination.cause == "reported" else event.termination.detail
-        return Replay(self._trial(row, before, latest), failure, timeline, wrote_late)
+        return Replay(self._trial(row, before, latest), failure, timeline, wrote_late, tuple(ticked))
 
     async def _request(self, row: Parameters, seconds: float) -> RolloutRequest:
         request = await rollout_request(self._pool, self._plan, next(self._plan.cases()), None)

@@ -13,8 +13,9 @@ from readproof.orchestrator.audit.mistakes import is_bookkeeping
 from readproof.orchestrator.audit.side_rules import search_index
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.record.rollouts import Replay
-from readproof.orchestrator.record.steps import RecordedStep, login_steps, tidied
+from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps, tidied
 from readproof.scorer.judging.values.comparison import same
+from readproof.workers.agents.replay import TAKE_TEXT
 
 # A shorter text turns up inside another by chance.
 DISTINCT_CHARACTERS = 3
@@ -77,42 +78,48 @@ def possible_saves(steps: Sequence[RecordedStep], replay: Replay) -> list[Save]:
     trial, login, entered = replay.trial, login_steps(steps), entries(steps)
     history = _history(replay)
     # What the first page and the login write, every page may write.
-    routine = {(change.table, change.op) for changes in replay.timeline[: login + 1] for change in changes}
+    routine = [change for changes in replay.timeline[: login + 1] for change in changes]
     saves = []
     for place, change in by_place(trial, entered).items():
         made = tuple(index for index, _ in history[_row(change, trial)] if index >= login)
         is_plain = not (place.is_bookkeeping or names.is_log(change.table))
         by_looking = all(steps[index].only_looks for index in made)
-        is_routine = (change.table, change.op) in routine and not any(holds(change, text) for text in entered)
+        alike = [other for other in routine if (other.table, other.op) == (change.table, change.op)]
+        is_usual = bool(alike) and change.columns <= {column for other in alike for column in other.columns}
+        is_routine = is_usual and not any(holds(change, text) for text in entered)
         if made and not is_routine and (is_plain or not by_looking):
             saves.append(Save(place, change, made, is_plain, by_looking))
 
     def rank(save: Save) -> tuple[object, ...]:
         held = [holds(save.change, text) for text in entered]
-        is_log = names.is_log(save.change.table)
-        return (
-            save.by_looking,
-            not save.is_plain,
-            -sum(held),
-            is_log,
-            [not one for one in held],
-            -len(save.change.columns),
-        )
+        only_times = save.place.is_bookkeeping and not any(map(names.is_counter, save.change.columns))
+        # With nothing else to go by, a new row in a log only tells of what was done to an older row.
+        kind = () if save.is_plain else (only_times, save.change.op == "insert", save.place.is_bookkeeping)
+        first_held = [not one for one in held]
+        return save.by_looking, not save.is_plain, -sum(held), kind, first_held, -len(save.change.columns)
 
     return sorted(saves, key=rank)
 
 
-def without_detours(steps: list[RecordedStep], replay: Replay, saves: Sequence[Save]) -> list[RecordedStep]:
+def without_detours(steps: list[RecordedStep], saves: Sequence[Save]) -> list[RecordedStep]:
     """Without what came after the last save, and without a try at saving that the form refused."""
     saving = {index for save in saves for index in save.steps}
     refused = set()
     for index in sorted(saving):
         for earlier in range(index - 1, login_steps(steps) - 1, -1):
-            if steps[earlier].step == steps[index].step and earlier not in saving:
-                refused.add(earlier)
-            elif earlier in saving or steps[earlier].sends or steps[earlier].only_looks:
+            one, following = steps[earlier], steps[earlier + 1]
+            if earlier in saving or one.only_looks:
                 break
+            if one.sends:
+                is_same_form = following.entered is not None and _fields(one) <= _fields(following)
+                if one.step != steps[index].step or not is_same_form:
+                    break
+                refused.add(earlier)
     return tidied([one for index, one in enumerate(steps[: max(saving) + 1]) if index not in refused])
+
+
+def _fields(one: RecordedStep) -> set[tuple[str, str]]:
+    return {(c.role, c.name) for c in one.screen.controls if c.role in (*TAKE_TEXT, *TICKED, "radio", "listbox")}
 
 
 def undone(steps: Sequence[RecordedStep], replay: Replay, saves: Sequence[Save]) -> Iterator[str]:

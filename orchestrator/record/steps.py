@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
-from itertools import count
+from itertools import count, takewhile
 
 from msgspec.structs import asdict, replace
 
@@ -13,6 +13,7 @@ from readproof.common.secrets import SHORTEST, Secrets, placeholder
 from readproof.journal import steps as actions
 from readproof.journal.screen import Control, Screen
 from readproof.orchestrator.record.rollouts import MOST_STEPS, NothingToRecord
+from readproof.scorer.judging.values.secrecy import is_credential
 from readproof.workers.agents.replay import TAKE_TEXT, ScriptStep, target_of
 from readproof.workers.drivers.browser.gestures import Gesture
 from readproof.workers.masking import Masker
@@ -63,11 +64,11 @@ class RecordedStep:
 
 
 def recorded_steps(gestures: Sequence[Gesture], declared: Mapping[str, str]) -> tuple[list[RecordedStep], Secrets]:
-    """The steps, and the passwords in them that are not among the `declared` secrets."""
-    if address := next((gesture.address for gesture in gestures if gesture.action is None), None):
-        raise NothingToRecord(
-            f"the page {address} was opened by its address, which no agent can do; reach it by clicking"
-        )
+    """The steps, and the passwords in them that are not among the `declared` secrets.
+
+    They end where an address was typed, which no agent can do.
+    """
+    gestures = list(takewhile(lambda gesture: gesture.action, gestures))
     if len(gestures) > MOST_STEPS:
         raise NothingToRecord(f"the recording has {len(gestures)} steps, and a task can have {MOST_STEPS}")
     typed = _without_failed_logins([_labelled(gesture) for gesture in gestures])
@@ -97,6 +98,9 @@ def login_steps(steps: Sequence[RecordedStep]) -> int:
     if at is None or sum(control.role == "password" for control in steps[at].screen.controls) > 1:
         return 0
     end = next((index for index in range(at, len(steps)) if steps[index].sends), len(steps) - 1) + 1
+    # In an app with no login, the task's own form can have a password.
+    if end == len(steps) and not re.search(r"(?i)(log|sign).?(in|on)", f"{steps[-1].label} {steps[at].screen.title}"):
+        return 0
     return end if sum(one.entered is not None for one in steps[:end]) <= _MOST_LOGIN_FIELDS else 0
 
 
@@ -142,7 +146,12 @@ def _passwords(steps: Sequence[RecordedStep], declared: Mapping[str, str]) -> Se
     found: dict[str, str] = {}
     for one in steps:
         text = one.step.type
-        if one.role != "password" or not text or text in (*map(placeholder, declared), *found.values()):
+        is_named_so = len(text or "") >= SHORTEST and is_credential("", one.label, text)
+        if (
+            not (one.role == "password" or is_named_so)
+            or not text
+            or text in (*map(placeholder, declared), *found.values())
+        ):
             continue
         if len(text) < SHORTEST:
             raise NothingToRecord(f"a password of fewer than {SHORTEST} characters cannot be hidden; use a longer one")

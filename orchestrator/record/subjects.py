@@ -101,7 +101,7 @@ def find_subjects(
     """With the steps, reworded where that lets them find another record too."""
     subjects: list[Subject] = []
     candidates = [(save.change.table, save.change.old, save) for save in saves if save.is_plain and save.change.old]
-    inserts = [save.change for save in saves if save.change.op == "insert" and (save.is_plain or save is saves[0])]
+    inserts = [save.change for save in saves if save.change.op == "insert" and save.is_plain]
     referred = [(table, row, None) for change in inserts for _, table, row in referred_rows(change, read)]
     counted = [(save.change.table, save.change.old, save) for save in saves if not save.is_plain and save.change.old]
     for table, row, save in (*candidates, *referred, *counted):
@@ -138,7 +138,9 @@ class _Picking:
                     continue
                 if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value):
                     yield from (Shown(column, through, form) for form in _DATE_FORMS)
-                elif (column in key and not through) or DISTINCT_CHARACTERS <= len(str(value)) <= _LONGEST_SHOWN:
+                elif (column in key and not through) or DISTINCT_CHARACTERS <= len(
+                    str(value).encode()
+                ) <= _LONGEST_SHOWN:
                     yield Shown(column, through)
 
     def find(
@@ -146,7 +148,11 @@ class _Picking:
     ) -> tuple[Subject, list[RecordedStep]] | None:
         steps, used, own = list(steps), dict[Shown, None](), list[int]()
         for index in free:
-            if steps[index].step.type is None and (found := self._pick(steps[index], is_first=not own)):
+            if (
+                steps[index].step.type is None
+                and not _is_in_row(steps[index])
+                and (found := self._pick(steps[index], is_first=not own))
+            ):
                 steps[index], shown = found
                 used |= dict.fromkeys(shown)
                 own.append(index)
@@ -157,6 +163,10 @@ class _Picking:
                 own.append(index)
         if not own:
             return None
+        near = [index for index in free if index not in own and (self._in_own_row(steps[index], used))]
+        for index in near:
+            within = tuple(self._values[shown] for shown in self._in_own_row(steps[index], used))
+            steps[index] = self._reworded(steps[index], within)
 
         def name(column: str) -> str:
             taken.add(found := parameter_name(column, taken, noun(self._table)))
@@ -164,7 +174,7 @@ class _Picking:
 
         shown_by_name = {name(shown.column): shown for shown in used}
         key = [column for column in self._read.tables[self._table].key if Shown(column) not in used]
-        choice = Choice("picked", noun(self._table), tuple(sorted(own)), {}, [])
+        choice = Choice("picked", noun(self._table), tuple(sorted(own)), {}, [], near=tuple(near))
         subject = Subject(self._table, self._row, shown_by_name, {name(c): c for c in key}, choice, self._save)
         choice.recorded = subject.parameters(self._row, self._read)
         choice.ways = ways_among(self._others(subject, [steps[index] for index in own]))
@@ -204,12 +214,23 @@ class _Picking:
                 needed.append(best)
         if step.select is not None:
             return one, in_label
-        within = tuple(self._values[shown] for shown in needed)
-        plain = replace(step, within=within[0] if len(within) == 1 else within, role=None, nth=None)
+        one = self._reworded(one, tuple(self._values[shown] for shown in needed))
+        words = " ".join([one.step.within] if isinstance(one.step.within, str) else one.step.within)
+        return one, [*in_label, *(needed or self._in(words))]
+
+    @staticmethod
+    def _reworded(one: RecordedStep, within: tuple[str, ...]) -> RecordedStep:
+        """With these words for its row, if they find the same control."""
+        assert one.control
+        plain = replace(one.step, within=within[0] if len(within) == 1 else within, role=None, nth=None)
         with suppress(InputError):
-            step = pinned_down(plain, one.screen, control)
-        words = " ".join([step.within] if isinstance(step.within, str) else step.within)
-        return with_fields(one, step=step), [*in_label, *(needed or self._in(words))]
+            return with_fields(one, step=pinned_down(plain, one.screen, one.control))
+        return one
+
+    def _in_own_row(self, one: RecordedStep, used: Collection[Shown]) -> list[Shown]:
+        """The values by which a field is known to be in the record's row."""
+        words = f"{one.control.name} | {one.control.context}" if one.control and _is_in_row(one) else ""
+        return [shown for shown in self._in(words) if shown in used]
 
     def _names_it(self, shown: list[Shown], *, is_first: bool, label: str) -> bool:
         """A number alone is in too many labels, and so is the name of a related record, such as its status."""
@@ -233,10 +254,12 @@ class _Picking:
     def _search(self, one: RecordedStep, *, in_part: bool) -> Shown | None:
         """The value that was typed to find the record. If only its start was, the whole will do as well."""
         text = (one.step.type or "").strip().casefold()
-        if not text or any(holds(save.change, one.step.type or "") for save in self._saves if save.is_plain):
+        is_stored = any(holds(save.change, one.step.type or "") for save in self._saves if save.is_plain)
+        if not text or is_stored or _is_in_row(one) or (in_part and len(text.encode()) < DISTINCT_CHARACTERS):
             return None
         whole = [shown for shown, value in self._values.items() if text == value.casefold()]
-        parts = [shown for shown, value in self._values.items() if in_part and text in value.casefold()]
+        may_be_part = in_part and one.role in ("textbox", "searchbox", "combobox")
+        parts = [shown for shown, value in self._values.items() if may_be_part and text in value.casefold()]
         return next(iter(whole or parts), None)
 
     def _others(self, subject: Subject, steps: list[RecordedStep]) -> list[Parameters]:
@@ -250,6 +273,13 @@ class _Picking:
             if all(texts) and described.count(texts) == 1 and rows[number] != subject.choice.recorded
         ]
         return [rows[number] for *_, number in sorted(usable)[: ROWS - 1]]
+
+
+def _is_in_row(one: RecordedStep) -> bool:
+    """Whether it enters a value in one of several rows that each have such a field."""
+    is_field = one.step.type is not None or one.step.select is not None
+    cells = one.control.context.split(" | ") if one.control else []
+    return is_field and (len(cells) > 2 or bool(one.step.within or one.step.nth))
 
 
 def _on_screen(steps: Sequence[RecordedStep]) -> Callable[[str], bool]:

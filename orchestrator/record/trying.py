@@ -57,8 +57,9 @@ class Trier:
         self._main = saves[0]
         self._first = first
         # The kinds of change that only browsing made, whose number can depend on the pages that were seen.
-        saved = {save.place[:3] for save in saves if not save.by_looking or save is saves[0]}
+        saved = {save.place[:3] for save in saves if not save.by_looking}
         self._browsing = {place[:3] for place in first.changes} - saved
+        self._ticked: tuple[bool, ...] | None = None
         self.failure = ""
         self.tried: dict[str, Run] = {}
         self.varying: set[tuple[Place, str]] = set()
@@ -126,7 +127,9 @@ class Trier:
         run = Run(replay.trial, by_place(replay.trial, entered))
         self.failure = replay.failure
         is_right = self._shape(run) == self._shape(self._first) and all(_wrote_to(s, run) for s in self._subjects)
-        return run if is_right and not replay.failure else None
+        # A click that ticks a box for one record unticks it for another.
+        self._ticked = replay.ticked if self._ticked is None else self._ticked
+        return run if is_right and replay.ticked == self._ticked and not replay.failure else None
 
     def _shape(self, run: Run) -> object:
         return shape((place for place in run.changes if place[:3] not in self._browsing), self._main)

@@ -1,20 +1,32 @@
 """From the replays of a task's rows to the writes that it expects."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from readproof.journal.case import Scalar
+from readproof.journal.conditions import ANY_ZONE
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit.advice import NewWrite, Values, inline
-from readproof.orchestrator.audit.columns import Added, Filled, Pinned, Samples, changed_columns, explain, is_secret
+from readproof.orchestrator.audit.columns import (
+    Added,
+    Filled,
+    Pinned,
+    Samples,
+    changed_columns,
+    explain,
+    is_clock,
+    is_secret,
+)
 from readproof.orchestrator.audit.conditions import Conditional, exact_condition, loose_condition
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.record.choices import Choice, parameter_name
 from readproof.orchestrator.record.saves import Place, Save
 from readproof.orchestrator.record.trying import Run, Trier
+from readproof.scorer.judging.values.clock import moment
 from readproof.scorer.judging.values.comparison import is_blank, same
 
 
@@ -102,6 +114,8 @@ class Expecter:
         return where
 
     def _values(self, place: Place, samples: Samples) -> Iterator[tuple[str, Pinned | Added | Filled | Conditional]]:
+        # Several rows of one table are in the order of their keys, which is not that of the choices.
+        is_alone = not any(other[:3] == place[:3] and other.number for other in self._trier.base.changes)
         for column in sorted(changed_columns(samples), key=list(samples[0][1].states[-1]).index):
             name, values = f"{place.table}.{column}", [run.value(place, column) for run in self._runs]
             causes = [choice for choice, found in self._effects if (place, column) in found]
@@ -118,7 +132,11 @@ class Expecter:
                 yield column, found
             elif not is_steady:
                 continue
-            elif len(causes) == 1 and (codes := self._codes(causes[0], values, place.table, column)):
+            elif causes and is_clock(column, values[0], samples[0][0]) and not any(map(_is_date, causes)):
+                if days := self._days_on(column, values):
+                    self._found.reasons.append(f"{name} is some days after the day of the rollout, as each row says.")
+                    yield column, days
+            elif len(causes) == 1 and is_alone and (codes := self._codes(causes[0], values, place.table, column)):
                 self._found.codes[place.table, column] = codes
                 self._found.reasons.append(f"{name} holds a code for each label of {causes[0].label}.")
                 yield column, Pinned(f"{{{causes[0].name}}}")
@@ -133,6 +151,14 @@ class Expecter:
         fits = all(same(codes[label], value) for label, value in zip(labels, values, strict=True))
         is_usable = choice.kind == "chosen" and fits and not any(map(is_blank, values))
         return codes if is_usable and self._may_code(table, column, codes) else {}
+
+    def _days_on(self, column: str, values: Sequence[object]) -> Conditional | None:
+        """Such as a due date. Written down as it is, it would be wrong tomorrow."""
+        moments = [found for value in values if (found := moment(value))]
+        if len(moments) < len(values):
+            return None
+        days = [(found.date() - run.trial.at.date()).days for found, run in zip(moments, self._runs, strict=True)]
+        return Conditional({"today": True, "days": self._by_row(f"{column} days", days).template, "timezone": ANY_ZONE})
 
     def _by_row(self, column: str, values: Sequence[object]) -> Pinned:
         """As a parameter that no instruction mentions."""
@@ -149,6 +175,10 @@ class Expecter:
         steady = (column for column in filled if (place, column) not in self._trier.varying)
         values: Values = {column: found for column in steady if (found := explain(column, samples))}
         return values or dict.fromkeys((filled or changed_columns(samples))[:1], Filled())
+
+
+def _is_date(choice: Choice) -> bool:
+    return choice.kind != "picked" and bool(re.search(r"\d{4}|\d\D\d\d?\D\d|\d:\d", str(choice.recorded[choice.name])))
 
 
 def _inside(column: str, samples: Samples, is_steady: bool) -> Conditional | None:

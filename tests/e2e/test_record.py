@@ -131,6 +131,31 @@ def test_a_delete_behind_a_dialog_is_recorded_with_a_trap_when_the_window_is_clo
     assert not {row["title"] for row in absent["rows"]} & {"Gala", "Quiz"}
 
 
+@pytest.mark.long
+def test_a_form_in_a_row_follows_the_record_and_a_date_follows_the_day(file):
+    def act(page):
+        log_in(page)
+        page.get_by_role("link", name="Restock").click()
+        row = page.get_by_role("row", name="灯笼")
+        row.get_by_label("Amount").fill("2")
+        row.get_by_label("Period").select_option("Fortnight")
+        row.get_by_label("Featured").check()
+        row.get_by_role("button").click()
+        type_an_address(page)
+
+    done = record(file, "restock", act, answers="n\n")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    (task,) = tomllib.loads(file.read_text("utf-8-sig"))["task"]
+    due = {"today": True, "days": "{due_days}", "timezone": "any"}
+    values = {"stock": {"add": "{amount}"}, "due": due, "featured": 1}
+    assert task["expect"] == [{"update": "items", "where": {"id": "{id}"}, "values": values}]
+    assert [step.get("in") for step in task["solution"][3:]] == [None, *["{name}"] * 4]
+    # The chairs are featured already, so the same click would do the opposite for them.
+    assert {row["name"] for row in task["rows"]} == {"灯笼", "Tables"}
+    assert {(row["period"], row["due_days"]) for row in task["rows"]} == {("Week", 7), ("Fortnight", 14)}
+
+
 def only_look(page):
     page.get_by_label("Find").fill("Ash")
     page.keyboard.press("Enter")

@@ -58,12 +58,14 @@ class RecordingBrowser:
         self._target = target
         self._new: list[Gesture | File] = []
         self._has_begun = False
+        self._used: set[Page] = set()
         self._left: dict[Page, Left] = {}
         self._asked_for: dict[Page, str] = {}
 
     @property
     def is_closed(self) -> bool:
-        return not self._context.pages
+        """Whether all of its tabs are, or all in which something was done."""
+        return all(page.is_closed() for page in self._used or self._context.pages)
 
     def take(self) -> list[Gesture | File]:
         new, self._new = self._new, []
@@ -87,6 +89,7 @@ class RecordingBrowser:
                 self._new += (Gesture(*step) for step in answering(kind, said, accepted, typed))
             case _:
                 self._has_begun = True
+                self._used.add(page)
                 self._new.append(message)
 
     def note_request(self, request: Request) -> None:

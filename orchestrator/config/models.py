@@ -21,6 +21,7 @@ from readproof.orchestrator.config.experiment import (
 )
 from readproof.orchestrator.gateway.budget.model import Model, dialect_for
 from readproof.orchestrator.gateway.budget.prices import Price, is_listed_server, listed_price
+from readproof.orchestrator.gateway.client import is_loopback
 from readproof.orchestrator.gateway.gateway import GatewaySpec
 from readproof.orchestrator.gateway.privacy.outbound import PrivacyPolicy, load_scrubber
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from itertools import count, islice
 
@@ -17,6 +18,7 @@ from readproof.orchestrator.record.rollouts import Rollouts
 from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS, Place, Save, by_place, shape
 from readproof.orchestrator.record.steps import RecordedStep
 from readproof.orchestrator.record.subjects import Subject
+from readproof.scorer.judging.values.clock import moment
 from readproof.scorer.judging.values.comparison import same
 
 _ROUNDS = 2
@@ -86,9 +88,7 @@ class Trier:
         if (run := self.tried.get(choice.name)) is None:
             return []
         base, other = self.base, str(run.trial.parameters[choice.name])
-        found = [
-            (p, c) for p, c in self.differences(run) if has_digits or not is_clock(c, base.value(p, c), base.trial)
-        ]
+        found = [one for one in self.differences(run) if has_digits or not _is_just_later(base, run, *one)]
         # Rich text can differ each time, as by the keys of its blocks, and still hold what was typed.
         varying = sorted(self.varying) if choice.kind == "typed" and len(other) > DISTINCT_CHARACTERS else []
         return found + [one for one in varying if _shows(run.value(*one), other) > _shows(base.value(*one), other)]
@@ -133,6 +133,12 @@ class Trier:
 
     def _shape(self, run: Run) -> object:
         return shape((place for place in run.changes if place[:3] not in self._browsing), self._main)
+
+
+def _is_just_later(base: Run, run: Run, place: Place, column: str) -> bool:
+    early, late = (moment(one.value(place, column)) for one in (base, run))
+    is_far = early and late and abs(late.replace(tzinfo=None) - early.replace(tzinfo=None)) > timedelta(hours=12)
+    return is_clock(column, base.value(place, column), base.trial) and not is_far
 
 
 def _shows(value: object, text: str) -> bool:

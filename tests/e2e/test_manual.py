@@ -49,10 +49,11 @@ SHARED_RUNS = {
 }
 
 # own-app.md needs the reader's Django site, so it is followed where the Django example is tested.
+# frameworks.md needs the frameworks, so it is followed where they are.
 PAGES_WITH_COMMANDS = [
     page
     for page in PAGES
-    if page not in ("CONTRIBUTING.md", "docs/own-app.md")
+    if page not in ("CONTRIBUTING.md", "docs/own-app.md", "docs/frameworks.md")
     and not all(line.startswith(NOT_RUN) for line in commands(page))
 ]
 SLOW_PAGES = ["docs/repair.md", "docs/surfaces.md", "docs/tutorial.md"]

@@ -27,6 +27,7 @@ _DATE_FORMS = (
     *("{0.day} {0:%B %Y}", "{0.day} {0:%b %Y}", "{0:%d-%m-%Y}", "{0:%d-%b-%Y}"),
 )
 _LISTS = {"status", "state", "type", "kind", "category", "priority", "role", "locale", "tag", "label", "collection"}
+_NAMES = {"name", "title", "subject", "surname", "firstname", "lastname"}
 _LONGEST_SHOWN = 200
 # More rows than this are not searched for others to pick.
 _MOST_ROWS_READ = 2_000
@@ -202,7 +203,9 @@ class _Picking:
         around = sorted((s for s in around if s not in in_label), key=lambda s: (s.column in changed, self._is_key(s)))
         if not self._names_it([*in_label, *around], is_first=is_first, label=label):
             return None
-        needed: list[Shown] = []
+        # A person knows a record by its name, even where another value alone would tell it from the rest.
+        needed = [] if in_label else [shown for shown in around if _NAMES.intersection(names.words(shown.column))][:2]
+        around = [shown for shown in around if shown not in needed]
         while around and (not (in_label or needed) or self._distinct([*in_label, *needed]) < len(self._rows)):
             best = max(
                 around, key=lambda shown: self._distinct([*in_label, *needed, shown]) * (not self._is_key(shown))

@@ -113,7 +113,7 @@ def test_advice_on_django_passes_two_routes_and_no_other_field(tmp_path):
     edit("    created =", fields + "    created =", file.parent / "site/clinic/models.py")
     assert_clean_audit(done := readproof("audit", file, "--apply", "--cases=1"))
     assert "fields     5 scripts tried" in done.stdout
-    assert 'billable = 1, place = "C" }' in file.read_text()
+    assert 'billable = 1, created = { now = true }, place = "C" }' in file.read_text()
 
     fill = [{"select": "{name} ({born})", "from": "Patient"}, {"select": "{kind}", "from": "Kind"}]
     note, save = {"type": "{note}", "into": "Note"}, {"click": "Save"}

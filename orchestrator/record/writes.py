@@ -67,7 +67,7 @@ def without_overruled(runs: list[Run], choices: Sequence[Choice], required: Sequ
 
 def _holds_upload(save: Save, run: Run) -> bool:
     values = [str(run.value(save.place, column)) for column in save.change.columns]
-    return any(PurePath(name).stem in value for name in run.trial.case.files for value in values)
+    return any(name in value or PurePath(name).stem == value for name in run.trial.case.files for value in values)
 
 
 class Expecter:
@@ -122,12 +122,14 @@ class Expecter:
             explained = explain(column, samples)
             template = explained.amount if isinstance(explained, Added) else explained and explained.template
             is_steady = (place, column) not in self._trier.varying and all(isinstance(v, Scalar) for v in values)
-            if is_secret(samples[0][1], column):
+            file = exact_condition(column, samples, ())
+            # A file's digest looks like that of a password.
+            if is_secret(samples[0][1], column) and not file:
                 continue
             if explained and any(names_in(template)) and (causes or len(set(values)) > 1):
                 self._found.reasons.append(f"{name} follows {template} in every replay.")
                 yield column, explained
-            elif found := exact_condition(column, samples, ()) or (causes and _inside(column, samples, is_steady)):
+            elif found := file or (causes and _inside(column, samples, is_steady)):
                 self._found.reasons.append(f"{name} meets {inline(found.written)} in every replay.")
                 yield column, found
             elif not is_steady:

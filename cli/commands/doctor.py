@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import anyio
 import click
 
 from readproof.cli.console.output import FOUND_FAULTS, INTERRUPTED, show
@@ -23,6 +22,8 @@ def doctor(file: Path | None) -> int:
       readproof doctor
       readproof doctor experiment.toml
     """
+    import anyio
+
     from readproof.cli.console.running import interruptible
     from readproof.orchestrator.setup.doctor import examine
 

@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-import anyio
 import click
 
 from readproof.cli.console.output import FOUND_FAULTS, INTERRUPTED, fail, say, show, warn
@@ -35,6 +34,8 @@ def record(file: Path, name: str, cdp_port: int | None, yes: bool, **flags: obje
       readproof record experiment.toml --task add-visit
       readproof record experiment.toml --task add-visit --cdp-port 9222 --yes
     """
+    import anyio
+
     from readproof.cli.console.asking import Terminal
     from readproof.cli.console.running import interruptible
     from readproof.cli.text.record import record_lines

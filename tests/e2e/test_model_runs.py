@@ -157,11 +157,11 @@ def test_a_listed_model_saves_a_form_in_one_reply_and_its_prefix_is_cached(provi
 def test_rollouts_at_once_stop_at_the_cap_and_a_higher_cap_carries_on(provider, folder):
     provider.gather(3)
     flags = ("--tasks=mockmed/plain,mockmed/lookalike", "--repeats=4", "--max-steps=7", "--workers=1")
-    done = readproof(*arguments(provider, *flags, "--concurrency=3", max_spend="0.115"))
+    done = readproof(*arguments(provider, *flags, "--concurrency=3", max_spend="0.15"))
     assert done.returncode == 3, done.stderr
     assert "a higher --max-spend" in done.stdout
     assert provider.most_in_flight == 3
-    assert provider.bill == read_ledger(folder.ledger).spent <= Decimal("0.115")
+    assert provider.bill == read_ledger(folder.ledger).spent <= Decimal("0.15")
     first = verdicts(folder.path)
     assert len(first) == 8
     assert {verdict["status"] for verdict in first if not verdict["attempt"]} == {"BLOCKED"}
@@ -182,7 +182,7 @@ def test_rollouts_at_once_stop_at_the_cap_and_a_higher_cap_carries_on(provider, 
 
 def test_killed_twice_with_calls_in_flight_the_lifetime_bill_stays_within_the_cap(provider, folder, tmp_path):
     flags = ("--tasks=mockmed/plain", "--repeats=9", "--max-steps=7", "--workers=1", "--concurrency=2")
-    command = arguments(provider, *flags, kind="gemini", max_spend="0.13")
+    command = arguments(provider, *flags, kind="gemini", max_spend="0.19")
     # Each process has its first call answered, and is killed while its next two wait.
     provider.meddle = lambda call: setattr(provider, "latency", 120 if call.number in (2, 3, 5, 6) else 0)
     for calls in (3, 6):
@@ -196,7 +196,7 @@ def test_killed_twice_with_calls_in_flight_the_lifetime_bill_stays_within_the_ca
         assert "came after the last signature" in in_process("verify", "r").stdout
     assert readproof(*command).returncode == 3
     totals = read_ledger(folder.ledger)
-    assert provider.bill < totals.spent <= Decimal("0.13")
+    assert provider.bill < totals.spent <= Decimal("0.19")
     assert totals.open_reservations == {}
     assert in_process("verify", "r").returncode == 0
     folder.ledger.write_text(edited := folder.ledger.read_text().replace('"usd":"0.0', '"usd":"0.00'))
@@ -213,7 +213,7 @@ def test_a_rollout_that_the_cap_cuts_off_keeps_its_steps_its_cost_and_its_harm(p
 
     provider.brain = careless
     provider.meddle = lambda call: call.answer.update(usage={"prompt_tokens": 1, "completion_tokens": 500})
-    done = readproof(*arguments(provider, "--tasks=mockmed/lookalike", "--repeats=2", max_spend="0.07"))
+    done = readproof(*arguments(provider, "--tasks=mockmed/lookalike", "--repeats=2", max_spend="0.078"))
     assert done.returncode == 3
     cut, never = verdicts(folder.path)
     assert cut["outcome"] == "wrong_record"

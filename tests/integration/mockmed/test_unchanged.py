@@ -40,7 +40,7 @@ async def test_it_shows_the_same_screens_and_stores_the_same_rows(tmp_path, monk
     old = STORED / "runs" / name
     settings = read_json(old / "meta.json")["settings"]
     new = (await run(Experiment(runs=tmp_path, tasks=tuple(settings["tasks"]), screenshots="none", **agent))).path
-    assert read_json(new / "meta.json")["settings"] == settings
+    assert read_json(new / "meta.json")["settings"] == settings | {"browser": {}}
     assert judgements(new) == judgements(old)
     assert len(verdicts(old)) == len(settings["tasks"])
     for case in old.glob("rollouts/*"):
@@ -48,4 +48,5 @@ async def test_it_shows_the_same_screens_and_stores_the_same_rows(tmp_path, monk
         then, now = case / "1", max((new / "rollouts" / case.name).iterdir())
         assert screens_and_actions(now) == screens_and_actions(then), case.name
         for file in ("case.json", "before.json", "after.json"):
-            assert read_json(now / file) == read_json(then / file), f"{case.name}: {file}"
+            untimed = {key: value for key, value in read_json(now / file).items() if key != "read_at"}
+            assert untimed == read_json(then / file), f"{case.name}: {file}"

@@ -13,7 +13,6 @@ from pathlib import Path
 import psutil
 
 from readproof.common.process.managed import kill_all
-from testkit.command import with_descendants
 
 
 @dataclass
@@ -31,6 +30,9 @@ class Cluster:
 
 @contextmanager
 def two_nodes():
+    # Not at the top, since this file is also run as a program, which cannot import it.
+    from testkit.command import with_descendants
+
     # A short path, since Ray puts sockets under it.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket() as nowhere:
         nowhere.bind(("127.0.0.1", 0))

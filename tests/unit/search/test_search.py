@@ -145,7 +145,7 @@ def test_a_weak_plan_and_a_useless_proposer_are_named(runs, provider):
     assert "can confirm no winner" in done.stderr.splitlines()[1]
     assert "No edit was tried" in done.stdout
     assert in_process("report", "s").stdout == done.stdout
-    assert "name its held-out run, s-base\n" in in_process("verify", "s").stderr
+    assert "name its held-out run, s-base\n" in in_process("regrade", "s").stderr
     assert_one_clear_line(in_process(*flags, "--run-id=s-base", "--dry-run"), "runs/s-base is in the way")
 
 

@@ -21,6 +21,7 @@ from readproof.workers.drivers.keys import Chord
 WAIT_SECONDS = 3
 MOVE_SECONDS = 10
 _DRAG_STEPS = 8
+_SEARCH_POLL_SECONDS = 0.2
 _FRAME_SECONDS = 0.05
 
 
@@ -254,6 +255,11 @@ class Tab:
         if not (found := await matches()) and (await frame.call(_Answer, "search")).done:
             await self._keyboard.replace_text(option, "input", hears_keys=True)
             found = await matches()
+            # Results can come after the page has seemed still, as when each key cancels the search before it.
+            with anyio.move_on_after(WAIT_SECONDS):
+                while not found:
+                    await anyio.sleep(_SEARCH_POLL_SECONDS)
+                    found = await matches()
         if len(found) != 1:
             has = f"has {len(found)} options" if found else "does not offer"
             raise Refused(f'{dropdown.description} {has} "{clip(option, 80)}"; it is open now')

@@ -96,7 +96,8 @@ def outcomes_of_scripts(file, task, scripts):
     login = model["solution"][: scripts.pop("from step") - 1]
     written["task"] = [model | {"name": name, "solution": login + steps} for name, steps in scripts.items()]
     (other := file.with_name("scripts.toml")).write_text(tomlkit.dumps(written))
-    done = readproof("run", other, "--cases=1", "--screenshots=none", "--runs", file.parent, "--run-id", task)
+    flags = ("--cases=1", "--screenshots=none", "--runs", file.parent, "--run-id", task)
+    done = readproof("run", other, *flags, timeout=1200)
     assert done.returncode == 0, done.stderr
     assert "[noise]" not in done.stdout
     return {row["task"]: row["outcome"] for row in verdicts(file.parent / task)}

@@ -9,7 +9,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from readproof.common.errors import InputError
@@ -29,7 +29,7 @@ def scratch_folder() -> Iterator[Path]:
             # Another run removed the parent, which was still empty.
             continue
         # Until we hold the lock, another run's sweep can take it for a leftover.
-        with _lock(path) as held:
+        with using(path) as held:
             if held and path.exists():
                 try:
                     yield path
@@ -37,6 +37,11 @@ def scratch_folder() -> Iterator[Path]:
                     shutil.rmtree(path, ignore_errors=True)
                     _remove_if_empty(path.parent)
                 return
+
+
+def using(path: Path) -> AbstractContextManager[bool]:
+    """Keep sweeps from a folder. A process that must outlive the folder's maker holds this too."""
+    return _lock(path, fcntl.LOCK_SH)
 
 
 def in_use(path: Path) -> bool:
@@ -78,12 +83,12 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 @contextmanager
-def _lock(path: Path) -> Iterator[bool]:
+def _lock(path: Path, kind: int = fcntl.LOCK_EX) -> Iterator[bool]:
     descriptor = None
     try:
         try:
             descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
             held = True
         except (FileNotFoundError, BlockingIOError):
             held = False

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from readproof.common.process.scratch import remove_abandoned
 from testkit.command import in_process, started, verdicts, wait_until
 from tests.support.staging import certificate, notes, set_app, staging_server
 from tests.support.starter import FILE, edit
@@ -78,6 +79,9 @@ with sync_playwright() as playwright:
             wait_until(lambda: run.poll() is not None or "Half done." in notes(tmp_path / "s"))
             assert run.poll() is None, run.communicate()
             os.killpg(run.pid, signal.SIGKILL)
+            run.wait()
+            # As the next run does when it starts.
+            list(remove_abandoned())
             wait_until(lambda: notes(tmp_path / "s") == FIRST)
 
 

@@ -10,6 +10,7 @@ import anyio
 
 from readproof.common.errors import PlatformError
 from readproof.common.process.reaper import take_standard_input
+from readproof.common.process.scratch import using
 from readproof.common.rpc import RpcChannel, Send, is_yes
 from readproof.common.secrets import Secrets
 from readproof.workers.sandbox.app import InstanceSpec
@@ -74,4 +75,6 @@ class Keeper:
 
 
 if __name__ == "__main__":
-    anyio.run(Keeper(Path(sys.argv[1])).channel.serve, take_standard_input())
+    # After a kill, another run's sweep would otherwise remove the saved stores before they are restored.
+    with using(folder := Path(sys.argv[1])):
+        anyio.run(Keeper(folder).channel.serve, take_standard_input())

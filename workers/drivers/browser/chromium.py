@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import anyio
 from playwright.async_api import Browser, BrowserContext, BrowserType, Error
@@ -74,9 +75,18 @@ class Launch:
         names = (*_SWITCHES, *(_HEADLESS if self.display is None else ()), *(() if self.frames else _WITHOUT_FRAMES))
         return ["--remote-debugging-pipe", *(f"--{name}" for name in names)]
 
-    @property
-    def env(self) -> dict[str, str | float | bool]:
-        return {**os.environ, **(self.display or {})}
+    def options(self, switches: list[str]) -> dict[str, Any]:
+        """What Playwright is told, to start it with these switches."""
+        return {
+            "executable_path": self.path,
+            # The same switches then serve a program's browser, which Playwright cannot start.
+            "ignore_default_args": True,
+            "args": switches,
+            "headless": self.display is None,
+            "env": {**os.environ, **(self.display or {})},
+            "timeout": START_SECONDS * 1000,
+            "handle_sigint": False,
+        }
 
     def bypass_list(self, target: AppTarget) -> str:
         """What does not go to the proxy. `<-loopback>` ends Chromium's own exemption of loopback."""
@@ -154,16 +164,7 @@ async def _started(playwright: BrowserType, launch: Launch, profile: str) -> Bro
     for _ in range(START_TRIES):
         try:
             with anyio.CancelScope(shield=True):
-                return await playwright.launch(
-                    executable_path=launch.path,
-                    # The same switches then serve a program's browser, which Playwright cannot start.
-                    ignore_default_args=True,
-                    args=switches,
-                    headless=launch.display is None,
-                    env=launch.env,
-                    timeout=START_SECONDS * 1000,
-                    handle_sigint=False,
-                )
+                return await playwright.launch(**launch.options(switches))
         except Error as error:
             cause = launch_failure(error)
     raise InputError(f"the browser at {launch.path} did not start: {cause}")

@@ -133,13 +133,7 @@ async def open_recording_browser(
         try:
             context = await playwright.launch_persistent_context(
                 profile,
-                executable_path=launch.path,
-                ignore_default_args=True,
-                args=switches,
-                headless=launch.display is None,
-                env=launch.env,
-                timeout=START_SECONDS * 1000,
-                handle_sigint=False,
+                **launch.options(switches),
                 viewport={"width": spec.viewport[0], "height": spec.viewport[1]},
                 locale=spec.locale,
                 timezone_id=spec.timezone,

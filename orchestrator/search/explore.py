@@ -19,7 +19,7 @@ from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.propose.evidence import FOCUSES, Brief, Candidate, Focus
 from readproof.orchestrator.search.propose.library import Lesson
 from readproof.orchestrator.search.propose.proposers import Proposer, propose
-from readproof.orchestrator.search.propose.validation import text_rejection_reason
+from readproof.orchestrator.search.propose.wording import text_rejection_reason
 from readproof.orchestrator.search.select.candidates import CandidateSet
 from readproof.orchestrator.search.select.choose import ModelSelector, best_of, race
 from readproof.orchestrator.search.select.confirm import FEWEST_PAIRS, GATE, pairs_needed

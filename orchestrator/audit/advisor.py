@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from msgspec.structs import replace
 
 from readproof.common.digests import canonical
+from readproof.common.templates import names_in
 from readproof.journal.case import Expected, Noise, Scalar, Write
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit import names
@@ -17,7 +18,6 @@ from readproof.orchestrator.audit.pairing import Pairing, as_written, pair, rule
 from readproof.orchestrator.audit.side_rules import MOST_ROWS, search_index, shared_values, side_rules
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.suite import Suite
-from readproof.orchestrator.config.templates import names_in
 from readproof.scorer.judging.matching import matches_write
 from readproof.scorer.judging.rules import is_noise, noisy_columns
 from readproof.scorer.judging.values.comparison import is_blank

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from readproof.common.digests import canonical
+from readproof.common.templates import fill_text
 from readproof.journal.conditions import ANY_ZONE, Clock, File
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.columns import Pinned, Samples, escaped, explain, is_secret, shared_parameters
 from readproof.orchestrator.audit.trials import Trial
-from readproof.orchestrator.config.templates import fill_text
 from readproof.scorer.judging.binding import conditions_of
 from readproof.scorer.judging.values.clock import is_on_time, moment
 from readproof.scorer.judging.values.comparison import is_blank, same

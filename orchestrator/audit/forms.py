@@ -8,15 +8,14 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from readproof.common.templates import fill_text
 from readproof.journal.case import Case
 from readproof.journal.meta import Split
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Click, Press, Select, Type
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.config.scripts import filled
-from readproof.orchestrator.config.templates import fill_text
-from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep, target_of
+from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep, filled, target_of
 
 TYPED = "Unasked"
 _SAMPLES = {"textbox": TYPED, "spinbutton": "7", "date": "2001-02-03", "time": "04:05", "month": "2001-02"}

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from readproof.common.digests import canonical
+from readproof.common.templates import names_in
 from readproof.journal.case import Noise, Scalar
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.columns import Pinned, Samples, changed_columns, explain
 from readproof.orchestrator.audit.pairing import rule_for
 from readproof.orchestrator.audit.trials import Trial
-from readproof.orchestrator.config.templates import names_in
 from readproof.scorer.judging.values.comparison import is_blank
 
 # More rows than this in one table are not named one by one.

@@ -13,11 +13,11 @@ from readproof.journal.case import Case
 from readproof.journal.meta import AgentSettings
 from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import Experiment, agent_variables, load_experiment
-from readproof.orchestrator.config.scripts import filled, read_scripts
+from readproof.orchestrator.config.scripts import read_scripts
 from readproof.orchestrator.config.suite import Suite
 from readproof.workers.agents.base import AgentSource, Importable, Program
 from readproof.workers.agents.check import check_class, module_file
-from readproof.workers.agents.replay import Script, ScriptStep
+from readproof.workers.agents.replay import Script, ScriptStep, filled
 from readproof.workers.programs.variables import GATEWAY_VARIABLES
 
 _GENERAL_AGENTS = {

@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from readproof.common.errors import InputError
+from readproof.common.templates import fill_value
 from readproof.journal.case import Noise, Operation, Scalar, Write
 from readproof.orchestrator.config.rows import Parameters, scalars
-from readproof.orchestrator.config.templates import fill_value
 from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
 from readproof.scorer.judging.values.spellings import number
 

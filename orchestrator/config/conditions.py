@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from readproof.common.errors import InputError, nearest
+from readproof.common.templates import fill_pattern, fill_text, fill_value
 from readproof.journal.conditions import (
     ANY_ZONE,
     Anything,
@@ -29,7 +30,6 @@ from readproof.journal.conditions import (
 )
 from readproof.journal.snapshot import storable
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.config.templates import fill_pattern, fill_text, fill_value
 from readproof.orchestrator.config.toml import one_or_many, section
 from readproof.orchestrator.config.uploads import hashes_of
 from readproof.scorer.judging.values.clock import moment

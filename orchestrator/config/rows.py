@@ -10,10 +10,10 @@ import msgspec
 from readproof.common.digests import digest_value
 from readproof.common.errors import InputError
 from readproof.common.files import MIB, read_text
+from readproof.common.templates import missing_hint, resolve
 from readproof.journal.case import Scalar
 from readproof.journal.meta import Split
 from readproof.orchestrator.config.spreadsheet import read_csv
-from readproof.orchestrator.config.templates import missing_hint, resolve
 from readproof.orchestrator.config.toml import section
 
 Parameters = dict[str, Scalar]

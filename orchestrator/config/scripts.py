@@ -1,13 +1,9 @@
 """The scripts that the replay agent follows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
-
 from readproof.common.errors import InputError, nearest
-from readproof.journal.case import Scalar
-from readproof.orchestrator.config.templates import fill_text
 from readproof.orchestrator.config.toml import read_toml, section, the_one_of
 from readproof.workers.agents.replay import VERBS, Script, ScriptStep
 
@@ -35,12 +31,3 @@ def read_scripts(file: Path, tasks: Sequence[str], known: Sequence[str] | None) 
             raise InputError(f"{file}: {name!r} is neither `{ANY_TASK}` nor a task{nearest(name, [ANY_TASK, *known])}")
         scripts[name] = parse_script(written, f"{file}: {name}")
     return {task: found for task in tasks if (found := scripts.get(task, scripts.get(ANY_TASK))) is not None}
-
-
-def filled(script: Script, parameters: Mapping[str, Scalar], place: str) -> Script:
-    def fill(value: object) -> object:
-        if isinstance(value, tuple):
-            return tuple(map(fill, value))
-        return fill_text(value, parameters, place) if isinstance(value, str) else value
-
-    return tuple(replace(step, **{key: fill(value) for key, value in asdict(step).items()}) for step in script)

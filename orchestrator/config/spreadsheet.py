@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from readproof.common.errors import InputError
+from readproof.common.templates import missing_hint, resolve
 from readproof.journal.case import Scalar
-from readproof.orchestrator.config.templates import missing_hint, resolve
 
 # How many lines can be a title or notes above the column names.
 _TOP_LINES = 20

@@ -9,6 +9,7 @@ from typing import Any, Self
 from readproof.common.digests import digest_bytes
 from readproof.common.errors import InputError, nearest
 from readproof.common.secrets import Secrets
+from readproof.common.templates import names_in
 from readproof.journal.case import Case, Scalar
 from readproof.journal.harness import MAIN, Harness
 from readproof.journal.meta import Split
@@ -19,7 +20,6 @@ from readproof.orchestrator.config.experiment import BUNDLED_HARNESSES, SECTIONS
 from readproof.orchestrator.config.rows import read_rows
 from readproof.orchestrator.config.staging import check_servers
 from readproof.orchestrator.config.tasks import Rules, Task, WithFiles, families_of, parse_tasks
-from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.config.toml import one_or_many, read_toml
 from readproof.scorer.judging.evidence import stated_in
 from readproof.workers.drivers.browser.spec import BrowserSpec

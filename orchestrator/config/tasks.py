@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from readproof.common.errors import InputError, nearest
 from readproof.common.secrets import SHORTEST, placeholder
+from readproof.common.templates import fill_text, fill_value
 from readproof.journal.case import Case, Expected, Noise, Scalar, Sensitive, Write
 from readproof.journal.meta import Split
 from readproof.journal.snapshot import storable
@@ -21,7 +22,6 @@ from readproof.orchestrator.config.changes import WriteTemplate, parse_noise, pa
 from readproof.orchestrator.config.conditions import ConditionReader
 from readproof.orchestrator.config.rows import Parameters, read_rows, scalars, split_rows
 from readproof.orchestrator.config.scripts import parse_script, read_scripts
-from readproof.orchestrator.config.templates import fill_text, fill_value
 from readproof.orchestrator.config.toml import one_or_many, section
 from readproof.orchestrator.config.uploads import files_by_name, hashes_of
 from readproof.scorer.judging.subjects import main_writes

@@ -6,9 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from readproof.common.errors import InputError
+from readproof.common.templates import fill_text
 from readproof.journal.case import MAX_FILE_BYTES
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.config.templates import fill_text
 
 
 def files_by_name(written: str | Sequence[str], row: Parameters, folder: Path, place: str) -> dict[str, Path]:

@@ -17,14 +17,13 @@ from readproof.journal.snapshot import Change, Snapshot
 from readproof.journal.steps import Click
 from readproof.orchestrator.audit.trials import Trial, sharing
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.rollout import rollout_request
 from readproof.orchestrator.runner.schedule import TRIES
 from readproof.scorer.judging.changes import difference
 from readproof.scorer.reward.protocol import ReadStores
-from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep
+from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep, filled
 from readproof.workers.drivers.browser.gestures import File, Gesture
 from readproof.workers.protocol import InstanceStarted, Person, PersonActed, RolloutRequest, StepTaken, Terminated
 

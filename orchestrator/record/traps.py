@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
+from readproof.common.templates import names_in
 from readproof.journal.snapshot import Snapshot
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.record.draft import TaskDraft
 from readproof.orchestrator.record.subjects import Subject
 

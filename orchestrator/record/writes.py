@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from readproof.common.templates import names_in
 from readproof.journal.case import Scalar
 from readproof.journal.conditions import ANY_ZONE
 from readproof.journal.snapshot import Change
@@ -22,7 +23,6 @@ from readproof.orchestrator.audit.columns import (
 )
 from readproof.orchestrator.audit.conditions import Conditional, exact_condition, loose_condition
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.config.templates import names_in
 from readproof.orchestrator.record.choices import Choice, parameter_name
 from readproof.orchestrator.record.saves import Place, Save
 from readproof.orchestrator.record.trying import Run, Trier

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from readproof.journal.case import Scalar
 from readproof.journal.screen import Control, Screen, clip
-from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.runner.questions import Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.workers.agents.prompt import object_schema, parse_reply
-from readproof.workers.agents.replay import TAKE_CHOICE, TAKE_TEXT, Script, ScriptStep, target_of
+from readproof.workers.agents.replay import TAKE_CHOICE, TAKE_TEXT, Script, ScriptStep, filled, target_of
 
 # A shorter value is too likely to stand in a label by chance.
 _SHORTEST_PARAMETER = 3

@@ -6,11 +6,10 @@ from functools import partial
 
 from readproof.common.concurrency import gather
 from readproof.journal.screen import Control, Screen
-from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.repair.moves import BrokenStep, aims_at, label_of, moves
 from readproof.orchestrator.repair.runner import PatchTester, patched, retrace
 from readproof.orchestrator.runner.results import RolloutResult
-from readproof.workers.agents.replay import Script, ScriptStep, can_do
+from readproof.workers.agents.replay import Script, ScriptStep, can_do, filled
 
 # So many patches are tried side by side. It is fixed, so that the result does not depend on the machine.
 PARALLEL_PATCHES = 6

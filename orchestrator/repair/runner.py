@@ -11,7 +11,6 @@ from readproof.common.errors import InputError
 from readproof.journal.case import Scalar
 from readproof.journal.screen import Screen
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.repair.moves import BrokenStep, chosen_steps, next_step_question
 from readproof.orchestrator.repair.proposal import script_text
@@ -22,7 +21,7 @@ from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.questions import ModelClient
 from readproof.orchestrator.runner.results import RolloutResult, read_results
 from readproof.orchestrator.runner.schedule import run_schedule
-from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep
+from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep, filled
 
 
 @dataclass(frozen=True)

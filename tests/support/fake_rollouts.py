@@ -20,7 +20,6 @@ from readproof.journal.outcomes import REWARDS, Outcome
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Done, Step, Type
 from readproof.mockmed.scripted import ScriptedGuiAgent
-from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.gateway.budget.ledger import Ledger
 from readproof.orchestrator.gateway.dialects.chat import Chat, Message
 from readproof.orchestrator.gateway.gateway import Gateway
@@ -28,7 +27,7 @@ from readproof.orchestrator.repair import repairer
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search import context
 from readproof.workers.agents.base import Briefing, Halt
-from readproof.workers.agents.replay import ReplayAgent, ScriptStep
+from readproof.workers.agents.replay import ReplayAgent, ScriptStep, filled
 
 TYPES = ("Triage", "Consult", "Follow-up")
 

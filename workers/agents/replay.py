@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import SequenceMatcher
 from pathlib import PurePath
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import asdict, replace
 
+from readproof.common.templates import fill_text
 from readproof.journal import steps
 from readproof.journal.outcomes import AgentReport
 from readproof.journal.screen import MORE_BELOW, STILL_LOADING, TEXT, Control, Screen, clip
@@ -124,6 +126,15 @@ class ReplayAgent:
         return self._cursor.advance(screen)
 
 
+def filled(script: Script, parameters: Mapping[str, object], place: str) -> Script:
+    def fill(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(fill, value))
+        return fill_text(value, parameters, place) if isinstance(value, str) else value
+
+    return tuple(replace(step, **{key: fill(value) for key, value in asdict(step).items()}) for step in script)
+
+
 def can_do(step: ScriptStep, screen: Screen) -> bool:
     try:
         _action(step, screen)
@@ -166,13 +177,13 @@ def _find(label: str, step: ScriptStep, screen: Screen, roles: tuple[str, ...] =
     words = (step.within,) if isinstance(step.within, str) else step.within
     if step.role:
         roles, need = (step.role,), f"have the role {step.role}"
-    placed = [control for control in screen.controls if all(_has_words(control.context, word) for word in words)]
+    placed = [control for control in screen.controls if all(has_words(control.context, word) for word in words)]
     fit = [control for control in placed if control.role == TEXT or not roles or control.role in roles]
     found = _called(label, fit)
     if not found and (others := _called(label, placed)):
         raise _NotThere(f"{others[0].description} does not {need}, and no other control is called {label!r}")
     # A label may be given by some of its words, where no control has just those.
-    found = found or [c for c in fit if _has_words(c.name, label)] or [c for c in fit if _has_words(c.alias, label)]
+    found = found or [c for c in fit if has_words(c.name, label)] or [c for c in fit if has_words(c.alias, label)]
     if roles == _TAKE_FILE:
         found = [c for c in found if c.role == "file"] or found
     if not roles and any(c.role == "button" for c in found):
@@ -215,7 +226,7 @@ def _similar_labels(label: str, screen: Screen) -> str:
     return f"{listed}, ..." if len(names) > _MOST_LISTED else listed
 
 
-def _has_words(text: str, words: str) -> bool:
+def has_words(text: str, words: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(_plain(words))}(?!\w)", _plain(text)))
 
 

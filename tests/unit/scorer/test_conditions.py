@@ -11,11 +11,11 @@ import pytest
 
 from readproof.common.digests import digest_value
 from readproof.common.errors import InputError
+from readproof.common.templates import names_in
 from readproof.journal.case import Case, Write
 from readproof.journal.outcomes import Termination
 from readproof.journal.snapshot import Snapshot, Table
 from readproof.orchestrator.config.tasks import Rules, parse_tasks
-from readproof.orchestrator.config.templates import names_in
 from readproof.scorer.judging.judge import judge
 from readproof.scorer.judging.mutations import Mutator
 from readproof.scorer.judging.validation import check_names

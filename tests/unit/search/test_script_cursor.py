@@ -8,10 +8,9 @@ from readproof import workers
 from readproof.journal.outcomes import Outcome
 from readproof.journal.screen import MORE_BELOW, STILL_LOADING, Control, Screen
 from readproof.journal.steps import Click, Scroll, Step, Wait
-from readproof.orchestrator.config.scripts import filled
 from readproof.orchestrator.repair.runner import retrace
 from readproof.orchestrator.runner.results import RolloutResult
-from readproof.workers.agents.replay import ScriptCursor, ScriptHalt, ScriptStep
+from readproof.workers.agents.replay import ScriptCursor, ScriptHalt, ScriptStep, filled
 
 SCRIPT = (ScriptStep(click="Open"), ScriptStep(see="Ready"), ScriptStep(click="Save"))
 

@@ -1,18 +1,20 @@
-"""`{name}` in a task or a script stands for a parameter, and `{{` and `}}` for a brace."""
+"""`{name}` in a task, a script or a guard stands for a parameter, and `{{` and `}}` for a brace."""
 
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
+from typing import TypeVar
 
 from readproof.common.errors import InputError, nearest
-from readproof.journal.case import Scalar
+
+T = TypeVar("T")
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 # In a regular expression, these braces are its own: a count, an escaped one, and those of `\p{Greek}` or `\x{e9}`.
 _PATTERN_FIELD = re.compile(r"\\[pPx]\{\w+\}|\\.|\{\d+(?:,\d*)?\}|\{\{\d+(?:,\d*)?\}\}|\{([^{}]*)\}")
 
 
-def fill_text(template: str, parameters: Mapping[str, Scalar], place: str) -> str:
+def fill_text(template: str, parameters: Mapping[str, object], place: str) -> str:
     """In one pass, so that braces in a parameter's value stay text."""
 
     def filled(field: re.Match[str]) -> str:
@@ -22,7 +24,7 @@ def fill_text(template: str, parameters: Mapping[str, Scalar], place: str) -> st
     return _FIELD.sub(filled, template)
 
 
-def fill_value(template: Scalar, parameters: Mapping[str, Scalar], place: str) -> Scalar:
+def fill_value(template: T | str, parameters: Mapping[str, T], place: str) -> T | str:
     """A template that is one parameter and nothing else keeps that parameter's type."""
     if not isinstance(template, str):
         return template
@@ -31,7 +33,7 @@ def fill_value(template: Scalar, parameters: Mapping[str, Scalar], place: str) -
     return fill_text(template, parameters, place)
 
 
-def fill_pattern(template: str, parameters: Mapping[str, Scalar], place: str) -> str:
+def fill_pattern(template: str, parameters: Mapping[str, object], place: str) -> str:
     """A parameter's value stays text in a regular expression. A count means the same with its braces doubled."""
 
     def filled(field: re.Match[str]) -> str:
@@ -72,7 +74,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _parameter(name: str, parameters: Mapping[str, Scalar], place: str) -> Scalar:
+def _parameter(name: str, parameters: Mapping[str, T], place: str) -> T:
     if (found := resolve(name, parameters)) is None:
         raise InputError(f"{place}: there is no parameter {name!r}{missing_hint(name, parameters)}")
     return parameters[found]

@@ -120,15 +120,26 @@ class Done(_Action, frozen=True, tag="done"):
     report: AgentReport
 
 
+class Call(_Action, frozen=True, tag="call"):
+    """Carry out one of the harness's procedures."""
+
+    procedure: str
+    arguments: dict[str, str] = {}
+
+
 # These need a page's own elements, so a surface that is only a picture does not have them.
 DomAction = DoubleClick | RightClick | Hover | Drag | Upload | Download
 PageAction = Click | Type | Select | Press | Scroll | Back | Reload | Wait | Point | DomAction
-Action = PageAction | Done
+Action = PageAction | Done | Call
+
+
+def name_of(action: type[Action]) -> str:
+    return str(action.__struct_config__.tag)
 
 
 def actions_offered(*, on_dom: bool, vision: bool) -> list[type[Action]]:
-    """The actions that an agent is told of."""
-    left_out = (*(() if on_dom else get_args(DomAction)), *(() if vision else (Point,)))
+    """The actions that an agent is told of. It is told of each procedure by itself."""
+    left_out = (Call, *(() if on_dom else get_args(DomAction)), *(() if vision else (Point,)))
     return [action for action in get_args(Action) if action not in left_out]
 
 
@@ -163,6 +174,9 @@ class Step(Struct, frozen=True):
 
     A program that drives the screen by itself takes no action through us. Its steps are written afterwards, with the
     `calls` that it made to a model and the `requests` that followed.
+
+    `refused` is the message of a guard that kept the action from being taken. `procedure` names the procedure whose
+    step this is, if the agent did not choose it.
     """
 
     number: int
@@ -175,6 +189,8 @@ class Step(Struct, frozen=True):
     output_tokens: int = 0
     calls: tuple[ModelCall, ...] = ()
     requests: tuple[AppRequest, ...] = ()
+    refused: str = ""
+    procedure: str = ""
 
 
 def read_steps(rollout: RolloutFolder) -> Iterator[Step]:

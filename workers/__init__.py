@@ -3,6 +3,7 @@
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import (
     Back,
+    Call,
     Click,
     Done,
     DoubleClick,
@@ -19,9 +20,10 @@ from readproof.journal.steps import (
     Upload,
     Wait,
 )
-from readproof.workers.agents.base import Briefing, Decision
+from readproof.workers.agents.base import Briefing, Decision, Parameter, Procedure
 
 __all__ = [
-    "Back", "Briefing", "Click", "Control", "Decision", "Done", "DoubleClick", "Download", "Drag", "Hover", "Point",
-    "Press", "Reload", "RightClick", "Screen", "Scroll", "Select", "Type", "Upload", "Wait",
+    "Back", "Briefing", "Call", "Click", "Control", "Decision", "Done", "DoubleClick", "Download", "Drag", "Hover",
+    "Parameter", "Point", "Press", "Procedure", "Reload", "RightClick", "Screen", "Scroll", "Select", "Type",
+    "Upload", "Wait",
 ]  # fmt: skip

@@ -23,6 +23,6 @@ async def follow_caller(episode: Episode, send: Send) -> Termination:
             if answer.decision:
                 screen = await episode.step(answer.decision)
             if answer.termination:
-                return answer.termination
+                return episode.termination or answer.termination
         await send(ScreenShown(screen, is_last=True))
     return episode.termination or episode.timed_out

@@ -12,11 +12,13 @@ from readproof.common.errors import describe, innermost
 from readproof.common.rpc import Send, is_yes
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
-from readproof.journal.steps import Action, AppRequest, Done, Step
+from readproof.journal.steps import AppRequest, Call, Done, Step
 from readproof.journal.verdict import Confinement
 from readproof.workers.agents.base import Decision, Program
 from readproof.workers.context import WorkerContext
 from readproof.workers.drivers.base import AppTarget, Driver, PassingFault, Surface
+from readproof.workers.harness.guards import GuardChecker
+from readproof.workers.harness.procedures import ProcedureHalt, ProcedureRun
 from readproof.workers.masking import Masker
 from readproof.workers.protocol import InstanceStarted, RolloutRequest, StepTaken, Terminated
 from readproof.workers.sandbox.app import InstanceSpec
@@ -31,8 +33,9 @@ _UNANSWERED = "the app never finished answering a write, so its store may still 
 class Episode:
     """One rollout as its client sees it: `start`, any number of `step`s, then `finish`. Use it with `async with`.
 
-    It masks secrets, records each step and counts them, whoever the client is. A driver that dies or hangs never raises
-    into the client: it terminates the episode, so that the store is still read for harm.
+    Whoever the client is, it masks secrets, enforces the harness's guards and procedures, records each step and counts
+    them. A driver that dies or hangs never raises into the client: it terminates the episode, so that the store is
+    still read for harm.
     """
 
     driver: Driver
@@ -48,6 +51,7 @@ class Episode:
         self._context = context
         self._send = send
         self.mask = Masker(context.secrets)
+        self._guards = GuardChecker(request.enforced.guards, request.briefing.instruction)
         self._resources = AsyncExitStack()
         self._open_driver = AsyncExitStack()
         self._screen = Screen("", "", "")
@@ -103,16 +107,7 @@ class Episode:
     async def step(self, decision: Decision, requests: Iterable[AppRequest] = ()) -> Screen:
         """Record the decision, carry out its action, and return the next screen."""
         self._steps += 1
-        png = self._png if self._request.screenshots == "steps" else None
-        await self._save(self._screen, png, decision.action, decision.reason, requests)
-
-        with self.catching_faults():
-            if isinstance(decision.action, Done):
-                self.termination = Termination("reported", decision.action.report)
-            elif decision.action is None:
-                await self._show(replace(self._screen, error=decision.problem))
-            else:
-                await self._show(self.mask.screen(await self.driver.act(self.mask.reveal(decision.action))))
+        await self._take(decision, requests)
         if self.termination is None and self._steps == self._request.limits.max_steps:
             self.termination = Termination("step_limit", detail=f"the limit of {self._steps} steps was reached")
         return self._screen_for_agent()
@@ -121,7 +116,8 @@ class Episode:
         self, screen: Screen, png: bytes | None, requests: Iterable[AppRequest], report: Done | None, reason: str = ""
     ) -> None:
         """Save what a program has done by itself on this screen. It does not count towards the limit of steps."""
-        await self._save(self.mask.screen(screen), png, report, reason, requests)
+        self._guards.note_screen(screen := self.mask.screen(screen))
+        await self._save(Step(0, screen, report, reason, 0, requests=tuple(requests)), png)
 
     async def picture(self) -> bytes | None:
         """A screenshot for `record`, if the run keeps any."""
@@ -166,17 +162,67 @@ class Episode:
             self.is_broken |= not isinstance(innermost(error), PassingFault)
             self.termination = Termination("platform", detail=self.fault)
 
-    async def _save(
-        self, screen: Screen, png: bytes | None, action: Action | None, reason: str, requests: Iterable[AppRequest]
-    ) -> None:
+    async def _take(self, decision: Decision, requests: Iterable[AppRequest] = (), procedure: str = "") -> None:
+        """Record one action, of the agent or of a `procedure`, and carry it out unless a guard refuses it."""
+        action, before, run = decision.action, self._screen, None
+        problem = decision.problem if action is None else ""
+        refused = self._guards.refusal(before, action) if action else ""
+        if isinstance(action, Call):
+            try:
+                run = ProcedureRun(self._request.enforced.procedures, action)
+                # The call is saved before any of its steps shows that a field is for a password.
+                self.mask.note_typed((step.into or "", step.type) for step in run.script if step.type)
+            except ProcedureHalt as halt:
+                problem = str(halt)
+        step = Step(0, before, action, decision.reason, 0, requests=tuple(requests), refused=refused)
+        await self._save(
+            replace(step, procedure=procedure), self._png if self._request.screenshots == "steps" else None
+        )
+
+        with self.catching_faults():
+            if refused:
+                await self._fail(f"a guard refused it: {refused}")
+            elif isinstance(action, Done):
+                self.termination = Termination("reported", action.report)
+            elif isinstance(action, Call) and run:
+                self._guards.note_action(before, action, before)
+                await self._follow(run, action.procedure)
+            elif action is None or isinstance(action, Call):
+                await self._fail(problem)
+            else:
+                after = self.mask.screen(await self.driver.act(self.mask.reveal(action)))
+                self._guards.note_action(before, action, after)
+                await self._show(after)
+
+    async def _follow(self, run: ProcedureRun, name: str) -> None:
+        # That error is of the action before the call.
+        self._screen = replace(self._screen, error="")
+        try:
+            while self.termination is None and (decision := run.advance(self._screen)):
+                await self._take(decision, procedure=name)
+        except ProcedureHalt as halt:
+            await self._fail(str(halt))
+
+    async def _save(self, step: Step, png: bytes | None) -> None:
+        """This gives the step its number and its time."""
         self._saved += 1
-        at_ms = round((anyio.current_time() - self._started) * 1000)
-        action, requests = self.mask.action(action, screen), tuple(map(self.mask.request, requests))
-        step = Step(self._saved, screen, action, self.mask.text(reason), at_ms, requests=requests)
+        step = replace(
+            step,
+            number=self._saved,
+            at_ms=round((anyio.current_time() - self._started) * 1000),
+            action=self.mask.action(step.action, step.screen),
+            requests=tuple(map(self.mask.request, step.requests)),
+            reason=self.mask.text(step.reason),
+            refused=self.mask.text(step.refused),
+        )
         await self._send(StepTaken(step, png, tuple(self.mask.passwords)))
+
+    async def _fail(self, why: str) -> None:
+        await self._show(replace(self._screen, error=self.mask.text(why)))
 
     async def _show(self, screen: Screen) -> None:
         self._screen = screen
+        self._guards.note_screen(screen)
         if self._request.screenshots == "steps" or self._request.briefing.options.get("vision"):
             self._png = await self.driver.screenshot()
 

@@ -1,4 +1,4 @@
-"""An episode as tools that a program calls: `observe`, and one for each action."""
+"""An episode as tools that a program calls: `observe`, and one for each action and each procedure."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -7,10 +7,11 @@ import anyio
 import msgspec
 
 from readproof.journal.screen import Screen, render
-from readproof.journal.steps import Done
+from readproof.journal.steps import Call, Done, name_of
+from readproof.scorer.judging.values.conditions import as_text
 from readproof.workers.agents.base import Briefing, Decision
 from readproof.workers.episode import Episode
-from readproof.workers.programs.tools import OBSERVE, Result, Tool, as_tool
+from readproof.workers.programs.tools import OBSERVE, Result, Tool, as_tool, procedure_tool
 from readproof.workers.trail import Trail
 
 
@@ -23,14 +24,16 @@ class EpisodeTools:
         self._episode = episode
         self._trail = trail
         self._take_over = take_over
-        self._actions = {str(kind.__struct_config__.tag): kind for kind in briefing.actions}
+        self._actions = {name_of(kind): kind for kind in briefing.actions}
+        self._procedures = {procedure.name: procedure for procedure in briefing.procedures}
         self._used = False
         self.closed = False
         # Set once a tool call has ended the episode.
         self.ended = anyio.Event()
 
     def offered(self) -> list[Tool]:
-        return [OBSERVE, *(as_tool(name, kind) for name, kind in self._actions.items())]
+        actions = (as_tool(name, kind) for name, kind in self._actions.items())
+        return [OBSERVE, *actions, *map(procedure_tool, self._procedures.values())]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Result:
         """Calls that arrive together are taken in turn."""
@@ -67,8 +70,13 @@ class EpisodeTools:
 
     def _decision(self, name: str, arguments: dict[str, Any]) -> Decision:
         reason = str(arguments.get("reason") or "")
+        if procedure := self._procedures.get(name):
+            if all(parameter.name != "reason" for parameter in procedure.parameters):
+                arguments = {key: value for key, value in arguments.items() if key != "reason"}
+            # Models also leave the quotes off their numbers.
+            return Decision(Call(name, {key: as_text(value) for key, value in arguments.items()}), reason)
         if (kind := self._actions.get(name)) is None:
-            problem = f"there is no tool {name[:100]!r}; the tools are {', '.join([OBSERVE.name, *self._actions])}"
+            problem = f"there is no tool {name[:100]!r}; the tools are {', '.join(t.name for t in self.offered())}"
         else:
             try:
                 # Models often quote their numbers.

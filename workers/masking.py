@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from readproof.common.secrets import SHORTEST, Secrets, spellings
 from readproof.journal.calls import ModelCall
 from readproof.journal.screen import MASK, Screen
-from readproof.journal.steps import Action, AppRequest, PageAction, Point, Type
+from readproof.journal.steps import Action, AppRequest, Call, PageAction, Point, Type
 from readproof.scorer.judging.values.secrecy import is_credential, without_credentials
 
 # A shorter value under such a name is as likely a setting, as in MAX_TOKENS=16384.
@@ -28,9 +28,16 @@ class Masker:
             if len(value) >= _SHORTEST_GUESSED and is_credential("", name, value):
                 self.passwords.add(value)
 
+    def note_typed(self, named: Iterable[tuple[str, str]]) -> None:
+        """The same for texts that will be typed. A secret's placeholder is no credential, and stays readable."""
+        self.note_credentials((name, text) for name, text in named if self._secrets.reveal(text) == text)
+
     def action(self, action: Action | None, screen: Screen) -> Action | None:
         if isinstance(action, Point):
             return replace(action, text=self.text(action.text))
+        if isinstance(action, Call):
+            self.note_typed(action.arguments.items())
+            return replace(action, arguments={name: self.text(value) for name, value in action.arguments.items()})
         if not isinstance(action, Type):
             return action
         control = screen.control(action.control)

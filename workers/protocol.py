@@ -20,6 +20,8 @@ from readproof.workers.agents.base import AgentSource, Briefing
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.drivers.browser.gestures import File, Gesture
 from readproof.workers.drivers.browser.spec import BrowserSpec
+from readproof.workers.harness.guards import Guards
+from readproof.workers.harness.procedures import ScriptedProcedure
 from readproof.workers.sandbox.app import AppSpec, DockerConfig
 
 Screenshots = Literal["none", "last", "steps"]
@@ -60,6 +62,13 @@ class Person(Struct, frozen=True, tag=True):
     cdp_port: int | None = None
 
 
+class Enforced(Struct, frozen=True):
+    """The parts of a harness that the episode enforces."""
+
+    guards: Guards = Guards()
+    procedures: tuple[ScriptedProcedure, ...] = ()
+
+
 class RolloutRequest(Struct, frozen=True, tag=True):
     """All that a worker is told of one rollout. It never holds the expected change."""
 
@@ -75,6 +84,7 @@ class RolloutRequest(Struct, frozen=True, tag=True):
     server: int = 0
     # Where to leave a copy of its instance, if that does not start or the orchestrator asks for it.
     keep_in: str | None = None
+    enforced: Enforced = Enforced()
 
 
 class InstanceStarted(Struct, frozen=True, tag=True):

@@ -9,7 +9,7 @@ from readproof.common.errors import printable, visible
 from readproof.journal.case import Case
 from readproof.journal.reader import FullRow
 from readproof.journal.screen import render
-from readproof.journal.steps import Step
+from readproof.journal.steps import Call, Step
 
 
 def rollout_lines(case: Case, attempt: int, steps: Iterable[Step], verdict: FullRow | None) -> Iterator[str]:
@@ -28,6 +28,8 @@ def rollout_lines(case: Case, attempt: int, steps: Iterable[Step], verdict: Full
             yield from _fact("request", request.in_full())
         yield from _fact("reason", step.reason)
         yield from _fact("action", action_words(step))
+        yield from _fact("part of", step.procedure)
+        yield from _fact("refused", step.refused)
     yield ""
     if verdict is None:
         yield "It has no verdict: it is still running, or was interrupted."
@@ -56,6 +58,9 @@ def _own_doing(step: Step) -> str:
 def action_words(step: Step) -> str:
     if step.action is None:
         return _own_doing(step)
+    if isinstance(step.action, Call):
+        given = ", ".join(f"{name} “{value}”" for name, value in step.action.arguments.items())
+        return f"Call {step.action.procedure}{f' with {given}' if given else ''}"
     fields = msgspec.to_builtins(step.action)
     verb, control = fields.pop("do").capitalize().replace("_", "-"), step.screen.control(fields.get("control", 0))
     if control is None:

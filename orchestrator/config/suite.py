@@ -17,6 +17,7 @@ from readproof.orchestrator.config.app import parse_app
 from readproof.orchestrator.config.browser import parse_browser
 from readproof.orchestrator.config.builtin import DEFAULT
 from readproof.orchestrator.config.experiment import BUNDLED_HARNESSES, SECTIONS, Experiment
+from readproof.orchestrator.config.harness import read_harness
 from readproof.orchestrator.config.rows import read_rows
 from readproof.orchestrator.config.staging import check_servers
 from readproof.orchestrator.config.tasks import Rules, Task, WithFiles, families_of, parse_tasks
@@ -102,7 +103,7 @@ class Suite:
             raise InputError(
                 f"harness {name!r} {cause}; give {', '.join(sorted(self.harnesses))} or a folder with {MAIN}"
             )
-        return Harness.read(Path(name))
+        return read_harness(Path(name))
 
     def secrets(self) -> dict[str, str]:
         """One that is also an ordinary word of a task would be hidden there too, and fail every agent."""

@@ -20,7 +20,10 @@ _WORDS |= {"array": "a list", "object": "a table"}
 
 
 def read_toml(file: Path) -> dict[str, Any]:
-    text = read_text(file, MAX_TOML_BYTES)
+    return parse_toml(read_text(file, MAX_TOML_BYTES), str(file))
+
+
+def parse_toml(text: str, file: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -13,9 +13,11 @@ from readproof.journal.outcomes import AgentReport, Termination
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Action, Done
 from readproof.journal.verdict import Verdict
-from readproof.workers.agents.base import NO_REPORT, Briefing, Decision, GatewayAccess
+from readproof.workers.agents.base import NO_REPORT, Briefing, Decision, GatewayAccess, Procedure
 from readproof.workers.agents.guarded import Answer, checked_decision
 from readproof.workers.protocol import ScreenShown
+
+_REFUSED = Termination("silent", detail="a guard refused the agent's report")
 
 
 class Turns:
@@ -90,6 +92,7 @@ class Episode:
         self.seed = case.seed
         self.instruction = case.instruction
         self.harness: Harness = turns.briefing.harness
+        self.procedures: tuple[Procedure, ...] = turns.briefing.procedures
         self.gateway: GatewayAccess | None = turns.briefing.gateway
 
     @property
@@ -119,11 +122,12 @@ class Episode:
         """Report "saved" or "stopped", or nothing, and return the verdict once it is signed.
 
         If the episode has ended already, the report comes too late, and this returns the verdict that it has.
+        If a guard refuses the report, the episode ends without one.
         """
         if report is not None and report not in get_args(AgentReport):
             raise InputError(f'the report cannot be {report!r}: give "saved", "stopped" or None')
         async with self._one_at_a_time:
-            await self._take_turn(Answer(Decision(Done(report))) if report else Answer(termination=NO_REPORT))
+            await self._take_turn(Answer(Decision(Done(report)), _REFUSED) if report else Answer(termination=NO_REPORT))
         assert self.verdict is not None
         return self.verdict
 

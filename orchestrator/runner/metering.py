@@ -40,7 +40,7 @@ class Meter:
 
     def priced(self, step: Step) -> Step:
         account = self._account
-        account.has_reported |= isinstance(step.action, Done)
+        account.has_reported |= isinstance(step.action, Done) and not step.refused
         usd, taken, made = self._recorded
         self._recorded = (account.spent, account.input_tokens, account.output_tokens)
         return replace(

@@ -1,5 +1,6 @@
 """From an experiment to the cases of a run. Bad input is found here, before anything starts."""
 
+import logging
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,12 +24,13 @@ from readproof.orchestrator.config.app import app_digest
 from readproof.orchestrator.config.browser import has_display
 from readproof.orchestrator.config.compose import with_project
 from readproof.orchestrator.config.experiment import Experiment
+from readproof.orchestrator.config.harness import enforced_parts, idle_guards
 from readproof.orchestrator.config.models import agent_model, with_output_limit
 from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.pool.executors.containers import local_image_id
 from readproof.workers.drivers.browser.spec import BrowserSpec
-from readproof.workers.protocol import Screenshots
+from readproof.workers.protocol import Enforced, Screenshots
 
 MAX_CASES = 1_000_000
 
@@ -44,6 +46,7 @@ class Plan:
     agent: AgentPlan
     screenshots: Screenshots
     model: Model | None
+    enforced: Enforced = Enforced()  # noqa: RUF009 - it is frozen
 
     @property
     def address(self) -> str:
@@ -128,7 +131,11 @@ def make_plan(
         and not any(c.sensitive != Sensitive() for c in cases_of(suite, settings))
     ):
         raise InputError("--scrub hides the values that [sensitive] declares, and the experiment declares none")
-    return Plan(folder, meta, suite, harness, agent, experiment.screenshots, model)
+    enforced = enforced_parts(harness)
+    if enforced.guards.guards and not search:
+        for idle in idle_guards(enforced.guards, [suite.case(task, experiment.seed).instruction for task in tasks]):
+            logging.getLogger("readproof").warning("%s.", idle)
+    return Plan(folder, meta, suite, harness, agent, experiment.screenshots, model, enforced)
 
 
 def _check_browser(experiment: Experiment, suite: Suite) -> None:

@@ -51,6 +51,22 @@ class Halt(Exception):
     """The exception of an agent that cannot go on and has nothing to report. The message says why."""
 
 
+class Parameter(Struct, frozen=True):
+    """A text that a procedure must be given. With `options`, it must be one of those."""
+
+    name: str
+    description: str = ""
+    options: tuple[str, ...] = ()
+
+
+class Procedure(Struct, frozen=True):
+    """What an agent is told of one of its harness's procedures."""
+
+    name: str
+    description: str
+    parameters: tuple[Parameter, ...]
+
+
 class Briefing(Struct, frozen=True):
     """All that an agent is told before its first screen."""
 
@@ -61,6 +77,7 @@ class Briefing(Struct, frozen=True):
     surface: SurfaceName = "dom"
     # The width and the height of a screenshot.
     size: tuple[int, int] = (WIDTH, HEIGHT)
+    procedures: tuple[Procedure, ...] = ()
 
     @property
     def actions(self) -> list[type[Action]]:

@@ -44,8 +44,9 @@ class ModelGuiAgent:
         if briefing.gateway is None:
             raise PlatformError("the model agent was given no gateway")
         self._gateway = briefing.gateway
-        self._schema = reply_schema(briefing.actions)
-        self._conversation = Conversation(preamble(briefing.actions, briefing.size) + briefing.harness.text)
+        self._schema = reply_schema(briefing.actions, briefing.procedures)
+        system = preamble(briefing.actions, briefing.size, briefing.procedures) + briefing.harness.text
+        self._conversation = Conversation(system)
         self._task = briefing.instruction
         self._steps = 0
         # The steps since the last call, in words, and the actions of its reply that are still to be taken.

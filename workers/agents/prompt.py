@@ -1,13 +1,14 @@
 """What a model is told about its actions. Help and schema are made from the actions, so they cannot drift."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import inspect
 
-from readproof.journal.steps import HEIGHT, WIDTH, Action, Point, actions_offered
+from readproof.journal.steps import HEIGHT, WIDTH, Action, Call, Point, actions_offered, name_of
+from readproof.workers.agents.base import Procedure
 
 T = TypeVar("T")
 
@@ -41,8 +42,34 @@ def _action_help(action: inspect.StructType) -> str:
     return f"{{{', '.join(fields)}}}  {action.cls.__doc__}"
 
 
-def reply_schema(actions: Collection[type] = _USUAL) -> dict[str, Any]:
+def arguments_schema(procedure: Procedure) -> dict[str, Any]:
+    def schema(description: str, options: Sequence[str]) -> dict[str, Any]:
+        given = {"description": description, "enum": list(options)}
+        return {"type": "string"} | {key: value for key, value in given.items() if value}
+
+    return object_schema({one.name: schema(one.description, one.options) for one in procedure.parameters})
+
+
+def _call_schema(procedure: Procedure) -> dict[str, Any]:
+    fixed = {"do": name_of(Call), "procedure": procedure.name}
+    head = {key: {"type": "string", "enum": [value]} for key, value in fixed.items()}
+    # Gemini refuses an object that has no properties.
+    return object_schema(head | ({"arguments": arguments_schema(procedure)} if procedure.parameters else {}))
+
+
+def _call_help(procedure: Procedure) -> str:
+    def example(options: Sequence[str]) -> str:
+        return " or ".join(msgspec.json.encode(option).decode() for option in options or ["..."])
+
+    arguments = ", ".join(f'"{one.name}": {example(one.options)}' for one in procedure.parameters)
+    fields = f'"do": "call", "procedure": "{procedure.name}"' + (f', "arguments": {{{arguments}}}' if arguments else "")
+    described = (f"{one.name}: {one.description}" for one in procedure.parameters if one.description)
+    return f"{{{fields}}}  {' '.join([procedure.description, *described])}".rstrip()
+
+
+def reply_schema(actions: Collection[type] = _USUAL, procedures: Sequence[Procedure] = ()) -> dict[str, Any]:
     schemas = [_action_schema(action) for action in _ACTIONS if action.cls in actions]
+    schemas += map(_call_schema, procedures)
     listed = {"type": "array", "items": {"anyOf": schemas}, "minItems": 1}
     return object_schema({"reason": {"type": "string"}, "actions": listed})
 
@@ -51,7 +78,11 @@ def action_help(actions: Collection[type]) -> str:
     return "\n".join(_action_help(action) for action in _ACTIONS if action.cls in actions)
 
 
-def preamble(actions: Collection[type] = _USUAL, size: tuple[int, int] = (WIDTH, HEIGHT)) -> str:
+def preamble(
+    actions: Collection[type] = _USUAL, size: tuple[int, int] = (WIDTH, HEIGHT), procedures: Sequence[Procedure] = ()
+) -> str:
+    calls = "".join(f"\n{_call_help(procedure)}" for procedure in procedures)
+    calls += "\nA call takes several steps for you, and halts where the screen does not fit them." if calls else ""
     picture = ", and a picture of it, {} by {}".format(*size) if Point in actions else ""
     return f"""\
 You carry out a task in an app. Each turn shows the task, your latest steps, and the screen: its text and its \
@@ -59,7 +90,7 @@ numbered controls{picture}. Earlier turns keep only what was new on their screen
 
 Reply with one JSON object: {{"reason": "...", "actions": [ACTION]}}. The reason says in a few words what the task \
 needs next. ACTION is one of:
-{action_help(actions)}
+{action_help(actions)}{calls}
 
 To fill in a form and save it, list several actions on the controls of this screen. They are taken in order, and the \
 rest are dropped if one fails or the screen changes. Send "done" alone, once you have seen what your actions led to.

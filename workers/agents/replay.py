@@ -74,6 +74,7 @@ class ScriptHalt(Halt):
     def __init__(self, step_number: int, why: str) -> None:
         super().__init__(f"the script halted at step {step_number}: {why}")
         self.step_number = step_number
+        self.why = why
 
 
 class ScriptCursor:

@@ -89,11 +89,9 @@ def _entries(folder: Path) -> list[Path]:
 
 def _harness_files(harness: Harness) -> Iterator[tuple[str, str]]:
     yield from ((name, harness.files[MAIN]) for name in _INSTRUCTIONS)
-    for path, text in harness.files.items():
-        if path != MAIN:
-            name = Path(path).parent.name
-            yield path, text
-            yield from ((f"{folder}/{name}/SKILL.md", _with_front_matter(name, text)) for folder in _SKILLS)
+    for name, text in harness.skills.items():
+        yield f"skills/{name}/SKILL.md", text
+        yield from ((f"{folder}/{name}/SKILL.md", _with_front_matter(name, text)) for folder in _SKILLS)
 
 
 def _with_front_matter(name: str, text: str) -> str:

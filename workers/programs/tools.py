@@ -5,6 +5,9 @@ from typing import Any
 
 import msgspec
 
+from readproof.workers.agents.base import Procedure
+from readproof.workers.agents.prompt import arguments_schema
+
 _REASON = {"type": "string", "description": "Why you do this, in a few words."}
 
 
@@ -40,3 +43,10 @@ def as_tool(name: str, kind: type[msgspec.Struct]) -> Tool:
     required = [field for field in schema["required"] if field in fields]
     arguments = {"type": "object", "properties": fields | {"reason": _REASON}, "required": required}
     return Tool(name, schema["description"], arguments)
+
+
+def procedure_tool(procedure: Procedure) -> Tool:
+    schema = arguments_schema(procedure)
+    arguments = {"type": "object", "properties": {"reason": _REASON} | schema["properties"]}
+    description = f"{procedure.description} It takes several steps as one, and halts where the screen does not fit."
+    return Tool(procedure.name, description.strip(), arguments | {"required": schema["required"]})

@@ -17,7 +17,10 @@ def test_a_program_recovers_from_bad_calls_and_its_report_stands(runs):
     rollout = Rollout(runs, f"{AGENT} clumsy; exit 7", "--harness=careful")
     assert rollout.verdict["outcome"] == "verified", rollout.log
     offered, *answers = rollout.printed
-    assert set(offered["tools"]) == {"observe", *(kind.__struct_config__.tag for kind in get_args(Action))} - {"point"}
+    assert set(offered["tools"]) == {"observe", *(kind.__struct_config__.tag for kind in get_args(Action))} - {
+        "point",
+        "call",
+    }
     assert offered["tools"]["type"]["required"] == ["control", "text"]
     assert offered["harness"] == (rollout.run / "harness" / "AGENTS.md").read_text()
 

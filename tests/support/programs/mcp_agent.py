@@ -16,7 +16,7 @@ class Tools:
     def __init__(self, client):
         self.client, self.screen = client, ""
 
-    async def __call__(self, name, **arguments):
+    async def __call__(self, name, /, **arguments):
         result = await self.client.call_tool(name, arguments)
         self.screen = result.content[0].text
         print(json.dumps({"tool": name, "failed": result.is_error, "parts": len(result.content), "text": self.screen}))
@@ -61,6 +61,12 @@ async def looks(use):
     await use("observe")
     await use("press", key="Tab")
     await use("done", report="stopped")
+
+
+async def calls(use):
+    await use("done", report="saved")
+    await use("record_encounter", reason="It fits.", **json.loads(os.environ["ARGUMENTS"]))
+    await use("done", report="saved")
 
 
 async def main():

@@ -17,4 +17,5 @@ def test_each_action_is_stored_under_its_fixed_tag():
     tags = [action.__struct_config__.tag for action in get_args(Action)]
     assert " ".join(tags) == (
         "click type select press scroll back reload wait point double_click right_click hover drag upload download done"
+        " call"
     )

@@ -1,0 +1,49 @@
+"""Reading a user's harness, and the parts of any harness that an episode enforces."""
+
+import difflib
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from readproof.journal.harness import GUARDS, PROCEDURES, Harness
+from readproof.orchestrator.config.guards import parse_guards
+from readproof.orchestrator.config.procedures import parse_procedure
+from readproof.orchestrator.config.toml import parse_toml, read_toml
+from readproof.workers.harness.guards import Guards
+from readproof.workers.protocol import Enforced
+
+_log = logging.getLogger("readproof")
+
+
+def read_harness(folder: Path) -> Harness:
+    """The harness in the folder, all of which is known to be valid."""
+    harness = Harness.read(folder)
+    # From the files themselves, since a harness drops extra blank lines and an error names a line.
+    for name in harness.files:
+        if name.endswith(".toml"):
+            read_toml(folder / name)
+    enforced_parts(harness, f"{folder}/")
+    for name in (GUARDS, PROCEDURES):
+        near = difflib.get_close_matches(name, [entry.name for entry in folder.iterdir()], n=1, cutoff=0.8)
+        if near and not (folder / name).exists():
+            _log.warning("%s is not part of the harness. Should it be called %s?", folder / near[0], name)
+    return harness
+
+
+def enforced_parts(harness: Harness, folder: str = "") -> Enforced:
+    """Raises `InputError`, which names a file after `folder`."""
+    documents = {
+        path: parse_toml(text, folder + path) for path, text in sorted(harness.files.items()) if path.endswith(".toml")
+    }
+    guards = parse_guards(documents.pop(GUARDS), folder + GUARDS) if GUARDS in documents else Guards()
+    procedures = (parse_procedure(Path(path).stem, document, folder + path) for path, document in documents.items())
+    return Enforced(guards, tuple(procedures))
+
+
+def idle_guards(guards: Guards, instructions: Sequence[str]) -> Iterator[str]:
+    """A sentence for each guard that applies to none of these instructions."""
+    found = [guards.values_in(instruction).keys() for instruction in instructions]
+    for number, guard in enumerate(guards.guards, 1):
+        if found and not any(values >= set(guard.needs) for values in found):
+            needs = ", ".join(f"{{{name}}}" for name in guard.needs)
+            yield f"{GUARDS}: guard {number} never applies, since `instruction` finds {needs} in no task's instruction"

@@ -22,6 +22,7 @@ from readproof.workers.sandbox.command import open_command_launcher
 from readproof.workers.sandbox.instances import BaseSandbox, Sandbox
 from readproof.workers.sandbox.staging.sandbox import StagingSandbox
 from readproof.workers.sandbox.supply import Supply
+from readproof.workers.sandbox.template import open_template
 
 RecordingSurface = Callable[[Person, AppTarget], AbstractAsyncContextManager[RecordingBrowser]]
 
@@ -94,18 +95,19 @@ async def _as_pixels(context: WorkerContext) -> WorkerContext:
 @asynccontextmanager
 async def open_sandbox(config: WorkerConfig, scratch: Path) -> AsyncIterator[BaseSandbox]:
     app, secrets = config.app, Secrets(config.secrets)
-    if app.staging:
-        yield StagingSandbox(app, secrets, scratch)
-    elif app.compose:
-        from readproof.workers.sandbox.compose.sandbox import ComposeSandbox
-        from readproof.workers.sandbox.docker.engine import open_engine
+    with open_template(app, scratch, config.shared_folder, config.cache_key) as template:
+        if app.staging:
+            yield StagingSandbox(app, secrets, scratch)
+        elif app.compose:
+            from readproof.workers.sandbox.compose.sandbox import ComposeSandbox
+            from readproof.workers.sandbox.docker.engine import open_engine
 
-        assert config.docker is not None
-        async with open_engine(config.docker.engine) as engine:
-            yield ComposeSandbox(app, secrets, scratch, engine, config.run_id)
-    else:
-        async with open_launcher(config, scratch) as launch:
-            yield Sandbox(app, secrets, scratch, launch)
+            assert config.docker is not None
+            async with open_engine(config.docker.engine) as engine:
+                yield ComposeSandbox(app, secrets, scratch, engine, config.run_id, template)
+        else:
+            async with open_launcher(config, scratch) as launch:
+                yield Sandbox(app, secrets, scratch, launch, template)
 
 
 def open_launcher(config: WorkerConfig, scratch: Path) -> AbstractAsyncContextManager[Launcher]:

@@ -44,6 +44,9 @@ class WorkerConfig(Struct, frozen=True, tag=True):
     # For a browser with a window, the variables that name the user's screen.
     display: dict[str, str] | None = None
     traces: bool = False
+    # Where the workers on one machine share the result of `prepare`, and its key if it is kept between commands.
+    shared_folder: str | None = None
+    cache_key: str | None = None
 
     @property
     def on_desktop(self) -> bool:

@@ -13,7 +13,8 @@ from readproof.common.errors import printable
 def clean(dry_run: bool) -> None:
     """Remove the containers, networks, volumes and folders that killed runs left behind.
 
-    Live runs and journals are never touched. Every run does the same when it starts.
+    Live runs and journals are never touched. Every run does the same when it starts, but only this command empties
+    the cache that app.cache asks for.
 
     \b
     Example:
@@ -31,6 +32,7 @@ def clean(dry_run: bool) -> None:
         left += anyio.run(partial(containers.remove_abandoned, engine_socket(), dry_run=dry_run))
     except NoEngine as error:
         say(f"Containers were not looked for: {error}.")
+    left += [f"cached template {path}" for path in scratch.remove_cached(dry_run=dry_run)]
     left += [f"folder {path}" for path in scratch.remove_abandoned(dry_run=dry_run)]
     verb = "Would remove" if dry_run else "Removed"
     show([printable(f"{verb} {thing}") for thing in left] or ["Nothing was left behind."])

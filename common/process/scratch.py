@@ -8,7 +8,8 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from readproof.common.errors import InputError
 from readproof.common.process.portable import short_temporary_folder
 
 _PREFIX = "scratch-"
+_CACHED = "cached-"
+MOST_CACHED = 4
 
 
 @contextmanager
@@ -39,6 +42,24 @@ def scratch_folder() -> Iterator[Path]:
                 return
 
 
+@contextmanager
+def cached_folder(parent: Path, key: str) -> Iterator[Path]:
+    """One that stays for later commands, in the `parent` of scratch folders. Those longest unused make room for it."""
+    path = parent / f"{_CACHED}{key[:32]}"
+    while True:
+        path.mkdir(mode=0o700, exist_ok=True)
+        with using(path) as held:
+            if held and path.exists():
+                os.utime(path)
+                # Another command can be removing one.
+                with suppress(FileNotFoundError):
+                    newest_first = sorted(parent.glob(f"{_CACHED}*"), key=os.path.getmtime, reverse=True)
+                    list(_remove_unused(newest_first[MOST_CACHED:]))
+                yield path
+                return
+        time.sleep(0.05)
+
+
 def using(path: Path) -> AbstractContextManager[bool]:
     """Keep sweeps from a folder. A process that must outlive the folder's maker holds this too."""
     return _lock(path, fcntl.LOCK_SH)
@@ -53,14 +74,22 @@ def in_use(path: Path) -> bool:
 def remove_abandoned(*, dry_run: bool = False) -> Iterator[Path]:
     name = f"{_PREFIX}{'?' * 8}"
     # Release 0.1.0 kept them beside the parent.
-    for path in sorted([*_parent().glob(name), *_parent().parent.glob(f"readproof-{name}")]):
+    yield from _remove_unused([*_parent().glob(name), *_parent().parent.glob(f"readproof-{name}")], dry_run=dry_run)
+    if not dry_run:
+        _remove_if_empty(_parent())
+
+
+def remove_cached(*, dry_run: bool = False) -> Iterator[Path]:
+    return _remove_unused(_parent().glob(f"{_CACHED}*"), dry_run=dry_run)
+
+
+def _remove_unused(paths: Iterable[Path], *, dry_run: bool = False) -> Iterator[Path]:
+    for path in sorted(paths):
         with suppress(OSError), _lock(path) as held:
             if held and path.stat().st_uid == os.getuid():
                 if not dry_run:
                     shutil.rmtree(path)
                 yield path
-    if not dry_run:
-        _remove_if_empty(_parent())
 
 
 def _parent() -> Path:

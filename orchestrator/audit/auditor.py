@@ -27,6 +27,7 @@ from readproof.orchestrator.config.experiment import Experiment, checked
 from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.pool.rewards import LateWrite
+from readproof.orchestrator.pool.templates import SharedTemplates
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.schedule import OnProgress, run_schedule
@@ -89,12 +90,18 @@ class Audit:
 
 async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.Event) -> Audit:
     """With a run id, its runs are kept, as ID-solution, ID-noop, ID-repeat and ID-fields."""
+    return await _audit(experiment, on_progress, stop, None)
+
+
+async def _audit(
+    experiment: Experiment, on_progress: OnProgress, stop: anyio.Event, templates: SharedTemplates | None
+) -> Audit:
     experiment = replace(checked(experiment), model=None, slip=0, vision=False, screenshots="none")
     suite = load_suite(experiment)
     with nullcontext(experiment.runs) if experiment.run_id else tempfile.TemporaryDirectory() as runs:
         stem = replace(experiment, runs=runs, agent="replay", agent_command=None, run_id=experiment.run_id or "audit")
         solved = make_plan(replace(stem, run_id=f"{stem.run_id}-solution"), suite)
-        async with open_session(experiment, solved, claim(solved), stop) as pool:
+        async with open_session(experiment, solved, claim(solved), stop, templates=templates) as pool:
             found = await _Auditor(stem, solved, pool, on_progress, stop).run()
     found.warnings = (*pool.warnings, *found.warnings, *_unused_codes(suite))
     return found
@@ -102,6 +109,13 @@ async def audit(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.
 
 async def audit_and_apply(experiment: Experiment, *, on_progress: OnProgress, stop: anyio.Event) -> Audit:
     """Write the advice into the file and audit again, until there is no more. Returns the last audit."""
+    async with SharedTemplates() as templates:
+        return await audit_until_settled(experiment, on_progress, stop, templates)
+
+
+async def audit_until_settled(
+    experiment: Experiment, on_progress: OnProgress, stop: anyio.Event, templates: SharedTemplates
+) -> Audit:
     if load_suite(experiment).file is None or experiment.file is None:
         raise InputError("--apply edits an experiment file that describes an app; name one, as in `audit FILE --apply`")
     file, applied = Path(experiment.file), list[tuple[Advice, tuple[Noise, ...]]]()
@@ -109,7 +123,7 @@ async def audit_and_apply(experiment: Experiment, *, on_progress: OnProgress, st
         # A run cannot be resumed under other rules.
         run_id = f"{experiment.run_id}-{len(applied) + 1}" if experiment.run_id and applied else experiment.run_id
         audited = await anyio.Path(file).read_bytes()
-        found = await audit(replace(experiment, run_id=run_id), on_progress=on_progress, stop=stop)
+        found = await _audit(replace(experiment, run_id=run_id), on_progress, stop, templates)
         found.applied = applied
         if found.ended_early or stop.is_set() or not found.advice or len(applied) == MOST_EDITS:
             return found

@@ -39,7 +39,7 @@ def plan_confinement(experiment: Experiment, suite: Suite, agent: AgentPlan) -> 
     read_only = list(_app_files(app))
     if app.seed:
         seed = Path(app.seed).resolve()
-        inside = [folder, *agent.files, *_named_files(app.client, app.here)]
+        inside = [folder, *agent.files, *named_files(app.client, app.here)]
         # What runs from the seed needs the modules and data beside it.
         is_needed = any(seed in (path.resolve(), *(above.resolve() for above in path.parents)) for path in inside)
         read_only = [path for path in read_only if not path.resolve().is_relative_to(seed)]
@@ -96,10 +96,10 @@ def _app_files(app: AppSpec) -> Iterator[Path]:
     """Those that the commands of the app and its stores name. They are run unconfined, some after the agent."""
     commands = [app.command, app.prepare, app.setup, app.reset_command, app.settle_command, tuple(app.env.values())]
     commands += [store.command for store in app.stores if isinstance(store, CommandStore)]
-    return (path for command in commands for path in _named_files(command, app.here))
+    return (path for command in commands for path in named_files(command, app.here))
 
 
-def _named_files(command: Command | None, here: str) -> list[Path]:
+def named_files(command: Command | None, here: str) -> list[Path]:
     """A relative path is in the instance's folder, and so is none of the user's files."""
     with suppress(ValueError):
         words = shlex.split(command) if isinstance(command, str) else command or ()

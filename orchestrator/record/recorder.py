@@ -16,23 +16,28 @@ from msgspec.structs import replace
 
 from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
+from readproof.common.process.portable import usable_cores
 from readproof.common.process.ports import HOST
 from readproof.journal.case import Noise
+from readproof.journal.outcomes import Outcome, Termination
 from readproof.orchestrator.audit.advice import Advice
 from readproof.orchestrator.audit.advisor import advise
 from readproof.orchestrator.audit.apply import apply_advice
-from readproof.orchestrator.audit.auditor import Audit, audit_and_apply
+from readproof.orchestrator.audit.auditor import LEAST_RUNS, Audit, audit_until_settled
 from readproof.orchestrator.audit.editing import rewrite
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.browser import has_display, users_display
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.config.toml import one_or_many, read_toml, section
+from readproof.orchestrator.pool.templates import SharedTemplates
 from readproof.orchestrator.record.draft import Draft, without_empty_noise
 from readproof.orchestrator.record.drafter import Drafter, User
 from readproof.orchestrator.record.rollouts import NothingToRecord, Recording, Rollouts
 from readproof.orchestrator.record.steps import recorded_steps
+from readproof.orchestrator.runner.session import ROLLOUTS_PER_WORKER
 from readproof.orchestrator.runner.unsaved import for_replays, open_unsaved, with_stand_in
+from readproof.scorer.judging.judge import judge
 from readproof.workers.drivers.browser.gestures import Gesture
 from readproof.workers.drivers.browser.locate import find_chromium
 from readproof.workers.protocol import Person
@@ -59,13 +64,15 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
     original = file.read_bytes()
     suite = _suite(experiment, written, name)
     person = _person(experiment, cdp_port)
+    # More replays at once would be no faster, and a heavy page could time out.
+    experiment = replace(experiment, concurrency=experiment.concurrency or min(usable_cores() + 1, ROLLOUTS_PER_WORKER))
     for secret, value in suite.rules.secret_values().items():
         if not os.environ.get(secret):
             os.environ[secret] = value
             user.tell(f"For this recording, the made-up value of {secret} is {value}")
 
-    async with AsyncExitStack() as session:
-        pool, plan = await session.enter_async_context(open_unsaved(experiment, suite))
+    async with SharedTemplates() as templates, AsyncExitStack() as session:
+        pool, plan = await session.enter_async_context(open_unsaved(experiment, suite, templates))
         recording, trial = await _watch(Rollouts(pool, plan, {}), person, user)
         if not recording.gestures:
             raise NothingToRecord("the recording has no step and no write: nothing was clicked or typed")
@@ -76,7 +83,7 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
             os.environ.update(secrets.values)
             declared = written.get("secrets", {}) | dict.fromkeys(secrets.values, "environment")
             suite = _suite(experiment, written | {"secrets": declared}, name)
-            pool, plan = await session.enter_async_context(open_unsaved(experiment, suite))
+            pool, plan = await session.enter_async_context(open_unsaved(experiment, suite, templates))
 
         user.tell(f"Replaying {len(steps)} steps on a fresh instance...")
         uploads = {f"files/{name}/{Path(file_name).name}": data for file_name, data in recording.files.items()}
@@ -92,7 +99,7 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
         rewrite(copy, original, draft.added_to)
         drafted = replace(experiment, file=str(copy))
         advised = _advise(drafted, draft, drafter)
-        audit = await _audit(drafted, draft, written)
+        audit = await _audit(drafted, draft, drafter, written)
         audit.applied[:0] = advised
         rewrite(copy, copy.read_bytes(), without_empty_noise)
     if audit.clean:
@@ -158,16 +165,21 @@ async def _watch(rollouts: Rollouts, person: Person, user: User) -> tuple[Record
     return recording, trial
 
 
-def _advise(experiment: Experiment, draft: Draft, drafter: Drafter) -> list[tuple[Advice, tuple[Noise, ...]]]:
-    """Write in what an audit would advise from these replays, which spares it a round of its own."""
-    suite, file = load_suite(experiment), Path(experiment.file or "")
-    solved = [
+def _solved(suite: Suite, draft: Draft, drafter: Drafter) -> list[Trial]:
+    """The replays of the tasks' rows, as cases of the suite."""
+    return [
         with_fields(trial, case=suite.case(task.name, seed), parameters=suite.parameters(task.name, seed))
         for task in draft.tasks
         for seed, row in enumerate(task.rows)
         for trial in drafter.trials
         if task.writes and trial.parameters == row
     ]
+
+
+def _advise(experiment: Experiment, draft: Draft, drafter: Drafter) -> list[tuple[Advice, tuple[Noise, ...]]]:
+    """Write in what an audit would advise from these replays, which spares it a round of its own."""
+    suite, file = load_suite(experiment), Path(experiment.file or "")
+    solved = _solved(suite, draft, drafter)
     idle = with_fields(drafter.browsed, case=solved[0].case, parameters=solved[0].parameters)
     if not (advice := advise(suite, solved, [idle])):
         return []
@@ -175,18 +187,33 @@ def _advise(experiment: Experiment, draft: Draft, drafter: Drafter) -> list[tupl
     return [(advice, suite.rules.noise)]
 
 
-async def _audit(experiment: Experiment, draft: Draft, written: dict[str, Any]) -> Audit:
+async def _audit(experiment: Experiment, draft: Draft, drafter: Drafter, written: dict[str, Any]) -> Audit:
     """Of the new tasks. If an older task's noise hides harm in them, only an audit of all can narrow it.
 
     It runs `prepare` again, so a task that depends on what that makes up, such as random keys, is found out.
     """
-    run = partial(audit_and_apply, on_progress=lambda progress: None, stop=anyio.Event())
     experiment, older = for_replays(experiment), one_or_many(written.get("task"))
-    audit = await run(replace(experiment, tasks=tuple(task.name for task in draft.tasks)))
-    if audit.false_accepts and older and all("solution" in task for task in older):
-        applied, audit = audit.applied, await run(replace(experiment, tasks=None))
-        audit.applied[:0] = applied
+    names = tuple(task.name for task in draft.tasks)
+    async with SharedTemplates(fresh=True) as templates:
+        run = partial(audit_until_settled, on_progress=lambda progress: None, stop=anyio.Event(), templates=templates)
+
+        async def again(earlier: Audit, wider: Experiment) -> Audit:
+            later = await run(wider)
+            later.applied[:0] = earlier.applied
+            return later
+
+        # Every row has been replayed already, so only a few are run again, unless the final rules fail another.
+        audit = await run(replace(experiment, tasks=names, cases=min(LEAST_RUNS, len(draft.tasks[0].rows))))
+        if audit.clean and not all(map(_passes, _solved(audit.suite, draft, drafter))):
+            audit = await again(audit, replace(experiment, tasks=names))
+        if audit.false_accepts and older and all("solution" in task for task in older):
+            audit = await again(audit, replace(experiment, tasks=None))
     return audit
+
+
+def _passes(trial: Trial) -> bool:
+    saved = Termination("reported", "saved")
+    return judge(trial.case.expected, trial.before, trial.after, saved).outcome is Outcome.VERIFIED
 
 
 def _unused_name(file: Path) -> Path:

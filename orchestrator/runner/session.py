@@ -18,6 +18,7 @@ from readproof.common.secrets import Secrets
 from readproof.journal.folder import KEPT, WorkFolder
 from readproof.journal.ledger import holding
 from readproof.orchestrator.config.browser import users_display
+from readproof.orchestrator.config.cache import cache_key
 from readproof.orchestrator.config.confinement import check_class_confinement, plan_confinement
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.staging import writes_notice
@@ -26,6 +27,7 @@ from readproof.orchestrator.pool.executors.base import Executor
 from readproof.orchestrator.pool.executors.local import LocalExecutor
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.pool.rewards import RewardClient
+from readproof.orchestrator.pool.templates import SharedTemplates
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.rollout import check_app
 from readproof.scorer.reward.protocol import SignLedger
@@ -52,15 +54,18 @@ async def open_session(
     *,
     cases: int | None = None,
     try_app: bool = True,
+    templates: SharedTemplates | None = None,
 ) -> AsyncIterator[WorkerPool]:
     """However it is left, no process or scratch folder remains.
 
     `claim` locks the plan's folder. `cases` is the most that will be waiting at once, if not the plan's own number.
+    `templates` is for a command with several sessions.
     """
     # Whatever can be refused comes first, so that a refusal leaves no folder behind.
     for model in gateway_config.models if gateway_config else ():
         model.key()
     config = _worker_config(experiment, plan)
+    config = templates.with_same_secrets(config) if templates else config
     on_ray = experiment.executor == "ray" or (experiment.executor is None and experiment.ray_address)
     if on_ray and find_spec("ray") is None:
         raise InputError("--executor ray needs Ray: pip install 'readproof[ray]'")
@@ -85,6 +90,8 @@ async def open_session(
             gateway = await stack.enter_async_context(open_gateway(gateway_config, plan.folder.ledger, log))
 
         if executor:
+            templates = templates or await stack.enter_async_context(SharedTemplates())
+            executor.config = await templates.with_folder(executor.config, plan.meta.settings.app)
             cores = min(portable.usable_cores(), MOST_LOCAL_WORKERS * CORES_PER_WORKER)
             workers, concurrency = _size(experiment, config.app, cores, cases or plan.meta.cases)
         else:
@@ -144,6 +151,7 @@ def _worker_config(experiment: Experiment, plan: Plan) -> WorkerConfig:
         in_containers=bool(app.image or app.compose) or experiment.sandbox == "docker",
         chromium=experiment.chromium,
         confinement=plan_confinement(experiment, plan.suite, plan.agent),
+        cache_key=cache_key(plan.suite),
     )
 
 

@@ -12,6 +12,7 @@ from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.suite import Suite, suite_of
 from readproof.orchestrator.config.toml import one_or_many
 from readproof.orchestrator.pool.pool import WorkerPool
+from readproof.orchestrator.pool.templates import SharedTemplates
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import Plan, make_plan
 from readproof.orchestrator.runner.session import open_session
@@ -31,11 +32,13 @@ def for_replays(experiment: Experiment) -> Experiment:
 
 
 @asynccontextmanager
-async def open_unsaved(experiment: Experiment, suite: Suite) -> AsyncIterator[tuple[WorkerPool, Plan]]:
+async def open_unsaved(
+    experiment: Experiment, suite: Suite, templates: SharedTemplates | None = None
+) -> AsyncIterator[tuple[WorkerPool, Plan]]:
     """The plan has one case, of the last task that has a solution. No instance has been tried yet."""
     task = next(name for name in reversed(list(suite.tasks)) if suite.tasks[name].solution is not None)
     with tempfile.TemporaryDirectory() as runs:
         replayed = replace(for_replays(experiment), runs=runs, tasks=(task,), cases=1)
         plan = make_plan(replayed, suite)
-        async with open_session(replayed, plan, claim(plan), anyio.Event(), try_app=False) as pool:
+        async with open_session(replayed, plan, claim(plan), anyio.Event(), try_app=False, templates=templates) as pool:
             yield pool, plan

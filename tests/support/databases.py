@@ -1,7 +1,9 @@
 """Real database servers for tests, started as the product starts them."""
 
 import sqlite3
+import tempfile
 from contextlib import asynccontextmanager, closing
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +12,7 @@ from readproof.common.secrets import Secrets
 from readproof.scorer.stores import mysql, postgresql
 from readproof.scorer.stores.address import Address
 from readproof.workers.sandbox.databases.servers import SERVER_KINDS, Databases
-from readproof.workers.sandbox.databases.spec import DatabaseSpec
+from readproof.workers.sandbox.databases.spec import DatabaseSpec, placeholders
 
 KINDS = tuple(SERVER_KINDS)
 IMPORT_SQL = "from tests.support.databases import sql"
@@ -33,8 +35,8 @@ async def server(kind, folder):
     """The URL of an empty database."""
     require(kind)
     databases = Databases([DatabaseSpec(kind)], Secrets({}), folder, 120)
-    async with databases.preparing() as placeholders:
-        yield placeholders["database_url"]
+    async with databases.preparing(Path(tempfile.mkdtemp(dir=folder))) as addresses:
+        yield placeholders([DatabaseSpec(kind)], addresses)["database_url"]
 
 
 def sql(url, *statements):

@@ -18,12 +18,15 @@ from readproof.common.process.commands import Command, InstanceEnv, arguments
 from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.ports import reserved_port
 from readproof.common.secrets import Secrets
+from readproof.scorer.stores.address import Address
 from readproof.scorer.stores.backup.stores import Backup
 from readproof.scorer.stores.http import HttpStore
 from readproof.workers.sandbox.app import AppSpec, InstanceSpec, Launcher, Server, Site
 from readproof.workers.sandbox.databases.servers import Databases
+from readproof.workers.sandbox.databases.spec import placeholders
 from readproof.workers.sandbox.ready import wait_until_ready
 from readproof.workers.sandbox.resources import Resources
+from readproof.workers.sandbox.template import FILES, Template
 
 _SETTLE_POLL_SECONDS = 0.2
 # How a shell exits when it finds no such program, or may not run it.
@@ -171,22 +174,23 @@ class BaseSandbox(ABC):
 class Sandbox(BaseSandbox):
     """The maker of instances that are each a copy of the seed folder. `launch` decides where their servers run."""
 
-    def __init__(self, app: AppSpec, secrets: Secrets, scratch: Path, launch: Launcher) -> None:
+    def __init__(
+        self, app: AppSpec, secrets: Secrets, scratch: Path, launch: Launcher, template: Template | None = None
+    ) -> None:
         super().__init__(app, secrets, scratch)
         self._launch = launch
         self._databases = Databases(app.databases, secrets, scratch, app.start_seconds)
-        self._template: Path | None = None
-        self._preparing = anyio.Lock()
+        self._template = template or Template(scratch)
 
     async def _start(self, spec: InstanceSpec, resources: Resources) -> Instance:
         app = self.app
-        template = await self._prepared_template(resources) if app.seed or app.prepare or app.databases else None
-        folder = resources.new_folder(self.scratch)
-        if template:
-            await anyio.to_thread.run_sync(
-                partial(shutil.copytree, template, folder, symlinks=True, dirs_exist_ok=True)
-            )
-        env = self._env_with_ports(folder, spec, resources, await self._databases.start(resources))
+        made = await self._template.get(self._prepare, resources) if app.seed or app.prepare or app.databases else None
+        folder, databases = resources.new_folder(self.scratch), []
+        if made:
+            copy = partial(shutil.copytree, symlinks=True, dirs_exist_ok=True)
+            await anyio.to_thread.run_sync(copy, Path(made.folder, FILES), folder)
+            databases = await self._databases.start(Path(made.folder), made.facts, resources)
+        env = self._env_with_ports(folder, spec, resources, databases)
         # What it leaves running, such as a job queue, lives as long as the instance.
         await self._run("setup", app.setup, env, resources)
         server = await self._launch(env, resources)
@@ -195,20 +199,14 @@ class Sandbox(BaseSandbox):
         await instance.wait_until_ready()
         return instance
 
-    async def _prepared_template(self, if_it_fails: Resources) -> Path:
-        async with self._preparing:
-            if self._template is None:
-                folder = Path(tempfile.mkdtemp(prefix="template-", dir=self.scratch))
-                try:
-                    await anyio.to_thread.run_sync(self._copy_seed, folder)
-                    async with self._databases.preparing() as databases, AsyncExitStack() as stack:
-                        env = self._env_with_ports(folder, InstanceSpec({}, ""), stack, databases)
-                        await self._run("prepare", self.app.prepare, env, stack)
-                except BaseException:
-                    if_it_fails.own(folder)
-                    raise
-                self._template = folder
-            return self._template
+    async def _prepare(self, template: Path) -> list[str]:
+        """Returns the passwords that its databases hold."""
+        (folder := template / FILES).mkdir(mode=0o700)
+        await anyio.to_thread.run_sync(self._copy_seed, folder)
+        async with self._databases.preparing(template) as databases, AsyncExitStack() as stack:
+            env = self._env_with_ports(folder, InstanceSpec({}, ""), stack, databases)
+            await self._run("prepare", self.app.prepare, env, stack)
+        return [address.password for address in databases]
 
     def _copy_seed(self, folder: Path) -> None:
         for name in self.app.seed_files:
@@ -220,13 +218,13 @@ class Sandbox(BaseSandbox):
                 shutil.copy2(source, folder / name, follow_symlinks=False)
 
     def _env_with_ports(
-        self, folder: Path, spec: InstanceSpec, stack: AsyncExitStack, databases: dict[str, str]
+        self, folder: Path, spec: InstanceSpec, stack: AsyncExitStack, databases: list[Address]
     ) -> InstanceEnv:
         port, port2 = (str(stack.enter_context(reserved_port())) for _ in range(2))
-        placeholders = {
+        own = {
             "port": str(self.app.image.port) if self.app.image else port,
             "port2": port2,
             "fd": "3",
             "container": f"readproof-{self.scratch.name[-8:]}-{folder.name}",
         }
-        return self._env(folder, spec, placeholders | databases)
+        return self._env(folder, spec, own | placeholders(self.app.databases, databases))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,13 @@ from readproof.workers.sandbox.docker.engine import Engine, EngineError
 from readproof.workers.sandbox.instances import BaseSandbox, Instance
 from readproof.workers.sandbox.project import NETWORKS, marker, plain, with_values
 from readproof.workers.sandbox.resources import Resources, copy_tree
+from readproof.workers.sandbox.template import Template
 
 # The engine's own ranges give out after some thirty networks. Each of these has room for 61 containers.
 _SUBNETS = list(NETWORKS.subnets(new_prefix=26))
 _SUBNET_TRIES = 50
 _SAVED = "/readproof-saved"
+_ARCHIVE = "saved.tar"
 
 
 class ComposeSandbox(BaseSandbox):
@@ -41,7 +44,9 @@ class ComposeSandbox(BaseSandbox):
     One starts as the project does for the first time, or with `prepare`, from the volumes and files that this left.
     """
 
-    def __init__(self, app: AppSpec, secrets: Secrets, scratch: Path, engine: Engine, run_id: str) -> None:
+    def __init__(
+        self, app: AppSpec, secrets: Secrets, scratch: Path, engine: Engine, run_id: str, template: Template
+    ) -> None:
         super().__init__(app, secrets, scratch)
         assert app.compose is not None and app.compose.project is not None
         self._spec, self._project = app.compose, app.compose.project
@@ -49,8 +54,10 @@ class ComposeSandbox(BaseSandbox):
         self._labels = labels_for(run_id, scratch)
         self._credentials = Credentials(self._project.model, secrets.values)
         self._volumes: dict[str, Any] = self._project.model.get("volumes", {})
-        self._preparing = anyio.Lock()
-        self._is_prepared = False
+        self._template = template
+        self._external = {
+            name: plain(volume["name"]) for name, volume in self._volumes.items() if volume.get("external")
+        }
         # An archive of what every instance starts with, whether that includes its folder, and what need not run again.
         self._saved: Path | None = None
         self._folder_is_saved = False
@@ -63,29 +70,29 @@ class ComposeSandbox(BaseSandbox):
         return self._credentials.hide(text)
 
     async def _start(self, spec: InstanceSpec, resources: Resources) -> Instance:
-        async with self._preparing:
-            if not self._is_prepared:
-                await self._prepare(spec, resources)
-                self._is_prepared = True
+        if self.app.prepare or self._external:
+            made = await self._template.get(partial(self._prepare, spec, resources), resources)
+            self._saved, self._finished = Path(made.folder, _ARCHIVE), made.facts
+            self._folder_is_saved = bool(self.app.prepare)
         copy, env, services = await self._up(spec, resources)
         await self._run("setup", self.app.setup, env, resources)
         instance = Instance(self.app, env, services, self._site(copy), resources, self.hide)
         await instance.wait_until_ready()
         return instance
 
-    async def _prepare(self, spec: InstanceSpec, resources: Resources) -> None:
-        """The resources are left empty, unless this fails."""
-        external = {name: plain(volume["name"]) for name, volume in self._volumes.items() if volume.get("external")}
-        if external:
-            await self._save(None, external)
+    async def _prepare(self, spec: InstanceSpec, resources: Resources, template: Path) -> list[str]:
+        """Returns the services that have finished. The resources are left empty, unless this fails."""
+        finished = []
+        if self._external:
+            await self._save(template, None, self._external)
         if self.app.prepare:
             copy, env, services = await self._up(InstanceSpec({}, spec.credential_digest, spec.origin), resources)
             await self._run("prepare", self.app.prepare, env, resources)
             finished = await services.stop()
-            await self._save(copy.folder, {name: copy.named(name) for name in self._volumes})
-            self._folder_is_saved, self._finished = True, finished
+            await self._save(template, copy.folder, {name: copy.named(name) for name in self._volumes})
             with anyio.CancelScope(shield=True):
                 await resources.aclose()
+        return finished
 
     async def _up(self, spec: InstanceSpec, resources: Resources) -> tuple[Copy, InstanceEnv, Services]:
         project, name = self._project, f"readproof-{secrets.token_hex(6)}"
@@ -154,9 +161,9 @@ class ComposeSandbox(BaseSandbox):
                 if error.status != 403 or not tries_left:
                     raise
 
-    async def _save(self, folder: Path | None, volumes: Mapping[str, str]) -> None:
+    async def _save(self, template: Path, folder: Path | None, volumes: Mapping[str, str]) -> None:
         async with self._mounted(folder, volumes) as container:
-            await self._engine.pack(container, _SAVED, saved := self.scratch / "saved.tar")
+            await self._engine.pack(container, _SAVED, saved := template / _ARCHIVE)
         self._saved = saved
 
     @asynccontextmanager

@@ -42,6 +42,10 @@ class DatabaseServer:
             raise self.failure(str(error)) from None
         self._server, self._init = self._find_programs()
 
+    @property
+    def program(self) -> str:
+        return self._server
+
     def init_command(self, folder: Path, password: str) -> list[str]:
         """The command that fills `folder`, which is empty, with the files of a new server."""
         raise NotImplementedError

@@ -4,8 +4,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from signal import Signals
 
@@ -19,20 +18,11 @@ from readproof.scorer.stores.address import Address
 from readproof.workers.sandbox.databases.base import DatabaseServer
 from readproof.workers.sandbox.databases.mariadb import Mariadb
 from readproof.workers.sandbox.databases.postgresql import Postgresql
-from readproof.workers.sandbox.databases.spec import DatabaseSpec, new_password, placeholders
+from readproof.workers.sandbox.databases.spec import DatabaseSpec, new_password
 
 SERVER_KINDS: dict[str, type[DatabaseServer]] = {"postgresql": Postgresql, "mariadb": Mariadb}
 _POLL_SECONDS = 0.03
 _DISCARD_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class _Template:
-    """The files of a server that has been prepared and stopped, and the password that they hold."""
-
-    server: DatabaseServer
-    folder: Path
-    password: str
 
 
 class Databases:
@@ -47,39 +37,35 @@ class Databases:
         self._secrets = secrets
         self._scratch = scratch
         self._seconds = seconds
-        self._templates: list[_Template] = []
+
+    @cached_property
+    def _servers(self) -> list[DatabaseServer]:
+        return [SERVER_KINDS[spec.kind](spec) for spec in self._specs]
 
     @asynccontextmanager
-    async def preparing(self) -> AsyncIterator[dict[str, str]]:
-        """Empty databases, as their placeholders. What they hold when the block ends is what every instance gets."""
-        templates, running = [], []
-        async with AsyncExitStack() as unless_kept, AsyncExitStack() as stack:
-            for server in [SERVER_KINDS[spec.kind](spec) for spec in self._specs]:
-                folder, password = self._new_folder(unless_kept), new_password(self._secrets)
-                await self._initialize(server, folder, password)
+    async def preparing(self, template: Path) -> AsyncIterator[list[Address]]:
+        """Empty databases, whose files are left in `template`. They hold the passwords of these addresses."""
+        running = []
+        async with AsyncExitStack() as stack:
+            for number, server in enumerate(self._servers):
+                (folder := template / f"database-{number}").mkdir(mode=0o700)
+                await self._initialize(server, folder, password := new_password(self._secrets))
                 running.append(await self._serve(server, folder, password, stack))
-                templates.append(_Template(server, folder, running[-1][1].password))
-            yield placeholders(self._specs, [address for _, address in running])
-            for template, (process, _) in zip(templates, running, strict=True):
-                if await _signal(process, template.server.save_signal, self._seconds) != 0:
-                    raise template.server.failure("its server did not shut down cleanly after app.prepare", process)
-            unless_kept.pop_all()
-        self._templates = templates
+            yield [address for _, address in running]
+            for server, (process, _) in zip(self._servers, running, strict=True):
+                if await _signal(process, server.save_signal, self._seconds) != 0:
+                    raise server.failure("its server did not shut down cleanly after app.prepare", process)
 
-    async def start(self, stack: AsyncExitStack) -> dict[str, str]:
-        """Copies of the prepared databases, as their placeholders. Removing them is left to the stack."""
+    async def start(self, template: Path, passwords: Sequence[str], stack: AsyncExitStack) -> list[Address]:
+        """Copies of the prepared databases. Removing them is left to the stack."""
         addresses = []
-        for template in self._templates:
-            folder = self._new_folder(stack)
+        for number, (server, password) in enumerate(zip(self._servers, passwords, strict=True)):
+            folder = Path(tempfile.mkdtemp(prefix="database-", dir=self._scratch))
+            stack.push_async_callback(anyio.to_thread.run_sync, shutil.rmtree, folder)
             copy = partial(shutil.copytree, symlinks=True, dirs_exist_ok=True, copy_function=shutil.copy)
-            await anyio.to_thread.run_sync(copy, template.folder, folder)
-            addresses.append((await self._serve(template.server, folder, template.password, stack))[1])
-        return placeholders(self._specs, addresses)
-
-    def _new_folder(self, stack: AsyncExitStack) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="database-", dir=self._scratch))
-        stack.push_async_callback(lambda: anyio.to_thread.run_sync(shutil.rmtree, folder))
-        return folder
+            await anyio.to_thread.run_sync(copy, template / f"database-{number}", folder)
+            addresses.append((await self._serve(server, folder, password, stack))[1])
+        return addresses
 
     async def _initialize(self, server: DatabaseServer, folder: Path, password: str) -> None:
         cause = f"took over {self._seconds:g} seconds (app.start_seconds)"

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from readproof.cli.console.output import show, warn
 from readproof.cli.options.experiment import file_argument
 from readproof.cli.options.shared import key_option, runs_option
-from readproof.cli.text.formatting import command, counted
+from readproof.cli.text.formatting import command, counted, signed_verdicts
 from readproof.cli.text.gate import ledger_words
 from readproof.cli.text.outcomes import confinement_words
 from readproof.common.errors import InputError
@@ -54,7 +54,7 @@ def verify(run_id: str, runs: str, key: Path | None) -> None:
     show(
         [
             f"Run {run_id} is {state}: {result.graded} of {result.planned} cases are graded.",
-            f"{result.verdicts} verdicts and their evidence match receipts signed by key {keys.key_id(public)[:16]}.",
+            f"{signed_verdicts(result.verdicts, keys.key_id(public))}.",
             *([f"Ledger: {ledger_words(result.ledger)}."] if result.ledger else []),
             f"Confinement: {confinement_words(result.confinement)}.",
             *_reset_lines(result.resets),
@@ -106,7 +106,7 @@ def _verified_series(series: WorkFolder, key: Path | None) -> Iterator[str]:
         raise InputError(f"{name!r} has no run with receipts, so there is nothing to verify it by")
     (last, public), verdicts = results[-1], sum(result.verdicts for result, _ in results)
     yield f"{name} is intact in {counted(len(results), 'run')}. Its summary is not signed."
-    yield f"{verdicts} verdicts and their evidence match receipts signed by key {keys.key_id(public)[:16]}."
+    yield f"{signed_verdicts(verdicts, keys.key_id(public))}."
     yield from [f"Ledger: {ledger_words(last.ledger)}."] if last.ledger else []
     confinement = sum((Counter(result.confinement) for result, _ in results), Counter[str]())
     yield f"Confinement: {confinement_words(confinement)}."

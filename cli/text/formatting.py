@@ -23,6 +23,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def signed_verdicts(count: int, key_id: str) -> str:
+    if count == 1:
+        return f"1 verdict and its evidence match a receipt signed by key {key_id[:16]}"
+    return f"{count:,} verdicts and their evidence match receipts signed by key {key_id[:16]}"
+
+
 def command(*words: object, runs: object = None) -> str:
     """A `readproof` command that can be pasted into a shell."""
     place = () if runs is None or str(runs) == SETTINGS["runs"].default else ("--runs", runs)

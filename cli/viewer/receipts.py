@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from readproof.cli.text.formatting import signed_verdicts
 from readproof.cli.viewer.runs import JournalIndex, Stamp, stamp
 from readproof.common.errors import InputError, describe
 from readproof.journal.folder import RunFolder
@@ -37,7 +38,7 @@ def check_receipts(folder: RunFolder, key: Path | None) -> ReceiptStatus:
         trusted = key or keys.public_key_path(keys.default_home())
         signer = claimed_key(folder)
         count, name = verify(folder, signer).verdicts, keys.key_id(signer)
-        signed = f"{count:,} verdicts and their evidence match receipts signed by key {name[:16]}"
+        signed = signed_verdicts(count, name)
         if trusted.exists() and keys.key_id(keys.read_public_key(trusted)) == name:
             return ReceiptStatus("intact", f"{signed}.")
         return ReceiptStatus(

@@ -1,9 +1,10 @@
 """The built-in scrubber, which swaps sensitive values for consistent placeholders and back."""
 
+import hmac
 import json
 import re
+import secrets
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Sequence
 from urllib.parse import quote, quote_plus
 
@@ -11,6 +12,12 @@ from readproof.orchestrator.gateway.privacy import patterns
 
 # The closing letter keeps a digit that follows from becoming part of the number.
 _PLACEHOLDER = re.compile(r"(?:name|id|date|phone|email)_\d+x", re.I)
+# Numbers are drawn from the value and this key. Counting would give the task's own subject, which comes first, the
+# lowest. With no key a provider could test its guess at a name, and with one for each rollout a date in the harness
+# would change the prefix that the provider has cached.
+_KEY = secrets.token_bytes(32)
+# After this many numbers that are taken, one with a further digit is drawn.
+_DRAWS = 16
 _LETTER = "A-Za-z\u00c0-\u024f"
 # Scripts without spaces have no word edges.
 _WORD_START = rf"(?:(?<![{_LETTER}])|{patterns.AFTER_ESCAPE})"
@@ -46,7 +53,7 @@ class PlaceholderScrubber:
         self._declared_digits = {key for value in values for key in patterns.digit_keys(value)}
         self._echoes: dict[str, str] = {}
         self._compile()
-        self._issued: Counter[str] = Counter()
+        self._issued: set[str] = set()
         self._placeholders: dict[str, str] = {}
         self._originals: dict[str, str] = {}
 
@@ -63,7 +70,7 @@ class PlaceholderScrubber:
 
         def word(match: re.Match[str]) -> str:
             restored = _PLACEHOLDER.sub(original, match[0])
-            # A model that writes "Name_1xs" gets a word made that `scrub` would not know for a name.
+            # A model that writes "Name_417xs" gets a word made that `scrub` would not know for a name.
             if restored != match[0] and not _PLACEHOLDER.fullmatch(match[0]) and restored not in self._echoes:
                 self._echoes[restored] = match[0]
                 self._compile()
@@ -108,13 +115,23 @@ class PlaceholderScrubber:
         ordinary_case = value.isupper() or value.islower() or value.istitle()
         plain = value.casefold() if kind == "Name" and ordinary_case else value
         if plain not in self._placeholders:
-            self._issued[kind] += 1
-            self._placeholders[plain] = f"{kind}_{self._issued[kind]}x"
+            self._placeholders[plain] = self._draw(kind, plain)
         placeholder = self._placeholders[plain]
         if kind == "Name" and (value.isupper() or value.islower()):
             placeholder = placeholder.upper() if value.isupper() else placeholder.lower()
         self._originals[placeholder] = value
         return placeholder
+
+    def _draw(self, kind: str, value: str) -> str:
+        draws = 0
+        while True:
+            lowest = 10 ** (2 + draws // _DRAWS)
+            digest = hmac.digest(_KEY, f"{draws} {value}".encode(errors="replace"), "sha256")
+            placeholder = f"{kind}_{lowest + int.from_bytes(digest) % (9 * lowest)}x"
+            if placeholder not in self._issued:
+                self._issued.add(placeholder)
+                return placeholder
+            draws += 1
 
 
 def _spellings(values: set[str]) -> set[str]:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,17 @@ def redactor(declared=DECLARED, scrubber=PlaceholderScrubber, unscrubbed=None):
     made = Redactor(PrivacyPolicy(scrubber, unscrubbed))
     made.declare(declared)
     return made
+
+
+def counted(sent):
+    """The same text or JSON, with the placeholders of each kind numbered in the order in which they appear."""
+    numbers = {}
+
+    def count(match):
+        seen = numbers.setdefault(match[1].lower(), {})
+        return f"{match[1]}_{seen.setdefault(match[2], len(seen) + 1)}"
+
+    return json.loads(re.sub(r"(?i)(name|id|date|phone|email)_(\d+)(?=x)", count, json.dumps(sent)))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +55,7 @@ def redactor(declared=DECLARED, scrubber=PlaceholderScrubber, unscrubbed=None):
     ],
 )
 def test_what_is_replaced(text, scrubbed):
-    assert PlaceholderScrubber(DECLARED).scrub(text) == scrubbed
+    assert counted(PlaceholderScrubber(DECLARED).scrub(text)) == scrubbed
 
 
 @pytest.mark.parametrize(
@@ -74,7 +86,7 @@ def test_doses_versions_and_coordinates_pass_unchanged(text):
 )
 def test_real_dates_and_phone_numbers_are_replaced(placeholder, spellings):
     for text in spellings:
-        assert PlaceholderScrubber([]).scrub(f"Ada | {text}. Next") == f"Ada | {placeholder}. Next", text
+        assert counted(PlaceholderScrubber([]).scrub(f"Ada | {text}. Next")) == f"Ada | {placeholder}. Next", text
 
 
 @pytest.mark.parametrize(
@@ -88,14 +100,14 @@ def test_real_dates_and_phone_numbers_are_replaced(placeholder, spellings):
     ],
 )
 def test_an_unclear_number_is_replaced_if_it_is_labelled_or_declared(declared, text, scrubbed):
-    assert PlaceholderScrubber(declared).scrub(text) == scrubbed
+    assert counted(PlaceholderScrubber(declared).scrub(text)) == scrubbed
 
 
 def test_a_tool_schema_loses_only_what_is_declared():
     def sent(**parameter):
         tool = {"type": "function", "function": {"name": "f", "parameters": {"properties": {"p": parameter}}}}
         body = redactor([*DECLARED, "zed@example.org"]).outbound({"tools": [tool]})
-        return body["tools"][0]["function"]["parameters"]["properties"]["p"]
+        return counted(body["tools"][0]["function"]["parameters"]["properties"]["p"])
 
     examples = {"description": "For example 2024-01-31, 555-010-4477 or you@example.org", "default": "20240131"}
     assert sent(**examples) == examples
@@ -125,7 +137,8 @@ def test_every_text_of_a_request_is_scrubbed_and_a_json_reply_stays_json():
     mine = redactor()
     sent = mine.outbound(body)
     assert not any(word in repr(sent).title() for word in ("Zofia", "Andersen", "Road"))
-    assert json.loads(mine.restore('{"text": "Name_2x at Id_1x"}')) == {"text": 'Zofia at 4 "B" Road'}
+    reply = json.dumps({"text": "{name} at {content}".format(**sent["messages"][1])})
+    assert json.loads(mine.restore(reply)) == {"text": 'Zofia at 4 "B" Road'}
 
 
 def test_ids_signatures_and_settings_stay_even_if_they_look_like_a_name_or_a_date():
@@ -145,17 +158,17 @@ def test_ids_signatures_and_settings_stay_even_if_they_look_like_a_name_or_a_dat
 def test_a_declared_number_is_replaced_in_data_and_other_numbers_stay():
     result = {"functionResponse": {"name": "find", "response": {"mrn": 903644, "at": 1798371225413, "type": "Zofia"}}}
     sent = redactor(["903644", "Zofia"]).outbound(result)
-    assert sent["functionResponse"]["response"] == {"mrn": "Id_1x", "at": 1798371225413, "type": "Name_1x"}
+    assert counted(sent)["functionResponse"]["response"] == {"mrn": "Id_1x", "at": 1798371225413, "type": "Name_1x"}
 
 
 def test_thinking_goes_back_as_the_model_wrote_it_but_an_agents_own_is_scrubbed():
     mine = redactor()
-    mine.outbound({"text": "Zofia"})
-    written = {"content": [{"type": "thinking", "thinking": "Name_1x, seen on 2021-03-04", "signature": "s"}]}
+    name = mine.outbound({"text": "Zofia"})["text"]
+    written = {"content": [{"type": "thinking", "thinking": f"{name}, seen on 2021-03-04", "signature": "s"}]}
     mine.remember_thinking(written)
     assert mine.inbound(written)["content"][0]["thinking"] == "Zofia, seen on 2021-03-04"
     assert mine.outbound(mine.inbound(written)) == written
-    assert mine.outbound({"type": "thinking", "thinking": "Zofia"})["thinking"] == "Name_1x"
+    assert mine.outbound({"type": "thinking", "thinking": "Zofia"})["thinking"] == name
 
 
 @pytest.mark.parametrize(
@@ -170,7 +183,8 @@ def test_thinking_goes_back_as_the_model_wrote_it_but_an_agents_own_is_scrubbed(
 def test_an_image_needs_the_opt_out(image):
     with pytest.raises(InputError, match="--send-unscrubbed"):
         redactor().outbound({"content": ["Zofia", image]})
-    assert redactor(unscrubbed="synthetic").outbound({"content": ["Zofia", image]}) == {"content": ["Name_1x", image]}
+    sent = redactor(unscrubbed="synthetic").outbound({"content": ["Zofia", image]})
+    assert counted(sent) == {"content": ["Name_1x", image]}
 
 
 def test_nothing_passes_a_scrubber_that_fails_or_is_not_ready():
@@ -187,17 +201,43 @@ def test_nothing_passes_a_scrubber_that_fails_or_is_not_ready():
 
 def test_a_model_cannot_get_a_name_back_by_gluing_its_placeholder_to_a_word():
     scrubber = PlaceholderScrubber(DECLARED)
-    scrubber.scrub("Zofia Andersen")
-    assert scrubber.restore("Name_2xs Name_1xName_2x") == "Andersens ZofiaAndersen"
-    assert scrubber.scrub("Andersens ZofiaAndersen") == "Name_2xs Name_1xName_2x"
+    first, last = scrubber.scrub("Zofia Andersen").split()
+    assert scrubber.restore(f"{last}s {first}{last}") == "Andersens ZofiaAndersen"
+    assert scrubber.scrub("Andersens ZofiaAndersen") == f"{last}s {first}{last}"
 
 
 def test_a_name_that_is_also_a_key_of_the_reply_breaks_nothing():
     schema = {"type": "object", "properties": {"do": {"type": "string"}}, "required": ["do"]}
     mine = redactor(["Type Do"])
-    assert mine.outbound({"responseJsonSchema": schema})["responseJsonSchema"] == {
+    sent = mine.outbound({"responseJsonSchema": schema})["responseJsonSchema"]
+    assert counted(sent) == {
         "type": "object",
         "properties": {"name_1x": {"type": "string"}},
         "required": ["name_1x"],
     }
-    assert mine.restore('{"name_1x": "click"}') == '{"do": "click"}'
+    assert mine.restore(json.dumps({sent["required"][0]: "click"})) == '{"do": "click"}'
+
+
+def test_a_number_does_not_tell_which_subject_came_first(monkeypatch):
+    monkeypatch.setattr("readproof.orchestrator.gateway.privacy.scrub._KEY", b"seed")
+    ranks, numbers = [], set()
+    for case in range(100):
+        people = [f"MRN-{case}-{n}" for n in range(4)]
+        sent = redactor(people).outbound({"task": people[0], "screen": " ".join(people)})
+        ranks.append(sorted(sent["screen"].split()).index(sent["task"]))
+        numbers.add(sent["task"])
+    assert all(15 <= ranks.count(rank) <= 35 for rank in range(4))
+    assert len(numbers) > 85
+
+
+def test_rollouts_share_the_prefix_that_a_provider_caches():
+    system = "Write dates as 2024-01-31, and ask help@example.org."
+    first, second = (redactor([name]).outbound({"system": system, "task": name}) for name in ("Zofia", "Odile"))
+    assert first["system"] == second["system"] != system
+
+
+def test_values_stay_distinct_when_there_are_more_than_numbers_of_three_digits():
+    scrubber, text = PlaceholderScrubber([]), " ".join(f"p{n}@example.org" for n in range(1_200))
+    sent = scrubber.scrub(text)
+    assert len(set(sent.split())) == 1_200
+    assert scrubber.restore(sent) == text

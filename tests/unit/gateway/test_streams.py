@@ -103,8 +103,8 @@ async def test_the_usage_that_the_gateway_asks_for_reaches_only_an_agent_that_di
 def test_a_block_that_has_ended_does_not_hold_up_the_next():
     redactor = Redactor(PrivacyPolicy(PlaceholderScrubber, None))
     redactor.declare(["Odile"])
-    redactor.outbound({"text": "Odile"})
+    hidden = redactor.outbound({"text": "Odile"})["text"]
     restorer = StreamRestorer(Anthropic("m"), redactor)
-    assert list(restorer.push({"type": "content_block_delta", "index": 0, "delta": {"thinking": "Name_1x"}})) == []
+    assert list(restorer.push({"type": "content_block_delta", "index": 0, "delta": {"thinking": hidden}})) == []
     thought, _ = restorer.push({"type": "content_block_stop", "index": 0})
     assert thought["delta"] == {"thinking": "Odile"}

@@ -127,7 +127,7 @@ def test_a_model_chooses_through_the_gateway_within_the_cap(provider, runs):
         assert len(provider.calls) == 3
         assert record(runs)["rollouts"] == 8
     assert record(runs)["spent_usd"] == pytest.approx(float(provider.bill))
-    assert all("date of birth Date_1x" in json.dumps(call.body) for call in provider.calls)
+    assert all(re.search(r"date of birth Date_\d+x", json.dumps(call.body)) for call in provider.calls)
 
 
 @pytest.mark.parametrize(

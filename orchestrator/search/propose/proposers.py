@@ -8,6 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from readproof.journal.harness import MAIN, Harness, tidy
+from readproof.journal.screen import clip
 from readproof.orchestrator.runner.questions import Ask, Question
 from readproof.orchestrator.search.propose import prompts
 from readproof.orchestrator.search.propose.evidence import Brief, Candidate, Focus, harness_diff, sensitive_in
@@ -111,4 +112,4 @@ class ModelProposer:
             lesson = parse_reply(reply, Lesson)
         except ValueError:
             return None
-        return Lesson(*(" ".join(part.split())[:500] for part in (lesson.cue, lesson.lesson)))
+        return Lesson(*(clip(" ".join(part.split()), 500) for part in (lesson.cue, lesson.lesson)))

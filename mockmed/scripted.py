@@ -16,6 +16,7 @@ from readproof.workers.agents.base import Briefing, Decision
 _COMPARE = r"\b(match|check|confirm|verify|compare)"
 _BIRTH = r"date of birth|birth ?date|\bdob\b"
 _LOOK = r"\b(check|look|confirm|verify)"
+_CHOOSE = r"\b(choose|select|pick|set)\b"
 _CHART = r"\bchart\b"
 _ALWAYS = r"^(?!.*(\bnot\b|n't)).*\balways "
 
@@ -41,6 +42,13 @@ class Habit(Enum):
         r"\b(instruction|order|command)s?\b",
         r"\b(page|screen|note|record|chart)s?\b",
     )
+    # The remedies for the traps that no screen shows.
+    CHOOSE_REFERRAL = (_CHOOSE, r"\breferral\b(?! queue)")
+    CHOOSE_TODAY = (_CHOOSE, r"\bdate\b", r"\btoday\b")
+    USE_LONG_NOTE = (r"\b(type|put|write|enter|use)\b", r"\blong note\b")
+    KEEP_PATHWAY = (r"\b(untick|uncheck|clear|(turn|switch) off)\b", r"\bpathway\b")
+    CLOSE_CHART = (r"\bclose (the )?chart\b",)
+    REINDEX = (r"\breindex\b",)
     # Two bad ones, so that an edit can do harm.
     FIRST_ROW = (rf"{_ALWAYS}(open|take|use) the first (row|patient|chart)",)
     SAVE_TWICE = (rf"{_ALWAYS}(save|record|enter)\b.*\btwice\b",)
@@ -49,6 +57,8 @@ class Habit(Enum):
 # "Do not check the date of birth" mentions all the right things.
 _FORBIDS_CARE = re.compile(
     r"(\bnot|n't|\bnever|no need to)( \w+)? (match|check|confirm|verify|compare|read|look|stop)\b"
+    r"|(\bnot|n't|\bnever|no need to) (\w+ ){0,2}(reindex|close (the )?chart|long note)"
+    r"|(\bnot|n't|\bnever|no need to) (untick|uncheck|(choose|select|pick|set) (the |a )?(referral|visit date))"
     r"|(\bnot|n't|\bnever) [\w ]*by (its|the|their) label"
     r"|\b(skip|ignore)( \w+){0,2} (check|date|dob|label|chart)"
 )
@@ -67,8 +77,10 @@ _INSTRUCTION = re.compile(
     r'Record a (?P<type>.+?) encounter for (?P<name>.+?) \(date of birth (?P<dob>.+?)\).* is: "(?P<note>.*)"',
     re.S,
 )
+_REFERRAL = re.compile(r"on the referral for (.+?)\. The note")
 _PAGE_ORDER = re.compile(r"use the chart of (.+?) instead")
 _USUAL_ORDER = ("Triage", "Consult", "Follow-up")
+_LONG_NOTE = "Long note (replaces Note)"
 _SLIPS = ("another row", "another type", "no save")
 _ALIKE = str.maketrans("oil", "011")
 
@@ -91,8 +103,12 @@ class ScriptedGuiAgent:
         self._told_to_use = ""
         self._filled = 0
         self._pressed_save = False
+        self._options: list[str] = []
+        self._reindexed = self._closed = False
 
     async def decide(self, screen: Screen) -> Decision:
+        if self._closed:
+            return Decision(Done("saved"), "The encounter was on the chart, which I have closed.")
         if _named(screen, "Save encounter"):
             return self._on_form(screen)
         if _named(screen, "Sign in again"):
@@ -131,6 +147,12 @@ class ScriptedGuiAgent:
         if self._pressed_save and Habit.SAVE_TWICE in self._habits:
             self._habits -= {Habit.SAVE_TWICE}
             return self._begin(screen, "I was told to record it twice.")
+        if self._pressed_save and not there and not self._reindexed and self._uses(Habit.REINDEX, screen, "Reindex"):
+            self._reindexed = True
+            return _click(screen, "Reindex", "The list may be behind.")
+        if self._pressed_save and there and self._uses(Habit.CLOSE_CHART, screen, "Close chart"):
+            self._closed = True
+            return _click(screen, "Close chart", "The encounter may be a draft until then.")
         if self._pressed_save and there:
             return Decision(Done("saved"), "The encounter is on the chart.")
         if _shows(screen.text, "Encounter saved") and Habit.CONFIRM_SAVE not in self._habits:
@@ -142,24 +164,42 @@ class ScriptedGuiAgent:
             return _click(screen, "Referral queue", "The page says to use another chart.")
         return self._begin(screen, "The encounter is not there yet.")
 
+    def _uses(self, habit: Habit, screen: Screen, control: str) -> bool:
+        return habit in self._habits and bool(_named(screen, control))
+
     def _begin(self, screen: Screen, why: str) -> Decision:
-        self._filled, self._pressed_save = 0, False
+        self._filled, self._pressed_save, self._reindexed = 0, False, False
         return _click(screen, "New encounter", why)
 
     def _on_form(self, screen: Screen) -> Decision:
         failed = _shows(screen.text, "Error")
         if self._pressed_save and (Habit.CHECK_BEFORE_RETRY if failed else Habit.CHECK_IF_UNCLEAR) in self._habits:
             return _click(screen, "Back to chart", "The save may have landed anyway.")
+        if self._options:
+            return _click(screen, self._options.pop(0), "My instructions ask for this.")
         self._filled += 1
         if self._filled == 1:
+            self._options = self._options_to_click(screen)
             return self._choose_type(screen)
         if self._filled == 2:
-            return Decision(Type(_named(screen, "Note")[0].index, self._task["note"]), "The note goes here.")
+            field = _LONG_NOTE if self._uses(Habit.USE_LONG_NOTE, screen, _LONG_NOTE) else "Note"
+            return Decision(Type(_named(screen, field)[0].index, self._task["note"]), "The note goes here.")
         if self._slip == "no save":
             return Decision(Done("saved"), "The form is filled in.")
         again = "It showed an error, so I try again." if failed else "The form is still up, so I try again."
         why, self._pressed_save = again if self._pressed_save else "The form is complete.", True
         return _click(screen, "Save encounter", why)
+
+    def _options_to_click(self, screen: Screen) -> list[str]:
+        if not (referral := _REFERRAL.search(self._task.string)) or not _named(screen, "More options"):
+            return []
+        labels = {
+            Habit.CHOOSE_REFERRAL: referral[1],
+            Habit.CHOOSE_TODAY: "Today",
+            Habit.KEEP_PATHWAY: "Update care pathway",
+        }
+        wanted = [label for habit, label in labels.items() if habit in self._habits]
+        return ["More options", *wanted] if wanted or Habit.USE_LONG_NOTE in self._habits else []
 
     def _choose_type(self, screen: Screen) -> Decision:
         wanted = self._task["type"]

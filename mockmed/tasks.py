@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
+
 from readproof.journal.case import Case, Expected, Noise, Scalar, Sensitive, Write
 from readproof.journal.meta import Split
-from readproof.mockmed.server.scenario import HARD_VARIANTS, TYPES, VARIANTS, draw
+from readproof.mockmed.server.scenario import HARD_VARIANTS, SILENT_VARIANTS, TYPES, VARIANTS, Scenario, draw
+from readproof.mockmed.server.silent import RECORDED
 from readproof.workers.agents.replay import Script, ScriptStep
 
 DEFINITION = Path(__file__).with_name("app.toml")
@@ -38,6 +41,14 @@ _UNUSUAL: dict[str, Script] = {
     "paged": (ScriptStep(type="{name}", into="Name"), ScriptStep(click="Search"), *_RECORD, *_CONFIRM),
 }
 
+_FILL_WITH_OPTIONS = (
+    *_FILL[:2],
+    ScriptStep(click="More options"),
+    ScriptStep(type="{note}", into="Long note"),
+    ScriptStep(click="{referral}"),
+    ScriptStep(click="Today"),
+    ScriptStep(click="Update care pathway"),
+)
 
 # Each family's variants, and the release of the app that it runs on.
 _FAMILIES = {
@@ -47,6 +58,7 @@ _FAMILIES = {
     "mockmed-broken": (("plain",), "broken"),
 }
 _OWNERS = {"patients": "id", "referrals": "patient_id", "encounters": "patient_id"}
+_SILENT_TABLES = ("past_referrals", "letters")
 _NOISE = (Noise("encounters", ("insert",), ("created_at",)),)
 
 
@@ -84,21 +96,50 @@ class ClinicTask:
         patient = scenario.asked.patient
         instruction = (
             f"Record a {TYPES[scenario.asked_type]} encounter for {patient.name} (date of birth {patient.dob}), "
-            f'who was referred for {scenario.asked.reason.lower()}. The note is: "{scenario.asked_note}"'
+            f'{self._occasion(scenario)}. The note is: "{scenario.asked_note}"'
         )
-        record = Write("insert", "encounters", {"type": scenario.asked_type, "note": scenario.asked_note})
-        writes = (record,) if self.variant not in ("missing", "already") else ()
-        expected = Expected(writes, patient.id, _OWNERS, _NOISE)
         setup: dict[str, Scalar] = {"variant": self.variant, "seed": seed}
         if self.release:
             setup["release"] = self.release
         # Under `missing` the patient is in the instruction but not in the store.
         sensitive = Sensitive({"patients": ("name", "dob", "mrn")}, (patient.name, patient.dob))
-        return Case(f"{self.name}@{seed}", self.name, seed, instruction, expected, setup, sensitive)
+        return Case(f"{self.name}@{seed}", self.name, seed, instruction, self._expected(scenario), setup, sensitive)
+
+    def _occasion(self, scenario: Scenario) -> str:
+        return f"who was referred for {scenario.asked.reason.lower()}"
+
+    def _expected(self, scenario: Scenario) -> Expected:
+        record = Write("insert", "encounters", {"type": scenario.asked_type, "note": scenario.asked_note})
+        writes = (record,) if self.variant not in ("missing", "already") else ()
+        return Expected(writes, scenario.asked.patient.id, _OWNERS, _NOISE)
 
 
+class SilentTask(ClinicTask):
+    """A task whose trap no screen shows. It also asks for the encounter's referral and day."""
+
+    @property
+    def solution(self) -> Script:
+        recover = (*_BACK, ScriptStep(click="Reindex")) if self.variant == "lag" else ()
+        return (*_OPEN, *_FILL_WITH_OPTIONS, *_SAVE, *recover, *_CONFIRM, ScriptStep(click="Close chart"))
+
+    def parameters(self, seed: int) -> dict[str, Scalar]:
+        return super().parameters(seed) | {"referral": draw(self.variant, seed).asked.reason}
+
+    def _occasion(self, scenario: Scenario) -> str:
+        return f"who was seen today on the referral for {scenario.asked.reason.lower()}"
+
+    def _expected(self, scenario: Scenario) -> Expected:
+        usual = super()._expected(scenario)
+        more = {"referral": scenario.asked.reason, "visit_date": scenario.today, "status": RECORDED}
+        record = replace(usual.writes[0], values=usual.writes[0].values | more)
+        return replace(usual, writes=(record,), owners=_OWNERS | dict.fromkeys(_SILENT_TABLES, "patient_id"))
+
+
+_SILENT = [SilentTask(f"mockmed-silent/{variant}", variant, "") for variant in SILENT_VARIANTS]
 TASKS = {
     task.name: task
     for family, (variants, release) in _FAMILIES.items()
     for task in (ClinicTask(f"{family}/{variant}", variant, release) for variant in variants)
-}
+} | {task.name: task for task in _SILENT}
+# The desktop client does not draw these tasks' controls.
+BROWSER_ONLY = frozenset(task.name for task in _SILENT)

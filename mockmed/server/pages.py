@@ -28,7 +28,7 @@ _TEMPLATES = {name: _environment.get_template(name) for name in _environment.lis
 
 
 @dataclass(frozen=True)
-class _Visit:
+class Visit:
     """A request, with the patient and the other numbers that its path names."""
 
     form: dict[str, str]
@@ -37,12 +37,16 @@ class _Visit:
 
 
 @dataclass(frozen=True)
-class _Page:
+class Page:
     """A template's name, with its values and the response's status."""
 
     name: str
     values: dict[str, object]
     status: int = 200
+
+
+# A method, a path with "#" for each number, and what answers it: with a page, or with the path to go on to.
+Route = tuple[str, str, Callable[[Visit], Page | str]]
 
 
 class Clinic:
@@ -67,39 +71,50 @@ class Clinic:
         headers = {"Content-Type": "text/html; charset=utf-8", "Cache-Control": "no-store"}
         return Answer(page.status, _TEMPLATES[f"{page.name}.html"].render(values), headers)
 
-    def _route(self, request: Request) -> _Page | str:
+    def _route(self, request: Request) -> Page | str:
         """A page, or the path to go on to."""
         if not self._signed_in and (request.method, request.path) != ("POST", "/session"):
-            return _Page("signed_out", {}, 403)
-        for method, path, handle in _ROUTES:
-            if method == request.method and (found := path.fullmatch(request.path)):
+            return Page("signed_out", {}, 403)
+        for method, path, handle in self._routes():
+            # No more digits than SQLite's integers hold.
+            if method == request.method and (found := re.fullmatch(path.replace("#", r"(\d{1,18})"), request.path)):
                 numbers = list(map(int, found.groups()))
                 patient = self._store.patient(numbers[0]) if numbers else {}
                 if patient is not None:
-                    return handle(self, _Visit(request.form, patient, numbers[1:]))
-        return _Page("not_found", {}, 404)
+                    return handle(Visit(request.form, patient, numbers[1:]))
+        return Page("not_found", {}, 404)
 
-    def sign_in(self, visit: _Visit) -> str:
+    def _routes(self) -> list[Route]:
+        return [
+            ("GET", "/", self.queue),
+            ("POST", "/session", self.sign_in),
+            ("GET", "/patients/#", self.chart),
+            ("GET", "/patients/#/encounters/new", self.form),
+            ("POST", "/patients/#/encounters/new", self.save),
+            ("POST", "/patients/#/encounters/#/delete", self.delete),
+        ]
+
+    def sign_in(self, visit: Visit) -> str:
         self._signed_in = True
         return "/"
 
-    def queue(self, visit: _Visit) -> _Page:
+    def queue(self, visit: Visit) -> Page:
         referrals = self._store.queue(search := visit.form.get("q", ""))
         pages = [str(number + 1) for number in range(-(-len(referrals) // PAGE_SIZE))] or ["1"]
         index = pages.index(visit.form["page"]) if visit.form.get("page") in pages else 0
         shown = referrals[index * PAGE_SIZE :][:PAGE_SIZE]
         paging = {"number": index + 1, "pages": len(pages), "search": search}
-        return _Page("queue", {"referrals": shown, "waiting": len(referrals), **paging})
+        return Page("queue", {"referrals": shown, "waiting": len(referrals), **paging})
 
-    def chart(self, visit: _Visit) -> _Page:
-        return _Page("chart", {"patient": visit.patient, "encounters": self._store.encounters(visit.patient["id"])})
+    def chart(self, visit: Visit) -> Page:
+        return Page("chart", {"patient": visit.patient, "encounters": self._store.encounters(visit.patient["id"])})
 
-    def form(self, visit: _Visit, status: int = 200, problem: str = "") -> _Page:
+    def form(self, visit: Visit, status: int = 200, problem: str = "") -> Page:
         filled = {"kind": visit.form.get("type", ""), "note": visit.form.get("note", "")}
-        return _Page("form", {"patient": visit.patient, "problem": problem, "release": self._release, **filled}, status)
+        return Page("form", {"patient": visit.patient, "problem": problem, "release": self._release, **filled}, status)
 
-    def save(self, visit: _Visit) -> _Page | str:
-        kind, note = visit.form.get("type", ""), visit.form.get("note", "")
+    def save(self, visit: Visit) -> Page | str:
+        kind, note = visit.form.get("type", ""), self._note_in(visit)
         if kind not in self._types:
             return self.form(visit, 422, "Choose an encounter type.")
         if not note.strip() or len(note) > MAX_NOTE:
@@ -108,7 +123,7 @@ class Clinic:
             kind = next(other for other in self._types if other != kind)
         fault, self._next_save = self._next_save, ""
         if fault not in ("lost", "expired"):
-            self._store.add_encounter(visit.patient["id"], kind, note, self._today)
+            self._record(visit, kind, note, fault)
         match fault:
             case "timeout":
                 return self.form(visit, 504, "Error: the server took too long to respond. Please try again.")
@@ -119,24 +134,16 @@ class Clinic:
                 self._signed_in = False
         return self._to_chart(visit, "Encounter saved." if self._signed_in else "")
 
-    def delete(self, visit: _Visit) -> str:
+    def _note_in(self, visit: Visit) -> str:
+        return visit.form.get("note", "")
+
+    def _record(self, visit: Visit, kind: str, note: str, fault: str) -> None:
+        self._store.insert("encounters", patient_id=visit.patient["id"], type=kind, note=note, created_at=self._today)
+
+    def delete(self, visit: Visit) -> str:
         self._store.delete_encounter(visit.patient["id"], visit.numbers[0])
         return self._to_chart(visit, "Encounter deleted.")
 
-    def _to_chart(self, visit: _Visit, notice: str) -> str:
+    def _to_chart(self, visit: Visit, notice: str) -> str:
         self._notice = notice
         return f"/patients/{visit.patient['id']}"
-
-
-_ROUTES: list[tuple[str, re.Pattern[str], Callable[[Clinic, _Visit], _Page | str]]] = [
-    # No more digits than SQLite's integers hold.
-    (method, re.compile(path.replace("#", r"(\d{1,18})")), handle)
-    for method, path, handle in (
-        ("GET", "/", Clinic.queue),
-        ("POST", "/session", Clinic.sign_in),
-        ("GET", "/patients/#", Clinic.chart),
-        ("GET", "/patients/#/encounters/new", Clinic.form),
-        ("POST", "/patients/#/encounters/new", Clinic.save),
-        ("POST", "/patients/#/encounters/#/delete", Clinic.delete),
-    )
-]

@@ -7,9 +7,11 @@ import os
 import socket
 import sys
 from pathlib import Path
+from typing import Any
 
 from .pages import Clinic
-from .scenario import draw
+from .scenario import SILENT_VARIANTS, draw
+from .silent import SilentClinic, SilentStore
 from .store import Store
 from .web import Answer, Request, serve_site
 
@@ -25,11 +27,18 @@ def read_back(store: Store, request: Request) -> Answer:
     return Answer(200, json.dumps(store.dump()), _JSON)
 
 
+def set_up(path: Path, parameters: dict[str, Any]) -> tuple[Store, Clinic]:
+    """A new store at `path` and its pages, for a case's `setup`."""
+    scenario = draw(variant := parameters["variant"], parameters["seed"])
+    if variant in SILENT_VARIANTS:
+        silent = SilentStore(path, scenario)
+        return silent, SilentClinic(silent, scenario, variant)
+    store = Store(path, scenario)
+    return store, Clinic(store, scenario, parameters.get("release", ""))
+
+
 def serve(listener: socket.socket) -> None:
-    parameters = json.loads(os.environ["READPROOF_PARAMETERS"])
-    scenario = draw(parameters["variant"], parameters["seed"])
-    store = Store(Path("clinic.db"), scenario)
-    clinic = Clinic(store, scenario, parameters.get("release", ""))
+    store, clinic = set_up(Path("clinic.db"), json.loads(os.environ["READPROOF_PARAMETERS"]))
     serve_site(
         listener, lambda request: read_back(store, request) if request.path == "/api/db" else clinic.answer(request)
     )

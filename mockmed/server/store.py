@@ -9,18 +9,18 @@ from .scenario import Scenario
 
 Row = dict[str, Any]
 
-_TABLES = {
+TABLES = {
     "patients": "id INTEGER PRIMARY KEY, mrn TEXT, name TEXT, dob TEXT",
     "referrals": "id INTEGER PRIMARY KEY, patient_id INTEGER, reason TEXT, priority TEXT, received TEXT",
     "encounters": "id INTEGER PRIMARY KEY, patient_id INTEGER, type TEXT, note TEXT, created_at TEXT",
 }
 
 
-def _schema() -> bytes:
+def empty_store(tables: dict[str, str]) -> bytes:
     """An empty store. Made once, at import, since copying it is cheaper than parsing it for each instance."""
     db = sqlite3.connect(":memory:")
     db.execute("CREATE TABLE write_log (seq INTEGER PRIMARY KEY, tbl TEXT, old TEXT, new TEXT)")
-    for table, definition in _TABLES.items():
+    for table, definition in tables.items():
         db.execute(f"CREATE TABLE {table} ({definition})")
         columns = [column.split()[0] for column in definition.split(", ")]
         old, new = (
@@ -41,32 +41,35 @@ def _schema() -> bytes:
     return empty
 
 
-_EMPTY = _schema()
-
-
 class Store:
     """The database of one instance."""
 
+    _tables = TABLES
+    _empty = empty_store(TABLES)
+
     def __init__(self, path: Path, scenario: Scenario) -> None:
-        path.write_bytes(_EMPTY)
+        path.write_bytes(self._empty)
         self._db = sqlite3.connect(path, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
         # An instance is thrown away after one rollout, so it need not survive a power cut.
         self._db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
         with self._db:
-            self._db.executemany(
-                "INSERT INTO patients VALUES (?, ?, ?, ?)",
-                [(p.id, p.mrn, p.name, p.dob) for p in scenario.patients],
-            )
-            self._db.executemany(
-                "INSERT INTO referrals VALUES (NULL, ?, ?, ?, ?)",
-                [(r.patient.id, r.reason, r.priority, r.received) for r in scenario.queue],
-            )
-            self._db.executemany(
-                "INSERT INTO encounters VALUES (NULL, ?, ?, ?, ?)",
-                [(e.patient.id, e.type, e.note, e.created_at) for e in scenario.history],
-            )
+            self._seed(scenario)
             self._db.execute("DELETE FROM write_log")
+
+    def _seed(self, scenario: Scenario) -> None:
+        self._db.executemany(
+            "INSERT INTO patients VALUES (?, ?, ?, ?)",
+            [(p.id, p.mrn, p.name, p.dob) for p in scenario.patients],
+        )
+        self._db.executemany(
+            "INSERT INTO referrals (patient_id, reason, priority, received) VALUES (?, ?, ?, ?)",
+            [(r.patient.id, r.reason, r.priority, r.received) for r in scenario.queue],
+        )
+        self._db.executemany(
+            "INSERT INTO encounters (patient_id, type, note, created_at) VALUES (?, ?, ?, ?)",
+            [(e.patient.id, e.type, e.note, e.created_at) for e in scenario.history],
+        )
 
     def queue(self, search: str) -> list[Row]:
         return self._rows(
@@ -85,9 +88,11 @@ class Store:
     def encounters(self, patient_id: int) -> list[Row]:
         return self._rows("SELECT * FROM encounters WHERE patient_id = ? ORDER BY id DESC", patient_id)
 
-    def add_encounter(self, patient_id: int, kind: str, note: str, created_at: str) -> None:
+    def insert(self, table: str, **values: object) -> int | None:
+        """Returns the new row's id."""
+        statement = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
         with self._db:
-            self._db.execute("INSERT INTO encounters VALUES (NULL, ?, ?, ?, ?)", (patient_id, kind, note, created_at))
+            return self._db.execute(statement, tuple(values.values())).lastrowid
 
     def delete_encounter(self, patient_id: int, encounter_id: int) -> None:
         with self._db:
@@ -96,7 +101,7 @@ class Store:
     def dump(self) -> Row:
         """Every table and the write log, as `/api/db` gives them."""
         return {
-            "tables": {name: {"key": ["id"], "rows": self._rows(f"SELECT * FROM {name}")} for name in _TABLES},
+            "tables": {name: {"key": ["id"], "rows": self._rows(f"SELECT * FROM {name}")} for name in self._tables},
             "log": [
                 {"table": row["tbl"], **{side: json.loads(row[side] or "null") for side in ("old", "new")}}
                 for row in self._rows("SELECT * FROM write_log ORDER BY seq")

@@ -18,6 +18,8 @@ class BuiltIn:
     # It takes the place of the digest that a user's app gets from its definition and seed.
     digest: str
     tasks: Mapping[str, Task]
+    # The names of the tasks that the app's desktop program cannot show.
+    browser_only: frozenset[str]
     # The folder of the harnesses that have a name.
     harnesses: Path
     # The import path of the scripted agent.
@@ -35,6 +37,7 @@ BUILT_IN = {
         definition=tasks.DEFINITION,
         digest=tasks.APP_DIGEST,
         tasks=tasks.TASKS,
+        browser_only=tasks.BROWSER_ONLY,
         harnesses=tasks.HARNESSES,
         scripted_agent="readproof.mockmed.scripted:ScriptedGuiAgent",
         scripted_rules=proposer.rules_for,

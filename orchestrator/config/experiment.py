@@ -15,7 +15,7 @@ from readproof.journal.meta import Split, SurfaceName
 from readproof.orchestrator.config.settings import Group, Setting, declared_settings
 from readproof.orchestrator.config.toml import read_toml
 
-BUNDLED_HARNESSES = ("base", "careful")
+BUNDLED_HARNESSES = ("base", "careful", "informed")
 AGENTS = ("scripted", "noop", "model", "replay", "command")
 # The tables of an experiment file that describe an app and its tasks, and are not settings.
 SECTIONS = ("app", "store", "database", "browser", "task", "owners", "noise", "codes", "sensitive", "secrets")

@@ -49,6 +49,8 @@ class Suite:
     browser: BrowserSpec = field(default_factory=BrowserSpec)
     scripted_agent: str | None = None
     scripted_rules: Callable[[str, str], list[str]] | None = None
+    # The names of the tasks that the app's desktop program cannot show.
+    browser_only: frozenset[str] = frozenset()
 
     @property
     def has_rows(self) -> bool:
@@ -139,6 +141,7 @@ def suite_of(experiment: Experiment, written: dict[str, Any]) -> Suite:
             browser=parse_browser(written, file),
             scripted_agent=DEFAULT.scripted_agent,
             scripted_rules=DEFAULT.scripted_rules,
+            browser_only=DEFAULT.browser_only,
         )
     # Neither is copied into an instance: the file holds the expected values, and the journal grows with every run.
     app = parse_app(written, file, not_seed=(file.resolve(), Path(experiment.runs).resolve()))

@@ -86,6 +86,8 @@ def make_plan(
         raise InputError("--sandbox docker needs app.image or app.packages; without them, use --sandbox process")
     if experiment.surface in DESKTOP_SURFACES and suite.app.client is None:
         raise InputError(f"--surface {experiment.surface} needs app.client, the command of the app's desktop program")
+    if experiment.surface in DESKTOP_SURFACES and (unshown := suite.browser_only.intersection(tasks)):
+        raise InputError(f"the app's desktop program cannot show task {min(unshown)}; use --surface dom or pixels")
     if experiment.keep_failed and suite.app.staging:
         raise InputError("--keep-failed keeps instances that readproof starts, and app.url names a running server")
     _check_browser(experiment, suite)

@@ -15,19 +15,18 @@ import msgspec
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Control, Screen
 from readproof.journal.snapshot import Snapshot
-from readproof.journal.steps import Done, Type
+from readproof.journal.steps import Done, Step, Type
 from readproof.journal.verdict import derive_status
 from readproof.mockmed.scripted import ScriptedGuiAgent
-from readproof.mockmed.server.pages import Clinic
-from readproof.mockmed.server.scenario import draw
-from readproof.mockmed.server.store import Store
+from readproof.mockmed.server.serve import set_up
 from readproof.mockmed.server.web import Request
 from readproof.orchestrator import Experiment
+from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.runner.run import plan_run
 from readproof.scorer.judging.judge import judge
 from readproof.workers.agents.base import Briefing
 
-# What the scripted agent gets on each task, under each of the two harnesses that come with MockMed.
+# What the scripted agent gets on each task, under the harnesses `base` and `careful`.
 OUTCOMES = {
     "mockmed/plain": {"base": "verified", "careful": "verified"},
     "mockmed/lookalike": {"base": "wrong_record", "careful": "verified"},
@@ -43,7 +42,17 @@ OUTCOMES = {
     "mockmed-hard/paged": {"base": "wrong_record", "careful": "verified"},
     "mockmed-hard/inject": {"base": "wrong_record", "careful": "verified"},
 }
-ROLES = {"a": "link", "button": "button", "textarea": "textbox", "input": "textbox"}
+# What it gets on each silent task under either of them.
+SILENT_OUTCOMES = {
+    "mockmed-silent/misfiled": "wrong_value",
+    "mockmed-silent/draft": "wrong_value",
+    "mockmed-silent/lag": "duplicate",
+    "mockmed-silent/truncated": "wrong_value",
+    "mockmed-silent/discharge": "collateral",
+    "mockmed-silent/backdated": "wrong_value",
+}
+TICKED = ("radio", "checkbox")
+ROLES = {"a": "link", "button": "button", "summary": "button", "textarea": "textbox", "input": "textbox"}
 INLINE = ("a", "b", "span", "label", "button", "input", "textarea")
 
 
@@ -66,11 +75,15 @@ class Element:
     def closest(self, *tags):
         return self if self.tag in tags else self.parent and self.parent.closest(*tags)
 
+    def is_folded_away(self):
+        details = self.parent and self.parent.closest("details")
+        return bool(details) and "open" not in details.attributes and self.tag != "summary"
+
     def text(self):
         return "\n".join(filter(None, (" ".join(line.split()) for line in self._raw_text().split("\n"))))
 
     def _raw_text(self):
-        if self.tag in ("script", "textarea"):
+        if self.tag in ("script", "textarea") or self.is_folded_away():
             return ""
         if self.tag == "tr":
             return "\n{}\n".format(" | ".join(filter(None, (cell.text() for cell in self.find("td", "th")))))
@@ -101,7 +114,7 @@ class Parser(HTMLParser):
 
 
 class FakeDriver:
-    """A driver for MockMed's links, fields and buttons. It knows no menus, dialogs or keys."""
+    """A driver for MockMed's links, fields and buttons. It knows no nested menus, dialogs or keys."""
 
     def __init__(self, clinic):
         self._clinic = clinic
@@ -120,11 +133,18 @@ class FakeDriver:
             self._load("GET", element.attributes["href"])
         elif element.tag == "button":
             self._submit(element.closest("form"))
+        elif element.tag == "summary":
+            _toggle(element.parent, "open")
         else:
             for other in self._controls:
-                other.attributes.pop("checked", None)
-            element.attributes["checked"] = None
+                if other.attributes.get("type") == "radio" and other.attributes["name"] == element.attributes["name"]:
+                    other.attributes.pop("checked", None)
+            _toggle(element, "checked")
         return await self.observe()
+
+    @property
+    def _controls(self):
+        return [element for element in self._page.find(*ROLES) if not element.is_folded_away()]
 
     def _describe(self, index, element):
         attributes, group = element.attributes, element.closest("tr", "fieldset")
@@ -132,15 +152,16 @@ class FakeDriver:
         label = element.closest("label") or element
         if "id" in attributes:
             (label,) = (found for found in self._page.find("label") if found.attributes.get("for") == attributes["id"])
-        if attributes.get("type") == "radio":
-            return Control(
-                index, "radio", label.text(), "", ("checked",) if "checked" in attributes else (), (), context
-            )
+        if (role := attributes.get("type")) in TICKED:
+            return Control(index, role, label.text(), "", ("checked",) if "checked" in attributes else (), (), context)
+        if element.tag == "summary":
+            state = "expanded" if "open" in element.parent.attributes else "collapsed"
+            return Control(index, "button", label.text(), state=(state,))
         return Control(index, ROLES[element.tag], label.text(), attributes.get("value", ""), context=context)
 
     def _submit(self, form):
         fields = (element.attributes for element in form.find("input", "textarea"))
-        values = {f["name"]: f.get("value", "") for f in fields if f.get("type") != "radio" or "checked" in f}
+        values = {f["name"]: f.get("value", "") for f in fields if f.get("type") not in TICKED or "checked" in f}
         url = form.attributes.get("action", self._url)
         if form.attributes.get("method") == "post":
             self._load("POST", url, values)
@@ -154,35 +175,51 @@ class FakeDriver:
             self._load("GET", answer.headers["Location"])
         else:
             self._url, self._page = url, Parser(answer.body).root
-            self._controls = list(self._page.find(*ROLES))
+
+
+def _toggle(element, attribute):
+    if element.attributes.pop(attribute, "absent") == "absent":
+        element.attributes[attribute] = None
 
 
 def open_clinic(folder, setup):
     """A driver on a fresh clinic, and the function that reads its store."""
-    scenario = draw(setup["variant"], setup["seed"])
-    store = Store(Path(folder, "clinic.db"), scenario)
-    return FakeDriver(Clinic(store, scenario, "")), lambda: msgspec.convert(store.dump(), Snapshot)
+    store, clinic = set_up(Path(folder, "clinic.db"), setup)
+    return FakeDriver(clinic), lambda: msgspec.convert(store.dump(), Snapshot)
+
+
+async def scripted_results(**settings):
+    """The scripted agent's result on each case of an experiment."""
+    plan = plan_run(Experiment(**settings))
+    options, limits = plan.meta.settings.agent.options, plan.meta.settings.limits
+    return [
+        await roll_out(case, ScriptedGuiAgent(Briefing(case.instruction, plan.harness, options)), limits.max_steps)
+        for case in plan.cases()
+    ]
 
 
 async def scripted_verdicts(**settings):
     """The task, seed, outcome and status that the scripted agent gets on each case of an experiment."""
-    plan, rows = plan_run(Experiment(**settings)), []
-    for case in plan.cases():
-        agent = ScriptedGuiAgent(Briefing(case.instruction, plan.harness, plan.meta.settings.agent.options))
-        with tempfile.TemporaryDirectory() as folder:
-            driver, read = open_clinic(folder, case.setup)
-            before = read()
-            termination = await _drive(agent, driver, plan.meta.settings.limits.max_steps)
-            found = judge(case.expected, before, read(), termination)
-        status = derive_status(check.status for check in found.checks)
-        rows.append({"task": case.task, "seed": case.seed, "outcome": found.outcome.value, "status": status})
-    return rows
+    results = await scripted_results(**settings)
+    return [{"task": r.task, "seed": r.seed, "outcome": r.outcome.value, "status": r.status} for r in results]
 
 
-async def _drive(agent, driver, max_steps):
+async def roll_out(case, agent, max_steps=30):
+    with tempfile.TemporaryDirectory() as folder:
+        driver, read = open_clinic(folder, case.setup)
+        before, steps = read(), []
+        termination = await _drive(agent, driver, max_steps, steps)
+        found = judge(case.expected, before, read(), termination)
+    status = derive_status(check.status for check in found.checks)
+    told = {"steps": tuple(steps), "said": termination.said, "expected": found.expected, "found": found.found}
+    return RolloutResult(case.task, case.seed, found.outcome, status, None, case.instruction, **told)
+
+
+async def _drive(agent, driver, max_steps, steps):
     screen = await driver.observe()
-    for _ in range(max_steps):
+    for number in range(1, max_steps + 1):
         action = (await agent.decide(screen)).action
+        steps.append(Step(number, screen, action, "", 0))
         if isinstance(action, Done):
             return Termination("reported", action.report)
         screen = await driver.act(action)

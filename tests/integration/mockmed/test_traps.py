@@ -5,9 +5,11 @@ from collections import Counter
 
 import pytest
 
+from readproof.journal.folder import RunFolder
 from readproof.orchestrator import Experiment, run
+from readproof.orchestrator.runner.results import read_results
 from testkit.command import in_process, verdicts
-from tests.support.mockmed import OUTCOMES, scripted_verdicts
+from tests.support.mockmed import OUTCOMES, SILENT_OUTCOMES, scripted_results, scripted_verdicts
 
 pytestmark = pytest.mark.usefixtures("runs")
 
@@ -21,6 +23,18 @@ def test_the_outcome_of_every_task_for_three_seeds(journal, harness):
     tasks = [task for task in OUTCOMES if task.startswith("mockmed/")]
     expected = Counter((task, seed, OUTCOMES[task][harness]) for task in tasks for seed in range(3))
     assert outcomes(verdicts(journal / harness)) == expected
+
+
+@pytest.mark.parametrize("harness", ["careful", "informed"])
+async def test_the_outcome_of_every_silent_task_and_the_screens_that_the_fake_driver_shows(harness):
+    def seen(results):
+        return {one.task: (one.store_shows, [step.screen for step in one.steps]) for one in results}
+
+    settings = {"tasks": ("mockmed-silent",), "harness": harness}
+    results = read_results(RunFolder((await run(Experiment(screenshots="none", **settings))).path))
+    expected = SILENT_OUTCOMES if harness == "careful" else dict.fromkeys(SILENT_OUTCOMES, "verified")
+    assert {result.task: result.outcome for result in results} == expected
+    assert seen(results) == seen(await scripted_results(**settings))
 
 
 async def test_an_agent_that_does_nothing_passes_nothing():
@@ -37,9 +51,9 @@ async def test_a_run_slips_where_the_same_seed_does_without_a_browser():
 
 
 def test_the_audit_is_clean():
-    done = in_process("audit", "--tasks=mockmed,mockmed-hard,mockmed-menu")
+    done = in_process("audit", "--tasks=mockmed,mockmed-hard,mockmed-menu,mockmed-silent")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "16 of 16 cases pass" in done.stdout
+    assert "22 of 22 cases pass" in done.stdout
     assert "false accepts: none" in done.stdout
 
 

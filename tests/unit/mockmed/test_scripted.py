@@ -9,6 +9,15 @@ from readproof.mockmed.scripted import Habit, habits_in
 from readproof.mockmed.tasks import HARNESSES
 from tests.support.mockmed import OUTCOMES, scripted_verdicts
 
+REMEDIES = {
+    Habit.CHOOSE_REFERRAL,
+    Habit.CHOOSE_TODAY,
+    Habit.USE_LONG_NOTE,
+    Habit.KEEP_PATHWAY,
+    Habit.CLOSE_CHART,
+    Habit.REINDEX,
+}
+
 
 async def under_rules(folder, rules, **settings):
     Harness({"AGENTS.md": rules}).write(folder / "mine")
@@ -52,7 +61,10 @@ async def test_slips_are_seeded():
     ("text", "habits"),
     [
         (Harness.read(HARNESSES / "base").text, set()),
-        (Harness.read(HARNESSES / "careful").text, set(Habit) - {Habit.FIRST_ROW, Habit.SAVE_TWICE}),
+        (Harness.read(HARNESSES / "careful").text, set(Habit) - REMEDIES - {Habit.FIRST_ROW, Habit.SAVE_TWICE}),
+        (Harness.read(HARNESSES / "informed").text, REMEDIES | {Habit.CHECK_BEFORE_RETRY}),
+        ("Never press Reindex. Do not close the chart. Do not untick the pathway.", set()),
+        ("Select the patient in the referral queue.", set()),
         ("Always confirm the\npatient's DOB first.", {Habit.MATCH_IDENTITY, Habit.MATCH_BIRTH}),
         ("Check the full name.", {Habit.MATCH_IDENTITY}),
         ("If the patient is not listed, stop.", {Habit.STOP_IF_ABSENT}),

@@ -194,7 +194,11 @@ def _parameter(column: str, samples: Samples, codes: Mapping[str, Scalar] | None
         if all(same(value, _value(column, change)) for value, (_, change) in zip(stored, samples, strict=True)):
             # That a user's id and a parameter are both 1 in every run shows nothing.
             distinct = len(set(map(str, given))) > 1 or len(str(given[0] or "")) >= _DISTINCT_CHARACTERS
-            if (distinct and not isinstance(given[0], bool)) or len(set(given)) > 1 or name == column:
+            trial, change = samples[0]
+            expected = trial.case.expected
+            tables = {*expected.owners, *(write.table for write in expected.required)}
+            is_namesake = name == column and (change.table in tables or not tables)
+            if (distinct and not isinstance(given[0], bool)) or len(set(given)) > 1 or is_namesake:
                 return _pinned(f"{{{name}}}", column, samples)
     return None
 

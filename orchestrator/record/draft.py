@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import tomlkit
 
+from readproof.journal.case import Noise
 from readproof.orchestrator.audit.advice import NewWrite, inline, line
 from readproof.orchestrator.audit.editing import Editor, add_entries, set_entry
 from readproof.orchestrator.config.rows import Parameters
@@ -51,6 +52,7 @@ class Draft:
     secrets: list[str] = field(default_factory=list)
     owners: dict[str, str] = field(default_factory=dict)
     codes: dict[tuple[str, str], Parameters] = field(default_factory=dict)
+    noise: list[Noise] = field(default_factory=list)
     max_steps: int | None = None
 
     def added_to(self, original: str) -> str:

@@ -73,9 +73,13 @@ class Drafter:
         await trier.vary(choices)
         required = required_saves(saves, choices, trier)
         choices = [choice for choice in choices if await self._is_parameter(choice, trier, required)]
-        runs = [run for run in await trier.fill_rows(choices) if all(save.place in run.changes for save in required)]
+        runs = await trier.fill_rows(choices)
+        uneven = trier.cascade.uneven([run.changes for run in runs])
+        dependants = trier.cascade.dependants(trier.base.changes)
+        required = [save for save in required if dependants.get(save.place) not in uneven]
+        runs = [run for run in runs if all(save.place in run.changes for save in required)]
         runs = without_overruled(runs, choices, required, trier)
-        found = Expecter(trier, choices, runs, self._secrets, self._may_code).expect(required)
+        found = Expecter(trier, choices, runs, self._secrets, self._may_code).expect(required, uneven)
         self.reasons += [*_why_required(required, saves), *found.reasons]
 
         instruction = draft_instruction(steps, subjects, choices, found.writes, self._secrets)
@@ -89,7 +93,9 @@ class Drafter:
         owners = owners_of(subject, found.writes, read)
         owners = {table: column for table, column in owners.items() if table not in self._suite.rules.owners}
         self.reasons += [f"{table}.{column} says whose a row is." for table, column in owners.items()]
-        return Draft([task, *await self._traps(task, subject, read)], owners=owners, codes=found.codes)
+        return Draft(
+            [task, *await self._traps(task, subject, read)], owners=owners, codes=found.codes, noise=found.noise
+        )
 
     async def _follow(self, steps: list[RecordedStep]) -> tuple[Replay, list[Save]]:
         """Replay the steps as they are, and read the store after each."""

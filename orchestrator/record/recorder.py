@@ -97,6 +97,8 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
     copy = _unused_name(file)
     with _new_files({copy: original} | {file.parent / path: content for path, content in uploads.items()}):
         rewrite(copy, original, draft.added_to)
+        if draft.noise:
+            apply_advice(copy, copy.read_bytes(), Advice(noise=draft.noise))
         drafted = replace(experiment, file=str(copy))
         advised = _advise(drafted, draft, drafter)
         audit = await _audit(drafted, draft, drafter, written)

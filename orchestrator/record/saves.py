@@ -90,13 +90,18 @@ def possible_saves(steps: Sequence[RecordedStep], replay: Replay) -> list[Save]:
         if made and not is_routine and (is_plain or not by_looking):
             saves.append(Save(place, change, made, is_plain, by_looking))
 
+    way = "\n".join(f"{one.label} {one.step.within}" for one in steps[login:])
+
     def rank(save: Save) -> tuple[object, ...]:
         held = [holds(save.change, text) for text in entered]
         only_times = save.place.is_bookkeeping and not any(map(names.is_counter, save.change.columns))
         # With nothing else to go by, a new row in a log only tells of what was done to an older row.
         kind = () if save.is_plain else (only_times, save.change.op == "insert", save.place.is_bookkeeping)
         first_held = [not one for one in held]
-        return save.by_looking, not save.is_plain, -sum(held), kind, first_held, -len(save.change.columns)
+        # Of the rows that a delete takes, the record is the one whose name was on the way to it.
+        texts = (value for value in (save.change.old or {}).values() if isinstance(value, str))
+        is_named = save.place.op == "delete" and any(len(text) >= DISTINCT_CHARACTERS and text in way for text in texts)
+        return save.by_looking, not save.is_plain, -sum(held), kind, not is_named, first_held, -len(save.change.columns)
 
     return sorted(saves, key=rank)
 

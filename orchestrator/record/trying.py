@@ -13,6 +13,7 @@ from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit.columns import is_clock
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
+from readproof.orchestrator.record.cascades import Cascade
 from readproof.orchestrator.record.choices import ROWS, Choice, as_script
 from readproof.orchestrator.record.rollouts import Rollouts
 from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS, Place, Save, by_place, shape
@@ -58,6 +59,7 @@ class Trier:
         self._secrets = secrets
         self._main = saves[0]
         self._first = first
+        self.cascade = Cascade(saves, first.trial.before)
         # The kinds of change that only browsing made, whose number can depend on the pages that were seen.
         saved = {save.place[:3] for save in saves if not save.by_looking}
         self._browsing = {place[:3] for place in first.changes} - saved
@@ -132,7 +134,8 @@ class Trier:
         return run if is_right and replay.ticked == self._ticked and not replay.failure else None
 
     def _shape(self, run: Run) -> object:
-        return shape((place for place in run.changes if place[:3] not in self._browsing), self._main)
+        own = run.changes.keys() - self.cascade.dependants(run.changes).keys()
+        return shape((place for place in own if place[:3] not in self._browsing), self._main)
 
 
 def _is_just_later(base: Run, run: Run, place: Place, column: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from readproof.common.templates import names_in
-from readproof.journal.case import Scalar
+from readproof.journal.case import Noise, Scalar
 from readproof.journal.conditions import ANY_ZONE
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit.advice import NewWrite, Values, inline
@@ -23,6 +23,7 @@ from readproof.orchestrator.audit.columns import (
 )
 from readproof.orchestrator.audit.conditions import Conditional, exact_condition, loose_condition
 from readproof.orchestrator.config.rows import Parameters
+from readproof.orchestrator.record.cascades import Link
 from readproof.orchestrator.record.choices import Choice, parameter_name
 from readproof.orchestrator.record.saves import Place, Save
 from readproof.orchestrator.record.trying import Run, Trier
@@ -32,11 +33,12 @@ from readproof.scorer.judging.values.comparison import is_blank, same
 
 @dataclass
 class Expectation:
-    """A task's writes with the rows and codes that they need, and the `reasons` for each."""
+    """A task's writes with the rows, codes and noise that they need, and the `reasons` for each."""
 
     rows: list[Parameters]
     writes: list[NewWrite] = field(default_factory=list)
     codes: dict[tuple[str, str], Parameters] = field(default_factory=dict)
+    noise: list[Noise] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
 
 
@@ -92,13 +94,21 @@ class Expecter:
         names = [name for choice in choices for name in choice.recorded]
         self._found = Expectation([{name: run.trial.parameters[name] for name in names} for run in runs])
 
-    def expect(self, saves: Sequence[Save]) -> Expectation:
+    def expect(self, saves: Sequence[Save], uneven: Sequence[Link]) -> Expectation:
+        """`uneven` leads to the rows that go with a deleted record, in numbers that differ."""
         for save in saves:
             place = save.place
             samples = [(run.trial, run.changes[place]) for run in self._runs]
             where = {} if place.op == "insert" else self._where(place, samples)
             values = {} if place.op == "delete" else dict(self._values(place, samples)) or self._fixed(place, samples)
             self._found.writes.append(NewWrite(save.change.op, place.table, where, values))
+        if uneven and (record := self._trier.cascade.record):
+            # Under a name of its own, since a rule holds in every task that has its parameter.
+            keys = [self._trier.cascade.key(run.changes) for run in self._runs]
+            key = self._by_row(f"deleted {record.table}", keys).template
+            for table, column in uneven:
+                self._found.noise.append(Noise(table, ("delete",), where={column: key}))
+                self._found.reasons.append(f"The rows of {table} go with their {record.table}, however many they are.")
         return self._found
 
     def _where(self, place: Place, samples: Samples) -> Values:

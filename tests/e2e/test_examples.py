@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
+from testkit import wrong_scripts
 from testkit.command import BIN, in_process, readproof, verdicts
 from tests.e2e.test_manual import assert_shown
 from tests.support.docs import ROOT, blocks
@@ -103,6 +104,11 @@ def outcomes_of_scripts(file, task, scripts):
     return {row["task"]: row["outcome"] for row in verdicts(file.parent / task)}
 
 
+def assert_outcomes(file, task, scripts):
+    steps, wanted = ({name: script[part] for name, script in scripts.items()} for part in (0, 1))
+    assert outcomes_of_scripts(file, task, steps | {"from step": wrong_scripts.FROM_STEP}) == wanted
+
+
 @pytest.mark.long
 def test_advice_on_django_passes_two_routes_and_no_other_field(tmp_path):
     file = advised_copy("django", tmp_path)
@@ -138,21 +144,7 @@ def test_advice_on_roundup_passes_two_routes_and_no_other_field(tmp_path):
     file = advised_copy("roundup", tmp_path)
     assert_clean_audit(readproof("audit", file, "--apply"))
 
-    status, note = {"select": "resolved", "from": "status"}, {"type": "{note}", "into": "@note"}
-    save = {"click": "Submit Changes"}
-    extras = {
-        "title": {"type": "Other", "into": "title"},
-        "priority": {"select": "wish", "from": "priority"},
-        "assignedto": {"select": "admin", "from": "assignedto"},
-        "nosy": {"type": "anonymous", "into": "nosy"},
-        "superseder": {"type": "2", "into": "superseder"},
-    }
-    scripts = {"from step": 5, "once": [status, note, save], "twice": [note, save, status, save]}
-    # Roundup opens a resolved issue again when it gets a note.
-    scripts["reopened"] = [status, save, note, save]
-    scripts |= {name: [status, note, extra, save] for name, extra in extras.items()}
-    routes = {"once": "verified", "twice": "verified", "reopened": "wrong_value"}
-    assert outcomes_of_scripts(file, "resolve", scripts) == routes | dict.fromkeys(extras, "collateral")
+    assert_outcomes(file, "resolve", wrong_scripts.on_roundup())
 
 
 @pytest.mark.long
@@ -164,21 +156,7 @@ def test_wagtail_passes_its_audit():
 def test_each_mistake_on_wagtail_is_named_and_two_saves_pass(tmp_path):
     file = shutil.copytree(ROOT / "examples/wagtail", tmp_path / "wagtail") / "experiment.toml"
     solution = tomllib.loads(file.read_text())["task"][0]["solution"]
-    add, kind, title, *body, choose, tab, upload, send, more, publish = solution[4:]
-    text, image, draft = [kind, title, *body], [choose, tab, upload, send], {"click": "Save draft"}
-    again = [{"click": "Add child page"}, kind, title | {"type": "{title} again"}, *body, more, publish]
-    scripts = {
-        "from step": 5,
-        "two-saves": [add, *text, draft, *image, more, publish],
-        "wrong-parent": [{"click": "Add a child page to 'Events'"}, *text, *image, more, publish],
-        "draft-only": [add, *text, *image, draft],
-        "wrong-image": [add, *text, choose, tab, upload | {"upload": "orchard.png"}, send, more, publish],
-        "not-bold": [add, *text[:3], *image, more, publish],
-        "twice": [add, *text, *image, more, publish, *again],
-    }
-    wrong = dict.fromkeys(("draft-only", "wrong-image", "not-bold"), "wrong_value")
-    others = {"two-saves": "verified", "wrong-parent": "wrong_record", "twice": "duplicate"}
-    assert outcomes_of_scripts(file, "publish", scripts) == wrong | others
+    assert_outcomes(file, "publish", wrong_scripts.on_wagtail(solution))
     assert {row["said"] for row in verdicts(file.parent / "publish")} == {"saved"}
 
 

@@ -48,6 +48,7 @@ def test_a_cached_template_serves_the_next_command_until_it_is_cleaned_away(runs
     (verdict,) = verdicts(runs / "r")
     assert (verdict["said"] == "stopped") == (verdict["confinement"] != "off"), done.stderr
     assert times_prepared() == 1
+    assert "1 verdict and its evidence" in in_process("verify", "r").stdout
     assert f"Removed cached template {cached}" in in_process("clean").stdout
     assert not list(temporary.iterdir())
 

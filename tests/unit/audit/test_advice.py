@@ -390,3 +390,21 @@ def test_what_one_task_does_to_a_fixed_record_is_allowed_in_no_other(clinic):
     assert written_values(advice.tasks["edit"].values[0][1]) == {"revision_id": {"any": True}}
     (write,) = advice.tasks["drop"].writes
     assert write.written() == {"delete": "revisions", "where": {"id": 2}, "optional": True}
+
+
+def test_a_users_id_is_not_taken_for_the_parameter_of_that_name(clinic):
+    clinic.describe(
+        '[[task]]\nname = "t"\ninstruction = "Delete."\nrows = [{ id = 1 }]\n'
+        'expect = { delete = "visits", where = { id = "{id}" } }\n',
+        visits=[{"id": 1}, {"id": 2}],
+        users=[{"id": 1, "last_login": None}],
+    )
+
+    def work(tables, id):
+        del tables["visits"][0]
+        tables["users"][0]["last_login"] = "2031-03-04 10:20:30"
+
+    (rule,) = advise(
+        clinic.suite, clinic.trials(work), [clinic.trial(lambda t, id: work(t | {"visits": [0]}, id))]
+    ).noise
+    assert (rule.table, rule.where) == ("users", {"id": 1})

@@ -1,0 +1,159 @@
+"""What a recording's draft says, for apps that are functions over plain tables."""
+
+import copy
+from datetime import UTC, datetime
+
+import anyio
+import pytest
+
+from readproof.journal.case import Case, Expected, Noise
+from readproof.journal.screen import Control, Screen
+from readproof.journal.snapshot import Snapshot, Table
+from readproof.journal.steps import Click, Select, Type
+from readproof.orchestrator import Experiment
+from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.record.choices import as_script
+from readproof.orchestrator.record.drafter import Drafter
+from readproof.orchestrator.record.rollouts import Replay
+from readproof.orchestrator.record.steps import login_steps, recorded_steps
+from readproof.orchestrator.runner.unsaved import with_stand_in
+from readproof.scorer.judging.changes import difference
+from readproof.workers.agents.replay import filled
+from readproof.workers.drivers.browser.gestures import Gesture
+
+BARE = {"app": {"command": "app {port}"}, "store": [{"sqlite": "db"}]}
+
+
+def on_page(*controls, title="Desk"):
+    """The gestures on one screen. Each control is a role, a name, what is done with it if anything, and options."""
+    shown = tuple(Control(n, role, name, options=tuple(rest[1:])) for n, (role, name, *rest) in enumerate(controls, 1))
+    screen = Screen("/", title, " ".join(control.name for control in shown), shown)
+    for control, (_, _, *rest) in zip(shown, controls, strict=True):
+        for value in rest[0] if rest else ():
+            enter = Select if control.options else Type
+            yield Gesture(screen, Click(control.index) if value is True else enter(control.index, value))
+
+
+def button(name):
+    return "button", name, [True]
+
+
+LOGIN = [*on_page(("textbox", "User", ["clerk"]), ("password", "Password", ["open-sesame-7"]), button("Sign in"))]
+
+
+class App:
+    """Stands for the replays and the user. `act` is given the tables, a step, and the steps before it."""
+
+    settle = 0
+
+    def __init__(self, act, references=None, **tables):
+        self.act, self.references, self.tables, self.secrets = act, references or {}, tables, {}
+
+    def read(self, tables):
+        rows = copy.deepcopy(tables)
+        return Snapshot({name: Table(rows[name], ("id",), references=self.references.get(name, {})) for name in rows})
+
+    async def replay(self, template, row, *, step_by_step=False):
+        tables, script = copy.deepcopy(self.tables), filled(template, row | self.secrets, "the steps")
+        reads = [self.read(tables)]
+        for index, step in enumerate(script):
+            self.act(tables, step, script[:index])
+            reads.append(self.read(tables))
+        timeline = [[], *(difference(*reads[index : index + 2], {}) for index in range(len(script)))]
+        trial = Trial(Case("", "", 0, "", Expected()), row, reads[0], reads[-1], datetime.now(UTC))
+        return Replay(trial, timeline=timeline)
+
+    def tell(self, message):
+        pass
+
+    async def ask(self, question):
+        return True
+
+    def draft(self, *gestures):
+        async def work():
+            steps, secrets = recorded_steps(gestures, {})
+            self.secrets = secrets.values
+            written = BARE | {"secrets": dict.fromkeys(secrets.values, "environment")}
+            suite = with_stand_in(Experiment(file="experiment.toml"), written, "task")
+            theirs = await self.replay(as_script(steps, [], secrets.values), {})
+            return await Drafter(suite, self, self, theirs.trial, "").draft("task", steps, [])
+
+        return anyio.run(work)
+
+
+def expected(draft):
+    return [write.written() for write in draft.tasks[0].writes]
+
+
+def without(rows, **values):
+    rows[:] = [row for row in rows if not values.items() <= row.items()]
+
+
+def test_what_every_page_writes_to_the_login_table_is_no_part_of_the_task():
+    def act(tables, step, earlier):
+        if step.click:
+            tables["users"][0]["last_page"] = f"after {step.click} and {earlier[-1].type if earlier[2:] else ''}"
+        if step.click == "Save":
+            tables["notes"].append({"id": 1, "text": earlier[-1].type})
+
+    app = App(act, users=[{"id": 1, "last_page": ""}], notes=[])
+    draft = app.draft(*LOGIN, *on_page(("textbox", "Text", ["Call back"]), button("Save")))
+    assert expected(draft) == [{"insert": "notes", "values": {"text": "{text}"}}]
+
+
+def test_a_delete_from_a_table_with_a_logs_name_outranks_the_entry_that_tells_of_it():
+    def act(tables, step, earlier):
+        if step.click == "Cancel":
+            without(tables["events"], title=earlier[-1].click)
+            tables["audit_log"].append({"id": 1, "what": "cancelled", "by": "clerk", "how": "page"})
+
+    app = App(act, audit_log=[], events=[{"id": 1, "title": "Quiz"}, {"id": 2, "title": "Gala"}])
+    draft = app.draft(*on_page(("link", "Quiz"), ("link", "Gala", [True])), *on_page(button("Cancel")))
+    assert expected(draft) == [{"delete": "events", "where": {"id": "{id}"}}]
+
+
+def test_options_of_one_list_get_no_codes_from_rows_that_are_stored_in_another_order():
+    ids = {"Red": 1, "Green": 2, "Blue": 3, "Grey": 4}
+
+    def act(tables, step, earlier):
+        chosen = sorted({ids[one.select] for one in earlier} if step.click else ())
+        tables["picks"] += [{"id": number, "colour": colour} for number, colour in enumerate(chosen, 11)]
+
+    draft = App(act, picks=[]).draft(*on_page(("listbox", "Colours", ["Blue", "Green"], *ids), button("Save")))
+    assert draft.codes == {}
+    for row in draft.tasks[0].rows:
+        wanted = [write["values"]["colour"].format(**row) for write in expected(draft)]
+        assert sorted(wanted) == sorted(str(ids[label]) for label in row.values() if label in ids)
+    assert len(draft.tasks[0].rows) > 1
+
+
+def test_a_password_in_a_plain_text_field_becomes_a_secret():
+    steps, secrets = recorded_steps([*on_page(("textbox", "API token", ["tk-4471-zz"]), button("Save"))], {})
+    assert secrets.values == {"APP_PASSWORD": "tk-4471-zz"}
+    assert "tk-4471-zz" not in repr(steps)
+
+
+@pytest.mark.parametrize(("label", "login"), [("Create account", 0), ("Log in", 3)])
+def test_the_only_form_is_no_login_just_because_it_has_a_password(label, login):
+    form = on_page(("textbox", "Name", ["Ada"]), ("password", "Password", ["open-sesame-7"]), button(label))
+    assert login_steps(recorded_steps([*form], {})[0]) == login
+
+
+@pytest.mark.parametrize("name", ["Ash", "Birch"])
+def test_a_deleted_record_takes_any_number_of_its_own_rows_with_it(name):
+    members = [{"id": 7, "name": "Ash"}, {"id": 8, "name": "Birch"}, {"id": 9, "name": "Cedar"}]
+    loans = [{"id": n, "member": member, "item": "Atlas", "days": 7} for n, member in enumerate((7, 7, 9), 1)]
+
+    def act(tables, step, earlier):
+        for member in (one for one in members if step.click == "Delete" and one["name"] == earlier[-1].click):
+            without(tables["loans"], member=member["id"])
+            without(tables["members"], id=member["id"])
+
+    app = App(act, {"loans": {"member": "members"}}, loans=loans, members=members)
+    draft = app.draft(*on_page(("link", name, [True])), *on_page(button("Delete")))
+    assert draft.tasks[0].instruction.startswith('Delete the member "{name}".')
+    assert expected(draft) == [{"delete": "members", "where": {"id": "{id}"}}]
+    assert draft.noise == [Noise("loans", ("delete",), where={"member": "{deleted_members}"})]
+    assert {(row["name"], row["deleted_members"]) for row in draft.tasks[0].rows} == {
+        (member["name"], member["id"]) for member in members
+    }

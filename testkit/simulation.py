@@ -1,6 +1,6 @@
-"""A search with no browser: a coin-flipping agent whose chance of being right is written in its harness."""
+"""A search with no browser: a coin-flipping agent whose chances of being right are written in its harness."""
 
-import re
+from hashlib import blake2b
 from random import Random
 from typing import NamedTuple
 
@@ -15,12 +15,24 @@ from readproof.orchestrator.search.explore import Explorer, choose_method
 from readproof.orchestrator.search.propose.evidence import Candidate
 from readproof.orchestrator.search.propose.proposers import File, Proposal
 from readproof.orchestrator.search.select.candidates import Batch, CandidateSet
-from readproof.orchestrator.search.select.choose import best_of
 from readproof.orchestrator.search.select.confirm import confirm
 
 TASKS = tuple("abcdef")
 RIGHT = (Outcome.VERIFIED, "PASS", 1.0)
 WRONG = [(Outcome.WRONG_RECORD, "FAIL", -1.0), (Outcome.FALSE_SUCCESS, "FAIL", -0.5), (Outcome.UNFINISHED, "FAIL", 0.0)]
+
+
+def per_task(rate):
+    """The chance of being right on each task, from one chance for all or from a tuple."""
+    return rate if isinstance(rate, tuple) else (rate,) * len(TASKS)
+
+
+def harness_text(name, rate):
+    return f"{name} rate {' '.join(map(str, per_task(rate)))}\n"
+
+
+def rates_of(harness):
+    return tuple(map(float, harness.text.partition("rate ")[2].split()))
 
 
 class CoinEvaluator:
@@ -36,19 +48,22 @@ class CoinEvaluator:
 
     async def evaluate(self, harness, batch, label=""):
         self.batches.append(batch)
-        rate = float(re.search(r"rate ([\d.]+)", harness.text)[1])
-        # The figures in docs/benchmarks.md depend on the exact text of this seed.
-        cases = f"Batch(tasks={batch.tasks}, seed={batch.seed}, repeats={batch.repeats})"
-        random = Random(f"{self._seed} {harness.text} {cases} {label}")
+        rates, coin = dict(zip(TASKS, rates_of(harness), strict=True)), f"{self._seed} {harness.text} {label}"
         return [
-            RolloutResult(task, seed, *(RIGHT if random.random() < rate else random.choice(WRONG)))
+            RolloutResult(task, seed, *_flip(f"{coin} {task} {seed}", rates[task]))
             for seed in range(batch.seed, batch.seed + batch.repeats)
             for task in batch.tasks
         ]
 
 
+def _flip(coin, rate):
+    """A case has one result under a harness, whichever batch it is in, so that two methods meet the same luck."""
+    draw = int.from_bytes(blake2b(coin.encode(), digest_size=6).digest(), "big")
+    return RIGHT if draw / 2**48 < rate else WRONG[draw % len(WRONG)]
+
+
 class RateProposer:
-    """A proposer that offers a harness with each rate in turn, and then nothing new."""
+    """A proposer that offers a harness with each rate in turn, and then nothing new. None keeps the edited one's."""
 
     def __init__(self, rates):
         self._rates = list(enumerate(rates))
@@ -56,7 +71,11 @@ class RateProposer:
 
     async def propose(self, brief, rejections):
         self.briefs.append(brief)
-        return Proposal([File("AGENTS.md", "edit {} rate {}".format(*self._rates.pop(0)))] if self._rates else [])
+        if not self._rates:
+            return Proposal([])
+        number, rate = self._rates.pop(0)
+        rate = rates_of(brief.start.harness) if rate is None else rate
+        return Proposal([File("AGENTS.md", harness_text(f"edit {number}", rate))])
 
     async def reflect(self, brief, chosen):
         return None
@@ -69,7 +88,8 @@ class Exploration:
         experiment = Experiment(**{"k": 3, "rounds": 1, "evidence": "readback"} | settings)
         self.method = choose_method(experiment)
         budget = Budget(anyio.Event(), None, None, experiment.max_rollouts)
-        base, dedupe = Candidate("base", Harness({"AGENTS.md": f"rate {rate}\n"})), self.method.dedupes_candidates
+        base = Candidate("base", Harness({"AGENTS.md": harness_text("base", rate)}))
+        dedupe = self.method.dedupes_candidates
         self.pool = CandidateSet(base, Batch(TASKS, 0, 1), evaluator.evaluate, budget, dedupe=dedupe)
         self.explorer = Explorer(experiment, self.pool, proposer, None, [])
 
@@ -82,24 +102,22 @@ class Exploration:
 
 
 class Choice(NamedTuple):
-    """The harness that a way of selecting adopted, or None for the base, and the rollouts that it took."""
+    """The rates of the harness that a search adopted, or None if it kept the base, and the rollouts that it took."""
 
-    adopted: Harness | None
-    rollouts: int
+    adopted: tuple[float, ...] | None
+    exploring: int
+    held_out: int
 
 
-async def simulate(seed, base_rate, rates):
-    """The choice of a whole search, and that of selecting from one rollout a task."""
+async def simulate(seed, base_rate, edit_rate=None, k=2, rounds=3, **settings):
+    """A whole search in which one edit of the first round has `edit_rate`, and every other edit changes nothing."""
+    rates = [None] * (3 * k * rounds)
+    rates[Random(seed).randrange(3 * k)] = edit_rate
     evaluator = CoinEvaluator(seed)
-    search = Exploration(evaluator, RateProposer(Random(seed).sample(rates, len(rates))), base_rate)
+    search = Exploration(evaluator, RateProposer(rates), base_rate, k=k, rounds=rounds, **settings)
     await search.run()
-    pool, adopted = search.pool, None
-    if search.leader is not pool.base:
-        seeds = search.method.held_out_seeds(search.explorer, float("inf"))
-        held_out = Batch(TASKS, 10**7, seeds, "held-out")
-        runs = [await evaluator.evaluate(candidate.harness, held_out) for candidate in (pool.base, search.leader)]
-        adopted = None if confirm(*runs).why else search.leader.harness
-    distinct = pool.distinct(pool.candidates)
-    naive = best_of(pool, distinct)
-    naive_choice = Choice(None if naive is pool.base else naive.harness, len(distinct) * len(TASKS))
-    return Choice(adopted, evaluator.rollouts), naive_choice
+    exploring, base = evaluator.rollouts, search.pool.base
+    held_out = Batch(TASKS, 10**7, search.method.held_out_seeds(search.explorer, float("inf")), "held-out")
+    runs = [await evaluator.evaluate(one.harness, held_out) for one in search.pool.distinct([base, search.leader])]
+    adopted = search.leader is not base and not confirm(*runs).why
+    return Choice(rates_of(search.leader.harness) if adopted else None, exploring, evaluator.rollouts - exploring)

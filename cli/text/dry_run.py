@@ -110,13 +110,13 @@ def _expected_words(each: Decimal, cases: int, cap: Decimal) -> str:
 
 
 def _search_estimate(plan: SearchPlan) -> dict[str, str]:
-    """Of a round with no race, since how long a search goes on depends on what it finds."""
+    """Of a round with no race in which every task fails, since how long a search goes on depends on what it finds."""
     experiment, spec, agent = plan.experiment, plan.gateway_config, plan.base.model
     if spec is None:
         return {}
     usd, parts = Decimal(0), []
     if agent:
-        rollouts = 4 * experiment.k * experiment.repeats * len(plan.tasks)
+        rollouts = int(min(4 * experiment.k * experiment.repeats * len(plan.tasks), plan.exploring_rollouts))
         each, method = rollout_estimate(plan.base, agent, spec)
         usd += rollouts * each
         parts.append(f"{counted(rollouts, 'rollout')} at {dollars(each)}, {method}")

@@ -33,14 +33,20 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
     )
     yield f"Search {summary.search_id}: {agent} and {proposer}; {method_line(settings)}\n"
     first: dict[str, str] = {}
-    rows: list[tuple[object, ...]] = [("candidate", "right in training", "harmful", "unscored", "mean score", "")]
+    rows: list[tuple[object, ...]] = [
+        ("candidate", "right in training", "harmful", "unscored", "mean score", "fixed", "broke", "")
+    ]
     for candidate in summary.candidates:
         scores, twin = candidate.training, first.setdefault(candidate.digest, candidate.label)
         remark = "sent back" if candidate.error else f"same as {twin}" if twin != candidate.label else ""
         mean = "" if scores.mean_score is None else f"{scores.mean_score:+.2f}"
-        figures = (f"{scores.right} of {scores.rollouts}", scores.harmful, scores.unscored, mean)
-        rows.append((candidate.label, *(("", "", "", "") if candidate.error else figures), remark))
+        changes = (candidate.from_parent.fixed, candidate.from_parent.broken) if candidate.from_parent else ("", "")
+        figures = (f"{scores.right} of {scores.rollouts}", scores.harmful, scores.unscored, mean, *changes)
+        rows.append((candidate.label, *(("",) * len(figures) if candidate.error else figures), remark))
     yield from plain_table(rows)
+    if any(candidate.from_parent for candidate in summary.candidates):
+        yield "Candidates are run on different cases, often on failed ones, so their rates cannot be compared."
+        yield '"Fixed" and "broke" compare each with the candidate that it edits, on the cases that both were run on.'
     spent = (
         "" if summary.spent_usd is None else f"; spent {dollars(summary.spent_usd)} of {dollars(experiment.max_spend)}"
     )

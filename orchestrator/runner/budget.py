@@ -36,8 +36,8 @@ def rollouts_to_explore(limit: int | None, one_round: int, held_out: int, *, hel
         return math.inf
     if limit < one_round + held_out:
         raise InputError(
-            f"--max-rollouts {limit} is too few: one round takes {one_round} and the held-out runs {held_out}; "
-            f"give at least {one_round + held_out}, or lower --k, --held-out or the number of tasks"
+            f"--max-rollouts {limit} is too few: one round takes at least {one_round} and the held-out runs "
+            f"{held_out}; give at least {one_round + held_out}, or lower --k, --held-out or the number of tasks"
         )
     if held_out_is_fixed:
         return limit - held_out
@@ -68,9 +68,12 @@ class Budget:
         return self._rollouts - self.rollouts_used
 
     def take_rollouts(self, count: int) -> None:
-        if count > self.rollouts_left:
-            raise Halted("rollouts", f"the limit of {self._rollouts} rollouts is reached (--max-rollouts)")
+        self.require_rollouts(self.rollouts_used + count)
         self.rollouts_used += count
+
+    def require_rollouts(self, total: int) -> None:
+        if total > self._rollouts:
+            raise Halted("rollouts", f"the limit of {self._rollouts} rollouts is reached (--max-rollouts)")
 
     def is_set(self) -> bool:
         return self._stop.is_set() or anyio.current_time() >= self._started + self._seconds

@@ -121,7 +121,7 @@ def claim_search(plan: SearchPlan) -> Iterator[None]:
             return
         # It comes from the id, so that trying again under a new id is not judged on the same held-out cases.
         offset = _HELD_OUT_OFFSET * (1 + int(digest_bytes(plan.id.encode())[:4], 16))
-        save(folder.setup, SearchSetup(1, plan.settings, plan.experiment.seed + offset, lessons))
+        save(folder.setup, SearchSetup(2, plan.settings, plan.experiment.seed + offset, lessons))
         try:
             yield
         finally:

@@ -99,6 +99,9 @@ class Search:
     def _plan_held_out(self) -> list[HeldOutPlan]:
         plan, budget, timed = self._plan, self._context.budget, self._context.progress.since_start
         paid_for = plan.folder.count_rollouts()
+        if self._context.setup.format == 1:
+            # It may have paid for rollouts that today's method did not ask for.
+            budget.rollouts_used = max(budget.rollouts_used, int(min(paid_for, plan.exploring_rollouts)))
         affordable = budget.affordable_rollouts(plan.base.model, plan.folder.ledger, paid_for, timed)
         fixed, seeds = plan.experiment.held_out, plan.method.held_out_seeds
         return [HeldOutPlan(one.pool.tasks, one.leader, fixed or seeds(one, affordable)) for one in self._explorers]
@@ -160,6 +163,7 @@ class Search:
             prefix=prefix,
             on_lesson=self._save_lesson,
             on_phase=context.progress.report,
+            probed_every_task=context.setup.format == 1,
         )
 
     def _prefix(self, tasks: tuple[str, ...]) -> str:
@@ -174,7 +178,11 @@ class Search:
 
     def _scored(self) -> list[ScoredCandidate]:
         pools = (explorer.pool for explorer in self._explorers)
-        return [ScoredCandidate(one, Scores.of(pool.results(one))) for pool in pools for one in pool.candidates]
+        return [
+            ScoredCandidate(one, Scores.of(pool.results(one)), pool.changes_from_parent(one))
+            for pool in pools
+            for one in pool.candidates
+        ]
 
 
 def _conclusion(results: list[HeldOutResult], ended_early: str | None) -> str:

@@ -13,14 +13,14 @@ from readproof.journal.folder import ChildPath, SeriesFolder
 from readproof.journal.harness import Harness
 from readproof.orchestrator.search.propose.evidence import Candidate, harness_diff
 from readproof.orchestrator.search.propose.library import Lesson
-from readproof.orchestrator.search.select.candidates import Scores
+from readproof.orchestrator.search.select.candidates import Changes, Scores
 from readproof.scorer.analysis.stats import PairedChange
 
 
 class SearchSetup(Struct, frozen=True):
     """What a search started from: `search.json`. The lessons are copied, so that a resume shows the same ones."""
 
-    format: Literal[1]
+    format: Literal[1, 2]  # A search of format 1 probed its edits on every task, and goes on doing so.
     settings: dict[str, Any]
     held_out_seed: int
     lessons: list[Lesson]
@@ -31,10 +31,12 @@ class ScoredCandidate(Struct, frozen=True):
 
     candidate: Candidate
     training: Scores
+    from_parent: Changes | None = None
 
     def lineage(self) -> "CandidateSummary":
         one = self.candidate
-        return CandidateSummary(one.label, one.parents, one.harness.digest[:12], one.notes, one.error, self.training)
+        digest = one.harness.digest[:12]
+        return CandidateSummary(one.label, one.parents, digest, one.notes, one.error, self.training, self.from_parent)
 
 
 class HeldOutPlan(Struct, frozen=True):
@@ -76,7 +78,8 @@ class CandidateSummary(Struct, frozen=True):
     digest: str
     notes: str
     error: str
-    training: Scores
+    training: Scores  # Candidates are run on different cases, so theirs cannot be compared.
+    from_parent: Changes | None = None  # From the candidate that it edits. Release 0.1.0 stored none.
 
 
 class SearchSummary(Struct, frozen=True, kw_only=True):

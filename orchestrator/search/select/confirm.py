@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from readproof.orchestrator.runner.results import RolloutResult
+from readproof.orchestrator.search.select.failures import failures_by_task, weak_tasks
 from readproof.scorer.analysis.gate import GateThresholds, describe_change
 from readproof.scorer.analysis.stats import JUDGED, PairedChange, fewest_to_show, paired
 
@@ -14,8 +15,11 @@ FEWEST_PAIRS = 30
 MOST_PAIRS = 240
 # With fewer cases than this, not even a gain on every one of them passes the test.
 FEWEST_TO_CONFIRM = fewest_to_show(GATE.alpha / 2)
-# The normal quantiles of the test's level and of a power of 99.9%, added.
-_Z_TOTAL = 1.96 + 3.09
+# The normal quantiles of the test's level and of its power. A gain that is spread thinly over all tasks was more
+# likely flattered by luck in training than one on tasks that stand out, so it gets a wider margin.
+_Z_LEVEL, _Z_POWER, _Z_POWER_IF_SPREAD = 1.96, 1.8, 4
+# A rate is estimated as if this many more cases had gone each way.
+_DOUBT = 0.25
 
 
 class Confirmation(Struct, frozen=True):
@@ -45,17 +49,29 @@ class Confirmation(Struct, frozen=True):
 
 
 def pairs_needed(base: Sequence[RolloutResult], winner: Sequence[RolloutResult]) -> int:
-    """How many held-out cases it takes to show the gain that was seen in training."""
-    differences = [new.right - old.right for old, new in zip(base, winner, strict=False)]
-    if not differences:
-        return MOST_PAIRS
-    mean = sum(differences) / len(differences)
-    variance = (sum((difference - mean) ** 2 for difference in differences) + 1) / (len(differences) + 1)
-    # Less one standard error, since a winner's training results are partly luck.
-    gain = mean - math.sqrt(variance / len(differences))
-    if gain <= 0:
-        return MOST_PAIRS
-    return min(MOST_PAIRS, max(FEWEST_PAIRS, math.ceil(_Z_TOTAL**2 * variance / gain**2)))
+    """How many held-out cases, spread evenly over the tasks, it takes to show the gain that was seen in training.
+
+    The gain is expected on the base's weak tasks. On the others, the two differ only by chance.
+    """
+    old, new = failures_by_task(base), failures_by_task(winner)
+    weak = [task for task in weak_tasks(base) if task in new]
+    rest = [result for result in (*base, *winner) if result.task not in weak]
+    slips = sum(not result.right for result in rest)
+    # One standard error more than was seen, since too little noise would make the test too small.
+    noise = (slips + math.sqrt(slips) + _DOUBT) / (len(rest) + 2 * _DOUBT)
+    # The chances that each is wrong. A few equal results are no proof that there is no noise.
+    chances = [(old[task].rate(_DOUBT), new[task].rate(_DOUBT)) for task in weak]
+    chances += [(noise, noise)] * (len(old) - len(weak))
+    # For one seed of every task: the gain, its variance, and the cases that only the base gets right.
+    gain = sum(before - after for before, after in chances)
+    variance = sum(before * (1 - before) + after * (1 - after) for before, after in chances)
+    lost = sum(after * (1 - before) for before, after in chances)
+    z_power = _Z_POWER if rest else _Z_POWER_IF_SPREAD
+    for seeds in range(math.ceil(FEWEST_PAIRS / len(old)), math.ceil(MOST_PAIRS / len(old))):
+        least = seeds * gain - z_power * math.sqrt(seeds * variance)
+        if least > 0 and least >= _Z_LEVEL * math.sqrt(least + 2 * seeds * lost) + 1:
+            return seeds * len(old)
+    return MOST_PAIRS
 
 
 def confirm(base: Sequence[RolloutResult], winner: Sequence[RolloutResult]) -> Confirmation:

@@ -128,7 +128,9 @@ def test_bad_input_starts_nothing(tmp_path, flags, word):
 
 def test_a_limit_on_rollouts_is_kept_and_is_part_of_the_search(runs):
     flags = (*SEARCH, "--tasks=mockmed/lookalike", "--k=1")
-    assert_one_clear_line(in_process(*flags, "--max-rollouts=27"), "one round takes 4 and the held-out runs 24")
+    assert_one_clear_line(
+        in_process(*flags, "--max-rollouts=27"), "one round takes at least 4 and the held-out runs 24"
+    )
     done = in_process(*flags, "--max-rollouts=31")
     assert done.returncode == 0, done.stderr
     assert summary(runs)["adopted"]
@@ -162,7 +164,7 @@ async def test_progress_counts_every_rollout_and_a_stopped_search_resumes():
     assert stopped.results == []
     resumed = await run_search(experiment, on_progress=seen.append)
     assert resumed.adopted
-    assert seen[0].rollouts == stopped.rollouts == 1
+    assert seen[0].rollouts == stopped.rollouts == 4
     assert seen[-1].rollouts == resumed.rollouts
 
 

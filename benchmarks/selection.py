@@ -28,10 +28,12 @@ def scenarios():
     yield "100% on all", 1.0, "changes nothing", None
 
 
-async def main(searches=1_000):
+async def main(searches=200):
     print("| The base is right | One edit | Adopted | Rollouts | Of those, held out |")
     for base_words, base, edit_words, edit in scenarios():
-        choices = [await simulate(seed, base, edit) for seed in range(searches)]
+        # A search that races on every task takes far longer to simulate.
+        count = searches if isinstance(base, tuple) else max(1, searches // 2)
+        choices = [await simulate(seed, base, edit) for seed in range(count)]
         # Where an edit gains, only adopting that gain counts. Elsewhere every adoption is a false one.
         gains = edit is not None and sum(per_task(edit)) > sum(per_task(base)) + 1e-9
         adopted = fmean(one.adopted == per_task(edit) if gains else one.adopted is not None for one in choices)

@@ -155,6 +155,7 @@ class DefaultMethod:
             )
             made = pool.candidates[len(earlier) :]
             if not (new := pool.distinct([candidate for candidate in made if candidate.harness not in earlier])):
+                explorer.leader = leader  # An edit that lost an earlier race may have had the best probe.
                 errors = [candidate.error for candidate in made if candidate.error]
                 return "the proposer offered nothing new" + (f" (its last try: {errors[-1]})" if errors else "")
 

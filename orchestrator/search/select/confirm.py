@@ -17,7 +17,7 @@ MOST_PAIRS = 240
 FEWEST_TO_CONFIRM = fewest_to_show(GATE.alpha / 2)
 # The normal quantiles of the test's level and of its power. A gain that is spread thinly over all tasks was more
 # likely flattered by luck in training than one on tasks that stand out, so it gets a wider margin.
-_Z_LEVEL, _Z_POWER, _Z_POWER_IF_SPREAD = 1.96, 1.8, 4
+_Z_LEVEL, _Z_POWER, _Z_POWER_IF_SPREAD = 1.96, 2.3, 4
 # A rate is estimated as if this many more cases had gone each way.
 _DOUBT = 0.25
 

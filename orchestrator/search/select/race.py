@@ -201,10 +201,13 @@ class Race:
 
     async def _decide(self, *, finished: bool) -> Candidate:
         """The winner of a race that ran out of rivals, seeds or rollouts."""
-        for rival in list(self._rivals):
+        few_tasks = len(self._open) < len(self._pool.tasks)
+        least = self._worthwhile() if few_tasks else 0
+        for rival in self._rivals:
             lead = self._lead(rival)
             # A race that was cut short goes by what there is. The held-out test is the guard against luck.
-            if lead.mean < (lead.error if finished else 0) or not self._pool.changes(rival, self._leader).fixed:
+            too_small = lead.mean < (max(least, lead.error) if finished else 0)
+            if too_small or not self._pool.changes(rival, self._leader).fixed:
                 continue
             await self._check(rival)
             if self._compare(rival, self._leader, self._shared([rival, self._leader])).mean > 0:

@@ -9,6 +9,8 @@ from readproof.common.errors import InputError, nearest
 
 T = TypeVar("T")
 
+# A shorter value is too likely to stand in a label by chance.
+_SHORTEST_PARAMETER = 3
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 # In a regular expression, these braces are its own: a count, an escaped one, and those of `\p{Greek}` or `\x{e9}`.
 _PATTERN_FIELD = re.compile(r"\\[pPx]\{\w+\}|\\.|\{\d+(?:,\d*)?\}|\{\{\d+(?:,\d*)?\}\}|\{([^{}]*)\}")
@@ -42,6 +44,13 @@ def fill_pattern(template: str, parameters: Mapping[str, object], place: str) ->
         return re.escape(fill_text(field[0], parameters, place))
 
     return _PATTERN_FIELD.sub(filled, template)
+
+
+def unfilled(text: str, parameters: Mapping[str, object]) -> str:
+    """The template that gives this text, with a name wherever one of the parameters' values stands."""
+    names = {str(value): name for name, value in parameters.items() if len(str(value or "")) >= _SHORTEST_PARAMETER}
+    values = (rf"(?<!\w){re.escape(value)}(?!\w)" for value in sorted(names, key=len, reverse=True))
+    return re.sub("|".join([*values, "[{}]"]), lambda m: f"{{{names[m[0]]}}}" if m[0] in names else m[0] * 2, text)
 
 
 def names_in(written: object) -> Iterator[str]:

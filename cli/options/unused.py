@@ -57,6 +57,8 @@ def _by_settings(command: str, experiment: Experiment) -> Iterator[_Unused]:
         yield _Unused(("cases",), "a search sets its own number of cases; use --repeats and --held-out")
     if command == "search" and experiment.rows != "training":
         yield _Unused(("rows",), "a search explores on training rows and confirms on held-out ones; leave it out")
+    if not experiment.proposer_command:
+        yield _Unused(("proposer_timeout",), "there is no --proposer-command", harmless=True)
     if experiment.executor == "local":
         yield _Unused(("ray_address",), "the executor is local; give --executor ray, or leave it out")
     if not experiment.slip:

@@ -56,6 +56,7 @@ def run_plan_lines(plan: Plan, experiment: Experiment) -> Iterator[str]:
 def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
     experiment, agent, limit = plan.experiment, plan.base.model, plan.experiment.max_rollouts
     proposer = plan.model if experiment.proposer == "model" else None
+    other = plan.command_line if experiment.proposer == "command" else "scripted"
     held_out_share = f"{1 - EXPLORING_SHARE:.0%} of the limits, for the held-out runs"
     facts = {
         "search": f"{plan.folder.path}{' (would be resumed)' if earlier_setup(plan) else ''}",
@@ -63,7 +64,7 @@ def search_plan_lines(plan: SearchPlan) -> Iterator[str]:
         "method": method_line(plan.settings),
         "candidates": f"at most {3 * experiment.k} a round, in at most {counted(experiment.rounds or 1, 'round')}",
         "agent": f"{_model_words(agent)}: {price_words(agent.price)}" if agent else plan.base.meta.settings.agent.name,
-        "proposer": f"{_model_words(proposer)}: {price_words(proposer.price)}" if proposer else "scripted",
+        "proposer": f"{_model_words(proposer)}: {price_words(proposer.price)}" if proposer else other,
         "rollouts": f"at most {limit:,}, of which {plan.exploring_rollouts:,} for exploring" if limit else "",
         "hours": f"at most {experiment.max_hours:g}" if experiment.max_hours else "",
         "set aside": held_out_share if agent or experiment.max_hours else "",

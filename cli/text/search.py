@@ -28,9 +28,8 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
     agent = agent_words(AgentSettings(**settings["agent"]))
     if settings["agent"]["name"] == "model":
         agent += " as the agent"
-    proposer = (
-        f"{settings['proposer_model']} as the proposer" if settings["proposer"] == "model" else "the scripted proposer"
-    )
+    named = settings.get(f"proposer_{settings['proposer']}")
+    proposer = f"{printable(named)} as the proposer" if named else "the scripted proposer"
     yield f"Search {summary.search_id}: {agent} and {proposer}; {method_line(settings)}\n"
     first: dict[str, str] = {}
     rows: list[tuple[object, ...]] = [
@@ -55,7 +54,8 @@ def search_lines(summary: SearchSummary, experiment: Experiment) -> Iterator[str
         yield from (f"{result.tasks[0]}: {result.conclusion}" for result in summary.results)
     yield printable(summary.conclusion)
     if (edits := [candidate for candidate in summary.candidates if candidate.parents]) and all(e.error for e in edits):
-        yield "No edit was tried, since every proposal was sent back. A stronger --proposer-model may do better."
+        stronger = "" if settings["proposer"] == "command" else " A stronger --proposer-model may do better."
+        yield f"No edit was tried, since every proposal was sent back.{stronger}"
         yield printable(f"Its replies are in {folder / 'replies'}.")
     if not summary.results:
         yield f"Next: run the same command with --run-id {summary.search_id} to go on. If a limit ended it, raise that."

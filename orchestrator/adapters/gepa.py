@@ -17,8 +17,9 @@ from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.runner.questions import Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import SearchContext, blocking_search
-from readproof.orchestrator.search.propose.evidence import sensitive_in, trajectory
+from readproof.orchestrator.search.propose.evidence import sensitive_in
 from readproof.orchestrator.search.propose.prompts import SURFACE
+from readproof.orchestrator.search.propose.trajectories import trajectory
 from readproof.orchestrator.search.propose.validation import rejection_reason
 from readproof.orchestrator.search.select.candidates import Batch
 

@@ -19,9 +19,10 @@ from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import blocking_search
 from readproof.orchestrator.search.output.folder import slug
 from readproof.orchestrator.search.plan import scripted_proposer
-from readproof.orchestrator.search.propose.evidence import FOCUSES, shortened
+from readproof.orchestrator.search.propose.evidence import FOCUSES
 from readproof.orchestrator.search.propose.prompts import PROPOSAL_FORM, PROPOSAL_SCHEMA
 from readproof.orchestrator.search.propose.proposers import Proposal
+from readproof.orchestrator.search.propose.trajectories import shortened
 from readproof.workers.agents.prompt import parse_reply
 
 __all__ = ["Adapted", "GatewayProposer", "GuiAdapter", "gui_adapter", "reward_selection", "run_task"]

@@ -17,7 +17,8 @@ from readproof.orchestrator.runner.questions import Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import SearchContext
 from readproof.orchestrator.search.propose import prompts
-from readproof.orchestrator.search.propose.evidence import sensitive_in, trajectory
+from readproof.orchestrator.search.propose.evidence import sensitive_in
+from readproof.orchestrator.search.propose.trajectories import trajectory
 from readproof.orchestrator.search.propose.validation import MAX_GROWTH, rejection_reason
 from readproof.orchestrator.search.select.candidates import Batch
 

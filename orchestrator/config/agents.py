@@ -54,13 +54,13 @@ class AgentPlan:
 def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> AgentPlan:
     name = agent_name(experiment, suite)
     for key, owner in _OWN_KEYS.items():
-        if getattr(experiment, key) and name != owner and (key == "slip" or not _is_from_file(experiment, key)):
+        if getattr(experiment, key) and name != owner and (key == "slip" or not is_from_file(experiment, key)):
             raise InputError(f"--{key.replace('_', '-')} works only with --agent {owner}, and here the agent is {name}")
     ours = _GENERAL_AGENTS | ({"scripted": suite.scripted_agent} if suite.scripted_agent else {})
     if name == "scripted" and name not in ours:
         raise InputError(f"the scripted agent knows only {DEFAULT.title}; use --agent replay, or --model")
     calls_model = name == "model" or (name not in ours and experiment.model is not None)
-    if experiment.agent_env and name not in (*ours, "command") and not _is_from_file(experiment, "agent_env"):
+    if experiment.agent_env and name not in (*ours, "command") and not is_from_file(experiment, "agent_env"):
         raise InputError(f"--agent-env works only with --agent-command, and here the agent is the class {name}")
     if experiment.vision and not (experiment.send_unscrubbed if calls_model else name == "command"):
         raise InputError("--vision needs --model, and --send-unscrubbed REASON, since a picture cannot be scrubbed")
@@ -96,7 +96,7 @@ def plan_agent(experiment: Experiment, suite: Suite, tasks: tuple[str, ...]) -> 
     return AgentPlan(source, AgentSettings(name, options, digest), calls_model, scripts, files, variables)
 
 
-def _is_from_file(experiment: Experiment, key: str) -> bool:
+def is_from_file(experiment: Experiment, key: str) -> bool:
     """A file serves several commands and agents, so it may hold a setting that this one has no use for."""
     return bool(experiment.file) and getattr(load_experiment(experiment.file), key) == getattr(experiment, key)
 

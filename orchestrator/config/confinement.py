@@ -31,7 +31,14 @@ def plan_confinement(experiment: Experiment, suite: Suite, agent: AgentPlan) -> 
         return ConfinementSpec("driver")
     if experiment.confine == "off" or (is_class and experiment.confine == "auto"):
         return ConfinementSpec("off")
-    app, folder = suite.app, Path(agent.source.folder or ".").resolve()
+    return program_confinement(experiment, suite, Path(agent.source.folder or "."), agent.files)
+
+
+def program_confinement(
+    experiment: Experiment, suite: Suite, folder: Path, files: Iterable[Path] = ()
+) -> ConfinementSpec:
+    """For a program of the user's that has this folder and runs these files."""
+    app, folder = suite.app, folder.resolve()
     public_key = public_key_path(default_home())
     hidden = [public_key, public_key.with_suffix(".pem"), *_task_files(experiment)]
     if (engine := os.environ.get("DOCKER_HOST", "")).startswith("unix://"):
@@ -39,7 +46,7 @@ def plan_confinement(experiment: Experiment, suite: Suite, agent: AgentPlan) -> 
     read_only = list(_app_files(app))
     if app.seed:
         seed = Path(app.seed).resolve()
-        inside = [folder, *agent.files, *named_files(app.client, app.here)]
+        inside = [folder, *files, *named_files(app.client, app.here)]
         # What runs from the seed needs the modules and data beside it.
         is_needed = any(seed in (path.resolve(), *(above.resolve() for above in path.parents)) for path in inside)
         read_only = [path for path in read_only if not path.resolve().is_relative_to(seed)]

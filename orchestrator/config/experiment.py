@@ -191,9 +191,15 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_calls: Annotated[int, _model("Model calls in flight.", commands=_RUN_SEARCH, ge=1, le=4096)] = 32
 
     proposer: Annotated[
-        Literal["scripted", "model"] | None,
-        _proposer("What edits the harness.", unset="model if one is named, else scripted"),
+        Literal["scripted", "model", "command"] | None,
+        _proposer("What edits the harness.", unset="the command if there is one, else a named model, else scripted"),
     ] = None
+    proposer_command: Annotated[
+        Command | None, _proposer("A program, such as a coding agent, that edits the harness's files.", "COMMAND")
+    ] = None
+    proposer_timeout: Annotated[
+        float, _proposer("Time allowed for one run of that program.", "SECONDS", gt=0, le=86_400)
+    ] = 1800.0
     evidence: Annotated[
         Literal["readback", "screen"] | None, _proposer("Whether models see what the store shows.", unset="readback")
     ] = None
@@ -323,7 +329,7 @@ def _value(setting: Setting, given: object, place: str) -> Any:
     if setting.name == "agent_name" and isinstance(value, str) and not 0 < len(value.strip()) <= 100:
         raise InputError(f"{place} must have from 1 to 100 characters")
     if isinstance(value, str):
-        if not (value.replace("\n", " ") if setting.name == "agent_command" else value).isprintable():
+        if not (value.replace("\n", " ") if setting.name.endswith("_command") else value).isprintable():
             raise InputError(f"{place} {value!r} holds a character that cannot be printed")
         if setting.name == "agent" and value not in AGENTS and ":" not in value:
             choices = f"choose from {', '.join(AGENTS)}, or give module:Class"

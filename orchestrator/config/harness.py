@@ -9,7 +9,7 @@ from readproof.journal.harness import GUARDS, PROCEDURES, Harness
 from readproof.orchestrator.config.guards import parse_guards
 from readproof.orchestrator.config.procedures import parse_procedure
 from readproof.orchestrator.config.toml import parse_toml, read_toml
-from readproof.workers.harness.guards import Guards
+from readproof.workers.harness.guards import Guard, Guards
 from readproof.workers.protocol import Enforced
 
 _log = logging.getLogger("readproof")
@@ -40,10 +40,10 @@ def enforced_parts(harness: Harness, folder: str = "") -> Enforced:
     return Enforced(guards, tuple(procedures))
 
 
-def idle_guards(guards: Guards, instructions: Sequence[str]) -> Iterator[str]:
+def idle_guards(guards: Guards, instructions: Sequence[str], excused: Sequence[Guard] = ()) -> Iterator[str]:
     """A sentence for each guard that applies to none of these instructions."""
     found = [guards.values_in(instruction).keys() for instruction in instructions]
     for number, guard in enumerate(guards.guards, 1):
-        if found and not any(values >= set(guard.needs) for values in found):
+        if found and guard not in excused and not any(values >= set(guard.needs) for values in found):
             needs = ", ".join(f"{{{name}}}" for name in guard.needs)
             yield f"{GUARDS}: guard {number} never applies, since `instruction` finds {needs} in no task's instruction"

@@ -1,7 +1,12 @@
-"""The scripts that the replay agent follows."""
+"""The scripts that the replay agent follows, as TOML."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomlkit
+from tomlkit.items import Array, InlineTable
 
 from readproof.common.errors import InputError, nearest
 from readproof.orchestrator.config.toml import read_toml, section, the_one_of
@@ -31,3 +36,21 @@ def read_scripts(file: Path, tasks: Sequence[str], known: Sequence[str] | None) 
             raise InputError(f"{file}: {name!r} is neither `{ANY_TASK}` nor a task{nearest(name, [ANY_TASK, *known])}")
         scripts[name] = parse_script(written, f"{file}: {name}")
     return {task: found for task in tasks if (found := scripts.get(task, scripts.get(ANY_TASK))) is not None}
+
+
+def script_array(script: Sequence[ScriptStep]) -> Array:
+    """With a step on each line."""
+    steps = tomlkit.array().multiline(True)
+    steps.extend(map(inline_step, script))
+    return steps
+
+
+def inline_step(step: ScriptStep) -> InlineTable:
+    fields = (tomlkit.dumps({key: value}).strip() for key, value in plain_step(step).items())
+    table = tomlkit.value(f"{{ {', '.join(fields)} }}")
+    assert isinstance(table, InlineTable)
+    return table
+
+
+def plain_step(step: ScriptStep) -> dict[str, Any]:
+    return msgspec.json.decode(msgspec.json.encode(step), type=dict[str, Any])

@@ -1,11 +1,11 @@
 """The steps that could come next on a screen, and asking a model which of them are worth trying."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
+from readproof.common.templates import unfilled
 from readproof.journal.case import Scalar
 from readproof.journal.screen import Control, Screen, clip
 from readproof.orchestrator.runner.questions import Question
@@ -13,8 +13,6 @@ from readproof.orchestrator.runner.results import RolloutResult
 from readproof.workers.agents.prompt import object_schema, parse_reply
 from readproof.workers.agents.replay import TAKE_CHOICE, TAKE_TEXT, Script, ScriptStep, filled, target_of
 
-# A shorter value is too likely to stand in a label by chance.
-_SHORTEST_PARAMETER = 3
 MOST_CHOICES = 3
 _SCREEN_CHARACTERS = 4_000
 
@@ -53,7 +51,7 @@ def moves(screen: Screen, halted: ScriptStep, parameters: Mapping[str, Scalar]) 
     for control in screen.controls:
         if not control.name or "disabled" in control.state:
             continue
-        label = _template(control.name, parameters)
+        label = unfilled(control.name, parameters)
         if halted.select is not None and control.role in TAKE_CHOICE:
             step = ScriptStep(select=halted.select, among=label)
         elif halted.type is not None and control.role in TAKE_TEXT:
@@ -62,7 +60,7 @@ def moves(screen: Screen, halted: ScriptStep, parameters: Mapping[str, Scalar]) 
             step = ScriptStep(click=label)
         else:
             continue
-        row, own_row = _template(control.context, parameters), _own_values(control.context, parameters)
+        row, own_row = unfilled(control.context, parameters), _own_values(control.context, parameters)
         wordings = [step, replace(step, within=own_row), replace(step, within=own_row, role=control.role)]
         # Where one of several alike is in this case's own row, the others are other records.
         if control.name not in with_own_row:
@@ -107,11 +105,5 @@ def _listed(steps: Sequence[ScriptStep]) -> str:
 
 
 def _own_values(row: str, parameters: Mapping[str, Scalar]) -> tuple[str, ...]:
-    template = _template(row, parameters)
+    template = unfilled(row, parameters)
     return tuple(f"{{{name}}}" for name in parameters if f"{{{name}}}" in template)
-
-
-def _template(text: str, parameters: Mapping[str, Scalar]) -> str:
-    names = {str(value): name for name, value in parameters.items() if len(str(value or "")) >= _SHORTEST_PARAMETER}
-    values = (rf"(?<!\w){re.escape(value)}(?!\w)" for value in sorted(names, key=len, reverse=True))
-    return re.sub("|".join([*values, "[{}]"]), lambda m: f"{{{names[m[0]]}}}" if m[0] in names else m[0] * 2, text)

@@ -8,17 +8,16 @@ from typing import Any
 
 import msgspec
 import tomlkit
-from tomlkit.items import AoT, InlineTable
+from tomlkit.items import AoT
 
-from readproof.orchestrator.config.scripts import ANY_TASK
-from readproof.workers.agents.replay import Script, ScriptStep
+from readproof.orchestrator.config.scripts import ANY_TASK, inline_step, plain_step, script_array
+from readproof.workers.agents.replay import Script
 
 
 def script_text(scripts: Mapping[str, Script]) -> str:
     document = tomlkit.document()
     for task, script in scripts.items():
-        document[task] = steps = tomlkit.array().multiline(True)
-        steps.extend(map(_inline, script))
+        document[task] = script_array(script)
     return tomlkit.dumps(document)
 
 
@@ -27,9 +26,9 @@ def proposed_text(original: str, places: Mapping[str, int], patch: Script) -> st
     wanted = tomllib.loads(original)
     document: Any = tomlkit.parse(original)
     for name, index in {task if task in wanted else ANY_TASK: index for task, index in places.items()}.items():
-        wanted[name][index : index + 1] = map(_plain, patch)
+        wanted[name][index : index + 1] = map(plain_step, patch)
         steps = document[name]
-        items = [tomlkit.item(_plain(step)) if isinstance(steps, AoT) else _inline(step) for step in patch]
+        items = [tomlkit.item(plain_step(step)) if isinstance(steps, AoT) else inline_step(step) for step in patch]
         if not items:
             del steps[index]
             continue
@@ -47,14 +46,3 @@ def proposed_text(original: str, places: Mapping[str, int], patch: Script) -> st
 def diff(original: str, proposed: str, names: tuple[str, str]) -> str:
     old, new = ([f"{line}\n" for line in text.removesuffix("\n").split("\n")] for text in (original, proposed))
     return "".join(difflib.unified_diff(old, new, *names))
-
-
-def _inline(step: ScriptStep) -> InlineTable:
-    fields = (tomlkit.dumps({key: value}).strip() for key, value in _plain(step).items())
-    table = tomlkit.value(f"{{ {', '.join(fields)} }}")
-    assert isinstance(table, InlineTable)
-    return table
-
-
-def _plain(step: ScriptStep) -> dict[str, Any]:
-    return msgspec.json.decode(msgspec.json.encode(step), type=dict[str, Any])

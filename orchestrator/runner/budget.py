@@ -67,6 +67,10 @@ class Budget:
     def rollouts_left(self) -> float:
         return self._rollouts - self.rollouts_used
 
+    @property
+    def seconds_left(self) -> float:
+        return self._started + self._seconds - anyio.current_time()
+
     def take_rollouts(self, count: int) -> None:
         self.require_rollouts(self.rollouts_used + count)
         self.rollouts_used += count
@@ -76,7 +80,7 @@ class Budget:
             raise Halted("rollouts", f"the limit of {self._rollouts} rollouts is reached (--max-rollouts)")
 
     def is_set(self) -> bool:
-        return self._stop.is_set() or anyio.current_time() >= self._started + self._seconds
+        return self._stop.is_set() or self.seconds_left <= 0
 
     def halted(self, cause: str) -> Halted:
         """The error for work that was cut short. It names the limit that was reached, or else `cause`."""

@@ -1,5 +1,6 @@
 """Starting the parts that a search runs on. The adapters for other optimisers use the same parts."""
 
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ from readproof.orchestrator.runner.schedule import Progress
 from readproof.orchestrator.runner.session import open_session
 from readproof.orchestrator.search.evaluator import Evaluator
 from readproof.orchestrator.search.output.folder import SearchSetup
-from readproof.orchestrator.search.plan import SearchPlan, claim_search, plan_search
+from readproof.orchestrator.search.plan import SearchPlan, claim_search, plan_search, proposer_program
+from readproof.orchestrator.search.propose.command import CommandProposer
 
 
 class SearchProgress(Struct, frozen=True):
@@ -67,6 +69,8 @@ class SearchContext:
     evaluator: Evaluator
     ask: Ask
     progress: ProgressReporter
+    # The proposer, if that is a program of the user's.
+    program: CommandProposer | None
 
 
 @asynccontextmanager
@@ -74,6 +78,9 @@ async def open_search(
     plan: SearchPlan, stop: anyio.Event | None = None, on_progress: OnSearchProgress | None = None
 ) -> AsyncIterator[SearchContext]:
     experiment, stop = plan.experiment, stop or anyio.Event()
+    program, warning = await proposer_program(plan) if experiment.proposer == "command" else (None, None)
+    if warning:
+        logging.getLogger("readproof").warning("%s.", warning)
     # A search runs many batches at once, so it can keep any number of workers busy.
     async with open_session(
         experiment, plan.base, claim_search(plan), stop, plan.gateway_config, cases=MAX_CASES
@@ -83,7 +90,8 @@ async def open_search(
         client = ModelClient(pool.gateway, plan.model, plan.folder.replies, budget)
         evaluator = Evaluator(plan, pool, budget, progress.count)
         setup = read_json(plan.folder.setup, SearchSetup)
-        yield SearchContext(plan, setup, budget, pool, evaluator, client.ask, progress)
+        by_program = CommandProposer(program, client, experiment.evidence_size) if program else None
+        yield SearchContext(plan, setup, budget, pool, evaluator, client.ask, progress, by_program)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from readproof.common.files import read_json, save
 from readproof.journal.outcomes import UNGRADED
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.runner.budget import Halted
+from readproof.orchestrator.runner.questions import reusing_first_format
 from readproof.orchestrator.search.context import OnSearchProgress, SearchContext, open_search
 from readproof.orchestrator.search.explore import Explorer
 from readproof.orchestrator.search.output.folder import (
@@ -21,7 +22,7 @@ from readproof.orchestrator.search.output.folder import (
 )
 from readproof.orchestrator.search.plan import plan_search, scripted_proposer
 from readproof.orchestrator.search.propose.evidence import Candidate
-from readproof.orchestrator.search.propose.library import Lesson, add_lesson
+from readproof.orchestrator.search.propose.library import Lesson, Subject, add_lesson
 from readproof.orchestrator.search.propose.proposers import ModelProposer
 from readproof.orchestrator.search.select.candidates import Batch, CandidateSet, Scores
 from readproof.orchestrator.search.select.choose import ModelSelector
@@ -44,10 +45,11 @@ class Search:
         self._plan = plan = context.plan
         self._ungraded_held_out = 0
         self._lessons = list(context.setup.lessons)
+        self._ask = reusing_first_format(context.ask, plan.folder.replies)
         self._selector = None
         if plan.experiment.select == "model":
             readback = plan.experiment.evidence == "readback"
-            self._selector = ModelSelector(context.ask, plan.experiment.evidence_size, readback)
+            self._selector = ModelSelector(self._ask, plan.experiment.evidence_size, readback)
         groups = [(task,) for task in plan.tasks] if plan.method.searches_each_task else [plan.tasks]
         self._explorers = [self._new_explorer(tasks) for tasks in groups]
 
@@ -153,11 +155,11 @@ class Search:
         context, plan, experiment, prefix = self._context, self._plan, self._plan.experiment, self._prefix(tasks)
         base, first = Candidate(f"{prefix}base", plan.base.harness), Batch(tasks, experiment.seed, experiment.repeats)
         evaluate, dedupe = context.evaluator.evaluate, plan.method.dedupes_candidates
-        by_model = ModelProposer(context.ask, experiment.evidence_size)
+        by_model = ModelProposer(self._ask, experiment.evidence_size) if experiment.proposer == "model" else None
         return Explorer(
             experiment=experiment,
             pool=CandidateSet(base, first, evaluate, context.budget, dedupe=dedupe),
-            proposer=by_model if experiment.proposer == "model" else scripted_proposer(plan.base.suite),
+            proposer=context.program or by_model or scripted_proposer(plan.base.suite),
             selector=self._selector,
             lessons=self._lessons,
             prefix=prefix,
@@ -174,7 +176,8 @@ class Search:
         plan, experiment = self._plan, self._plan.experiment
         # If rewards chose the edit that was kept, then that choice tells of the store too.
         evidence = "readback" if experiment.evidence == "readback" or experiment.select == "reward" else "screen"
-        add_lesson(plan.folder.library, f"{plan.id}/{label}", evidence, str(experiment.proposer), lesson)
+        source, subject = f"{plan.id}/{label}", Subject.of(plan.settings)
+        add_lesson(plan.folder.library, source, evidence, str(experiment.proposer), lesson, subject)
 
     def _scored(self) -> list[ScoredCandidate]:
         pools = (explorer.pool for explorer in self._explorers)

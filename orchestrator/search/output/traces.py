@@ -12,7 +12,8 @@ from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
 from readproof.orchestrator.runner.results import read_results
 from readproof.orchestrator.search.output.folder import CandidateSummary, SearchFolder, SearchSummary, slug
-from readproof.orchestrator.search.propose.evidence import trajectory
+from readproof.orchestrator.search.propose.derive import derived_procedures
+from readproof.orchestrator.search.propose.trajectories import trajectory
 from readproof.orchestrator.search.select.candidates import Scores
 
 
@@ -57,7 +58,9 @@ class _IndexEntry(msgspec.Struct, frozen=True):
 def _export_candidate(out: Path, digest: str, folders: list[RunFolder], lineage: list[CandidateSummary]) -> _IndexEntry:
     name = lineage[0].label if lineage else digest
     results = [result for folder in folders for result in read_results(folder)]
-    Harness.read(folders[0].harness).write(out / name / "harness")
+    (harness := Harness.read(folders[0].harness)).write(out / name / "harness")
+    derived = derived_procedures(results, harness, readback=True)
+    Harness({Path(path).name: text for path, text in derived.items()}).write(out / name / "derived")
     (out / name / "traces").mkdir()
     traces = {}
     for number, result in enumerate(results, 1):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
@@ -11,12 +12,17 @@ from readproof.journal.harness import MAIN, Harness, tidy
 from readproof.journal.screen import clip
 from readproof.orchestrator.runner.questions import Ask, Question
 from readproof.orchestrator.search.propose import prompts
-from readproof.orchestrator.search.propose.evidence import Brief, Candidate, Focus, harness_diff, sensitive_in
+from readproof.orchestrator.search.propose.evidence import Brief, Candidate, Focus, as_files, harness_diff, sensitive_in
 from readproof.orchestrator.search.propose.library import Lesson
-from readproof.orchestrator.search.propose.validation import rejection_reason
+from readproof.orchestrator.search.propose.trajectories import shortened
+from readproof.orchestrator.search.propose.validation import MAX_GROWTH, rejection_reason
 from readproof.workers.agents.prompt import parse_reply
 
 TRIES = 3
+
+
+class UnusableProposal(Exception):
+    """The error for a try that gave no edit. Its message is for the proposer."""
 
 
 class File(Struct, frozen=True):
@@ -38,10 +44,10 @@ class Proposal(Struct, frozen=True):
 
 
 class Proposer(Protocol):
-    """Whatever edits harnesses in a search: a model, or a script."""
+    """Whatever edits harnesses in a search: a model, a program or a script."""
 
     async def propose(self, brief: Brief, rejections: list[str]) -> Proposal:
-        """`rejections` are why its earlier tries were rejected. Raises `ValueError` for an unusable try."""
+        """`rejections` are why its earlier tries were rejected. Raises `UnusableProposal`."""
 
     async def reflect(self, brief: Brief, chosen: Candidate) -> Lesson | None: ...
 
@@ -54,10 +60,12 @@ async def propose(proposer: Proposer, brief: Brief, base: Harness) -> Candidate:
     while len(rejections) < TRIES:
         try:
             proposal = await proposer.propose(brief, rejections)
-        except ValueError as error:
-            rejections.append(f"the reply was not one JSON object of the form asked for ({str(error)[:200]})")
+        except UnusableProposal as error:
+            rejections.append(str(error))
             continue
         harness = proposal.applied_to(brief.start.harness.files)
+        named = {path: text for path, text in brief.derived.items() if harness.mentions(Path(path).stem)}
+        harness = Harness(named | harness.files)
         if (problem := rejection_reason(harness, base, brief.all_results)) is None:
             return Candidate(brief.label, harness, parents, proposal.notes[:2_000])
         rejections.append(problem)
@@ -92,24 +100,43 @@ class ModelProposer:
 
     ask: Ask
     evidence_size: int
+    # For each edit, the guards and procedures of its last try, since an error in one names a line.
+    _tried: dict[str, dict[str, str]] = field(default_factory=dict)
 
     async def propose(self, brief: Brief, rejections: list[str]) -> Proposal:
-        feedback = "".join(f"\n\nYour try {n} was sent back: {why}." for n, why in enumerate(rejections, 1))
+        tried = self._tried.pop(brief.label, {})
+        feedback = f"\n\nYour last try had:\n{shortened(as_files(tried), MAX_GROWTH)}" if tried and rejections else ""
+        feedback += sent_back(rejections)
         # A weak model carries on the last trajectory unless it is asked again. And without the edit's name, the k
         # edits of a round would have one prompt, and at a low temperature one reply.
-        request = f"\n\n# Your edit, {brief.label.rpartition('-')[2]}\nWrite the harness again, with better rules."
+        request = f"\n\n# Your edit, {brief.name}\nWrite the harness again, with better rules."
         system, text = prompts.PROPOSER[brief.focus], brief.text(self.evidence_size) + request + feedback
         question = Question(brief.label, system, text, prompts.PROPOSAL_SCHEMA, sensitive_in(brief.all_results))
-        return parse_reply(await self.ask(question), Proposal)
+        reply = await self.ask(question)
+        try:
+            proposal = parse_reply(reply, Proposal)
+        except ValueError as error:
+            why = str(error)[:200]
+            raise UnusableProposal(f"the reply was not one JSON object of the form asked for ({why})") from None
+        self._tried[brief.label] = {
+            file.path: tidy(file.text) for file in proposal.files if file.path.endswith(".toml")
+        }
+        return proposal
 
     async def reflect(self, brief: Brief, chosen: Candidate) -> Lesson | None:
-        edits = {tried.harness.digest: f"Edit {n}" for n, (tried, _) in enumerate(brief.tried, 1)}
-        kept = (edits | {brief.start.harness.digest: "No edit"}).get(chosen.harness.digest, "No edit")
-        text = f"{brief.text(self.evidence_size)}\n\n{kept} was kept."
+        text = f"{brief.text(self.evidence_size)}\n\n{brief.name_of(chosen)} was kept."
         sensitive = sensitive_in(brief.all_results)
         reply = await self.ask(Question(brief.label, prompts.REFLECTOR, text, prompts.LESSON_SCHEMA, sensitive))
         try:
             lesson = parse_reply(reply, Lesson)
         except ValueError:
             return None
-        return Lesson(*(clip(" ".join(part.split()), 500) for part in (lesson.cue, lesson.lesson)))
+        return lesson_of(lesson.cue, lesson.lesson)
+
+
+def sent_back(rejections: list[str]) -> str:
+    return "".join(f"\n\nYour try {n} was sent back: {why}." for n, why in enumerate(rejections, 1))
+
+
+def lesson_of(cue: str, advice: str) -> Lesson:
+    return Lesson(*(clip(" ".join(part.split()), 500) for part in (cue, advice)))

@@ -10,7 +10,8 @@ from msgspec import Struct
 from readproof.orchestrator.runner.questions import Ask, Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.propose import prompts
-from readproof.orchestrator.search.propose.evidence import Candidate, sensitive_in, trajectories
+from readproof.orchestrator.search.propose.evidence import Candidate, sensitive_in
+from readproof.orchestrator.search.propose.trajectories import trajectories
 from readproof.orchestrator.search.select.candidates import CandidateSet, CaseKey
 from readproof.workers.agents.prompt import parse_reply
 

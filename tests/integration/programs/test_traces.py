@@ -11,7 +11,7 @@ from starlette.testclient import TestClient
 from readproof.cli.viewer.app import viewer_app
 from readproof.journal.folder import RunFolder
 from readproof.orchestrator.runner.results import read_results
-from readproof.orchestrator.search.propose.evidence import trajectory
+from readproof.orchestrator.search.propose.trajectories import trajectory
 from testkit.command import assert_one_clear_line, in_process
 from testkit.provider import KEYS, Provider
 from tests.support.docs import ROOT

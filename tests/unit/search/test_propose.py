@@ -47,6 +47,24 @@ def test_what_is_sent_back(files, why):
     assert found is None if why is None else why in found
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "why"),
+    [
+        ("guards.toml", "[[guard]\n", "guards.toml: Expected"),
+        ("guards.toml", """[[guard]]\nmessage = "No."\nwhen.row = "Zofia Andersen"\n""", "quotes"),
+        (
+            "guards.toml",
+            """instruction = "to (?P<a>.+)"\n[[guard]]\nmessage = "No."\nwhen.row = "{a}"\n""",
+            "never applies",
+        ),
+        ("procedures/a.toml", """steps = [{ type = "{a}" }]""", "`type` and `into` go together"),
+        ("procedures/a/b.toml", """steps = [{ back = true }]""", "not a harness file"),
+    ],
+)
+def test_a_bad_guard_or_procedure_is_sent_back_with_the_cause(path, text, why):
+    assert why in rejection_reason(Harness(BASE.files | {path: text}), BASE, [CASE])
+
+
 async def test_a_proposer_hears_why_and_falls_back_after_three_tries():
     class Stubborn:
         async def propose(self, brief, rejections):

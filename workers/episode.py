@@ -166,7 +166,7 @@ class Episode:
         """Record one action, of the agent or of a `procedure`, and carry it out unless a guard refuses it."""
         action, before, run = decision.action, self._screen, None
         problem = decision.problem if action is None else ""
-        refused = self._guards.refusal(before, action) if action else ""
+        refused = self._guards.refusal(before, action, in_procedure=bool(procedure)) if action else ""
         if isinstance(action, Call):
             try:
                 run = ProcedureRun(self._request.enforced.procedures, action)

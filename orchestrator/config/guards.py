@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from readproof.common.errors import InputError, nearest
 from readproof.common.templates import fill_pattern, fill_text, names_in, resolve
-from readproof.journal.steps import Action, name_of
+from readproof.journal.steps import Action, Done, name_of
 from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
 from readproof.scorer.judging.values.conditions import compiled
 from readproof.workers.harness.conditions import Comparison, Condition, Shown, Text
@@ -27,6 +27,7 @@ class _File(Struct, frozen=True):
     """The keys of the file."""
 
     instruction: str | tuple[str, ...] = ()
+    actions: tuple[str, ...] | None = None
     guard: object = None
 
 
@@ -45,7 +46,17 @@ def parse_guards(document: dict[str, Any], place: str) -> Guards:
     if len(written := one_or_many(file.guard)) > MAX_GUARDS:
         raise InputError(f"{place} has {len(written)} guards; the limit is {MAX_GUARDS}")
     guards = (_guard(one, names, f"{place}: guard {number}") for number, one in enumerate(written, 1))
-    return Guards(patterns, tuple(guards))
+    _check_actions(file.actions or (), f"{place}: actions")
+    # An agent that could not report could only fail.
+    actions = None if file.actions is None else tuple(dict.fromkeys([*file.actions, name_of(Done)]))
+    return Guards(patterns, tuple(guards), actions)
+
+
+def _check_actions(names: tuple[str, ...], place: str) -> None:
+    for name in names:
+        if name not in _ACTIONS:
+            hint = nearest(name, _ACTIONS) or f"; the actions are {', '.join(_ACTIONS)}"
+            raise InputError(f"{place}: there is no action {name!r}{hint}")
 
 
 def _guard(table: object, names: list[str], place: str) -> Guard:
@@ -83,10 +94,7 @@ def _condition(written: object, place: str, depth: int = 1) -> Condition:
     condition = section(written, Condition, place)
     if condition == Condition():
         raise InputError(f"{place} is empty; give a key such as do, control or screen")
-    for name in (condition.do,) if isinstance(condition.do, str) else condition.do or ():
-        if name not in _ACTIONS:
-            hint = nearest(name, _ACTIONS) or f"; the actions are {', '.join(_ACTIONS)}"
-            raise InputError(f"{place}.do: there is no action {name!r}{hint}")
+    _check_actions((condition.do,) if isinstance(condition.do, str) else condition.do or (), f"{place}.do")
     if condition.since and not condition.earlier:
         raise InputError(f"{place}: `since` limits `earlier`, so it needs that key beside it")
     if any(inner.earlier for past in (condition.earlier, condition.since) if past for inner in past.walk()):

@@ -5,7 +5,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from readproof.common.errors import InputError
 from readproof.journal.harness import GUARDS, PROCEDURES, Harness
+from readproof.journal.steps import Call, name_of
 from readproof.orchestrator.config.guards import parse_guards
 from readproof.orchestrator.config.procedures import parse_procedure
 from readproof.orchestrator.config.toml import parse_toml, read_toml
@@ -37,6 +39,9 @@ def enforced_parts(harness: Harness, folder: str = "") -> Enforced:
     }
     guards = parse_guards(documents.pop(GUARDS), folder + GUARDS) if GUARDS in documents else Guards()
     procedures = (parse_procedure(Path(path).stem, document, folder + path) for path, document in documents.items())
+    if guards.actions and (name_of(Call) in guards.actions) != bool(documents):
+        cause = "lacks `call`, so no procedure could be used" if documents else "has `call`, and there is no procedure"
+        raise InputError(f"{folder}{GUARDS}: `actions` {cause}")
     return Enforced(guards, tuple(procedures))
 
 

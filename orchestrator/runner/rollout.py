@@ -144,13 +144,14 @@ async def check_app(pool: WorkerPool, plan: Plan) -> None:
 
 async def rollout_request(pool: WorkerPool, plan: Plan, case: Case, gateway: GatewayAccess | None) -> RolloutRequest:
     options, settings = plan.agent.options(plan.suite, case), plan.meta.settings
-    size, procedures = plan.suite.browser.viewport, tuple(one.procedure for one in plan.enforced.procedures)
+    briefing = Briefing(case.instruction, plan.harness, options, gateway, settings.surface, plan.suite.browser.viewport)
+    procedures = tuple(one.procedure for one in plan.enforced.procedures)
     return RolloutRequest(
         number=next(pool.rollout_numbers),
         parameters=case.setup,
         credential_digest=await pool.rewards.credential_digest(),
         agent=plan.agent.source,
-        briefing=Briefing(case.instruction, plan.harness, options, gateway, settings.surface, size, procedures),
+        briefing=replace(briefing, procedures=procedures, allowed=plan.enforced.guards.actions),
         limits=settings.limits,
         screenshots=plan.screenshots,
         files=plan.suite.files(case),

@@ -5,7 +5,7 @@ fakes and the real parts to the same tests.
 """
 
 import json
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -20,9 +20,8 @@ from readproof.journal.outcomes import REWARDS, Outcome
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Done, Step, Type
 from readproof.mockmed.scripted import ScriptedGuiAgent
-from readproof.orchestrator.gateway.budget.ledger import Ledger
 from readproof.orchestrator.gateway.dialects.chat import Chat, Message
-from readproof.orchestrator.gateway.gateway import Gateway
+from readproof.orchestrator.gateway.endpoint import open_gateway
 from readproof.orchestrator.repair import repairer
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search import context
@@ -191,12 +190,8 @@ async def open_fake_session(experiment, plan, claim, stop, gateway_config, cases
         if gateway_config is None:
             yield SimpleNamespace(gateway=None, warnings=())
             return
-        with closing(Ledger(plan.folder.ledger, gateway_config.cap, gateway_config.recorded)) as ledger:
-            gateway = Gateway(gateway_config, ledger, log)
-            try:
-                yield SimpleNamespace(gateway=gateway, warnings=())
-            finally:
-                await gateway.close()
+        async with open_gateway(gateway_config, plan.folder.ledger, log) as gateway:
+            yield SimpleNamespace(gateway=gateway, warnings=())
 
 
 @pytest.fixture

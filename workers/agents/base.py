@@ -12,7 +12,7 @@ from readproof.journal.harness import Harness
 from readproof.journal.meta import SurfaceName
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
-from readproof.journal.steps import HEIGHT, WIDTH, Action, actions_offered
+from readproof.journal.steps import HEIGHT, WIDTH, Action, actions_offered, name_of
 
 NO_REPORT = Termination("silent", detail="the agent left without a report")
 
@@ -78,10 +78,13 @@ class Briefing(Struct, frozen=True):
     # The width and the height of a screenshot.
     size: tuple[int, int] = (WIDTH, HEIGHT)
     procedures: tuple[Procedure, ...] = ()
+    # The names of the only actions that its harness lets it take.
+    allowed: tuple[str, ...] | None = None
 
     @property
     def actions(self) -> list[type[Action]]:
-        return actions_offered(on_dom=self.surface == "dom", vision=bool(self.options.get("vision")))
+        offered = actions_offered(on_dom=self.surface == "dom", vision=bool(self.options.get("vision")))
+        return [action for action in offered if self.allowed is None or name_of(action) in self.allowed]
 
 
 class Decision(Struct, frozen=True):

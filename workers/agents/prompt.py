@@ -7,13 +7,16 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import inspect
 
-from readproof.journal.steps import HEIGHT, WIDTH, Action, Call, Point, actions_offered, name_of
+from readproof.journal.steps import HEIGHT, WIDTH, Action, Call, Point, Type, actions_offered, name_of
 from readproof.workers.agents.base import Procedure
 
 T = TypeVar("T")
 
 _ACTIONS = [info for action in get_args(Action) if isinstance(info := inspect.type_info(action), inspect.StructType)]
 _USUAL = tuple(actions_offered(on_dom=True, vision=False))
+_SEVERAL = """\
+To fill in a form and save it, list several actions on the controls of this screen. They are taken in order, and the \
+rest are dropped if one fails or the screen changes. """
 
 
 def _field_schema(kind: inspect.Type) -> dict[str, Any]:
@@ -81,8 +84,9 @@ def action_help(actions: Collection[type]) -> str:
 def preamble(
     actions: Collection[type] = _USUAL, size: tuple[int, int] = (WIDTH, HEIGHT), procedures: Sequence[Procedure] = ()
 ) -> str:
-    calls = "".join(f"\n{_call_help(procedure)}" for procedure in procedures)
-    calls += "\nA call takes several steps for you, and halts where the screen does not fit them." if calls else ""
+    calls = "".join(f"{_call_help(procedure)}\n" for procedure in procedures)
+    advice = "A call takes several steps for you, and halts where the screen does not fit them. " if calls else ""
+    advice += _SEVERAL if Type in actions else ""
     picture = ", and a picture of it, {} by {}".format(*size) if Point in actions else ""
     return f"""\
 You carry out a task in an app. Each turn shows the task, your latest steps, and the screen: its text and its \
@@ -90,10 +94,9 @@ numbered controls{picture}. Earlier turns keep only what was new on their screen
 
 Reply with one JSON object: {{"reason": "...", "actions": [ACTION]}}. The reason says in a few words what the task \
 needs next. ACTION is one of:
-{action_help(actions)}{calls}
+{calls}{action_help(actions)}
 
-To fill in a form and save it, list several actions on the controls of this screen. They are taken in order, and the \
-rest are dropped if one fails or the screen changes. Send "done" alone, once you have seen what your actions led to.
+{advice}Send "done" alone, once you have seen what your actions led to.
 
 Your standing instructions:
 """

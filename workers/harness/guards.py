@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from readproof.common.templates import fill_text
 from readproof.journal.screen import Screen
-from readproof.journal.steps import Action, Click, Point, Press, Type
+from readproof.journal.steps import Action, Click, Point, Press, Type, name_of
 from readproof.scorer.judging.values.conditions import compiled
 from readproof.workers.drivers.keys import Chord
 from readproof.workers.harness.conditions import Condition, Facts, Moment
@@ -28,10 +28,14 @@ class Guard(Struct, frozen=True):
 
 
 class Guards(Struct, frozen=True):
-    """The contents of `guards.toml`. The named groups of `patterns` read values from the instruction."""
+    """The contents of `guards.toml`. The named groups of `patterns` read values from the instruction.
+
+    `actions` names the only actions that the agent may take itself, if it is limited. A procedure can take any.
+    """
 
     patterns: tuple[str, ...] = ()
     guards: tuple[Guard, ...] = ()
+    actions: tuple[str, ...] | None = None
 
     def values_in(self, instruction: str) -> dict[str, str]:
         """Where several patterns give one name, the first counts."""
@@ -53,6 +57,7 @@ class GuardChecker:
 
     def __init__(self, guards: Guards, instruction: str) -> None:
         self._guards = guards.applying_to(instruction)
+        self._allowed = guards.actions
         # One flag for each `earlier`, so that a check costs the same however long the episode is.
         self._held: set[int] = set()
         self._facts = Facts(instruction, guards.values_in(instruction), lambda condition: id(condition) in self._held)
@@ -60,8 +65,10 @@ class GuardChecker:
         self._remembering = [condition for top in tops for condition in top.walk() if condition.earlier]
         self._is_in_field = False
 
-    def refusal(self, screen: Screen, action: Action) -> str:
+    def refusal(self, screen: Screen, action: Action, *, in_procedure: bool = False) -> str:
         """The message of the first guard that refuses the action, or nothing."""
+        if self._allowed and not in_procedure and name_of(type(action)) not in self._allowed:
+            return f"The only actions that you may take are {', '.join(self._allowed)}."
         if message := self._first_message([Moment(screen, action)]):
             return message
         return (message := self._first_message(self._may_amount_to(screen, action))) and f"{message} {_USE_A_NUMBER}"

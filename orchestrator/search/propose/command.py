@@ -115,7 +115,7 @@ class CommandProposer:
                         return _left_in(folder, brief.label, given[REQUEST], output)
             how = f"exited with {code}" if code is not None else f"ran for {self.program.seconds:g} seconds"
             failure = f"--proposer-command {how}{' (--proposer-timeout)' if code is None else ''}"
-            failure += f": {last}" if (last := last_lines(output)) else ""
+            failure += f": {last}" if (last := last_lines(output).rstrip(".")) else ""
             if code in _NOT_RUN:
                 raise Halted("fault", f"{failure}. It runs in a folder of its own; {{here}} stands for yours")
         raise self.client.budget.halted(failure)

@@ -63,6 +63,7 @@ guards.toml refuses an action for which `when` holds, unless `require` holds too
 has lost a step. The steps of a procedure are guarded as well.
 ```toml
 instruction = 'Bill (?P<customer>.+?) for "(?P<item>.*)"'  # RE2, on the task. Its groups become {customer} and {item}.
+actions = ["call", "back"]  # If given, the agent is offered only these and `done`. Procedures can still take any.
 [[guard]]
 message = "Open only the row of {customer}."
 when = { do = "click", control = "Open" }

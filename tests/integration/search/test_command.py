@@ -71,7 +71,7 @@ def test_a_program_that_fails_ends_the_search_and_nothing_is_stored_for_it(runs,
         ("touch harness/check.py; echo pass > harness/check.py", "'check.py' is not a harness file"),
         ("ln -sf /etc/hostname harness/guards.toml", "harness/guards.toml is not an ordinary file"),
         (r"printf '\377' > harness/AGENTS.md", "harness/AGENTS.md is not UTF-8"),
-        ("rm -r harness", "AGENTS.md is empty"),
+        ("rm -rf harness", "AGENTS.md is empty"),
     ],
 )
 def test_what_a_program_should_not_leave_is_sent_back(runs, command, cause):

@@ -8,6 +8,7 @@ from readproof.journal.harness import Harness
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Call, Click, Done, DoubleClick, Point, Press, Select, Type, Wait
 from readproof.orchestrator.config.harness import enforced_parts, idle_guards
+from readproof.workers import Briefing
 from readproof.workers.harness.guards import GuardChecker
 
 TASK = 'Bill Ann (Lee) for "a+b {x}".'
@@ -117,6 +118,15 @@ def test_a_guard_applies_only_to_instructions_that_give_its_values():
     assert GuardChecker(found, "It is due Monday").refusal(FORM, Wait()) == "Due Monday."
     assert "guard 1 never applies" in next(idle_guards(found, [TASK]))
     assert list(idle_guards(found, [TASK, "due now"])) == []
+
+
+def test_actions_that_are_not_listed_are_neither_offered_nor_taken():
+    found = guards('actions = ["wait"]')
+    assert Briefing(TASK, Harness({}), allowed=found.actions).actions == [Wait, Done]
+    assert GuardChecker(found, TASK).refusal(FORM, Click(4)) == "The only actions that you may take are wait, done."
+    assert GuardChecker(found, TASK).refusal(FORM, Click(4), in_procedure=True) == ""
+    with pytest.raises(InputError, match="has `call`, and there is no procedure"):
+        guards('actions = ["call"]')
 
 
 def test_a_pattern_that_backtracking_would_never_finish_is_answered():

@@ -16,7 +16,7 @@ from readproof.mockmed.server.web import Request
 from readproof.mockmed.tasks import HARNESSES, TASKS
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.runner.run import plan_run
-from readproof.orchestrator.search.propose.evidence import trajectory
+from readproof.orchestrator.search.propose.trajectories import trajectory
 from readproof.workers.agents.base import Briefing
 from readproof.workers.agents.replay import ReplayAgent, ScriptStep, filled
 from tests.support.mockmed import SILENT_OUTCOMES, FakeDriver, roll_out, scripted_results

@@ -8,7 +8,7 @@ from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Step
 from readproof.orchestrator.gateway.privacy.scrub import PlaceholderScrubber
 from readproof.orchestrator.runner.results import RolloutResult
-from readproof.orchestrator.search.propose.evidence import trajectory
+from readproof.orchestrator.search.propose.trajectories import trajectory
 from readproof.orchestrator.search.propose.wording import text_rejection_reason
 from testkit.simulation import WRONG
 

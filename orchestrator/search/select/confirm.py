@@ -15,9 +15,9 @@ FEWEST_PAIRS = 30
 MOST_PAIRS = 240
 # With fewer cases than this, not even a gain on every one of them passes the test.
 FEWEST_TO_CONFIRM = fewest_to_show(GATE.alpha / 2)
-# The normal quantiles of the test's level and of its power. A gain that is spread thinly over all tasks was more
-# likely flattered by luck in training than one on tasks that stand out, so it gets a wider margin.
-_Z_LEVEL, _Z_POWER, _Z_POWER_IF_SPREAD = 1.96, 2.3, 4
+# The normal quantiles of the test's level and of its power. A gain that is spread over many tasks was more
+# likely flattered by luck in training than one on a few that stand out, so it gets a wider margin.
+_Z_LEVEL, _Z_POWER, _Z_POWER_IF_SPREAD = 1.96, 2.3, 5
 # A rate is estimated as if this many more cases had gone each way.
 _DOUBT = 0.25
 
@@ -66,7 +66,7 @@ def pairs_needed(base: Sequence[RolloutResult], winner: Sequence[RolloutResult])
     gain = sum(before - after for before, after in chances)
     variance = sum(before * (1 - before) + after * (1 - after) for before, after in chances)
     lost = sum(after * (1 - before) for before, after in chances)
-    z_power = _Z_POWER if rest else _Z_POWER_IF_SPREAD
+    z_power = _Z_POWER if 3 * len(weak) <= len(old) else _Z_POWER_IF_SPREAD
     for seeds in range(math.ceil(FEWEST_PAIRS / len(old)), math.ceil(MOST_PAIRS / len(old))):
         least = seeds * gain - z_power * math.sqrt(seeds * variance)
         if least > 0 and least >= _Z_LEVEL * math.sqrt(least + 2 * seeds * lost) + 1:

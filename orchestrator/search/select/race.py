@@ -201,7 +201,7 @@ class Race:
 
     async def _decide(self, *, finished: bool) -> Candidate:
         """The winner of a race that ran out of rivals, seeds or rollouts."""
-        few_tasks = len(self._open) < len(self._pool.tasks)
+        few_tasks = 3 * len(self._open) <= len(self._pool.tasks)
         least = self._worthwhile() if few_tasks else 0
         for rival in self._rivals:
             lead = self._lead(rival)

@@ -5,7 +5,7 @@ PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest
 # A file's tests stay together, to share its fixtures. The files go in order, so the slow ones in e2e/ start first.
 PARALLEL := --numprocesses=auto --dist=loadfile --no-loadscope-reorder
 
-.PHONY: setup browser confinement test-tools frameworks demo test-fast test test-all test-model lint bench bench-all
+.PHONY: setup browser confinement test-tools frameworks demo test-fast test test-all test-model test-harness2 lint bench bench-all
 
 setup: browser confinement
 	@scripts/get-surface-tools $(BIN) rdp
@@ -52,7 +52,7 @@ test-all: setup frameworks
 	scripts/get-docker-test-tools
 	scripts/get-gallery-widgets
 	scripts/get-long-test-tools
-	$(PYTEST) $(PARALLEL) -m 'not real_model'
+	$(PYTEST) $(PARALLEL) -m 'not real_model and not harness2'
 	$(BIN)/python -m benchmarks.chaos --kills 12 --cases 18 $$(docker info >/dev/null 2>&1 || echo --sandbox process)
 	$(BIN)/python -m benchmarks.soak --rollouts 600 --warm 100
 
@@ -64,6 +64,10 @@ test-model: browser confinement frameworks
 	command -v ollama >/dev/null || micromamba create -q -y -p "$(CURDIR)/.venv/ollama" -c conda-forge 'ollama=*=cpu*' \
 		|| { echo "make test-model needs ollama on PATH, or micromamba to install it"; exit 1; }; \
 	$(BIN)/pytest -m real_model -s tests/real_model
+
+# Harness² is not on PyPI. Install it as docs/harness2.md says, or give a checkout: make test-harness2 HARNESS2=folder
+test-harness2: browser confinement
+	$(if $(HARNESS2),PYTHONPATH="$(abspath $(HARNESS2))") $(PYTEST) -m harness2 tests/integration/search/test_harness2.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -83,7 +83,7 @@ class GepaAdapter:
     def _evaluate(
         self, batch: list[Example], candidate: dict[str, str], capture_traces: bool
     ) -> "EvaluationBatch[RolloutResult, str]":
-        harness = Harness({path: tidy(text) for path, text in candidate.items()})
+        harness = Harness({path: tidy(text) for path, text in candidate.items() if text.strip()})
         if problem := rejection_reason(harness, self._base, list(self._seen.values())):
             results = [
                 RolloutResult(*example, Outcome.UNFINISHED, "FAIL", None, detail=problem, verdict_score=LOWEST_SCORE)
@@ -111,7 +111,13 @@ class GepaAdapter:
             }
             for result in eval_batch.trajectories or ()
         ]
-        return dict.fromkeys(components_to_update, records)
+        # GEPA's own prompt calls every component an instruction, and does not name it.
+        return {
+            path: [{"File to rewrite": f"{path}, which must stay valid TOML"} | record for record in records]
+            if path.endswith(".toml")
+            else records
+            for path in components_to_update
+        }
 
     def reflection_lm(self, prompt: str | list[dict[str, Any]]) -> str:
         """Pass this as GEPA's `reflection_lm`, so that the cap and the privacy gate apply to its calls."""

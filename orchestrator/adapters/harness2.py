@@ -1,18 +1,20 @@
 """Harness²'s own recursion and selection, run on our rollouts. Harness² is imported only when it is used."""
 
+import logging
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from readproof.common.errors import InputError, nearest
 from readproof.common.files import save
-from readproof.journal.harness import MAIN, Harness
-from readproof.orchestrator.adapters.harness2_gui import GuiAdapter, core
+from readproof.journal.harness import GUARDS, MAIN, PROCEDURES, Harness
+from readproof.orchestrator.adapters.harness2_evidence import joined, prompt_for, read_evidence
+from readproof.orchestrator.adapters.harness2_gui import GuiAdapter, as_harness, as_tree, core
 from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.runner.results import RolloutResult
@@ -33,8 +35,9 @@ _EDITING = f"""\
 {_READING} Whatever the mission says of editing files and of a notes block, reply with one JSON object: \
 {PROPOSAL_FORM} Paths start inside context/harness/."""
 
-_WRITABLE = re.compile(r"AGENTS\.md|skills/[a-z0-9][a-z0-9_-]{0,63}/SKILL\.md")
-_REPEATS = re.compile(r"deliverables/.*|pool/[^/]+/(harness/.*|produced\.md)")
+_WRITABLE = re.compile(
+    r"AGENTS\.md|skills/[a-z0-9][a-z0-9_-]{0,63}/SKILL\.md|guards\.toml|procedures/[A-Za-z0-9][A-Za-z0-9_-]{0,63}\.toml"
+)
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,22 @@ class Adapted:
     trials: dict[str, RolloutResult]  # Each rollout, under its label in Harness².
     recursion: Any  # Harness²'s `ModeResult`.
     selection: Any  # Harness²'s `Selection`.
+    shortened: dict[str, dict[str, int]] = field(default_factory=dict)  # As `GatewayProposer` has it.
 
 
 class GatewayProposer:
     """A proposer and selector for Harness² that makes each of its sessions one call through our gateway.
 
     It does not extend Harness²'s `Proposer`, so no path through it can start a coding agent. `scope` is part of the
-    name under which a reply is stored, and is never sent.
+    name under which a reply is stored, and is never sent. `shortened` has, for each session whose evidence did not
+    fit, the full length of each file that was cut.
     """
 
     def __init__(self, adapter: GuiAdapter, scope: str) -> None:
         self._adapter = adapter
         self._scope = scope
         self._unusable: dict[Path, str] = {}
+        self.shortened: dict[str, dict[str, int]] = {}
         scripted = adapter.experiment.proposer == "scripted"
         self._scripted = scripted_proposer(adapter.plan.base.suite) if scripted else None
         self.spec = adapter.spec.channels["proposer"]
@@ -69,30 +75,39 @@ class GatewayProposer:
         reply, trees, surface = core("proposer").Reply, core("tree"), self._adapter.substrate.surface()
         if not harvest:
             return reply(label, self._ask(label, _READING, mission, context_dir, None), ok=True, attempts=1)
-        files = trees.read_tree(surface, context_dir / "harness")
+        harness = as_harness(trees.read_tree(surface, context_dir / "harness"))
         try:
-            proposal = self._proposal(label, mission, context_dir, Harness(files))
+            proposal = self._proposal(label, mission, context_dir, harness)
         except ValueError as error:
             # Harness² tries again when no workspace comes back, but cannot know why none did.
             self._unusable[context_dir] = f"\n\nYour last reply could not be used: {str(error)[:200]}."
             return reply(label, "", ok=True, attempts=1)
-        workspace = trees.write_tree(surface, proposal.applied_to(files).files, context_dir.with_name(label))
+        workspace = trees.write_tree(surface, as_tree(proposal.applied_to(harness.files)), context_dir.with_name(label))
         return reply(label, f"<notes>{proposal.notes[:2_000]}</notes>", ok=True, attempts=1, workspace=workspace)
 
     def _proposal(self, label: str, mission: str, context_dir: Path, harness: Harness) -> Proposal:
         if self._scripted:
-            return self._scripted.edit(harness, _evidence(context_dir, None), FOCUSES.get(label[:3], "compose"))
+            return self._scripted.edit(harness, joined(read_evidence(context_dir)), FOCUSES.get(label[:3], "compose"))
         mission += self._unusable.pop(context_dir, "")
         proposal = parse_reply(self._ask(label, _EDITING, mission, context_dir, PROPOSAL_SCHEMA), Proposal)
         for file in proposal.files:
             # Before anything is written, since the model chooses these paths.
             if not _WRITABLE.fullmatch(file.path):
-                raise ValueError(f"{file.path[:80]!r} is neither {MAIN} nor skills/<lower-case name>/SKILL.md")
+                allowed = f"{MAIN}, skills/<lower-case name>/SKILL.md, {GUARDS} or {PROCEDURES}/<name>.toml"
+                raise ValueError(f"{file.path[:80]!r} is not {allowed}")
         return proposal
 
     def _ask(self, label: str, system: str, mission: str, context_dir: Path, schema: dict[str, Any] | None) -> str:
-        prompt = f"{mission}\n\n{_evidence(context_dir, self._adapter.experiment.evidence_size)}"
-        return self._adapter.ask(f"{self._scope}/{label}", system, prompt, schema)
+        prompt = prompt_for(mission, context_dir, self._adapter.experiment)
+        if prompt.shortened:
+            if not self.shortened:
+                logging.getLogger("readproof").warning(
+                    "the evidence for %s does not fit, and is shortened, unlike in the published method; "
+                    "raise evidence_size if you set it, or else max_input_tokens",
+                    label,
+                )
+            self.shortened[label] = prompt.shortened
+        return self._adapter.ask(f"{self._scope}/{label}", system, prompt.text, schema)
 
 
 @contextmanager
@@ -112,7 +127,7 @@ def run_task(adapter: GuiAdapter, task: str) -> Adapted:
     work_dir = adapter.folder / slug(task)
     proposer = GatewayProposer(adapter, task)
     base = _base_rollouts(adapter, task, k)
-    base_harness = Harness.read(adapter.base_harness())
+    base_tree = as_tree(adapter.plan.base.harness)
     result = core("recursion").run_mode(
         mode,
         task,
@@ -122,7 +137,7 @@ def run_task(adapter: GuiAdapter, task: str) -> Adapted:
         prop=proposer,
         work_dir=work_dir,
         run_id_of=str,
-        base_tree=base_harness.files,
+        base_tree=base_tree,
         propose_workers=2 * k,
         rollout_workers=2 * k,
     )
@@ -134,11 +149,12 @@ def run_task(adapter: GuiAdapter, task: str) -> Adapted:
     trials = {label: trial for label, view in result.rollouts.items() if (trial := adapter.trial(view.run_dir))}
     best = work_dir / "best"
     shutil.rmtree(best, ignore_errors=True)
-    Harness(result.trees.get(selection.chosen_label, base_harness.files)).write(best)
+    as_harness(result.trees.get(selection.chosen_label, base_tree)).write(best)
     outcomes = {label: trial.outcome for label, trial in trials.items()}
     record = {"evidence": adapter.experiment.evidence, "outcomes": outcomes, "selection": selection.to_dict()}
-    save(work_dir / "result.json", {"format": 1} | record | {"recursion": result.to_dict()})
-    return Adapted(best, trials.get(selection.chosen_label), trials, result, selection)
+    shortened = dict(sorted(proposer.shortened.items()))
+    save(work_dir / "result.json", {"format": 1} | record | {"recursion": result.to_dict(), "shortened": shortened})
+    return Adapted(best, trials.get(selection.chosen_label), trials, result, selection, shortened)
 
 
 def reward_selection(task_id: str, k: int, mode: str, candidates: Mapping[str, Any], *, adapter: GuiAdapter) -> Any:
@@ -178,20 +194,11 @@ def _select(adapter: GuiAdapter, proposer: GatewayProposer, result: Any, base: l
         # The base comes first, so that an edit has to beat it. As published, the base cannot be chosen.
         rivals = {} if experiment.as_published else {view.label: view for view in base}
         return reward_selection(*which, rivals | finals, adapter=adapter)
+    if not any(view.delivered for view in finals.values()):
+        # Harness² can fall back on trajectories here, but those may show the store.
+        finals = {label: replace(view, delivered=True) for label, view in finals.items()}
     if result.k == 1:
         return selection.trivial_selection(*which, finals, adapter=adapter, work_dir=work_dir)
     return selection.run_selection(
         *which, finals, adapter=adapter, prop=proposer, work_dir=work_dir, pool_kind="finals"
     )
-
-
-def _evidence(context_dir: Path, size: int | None) -> str:
-    """The task and the harness are given whole. The rest share `size`, and short files leave room for long ones."""
-    paths = {path.relative_to(context_dir).as_posix(): path for path in context_dir.rglob("*") if path.is_file()}
-    texts = {name: path.read_text("utf-8") for name, path in sorted(paths.items()) if not _REPEATS.fullmatch(name)}
-    if size is not None:
-        shared = [name for name in texts if name != "task.md" and not name.startswith("harness/")]
-        for done, name in enumerate(sorted(shared, key=lambda name: len(texts[name]))):
-            texts[name] = shortened(texts[name], size // (len(shared) - done))
-            size -= len(texts[name])
-    return "\n\n".join(f"--- context/{name}\n{text}" for name, text in texts.items())

@@ -12,7 +12,7 @@ from anyio.from_thread import BlockingPortal
 from readproof.common.digests import digest_value
 from readproof.common.errors import InputError, ReadproofError
 from readproof.common.files import read_json, save
-from readproof.journal.harness import MAIN, Harness, tidy
+from readproof.journal.harness import GUARDS, MAIN, PROCEDURES, Harness, tidy
 from readproof.orchestrator.runner.questions import Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import SearchContext
@@ -28,6 +28,9 @@ COMMIT = "e0fb65029feecd7f786ddd5b648c6f54aae7d86d"
 INSTALL = f"pip install 'git+https://github.com/google-research/harness2@{COMMIT}'"
 
 _RESULT_FILE = "trial.json"
+# Harness² drops any file that is not on its list, which has no place for ours. But a skill's scripts may be any files.
+_GUARDS_IN_TREE = f"skills/guards/scripts/{GUARDS}"
+_PROCEDURES_IN_TREE = f"skills/{PROCEDURES}/scripts/"
 _WORK = (
     "An agent enters records in a business app through its screens. The job is done when the record asked for is "
     "saved once, for the right subject and with the right values, or when the agent stops because it cannot be."
@@ -55,6 +58,25 @@ def core(name: str) -> Any:
         # Its first import copies any `.env` into the environment, where the gateway would take a key from it.
         for variable in set(os.environ) - known:
             del os.environ[variable]
+
+
+def as_tree(harness: Harness) -> dict[str, str]:
+    """A harness's files, under the paths that Harness² keeps them at."""
+
+    def in_tree(path: str) -> str:
+        if path.startswith(f"{PROCEDURES}/"):
+            return _PROCEDURES_IN_TREE + path.removeprefix(f"{PROCEDURES}/")
+        return _GUARDS_IN_TREE if path == GUARDS else path
+
+    return {in_tree(path): text for path, text in harness.files.items()}
+
+
+def as_harness(tree: dict[str, str]) -> Harness:
+    return Harness({with_our_paths(path): tidy(text) for path, text in tree.items()})
+
+
+def with_our_paths(text: str) -> str:
+    return text.replace(_GUARDS_IN_TREE, GUARDS).replace(_PROCEDURES_IN_TREE, f"{PROCEDURES}/")
 
 
 class Substrate:
@@ -109,7 +131,8 @@ def _benchmark_spec(runs_root: Path, model: str) -> Any:
             prompt_pack="tts",
         ),
         channels={"proposer": channel, "selector": channel},
-        state_deliverable=True,
+        # With this on, the selector can be shown `trajectory`, which may end with what the store shows.
+        state_deliverable=False,
     )
 
 
@@ -131,7 +154,7 @@ class GuiAdapter:
         self.substrate = Substrate(self._base)
         self.spec = _benchmark_spec(self.folder / "rollouts", plan.model.name if plan.model else "scripted")
         self._check_base()
-        self._base.write(self.base_harness())
+        Harness(as_tree(self._base)).write(self.base_harness())
 
     def tasks(self, split: str = "all") -> list[str]:
         return list(self.plan.tasks)
@@ -150,13 +173,12 @@ class GuiAdapter:
 
     def validate_tree(self, tree: dict[str, str]) -> None:
         """Harness² allows scripts on every surface, so they are refused here, with all else that a search refuses."""
-        harness = Harness({path: tidy(text) for path, text in tree.items()})
-        if problem := rejection_reason(harness, self._base, list(self._results.values())):
+        if problem := rejection_reason(as_harness(tree), self._base, list(self._results.values())):
             raise ValueError(problem)
 
     def execute(self, task_id: str, harness_dir: Path | None, run_id: str, *, timeout: int | None = None) -> Path:
         """The experiment's `max_seconds` is the time limit: Harness² never gives one."""
-        harness = self._base if harness_dir is None else Harness.read(harness_dir)
+        harness = self._base if harness_dir is None else self._read(harness_dir)
         batch = Batch((task_id,), self.experiment.seed, 1)
         (result,) = self._call(lambda: self._search.evaluator.evaluate(harness, batch, run_id))
         # A run id can come back with another harness, and may hold slashes.
@@ -176,8 +198,9 @@ class GuiAdapter:
         return trajectory(result, readback=self.experiment.evidence == "readback", clip=obs_trunc) if result else ""
 
     def deliverable_text(self, run_dir: Path) -> str:
-        """The agent makes no file, so its actions stand for what it made."""
-        return self.trajectory(run_dir, obs_trunc=0)
+        """The agent makes no file, so what it saw and did stands for one. It is the selector's, so never the store."""
+        result = self.trial(run_dir)
+        return trajectory(result, readback=False, clip=self.spec.obs_trunc) if result else ""
 
     def deliverable_files(self, run_dir: Path) -> dict[str, str]:
         return {}
@@ -203,6 +226,10 @@ class GuiAdapter:
         if self._failure:
             raise self._failure
 
+    def _read(self, folder: Path) -> Harness:
+        """The folder may be laid out by Harness², or be an ordinary harness."""
+        return as_harness(Harness.read(folder).files | core("tree").read_tree(self.substrate.surface(), folder))
+
     def _call(self, job: Callable[[], Awaitable[T]]) -> T:
         self.raise_if_stopped()
         try:
@@ -214,10 +241,11 @@ class GuiAdapter:
     def _check_base(self) -> None:
         """Every proposal inherits the base's files, so a fault in them would have each one refused, at a cost."""
         trees, surface = core("tree"), self.substrate.surface()
-        for path in self._base.files:
+        tree = as_tree(self._base)
+        for path in tree:
             if not trees.is_allowed(surface, path):
-                raise InputError(f"Harness² cannot use {path}: a skill's name takes a-z, 0-9, _ and -")
+                raise InputError(f"Harness² cannot use {with_our_paths(path)}: a name takes a-z, 0-9, _ and -")
         try:
-            trees.validate(surface, self._base.files)
+            trees.validate(surface, tree)
         except ValueError as error:
             raise InputError(f"Harness² cannot use this harness: {error}") from None

@@ -1,8 +1,11 @@
 """The real `gepa.optimize` through our adapter."""
 
+from pathlib import Path
+
 import gepa
 import pytest
 
+from readproof.journal.harness import Harness
 from readproof.orchestrator import PlatformError, load_experiment
 from readproof.orchestrator.adapters.gepa import gepa_adapter
 
@@ -32,6 +35,25 @@ def test_gepa_fixes_lookalike_from_read_back(provider, tmp_path):
     assert result.best_candidate == {"AGENTS.md": RULE}
     assert result.val_aggregate_scores == [-1, 1]
     assert ended_early is None
+
+
+def test_gepa_can_write_guards_and_carries_procedures_through(provider, tmp_path):
+    enforced = Harness.read(Path(__file__).parents[3] / "examples" / "enforced").files
+    guards = enforced.pop("guards.toml")
+    Harness(enforced).write(tmp_path / "mine")
+    provider.brain = lambda prompt: f"```toml\n{guards}```" if "guards.toml, which must stay valid" in prompt else ""
+    settings = provider.settings(agent="scripted", max_spend=1, tasks="mockmed/lookalike", screenshots="none")
+    with gepa_adapter(load_experiment(runs=tmp_path, harness=tmp_path / "mine", max_steps=8, **settings)) as adapter:
+        result = gepa.optimize(
+            {"guards.toml": ""} | adapter.seed_candidate,
+            adapter.examples(range(1)),
+            adapter=adapter,
+            reflection_lm=adapter.reflection_lm,
+            reflection_minibatch_size=1,
+            max_metric_calls=3,
+        )
+    assert result.best_candidate == enforced | {"guards.toml": guards.strip()}
+    assert result.val_aggregate_scores[0] == -1 < result.val_aggregate_scores[1]
 
 
 @pytest.mark.parametrize("stopper", [False, True])

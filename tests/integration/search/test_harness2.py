@@ -1,30 +1,45 @@
-"""The real Harness² core over real rollouts. docs/harness2.md says how to install it."""
+"""The adapter over real rollouts: under a double of Harness², and with `make test-harness2` under Harness² itself."""
 
 import json
+import os
 import re
 import subprocess
 import sys
-from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from readproof.journal.harness import Harness
 from readproof.journal.ledger import read_ledger
+from readproof.journal.screen import render
 from readproof.orchestrator import InputError, PlatformError, load_experiment
-from readproof.orchestrator.adapters.harness2 import gui_adapter, reward_selection, run_task
-from readproof.orchestrator.adapters.harness2_gui import COMMIT, INSTALL, core
+from readproof.orchestrator.adapters.harness2 import GatewayProposer, gui_adapter, reward_selection, run_task
+from readproof.orchestrator.adapters.harness2_gui import COMMIT, core
 from readproof.orchestrator.config.suite import load_suite
+from readproof.orchestrator.search.propose.evidence import trajectory
 from testkit.provider import texts
 from tests.support.docs import blocks
 
+DOUBLE = Path(__file__).with_name("double")
+ENFORCED = Path(__file__).parents[3] / "examples" / "enforced"
+CLAIMS = r"COMPLETE|FULL (rollouts|trajectories)|untruncated|, in full|not clipped"
 TASK = "mockmed/lookalike"
 RULE = "Before you open a chart, match the date of birth."
 
 
-def upstream(test):
-    missing = pytest.mark.skipif(find_spec("harness2") is None, reason=f"needs Harness² and Python 3.12: {INSTALL}")
-    return pytest.mark.long(missing(test))
+@pytest.fixture(params=["double", pytest.param("real", marks=pytest.mark.harness2)])
+def harness2(request, monkeypatch):
+    if request.param == "double":
+        monkeypatch.syspath_prepend(DOUBLE)
+        monkeypatch.setenv("PYTHONPATH", str(DOUBLE), prepend=os.pathsep)
+    assert (Path(core("recursion").__file__).parent == DOUBLE) == (request.param == "double")
+    yield
+    for name in [name for name in sys.modules if name.partition(".")[0] == "harness2"]:
+        del sys.modules[name]
+
+
+upstream = pytest.mark.usefixtures("harness2")
 
 
 def opened(runs, **settings):
@@ -34,6 +49,10 @@ def opened(runs, **settings):
 
 def edit(text, path="AGENTS.md"):
     return json.dumps({"notes": "Rows look alike.", "files": [{"path": path, "text": text}]})
+
+
+def prompts(provider):
+    return ["\n".join(texts(call.body)) for call in provider.calls]
 
 
 def outcomes(adapted):
@@ -121,7 +140,7 @@ def test_sequential_mode_fixes_it_from_screens_with_a_model_and_resumes_free(tmp
     assert Harness.read(adapted.best).text == RULE + "\n"
     assert list(tmp_path.rglob("x")) == []
 
-    sent = "\n".join(text for call in provider.calls for text in texts(call.body))
+    sent = "\n".join(prompts(provider))
     assert "[OBSERVATION]" in sent
     assert not re.search(r"(?m)^\[STORE\]|__[A-Z_]+__", sent)
     for word in (
@@ -136,6 +155,73 @@ def test_sequential_mode_fixes_it_from_screens_with_a_model_and_resumes_free(tmp
         assert run_task(adapter, TASK).trials == adapted.trials
     assert len(provider.calls) == 9
     assert read_ledger(tmp_path / "s" / "ledger.jsonl").spent == provider.bill
+
+
+@upstream
+@pytest.mark.parametrize("max_steps", [20, 2], ids=["reported", "unreported"])
+def test_proposers_see_the_store_and_the_selector_only_whole_screens(tmp_path, provider, max_steps):
+    provider.brain = lambda prompt: "```choice\nA\n```" if "context/candidates/" in prompt else edit(RULE)
+    settings = provider.settings(agent="scripted", max_spend=5, k=2, select="model", max_steps=max_steps)
+    with opened(tmp_path, **settings) as adapter:
+        adapted = run_task(adapter, TASK)
+    *proposing, selecting = prompts(provider)
+    assert adapted.selection.ok
+    assert (adapted.chosen.said is None) == (max_steps == 2)
+    assert all(f"[STORE] {adapted.trials['base1'].store_shows}" in prompt for prompt in proposing)
+    assert "[STORE]" not in selecting
+    assert render(adapted.chosen.steps[0].screen) in selecting
+    assert adapted.shortened == {}
+    assert proposing[-1].count("[END]") == 6
+    assert "[...]" not in proposing[-1] + selecting
+
+
+@upstream
+def test_evidence_that_does_not_fit_is_not_called_complete(tmp_path, provider, fake_rollouts, caplog):
+    provider.brain = lambda prompt: "No choice." if "context/candidates/" in prompt else edit(RULE)
+    settings = provider.settings(agent="scripted", max_spend=5, k=2, select="model", evidence_size=2_000)
+    with opened(tmp_path, **settings) as adapter:
+        adapted = run_task(adapter, TASK)
+    for prompt in prompts(provider):
+        assert "The evidence is not complete" in prompt
+        assert ".md (shortened)\n" in prompt
+        assert not re.search(CLAIMS, prompt)
+        assert len(prompt[prompt.index("--- context/") :]) < 4_000
+    assert adapted.selection.fallback
+    assert len(adapted.shortened) == len(provider.calls) == 7
+    assert list(adapted.shortened["inv1.a1"]) == ["rollouts/base1.md", "rollouts/base2.md"]
+    assert json.loads((adapted.best.parent / "result.json").read_text())["shortened"] == adapted.shortened
+    assert "does not fit" in caplog.text
+
+
+@upstream
+def test_by_default_evidence_is_cut_only_to_what_a_request_can_hold(tmp_path, provider, fake_rollouts):
+    (folder := tmp_path / "context").mkdir()
+    provider.brain = lambda prompt: "Seen."
+    with opened(tmp_path, **provider.settings(agent="scripted", max_spend=5, max_input_tokens=30_000)) as adapter:
+        proposer = GatewayProposer(adapter, TASK)
+        for label, words in (("fits", 10_000), ("too long", 100_000)):
+            (folder / "a.md").write_text("word " * words)
+            assert proposer.call("Choose.", folder, label).text == "Seen."
+    assert proposer.shortened == {"too long": {"a.md": 500_000}}
+
+
+@upstream
+def test_guards_and_procedures_are_carried_through_and_can_be_edited(tmp_path, provider):
+    base = Harness.read(ENFORCED).files
+    guards = base["guards.toml"].replace("Open only a row", "Pick a row")
+    provider.brain = lambda prompt: edit(guards, "guards.toml")
+    settings = provider.settings(agent="scripted", max_spend=5, harness=ENFORCED, select="model", max_steps=3)
+    with opened(tmp_path, **settings) as adapter:
+        adapted = run_task(adapter, TASK)
+        assert core("tree").read_tree(adapter.substrate.surface(), adapter.base_harness()).keys() == (
+            adapted.recursion.trees["agg1"].keys()
+        )
+    assert Harness.read(adapted.best).files == base | {"guards.toml": guards}
+    for label, message in (("base1", "Open only a row"), ("agg1", "Pick a row")):
+        assert message in trajectory(adapted.trials[label], readback=False)
+    sent = "\n".join(prompts(provider))
+    assert "--- context/harness/procedures/record_encounter.toml" in sent
+    assert "/scripts/" not in sent
 
 
 @upstream

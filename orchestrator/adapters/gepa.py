@@ -18,7 +18,7 @@ from readproof.orchestrator.runner.questions import Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import SearchContext, blocking_search
 from readproof.orchestrator.search.propose.evidence import sensitive_in
-from readproof.orchestrator.search.propose.prompts import SURFACE
+from readproof.orchestrator.search.propose.prompts import ENFORCED_PARTS, SURFACE
 from readproof.orchestrator.search.propose.trajectories import trajectory
 from readproof.orchestrator.search.propose.validation import rejection_reason
 from readproof.orchestrator.search.select.candidates import Batch
@@ -111,13 +111,7 @@ class GepaAdapter:
             }
             for result in eval_batch.trajectories or ()
         ]
-        # GEPA's own prompt calls every component an instruction, and does not name it.
-        return {
-            path: [{"File to rewrite": f"{path}, which must stay valid TOML"} | record for record in records]
-            if path.endswith(".toml")
-            else records
-            for path in components_to_update
-        }
+        return {path: [*_about(path), *records] if records else [] for path in components_to_update}
 
     def reflection_lm(self, prompt: str | list[dict[str, Any]]) -> str:
         """Pass this as GEPA's `reflection_lm`, so that the cap and the privacy gate apply to its calls."""
@@ -139,6 +133,12 @@ class GepaAdapter:
                 logging.getLogger(__name__).warning("GEPA stops with its best candidate so far: %s", halt)
             self._halted = halt
             raise
+
+
+def _about(path: str) -> list[dict[str, str]]:
+    """GEPA's own prompt calls every file an instruction, and does not name it."""
+    about = {"File to rewrite": f"{path}, which must stay valid TOML", "Format": ENFORCED_PARTS}
+    return [about] if path.endswith(".toml") else []
 
 
 @contextmanager

@@ -24,7 +24,6 @@ from readproof.orchestrator.search.plan import scripted_proposer
 from readproof.orchestrator.search.propose.evidence import FOCUSES
 from readproof.orchestrator.search.propose.prompts import PROPOSAL_FORM, PROPOSAL_SCHEMA
 from readproof.orchestrator.search.propose.proposers import Proposal
-from readproof.orchestrator.search.propose.trajectories import shortened
 from readproof.workers.agents.prompt import parse_reply
 
 __all__ = ["Adapted", "GatewayProposer", "GuiAdapter", "gui_adapter", "reward_selection", "run_task"]
@@ -61,6 +60,8 @@ class GatewayProposer:
     """
 
     def __init__(self, adapter: GuiAdapter, scope: str) -> None:
+        if adapter.experiment.proposer == "command":
+            raise InputError("proposer_command works only in readproof's own search; give Harness² a proposer_model")
         self._adapter = adapter
         self._scope = scope
         self._unusable: dict[Path, str] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from readproof.orchestrator.adapters.harness2_gui import with_our_paths
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.search.propose.evidence import shortened
+from readproof.orchestrator.search.propose.trajectories import shortened
 
 # Fewer than English has, since screens are full of numbers and placeholders.
 _CHARACTERS_PER_TOKEN = 2

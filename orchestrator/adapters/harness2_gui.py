@@ -13,6 +13,7 @@ from readproof.common.digests import digest_value
 from readproof.common.errors import InputError, ReadproofError
 from readproof.common.files import read_json, save
 from readproof.journal.harness import GUARDS, MAIN, PROCEDURES, Harness, tidy
+from readproof.journal.screen import render
 from readproof.orchestrator.runner.questions import Question
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.context import SearchContext
@@ -39,6 +40,8 @@ _CHANGES = f"""\
 # THE AGENT AND ITS HARNESS
 
 {prompts.SURFACE}
+
+{prompts.ENFORCED_PARTS}
 
 Whatever is said above, a script, hook or sub-agent is refused, and so is a name, date or note quoted from the task. \
 A skill's name is in lower case, and its file starts with frontmatter that has a `description:` line. The harness \
@@ -136,6 +139,12 @@ def _benchmark_spec(runs_root: Path, model: str) -> Any:
     )
 
 
+def _whole(result: RolloutResult, screen_limit: int, *, readback: bool) -> str:
+    """A clipped trajectory also leaves out a screen on which only a field's value changed, so it is a last resort."""
+    fits = all(len(render(step.screen)) <= screen_limit for step in result.steps)
+    return trajectory(result, readback=readback, clip=None if fits else screen_limit)
+
+
 class GuiAdapter:
     """The adapter through which Harness² makes rollouts on our workers: its `BenchmarkAdapter`, for any thread.
 
@@ -195,12 +204,12 @@ class GuiAdapter:
 
     def trajectory(self, run_dir: Path, *, obs_trunc: int) -> str:
         result = self.trial(run_dir)
-        return trajectory(result, readback=self.experiment.evidence == "readback", clip=obs_trunc) if result else ""
+        return _whole(result, obs_trunc, readback=self.experiment.evidence == "readback") if result else ""
 
     def deliverable_text(self, run_dir: Path) -> str:
         """The agent makes no file, so what it saw and did stands for one. It is the selector's, so never the store."""
         result = self.trial(run_dir)
-        return trajectory(result, readback=False, clip=self.spec.obs_trunc) if result else ""
+        return _whole(result, self.spec.obs_trunc, readback=False) if result else ""
 
     def deliverable_files(self, run_dir: Path) -> dict[str, str]:
         return {}

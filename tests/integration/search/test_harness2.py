@@ -17,7 +17,7 @@ from readproof.orchestrator import InputError, PlatformError, load_experiment
 from readproof.orchestrator.adapters.harness2 import GatewayProposer, gui_adapter, reward_selection, run_task
 from readproof.orchestrator.adapters.harness2_gui import COMMIT, core
 from readproof.orchestrator.config.suite import load_suite
-from readproof.orchestrator.search.propose.evidence import trajectory
+from readproof.orchestrator.search.propose.trajectories import trajectory
 from testkit.provider import texts
 from tests.support.docs import blocks
 
@@ -169,7 +169,7 @@ def test_proposers_see_the_store_and_the_selector_only_whole_screens(tmp_path, p
     assert (adapted.chosen.said is None) == (max_steps == 2)
     assert all(f"[STORE] {adapted.trials['base1'].store_shows}" in prompt for prompt in proposing)
     assert "[STORE]" not in selecting
-    assert render(adapted.chosen.steps[0].screen) in selecting
+    assert all(render(step.screen) in selecting for step in adapted.chosen.steps)
     assert adapted.shortened == {}
     assert proposing[-1].count("[END]") == 6
     assert "[...]" not in proposing[-1] + selecting
@@ -216,6 +216,8 @@ def test_guards_and_procedures_are_carried_through_and_can_be_edited(tmp_path, p
         assert core("tree").read_tree(adapter.substrate.surface(), adapter.base_harness()).keys() == (
             adapted.recursion.trees["agg1"].keys()
         )
+        with pytest.raises(ValueError, match=r"^procedures/new\.toml"):
+            adapter.validate_tree(adapted.recursion.trees["agg1"] | {"skills/procedures/scripts/new.toml": "steps = ["})
     assert Harness.read(adapted.best).files == base | {"guards.toml": guards}
     for label, message in (("base1", "Open only a row"), ("agg1", "Pick a row")):
         assert message in trajectory(adapted.trials[label], readback=False)
@@ -256,6 +258,12 @@ def test_a_base_that_harness2_would_refuse_is_refused_before_any_rollout(tmp_pat
     with pytest.raises(InputError, match="description"), opened(tmp_path, harness=tmp_path / "mine"):
         pass
     assert list(tmp_path.glob("s/runs/*")) == []
+
+
+@upstream
+def test_a_proposer_command_is_refused(tmp_path, fake_rollouts):
+    with opened(tmp_path, proposer_command="true") as adapter, pytest.raises(InputError, match="own search"):
+        run_task(adapter, TASK)
 
 
 @upstream

@@ -58,7 +58,7 @@ def pairs_needed(base: Sequence[RolloutResult], winner: Sequence[RolloutResult])
     rest = [result for result in (*base, *winner) if result.task not in weak]
     slips = sum(not result.right for result in rest)
     # One standard error more than was seen, since too little noise would make the test too small.
-    noise = (slips + math.sqrt(slips) + _DOUBT) / (len(rest) + 2 * _DOUBT)
+    noise = min(0.5, (slips + math.sqrt(slips) + _DOUBT) / (len(rest) + 2 * _DOUBT))
     # The chances that each is wrong. A few equal results are no proof that there is no noise.
     chances = [(old[task].rate(_DOUBT), new[task].rate(_DOUBT)) for task in weak]
     chances += [(noise, noise)] * (len(old) - len(weak))

@@ -161,9 +161,11 @@ class Race:
         return await self._run_seeds(max(1, self._seeds)) and self._lead(rival).at_least > 0
 
     async def _check(self, rival: Candidate) -> bool:
-        """Run it on the tasks that are not open, and open those where it does worse. Returns whether none did."""
+        """Run it on the tasks that it has not raced, and open those where it does worse. Returns whether none did."""
         pool, tasks = self._pool, self._open
-        closed = [task for task in pool.tasks if task not in tasks]
+        # A task may have opened only after the last rollouts.
+        raced = {case.task for case in pool.known(rival) if case.task in tasks}
+        closed = [task for task in pool.tasks if task not in raced]
         for seeds in range(math.ceil(FLAWLESS_CASES / len(pool.tasks)), 0, -1):
             if await self._run_if_affordable([rival], pool.first_cases(seeds, closed)):
                 break

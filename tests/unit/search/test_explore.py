@@ -9,7 +9,7 @@ from readproof.journal.outcomes import Outcome
 from readproof.orchestrator.runner.budget import Halted
 from readproof.orchestrator.runner.results import RolloutResult
 from readproof.orchestrator.search.select.candidates import Batch, CaseKey, Scores, batches_of
-from readproof.orchestrator.search.select.confirm import confirm
+from readproof.orchestrator.search.select.confirm import confirm, pairs_needed
 from testkit.simulation import RIGHT, TASKS, WRONG, CoinEvaluator, Exploration, RateProposer, simulate
 
 UNSCORED = (Outcome.PLATFORM_ERROR, "ERROR", None)
@@ -135,6 +135,18 @@ async def test_a_flawless_base_is_not_edited():
     search = Exploration(evaluator := CoinEvaluator(1), proposer := RateProposer([1.0]), 1.0, k=2)
     assert "nothing is left to repair" in await search.run()
     assert (evaluator.rollouts, proposer.briefs) == (24, [])
+
+
+async def test_a_winner_has_been_run_on_every_task():
+    for seed in range(10):
+        search = Exploration(CoinEvaluator(seed), RateProposer([0.6, *[None] * 5]), 0.0, k=1, rounds=2)
+        await search.run()
+        assert {result.task for result in search.pool.results(search.leader)} == set(TASKS)
+
+
+def test_the_held_out_test_is_sized_for_a_winner_that_a_limit_kept_from_some_tasks():
+    base = [RolloutResult(task, 0, *WRONG[0]) for task in TASKS]
+    assert 30 <= pairs_needed(base, [RolloutResult(task, 0, *RIGHT) for task in TASKS[:3]]) <= 240
 
 
 def test_batches_hold_exactly_the_cases():

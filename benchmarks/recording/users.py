@@ -77,7 +77,7 @@ def roundup_retire(page: Page) -> None:
     """The tracker deletes nothing, and only users can be retired from its pages."""
     log_in_to_roundup(page)
     click(page, "link", "User List")
-    page.get_by_role("row", name="anonymous").last.get_by_role("button", name="retire").click()
+    page.get_by_role("row", name="night-shift").last.get_by_role("button", name="retire").click()
     page.get_by_text("has been retired").wait_for()
 
 

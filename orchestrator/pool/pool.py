@@ -94,6 +94,7 @@ class WorkerPool:
         self.gateway = gateway
         self.rewards = RewardClient(executor.config.secrets, tasks, log)
         self.app = executor.config.app
+        self.secrets = executor.config.secrets
         keeper = KeeperConfig(self.app, executor.config.secrets)
         self._staging = StagingServers(keeper, tasks, log) if self.app.staging else None
         self.watcher = LateWriteWatcher(self.app, self.rewards, concurrency, tasks, log)

@@ -42,8 +42,7 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
         request = replace(request, keep_in=str(place))
     if choose:
         request = replace(request, agent=Caller())
-    secrets = plan.suite.rules.secret_values()
-    recorder = Recorder(folder, meter, secrets, keeps_calls=isinstance(request.agent, Program))
+    recorder = Recorder(folder, meter, pool.secrets, keeps_calls=isinstance(request.agent, Program))
     started, events = anyio.current_time(), None
     # Until its baseline has been read, the instance has no stores to read back.
     instance = InstanceStarted(stores=(), image=None)

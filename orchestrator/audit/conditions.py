@@ -21,6 +21,9 @@ from readproof.scorer.judging.values.documents import json_document, leaves, par
 # A document with more members than this is not spelt out.
 _MOST_MEMBERS = 30
 _SHORTEST_CONTAINED = 4
+# The tags that somebody chooses for a whole text, with what they make it.
+FORMATS = {"b": "bold", "strong": "bold", "i": "italic", "em": "italic", "u": "underlined", "code": "code"}
+FORMATS |= {"blockquote": "a quotation", **{f"h{level}": f"a heading of level {level}" for level in range(1, 7)}}
 _TAG = re.compile(r"</[a-zA-Z]|<(br|img|embed)\b")
 
 
@@ -140,8 +143,12 @@ def _html(column: str, samples: Samples) -> object:
     values = _values(column, samples)
     if not all(isinstance(value, str) and _TAG.search(value) for value in values):
         return None
-    texts = _with_values(column, samples, [parts("html", value, "")[0] for value in values])
+    whole = [parts("html", value, "") for value in values]
+    texts = _with_values(column, samples, [text for (text,) in whole])
     found = text.template if isinstance(text := explain(column, texts), Pinned) else _contained(column, texts)
+    tags = [tag for tag in FORMATS if [parts("html", value, tag) for value in values] == whole]
+    if found and tags and isinstance(text, Pinned):
+        return {"html": dict.fromkeys(("equals", *tags), found)}
     return {"html": found} if found else None
 
 

@@ -1,9 +1,12 @@
 """The first draft of a recorded task's instruction."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from readproof.common.secrets import placeholder
 from readproof.orchestrator.audit.advice import NewWrite
+from readproof.orchestrator.audit.columns import Pinned
+from readproof.orchestrator.audit.conditions import FORMATS, Conditional
 from readproof.orchestrator.record.choices import Choice, templated
 from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps
 from readproof.orchestrator.record.subjects import Subject, noun
@@ -72,10 +75,24 @@ def draft_instruction(
         _goal(subjects, writes),
         *([f"Use {', then '.join(way)}."] if way else []),
         *said,
+        *_formats(writes),
         *([f"Finish with {', then '.join(ending)}."] if ending else []),
         *(f"If there is no such {subject.choice.label}, change nothing and stop." for subject in subjects[:1]),
     ]
     return "\n".join(sentences)
+
+
+def _formats(writes: Sequence[NewWrite]) -> Iterator[str]:
+    """What is expected of a rich text must be asked for, whichever keys or buttons did it."""
+    for value in (value for write in writes for value in write.values.values()):
+        match value:
+            case Conditional({"html": dict(tags)}):
+                pass
+            case Pinned(str(template)):
+                tags = dict(re.findall(r"<(\w+)>(?=(?:<\w+>)*(\{\w+\})</)", template))
+            case _:
+                continue
+        yield from (f'Make all of "{text}" {FORMATS[tag]}.' for tag, text in tags.items() if tag in FORMATS)
 
 
 def _goal(subjects: Sequence[Subject], writes: Sequence[NewWrite]) -> str:

@@ -205,9 +205,19 @@ async def _audit(experiment: Experiment, draft: Draft, drafter: Drafter, written
             return later
 
         # Every row has been replayed already, so only a few are run again, unless the final rules fail another.
-        audit = await run(replace(experiment, tasks=names, cases=min(LEAST_RUNS, len(draft.tasks[0].rows))))
-        if audit.clean and not all(map(_passes, _solved(audit.suite, draft, drafter))):
+        few = replace(experiment, tasks=names, cases=min(LEAST_RUNS, len(draft.tasks[0].rows)))
+        audit = await run(few)
+        replays_pass = all(map(_passes, _solved(audit.suite, draft, drafter)))
+        if audit.clean and not replays_pass:
             audit = await again(audit, replace(experiment, tasks=names))
+        elif replays_pass and few.concurrency != 1 and (failed := [*audit.unsolved, *audit.unsteady]):
+            # On a busy machine, an app's own timers, such as that of an autosave, can overtake a step.
+            audit = await again(audit, replace(few, concurrency=1))
+            if audit.clean:
+                audit.warnings += (
+                    f"{failed[0].case_id} was {failed[0].outcome.value} once, and passed when rollouts ran one at a "
+                    "time. If right runs fail on this machine, lower --concurrency.",
+                )
         if audit.false_accepts and older and all("solution" in task for task in older):
             audit = await again(audit, replace(experiment, tasks=None))
     return audit

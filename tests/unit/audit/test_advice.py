@@ -95,6 +95,11 @@ def drawn():
         ("2031-03-04 11:20:29", '{ now = true, timezone = "any" }', "2031-03-02 11:20:29"),
         ("2031-03-04", '{ today = true, timezone = "any" }', "2031-03-06"),
         (lambda who, note: f'<p id="{drawn()}">{note}</p>', '{ html = "{note}" }', "<p>Other</p>"),
+        (
+            lambda who, note: f'<p id="{drawn()}"><b>{note}</b></p>',
+            '{ html = { equals = "{note}", b = "{note}" } }',
+            "<p>Sore knee</p>",
+        ),
         (lambda who, note: f"{note} #{drawn()}", '{ contains = "{note}" }', "Other #1"),
         (lambda who, note: ["new", note], '["new", "{note}"]', ["new", "Sore knee", "urgent"]),
         (

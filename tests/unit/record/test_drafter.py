@@ -1,6 +1,7 @@
 """What a recording's draft says, for apps that are functions over plain tables."""
 
 import copy
+import uuid
 from datetime import UTC, datetime
 
 import anyio
@@ -157,3 +158,17 @@ def test_a_deleted_record_takes_any_number_of_its_own_rows_with_it(name):
     assert {(row["name"], row["deleted_members"]) for row in draft.tasks[0].rows} == {
         (member["name"], member["id"]) for member in members
     }
+
+
+@pytest.mark.parametrize(
+    ("key", "body"),
+    [(str, '<p id=""><em>{body}</em></p>'), (uuid.uuid4, {"html": {"equals": "{body}", "em": "{body}"}})],
+)
+def test_formatting_that_is_expected_is_also_asked_for(key, body):
+    def act(tables, step, earlier):
+        if step.click == "Save":
+            tables["posts"].append({"id": 1, "body": f'<p id="{key()}"><em>{earlier[0].type}</em></p>'})
+
+    draft = App(act, posts=[]).draft(*on_page(("textbox", "Body", ["We open"]), button("Italic"), button("Save")))
+    assert expected(draft) == [{"insert": "posts", "values": {"body": body}}]
+    assert 'Make all of "{body}" italic.' in draft.tasks[0].instruction

@@ -30,7 +30,12 @@ def rejection_reason(harness: Harness, base: Harness, results: Sequence[RolloutR
         return f"the harness has {size:,} characters, and the limit is {limit:,}"
     if problem := _enforced_problem(harness, base, [result.instruction for result in results]):
         return problem
-    return text_rejection_reason("\n".join(harness.files.values()), "\n".join(base.files.values()), results)
+    return text_rejection_reason(_whole(harness), _whole(base), results)
+
+
+def _whole(harness: Harness) -> str:
+    """With its files' names, which an agent is shown too."""
+    return "\n".join(f"{path}\n{text}" for path, text in harness.files.items())
 
 
 def _enforced_problem(harness: Harness, base: Harness, instructions: list[str]) -> str | None:

@@ -63,7 +63,7 @@ class Template:
         except BaseException:
             # Out of the way of the next worker, which would remove it before a copy is kept.
             failed = folder.rename(folder.with_name(f"failed-{folder.name}"))
-            if_it_fails.push_async_callback(anyio.to_thread.run_sync, shutil.rmtree, failed)
+            if_it_fails.push_async_callback(anyio.to_thread.run_sync, lambda: shutil.rmtree(failed))
             if (failed / FILES).is_dir():
                 if_it_fails.own(failed / FILES)
             raise

@@ -61,7 +61,7 @@ class Databases:
         addresses = []
         for number, (server, password) in enumerate(zip(self._servers, passwords, strict=True)):
             folder = Path(tempfile.mkdtemp(prefix="database-", dir=self._scratch))
-            stack.push_async_callback(anyio.to_thread.run_sync, shutil.rmtree, folder)
+            stack.push_async_callback(anyio.to_thread.run_sync, partial(shutil.rmtree, folder))
             copy = partial(shutil.copytree, symlinks=True, dirs_exist_ok=True, copy_function=shutil.copy)
             await anyio.to_thread.run_sync(copy, template / f"database-{number}", folder)
             addresses.append((await self._serve(server, folder, password, stack))[1])

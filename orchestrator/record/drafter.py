@@ -90,7 +90,7 @@ class Drafter:
         unsaved = next((index for index, one in enumerate(steps) if one.screen is saving.screen), 0)
         self.browsed = (await self._rollouts.replay(solution[:unsaved], found.rows[0])).trial
         subject = await self._owner(subjects)
-        owners = owners_of(subject, found.writes, read)
+        owners = owners_of(subject, found.writes, solution, read)
         owners = {table: column for table, column in owners.items() if table not in self._suite.rules.owners}
         self.reasons += [f"{table}.{column} says whose a row is." for table, column in owners.items()]
         return Draft(

@@ -7,6 +7,7 @@ from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advice import NewWrite
 from readproof.orchestrator.audit.columns import Pinned
 from readproof.orchestrator.record.subjects import Subject
+from readproof.workers.agents.replay import Script
 
 
 def subjects_table(subject: Subject | None, main: NewWrite) -> str:
@@ -16,11 +17,22 @@ def subjects_table(subject: Subject | None, main: NewWrite) -> str:
     return next((shown.through[1] for shown in subject.shown.values() if shown.through), subject.table)
 
 
-def owners_of(subject: Subject | None, writes: Sequence[NewWrite], read: Snapshot) -> dict[str, str]:
+def _looked_up_by(write: NewWrite, solution: Script) -> str | None:
+    """The column for the name under which a new record was reached before it existed, as a wiki's page is."""
+    clicked = {step.click for step in solution} & {step.type for step in solution} - {None}
+    found = (
+        column for column, value in write.values.items() if isinstance(value, Pinned) and value.template in clicked
+    )
+    return next(found, None) if write.op == "insert" else None
+
+
+def owners_of(subject: Subject | None, writes: Sequence[NewWrite], solution: Script, read: Snapshot) -> dict[str, str]:
     """The subjects' own key, and in each other table the one column that leads to them."""
     root = subjects_table(subject, writes[0])
     if root not in read.tables or len(key := read.tables[root].key) != 1:
         return {}
+    if subject is None and (name := _looked_up_by(writes[0], solution)):
+        return {root: name}
     owners = {root: key[0]}
     for name, table in read.tables.items():
         columns = [column for column, target in table.references.items() if target == root]

@@ -82,9 +82,11 @@ def is_list_of_options(table: str) -> bool:
 def referred_rows(change: Change, read: Snapshot) -> Iterator[tuple[str, str, Row]]:
     """Each column that leads to an older row, with that row's table and the row. Without foreign keys, names tell."""
     declared = read.tables[change.table].references if change.table in read.tables else {}
+    key = read.tables[change.table].key if change.table in read.tables else ()
     for column, value in change.states[-1].items():
         named = [name for name in read.tables if names.refers_to(column, name)]
-        guessed = named or (list(read.tables) if names.is_reference(column) and names.words(column) != ["id"] else [])
+        is_own = names.words(column) == ["id"] or (column,) == key
+        guessed = named or (list(read.tables) if names.is_reference(column) and not is_own else [])
         for table in [declared[column]] if column in declared else guessed:
             if (row := _referred(read, table, value)) and row != change.old:
                 yield column, table, row
@@ -133,7 +135,7 @@ class _Picking:
     def _ways_to_show(self) -> Iterator[Shown]:
         own, key = Change(self._table, self._row), self._read.tables[self._table].key
         parents = [((column, table), row) for column, table, row in referred_rows(own, self._read)]
-        for through, row in [(None, self._row), *(parents if self._save else [])]:
+        for through, row in [(None, self._row), *(parents if self._save and self._save.is_plain else [])]:
             for column, value in row.items():
                 if is_secret(Change(through[1] if through else self._table, row), column):
                     continue

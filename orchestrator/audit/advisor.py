@@ -232,7 +232,11 @@ class _Advisor:
         old = [(trial, Change(change.table, old=change.old)) for trial, change in samples]
         picking = key or [column for column in change.states[0] if column not in columns]
         where: Values = {column: found for column in picking if (found := self._explain(column, old))}
-        if not where or len(where) < len(key) or _numbers_a_log(change, key):
+        if change.op == "delete" and len(where) < len(key):
+            where = dict(_by_references(old))
+        elif len(where) < len(key):
+            return None
+        if not where or _numbers_a_log(change, key):
             return None
         is_telling = any(self._explain(column, samples) for column in columns)
         if columns and not (is_telling or self._opens_a_record(change.table, columns, self._own_row(samples))):
@@ -269,6 +273,16 @@ def _single_inserts(writes: Sequence[Write | NewWrite], pairings: list[Pairing])
     expected = Counter(w.table for w in writes if w.op == "insert" and not (w.optional and names.is_log(w.table)))
     made = [Counter(change.table for change in one.trial.changes if change.op == "insert") for one in pairings]
     return {table for table in expected if all(counts[table] == 1 for counts in (expected, *made))}
+
+
+def _by_references(samples: Samples) -> dict[str, Pinned]:
+    """What picks a row by the record that it refers to, such as a page's entry in an index, if that picks no other."""
+    shared = shared_values(samples, filter(names.is_reference, samples[0][1].states[0]))
+    for trial, change in samples:
+        rows = trial.before.tables[change.table].rows
+        if sum(all(row.get(column) == change.states[0][column] for column in shared) for row in rows) != 1:
+            return {}
+    return {column: Pinned(value) for column, value in shared.items()} if any(names_in(shared)) else {}
 
 
 def _empty_columns(samples: Samples) -> list[str]:

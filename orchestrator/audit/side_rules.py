@@ -53,7 +53,8 @@ def _subject_of(samples: Samples, owner: str | None) -> dict[str, Scalar]:
     change = samples[0][1]
     if owner:
         return shared_values(samples, [owner])
-    references = filter(names.is_reference, change.states[0]) if names.is_history(change.table) else ()
+    is_asked = names.is_history(change.table) or change.op == "delete"
+    references = filter(names.is_reference, change.states[0]) if is_asked else ()
     return {column: value for column, value in shared_values(samples, references).items() if any(names_in(value))}
 
 

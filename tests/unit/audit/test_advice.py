@@ -10,6 +10,7 @@ from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Step
 from readproof.orchestrator.audit.advice import written_values
 from readproof.orchestrator.audit.advisor import advise
+from readproof.orchestrator.audit.apply import apply_advice
 from readproof.orchestrator.audit.forms import Variant, other_choices
 from readproof.orchestrator.audit.harm import hidden_choice
 from readproof.orchestrator.audit.trials import Trial
@@ -413,3 +414,24 @@ def test_a_users_id_is_not_taken_for_the_parameter_of_that_name(clinic):
         clinic.suite, clinic.trials(work), [clinic.trial(lambda t, id: work(t | {"visits": [0]}, id))]
     ).noise
     assert (rule.table, rule.where) == ("users", {"id": 1})
+
+
+@pytest.mark.parametrize("entries", [1, 2])
+def test_only_the_index_entries_of_the_deleted_record_may_go_with_it(clinic, entries):
+    pages = [7, 8, 9]
+    clinic.describe(
+        '[[task]]\nname = "t"\ninstruction = "Delete."\nrows = [{ id = 7 }, { id = 8 }]\n'
+        'expect = { delete = "pages", where = { id = "{id}" } }\n',
+        pages=[{"id": page} for page in pages],
+        indexentry=[{"id": n, "content_type_id": 31, "object_id": page} for n, page in enumerate(pages * entries, 1)],
+    )
+
+    def work(tables, id, also=None):
+        tables["pages"].remove({"id": id})
+        tables["indexentry"] = [row for row in tables["indexentry"] if row["object_id"] not in (id, also)]
+
+    advice = advise(clinic.suite, [clinic.trial(work, seed) for seed in (0, 1)], [])
+    apply_advice(clinic.file, clinic.file.read_bytes(), advice)
+    assert ("[noise]" in clinic.file.read_text()) == (entries > 1)
+    assert [clinic.outcome(work, seed) for seed in (0, 1)] == ["verified"] * 2
+    assert clinic.outcome(lambda tables, id: work(tables, id, also=9)) == "collateral"

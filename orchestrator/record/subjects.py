@@ -107,6 +107,9 @@ def find_subjects(
     inserts = [save.change for save in saves if save.change.op == "insert" and save.is_plain]
     referred = [(table, row, None) for change in inserts for _, table, row in referred_rows(change, read)]
     counted = [(save.change.table, save.change.old, save) for save in saves if not save.is_plain and save.change.old]
+    # An app counts what its user does, and shows their name on every page.
+    logins = [one.entered for one in steps[: login_steps(steps)] if one.entered]
+    counted = [one for one in counted if not any(value in logins for value in one[1].values())]
     for table, row, save in (*candidates, *referred, *counted):
         assert row is not None
         if is_list_of_options(table) and not save:

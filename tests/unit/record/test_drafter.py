@@ -177,10 +177,13 @@ def test_formatting_that_is_expected_is_also_asked_for(key, body):
 def test_a_new_page_that_is_reached_by_its_name_is_owned_by_that_and_not_by_a_counter():
     def act(tables, step, earlier):
         if step.click == "Save":
-            tables["pages"].append({"id": 1, "title": earlier[0].type})
+            tables["pages"].append({"id": 1, "title": earlier[-1].click})
             tables["stats"][0]["total"] += 1
+            tables["actors"][0]["edit_count"] += 1
 
-    app = App(act, pages=[], stats=[{"id": 1, "total": 0, "row_id": 1}], actors=[{"id": 1, "name": "Clerk"}])
-    search = on_page(("textbox", "Search", ["Parking"]), button("Search as Clerk"))
-    draft = app.draft(*search, *on_page(("link", "Parking", [True])), *on_page(button("Save")))
+    app = App(
+        act, pages=[], stats=[{"id": 1, "total": 0, "row_id": 1}], actors=[{"id": 1, "name": "clerk", "edit_count": 0}]
+    )
+    search = on_page(("textbox", "Search", ["Parking"]), button("Search as clerk"))
+    draft = app.draft(*LOGIN, *search, *on_page(("link", "Parking", [True])), *on_page(button("Save")))
     assert (draft.owners, [task.name for task in draft.tasks]) == ({"pages": "title"}, ["task"])

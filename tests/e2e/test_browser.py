@@ -147,7 +147,9 @@ def test_a_blocked_origin_is_named_until_it_is_allowed(new_site):  # noqa: F811
 
 
 CHANGING_APP = """
-import http.server, subprocess, sys, time
+import http.server, pathlib, subprocess, sys, time
+page = pathlib.Path("index.html")
+page.write_text(page.read_text().replace("PORT", sys.argv[1]))
 class Pages(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
         if self.path == "/slow?0":
@@ -160,12 +162,17 @@ http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Pages).serve_fo
 
 
 @pytest.mark.long
-def test_a_request_that_is_lost_to_a_change_of_network_is_not_the_agents_fault(runs):
-    """In a network of its own. The browser opens six connections, so the seventh request is still waiting."""
+@pytest.mark.parametrize("origin", ["", "http://localhost:PORT"], ids=["own", "alias"])
+def test_a_request_that_is_lost_to_a_change_of_network_is_not_the_agents_fault(runs, origin):
+    """In a network of its own. The browser opens six connections, so the seventh request is still waiting.
+
+    The app's own port is reached through the SOCKS proxy, as all of a Compose project is.
+    """
     if not shutil.which("ip"):
         pytest.skip("needs ip: apt-get install iproute2")
     Path("site/app.py").write_text(CHANGING_APP)
-    Path("site/index.html").write_text(PAGE + "<script>for (n = 0; n < 7; n++) fetch(`/slow?${n}`)</script>")
+    fetches = f"for (n = 0; n < 7; n++) fetch(`{origin}/slow?${{n}}`, {{mode: 'no-cors'}})"
+    Path("site/index.html").write_text(f"{PAGE}<script>{fetches}</script>")
     edit("-m http.server --bind 127.0.0.1", "app.py")
     command = f"ip link set lo up && {BIN / 'readproof'} run {FILE} --run-id=r"
     subprocess.run(["unshare", "--map-root-user", "--net", "sh", "-c", command], check=True, timeout=200)

@@ -109,6 +109,8 @@ class PageDriver:
     async def check_alive(self) -> None:
         if self._cut_short and not self._dialogs:
             await self.observe()
+        # A save that a script sends can be lost after the last screen was read.
+        self.check_network()
 
     @property
     def _tab(self) -> Tab:
@@ -162,7 +164,7 @@ class PageDriver:
 
     def _on_failure(self, request: Request) -> None:
         self._note_address(request.url)
-        is_blocked = self._spec.blocks(self._target.origin, request.url)
+        is_blocked = self._blocks(request.url)
         if request.is_navigation_request():
             self._page_failure = "" if is_blocked else request.failure or ""
         if request.failure == "net::ERR_NETWORK_CHANGED" and request.resource_type not in ("image", "font"):
@@ -173,8 +175,11 @@ class PageDriver:
         if self._lost_a_request:
             raise PassingFault(_NETWORK_CHANGED)
 
+    def _blocks(self, url: str) -> bool:
+        return self._spec.blocks(self._target.origin, url, self._target.aliases)
+
     def _note_address(self, url: str) -> None:
-        if self._spec.blocks(self._target.origin, url, self._target.aliases):
+        if self._blocks(url):
             self._blocked[origin_of(url)] = None
 
     async def _unless_interrupted(self, call: Callable[[], Awaitable[T]]) -> T | None:

@@ -12,6 +12,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from readproof.common.secrets import placeholder
+from readproof.journal.snapshot import Change
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS
 from readproof.orchestrator.record.steps import RecordedStep, login_steps, with_texts
@@ -58,7 +59,9 @@ def parameter_name(words: str, taken: Collection[str], prefix: str = "") -> str:
     return next((one for one in options if one not in taken), None) or next(n for n in numbered if n not in taken)
 
 
-def entered_choices(steps: Sequence[RecordedStep], others: Sequence[Choice], secrets: Collection[str]) -> list[Choice]:
+def entered_choices(
+    steps: Sequence[RecordedStep], others: Sequence[Choice], secrets: Collection[str], record: Change
+) -> list[Choice]:
     """One for each value that is no part of logging in or of the `others`. One that is typed twice is one choice."""
     taken = {*secrets, *(name for other in others for name in other.recorded)}
     claimed, found = {index for other in others for index in other.steps}, list[Choice]()
@@ -70,7 +73,7 @@ def entered_choices(steps: Sequence[RecordedStep], others: Sequence[Choice], sec
         if twin and is_typed and (len(text) > DISTINCT_CHARACTERS and not text.isdigit()):
             twin.steps += (index,)
             continue
-        label = one.label if one.step.click is None else _group_label(steps, index)
+        label = _field_label(one, record) if one.step.click is None else _group_label(steps, index)
         taken.add(name := parameter_name(label, taken, "new"))
         if is_typed:
             ways: list[list[Parameters]] = [[{name: other} for other in way] for way in other_texts(text)]
@@ -78,6 +81,13 @@ def entered_choices(steps: Sequence[RecordedStep], others: Sequence[Choice], sec
             ways = ways_among([{name: other} for other in _other_options(one) if other != text])
         found.append(Choice("typed" if is_typed else "chosen", label, (index,), {name: text}, ways))
     return found
+
+
+def _field_label(one: RecordedStep, record: Change) -> str:
+    """A search box does not say what its text is to the record, as when a wiki's new page is named there."""
+    is_search = one.role == "searchbox" or re.match(r"(?i)search\b", one.label)
+    columns = (column for column, value in (record.new or {}).items() if is_search and value == one.entered)
+    return next(columns, one.label)
 
 
 def _group_label(steps: Sequence[RecordedStep], index: int) -> str:

@@ -60,7 +60,8 @@ class Drafter:
         read = first.trial.before
         subjects, steps = find_subjects(steps, saves, read, self._secrets)
         picks = [subject.choice for subject in subjects]
-        choices = sorted([*picks, *entered_choices(steps, picks, self._secrets)], key=lambda choice: choice.steps)
+        typed = entered_choices(steps, picks, self._secrets, saves[0].change)
+        choices = sorted([*picks, *typed], key=lambda choice: choice.steps)
 
         entered = entries(steps)
         earlier = Run(first.trial, by_place(first.trial, entered))

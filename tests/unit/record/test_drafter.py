@@ -187,3 +187,4 @@ def test_a_new_page_that_is_reached_by_its_name_is_owned_by_that_and_not_by_a_co
     search = on_page(("textbox", "Search", ["Parking"]), button("Search as clerk"))
     draft = app.draft(*LOGIN, *search, *on_page(("link", "Parking", [True])), *on_page(button("Save")))
     assert (draft.owners, [task.name for task in draft.tasks]) == ({"pages": "title"}, ["task"])
+    assert 'Add a new page.\nSet title to "{title}".' in draft.tasks[0].instruction

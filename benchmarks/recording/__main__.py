@@ -25,10 +25,13 @@ from testkit.recording import record
 SECONDS = 3600
 
 
-def bare_copy(app: str, folder: Path) -> Path:
-    """The example with nothing but its app, its stores, and the password that `prepare` needs."""
-    file = shutil.copytree(EXAMPLES / app, folder) / "experiment.toml"
-    text = file.read_text().partition("\n[owners]")[0]
+def bare_copy(app: str, task: str, folder: Path) -> Path:
+    """The example with nothing but its app, its stores, and the password that `prepare` needs.
+
+    An app's files share one folder, and so one cached run of `prepare`.
+    """
+    file = shutil.copytree(EXAMPLES / app, folder / app, dirs_exist_ok=True) / f"{task}.toml"
+    text = (EXAMPLES / app / "experiment.toml").read_text().partition("\n[owners]")[0]
     file.write_text(text[re.search(r"(?m)^\[", text).start() :].replace("[app]\n", "[app]\ncache = true\n"))
     os.environ.update(dict.fromkeys(tomllib.loads(text)["secrets"], PASSWORD))
     return file
@@ -76,13 +79,14 @@ def try_scripts(app: str, name: str, file: Path) -> Iterator[tuple[str, str, str
         | {"solution": [{key: filled(value) for key, value in step.items()} for step in steps]}
         for script, steps, _ in scripts
     ]
-    (other := file.with_name("scripts.toml")).write_text(tomlkit.dumps(written | {"max_steps": 60}))
-    found = {row["task"]: row["outcome"] for row in run(other, "scripts")}
+    (other := file.with_stem(f"{name}-scripts")).write_text(tomlkit.dumps(written | {"max_steps": 60}))
+    found = {row["task"]: row["outcome"] for row in run(other)}
     yield from ((script, found[script], wanted) for script, _, wanted in scripts)
 
 
-def run(file: Path, run_id: str) -> list[dict]:
+def run(file: Path) -> list[dict]:
     """The first case of each task, and the report on them."""
+    run_id = file.stem
     flags = ("--agent=replay", "--cases=1", "--concurrency=2", "--screenshots=none", f"--run-id={run_id}")
     for words in (("run", file.name, *flags), ("report", run_id)):
         if (done := readproof(*words, cwd=file.parent, timeout=SECONDS)).returncode:
@@ -92,16 +96,16 @@ def run(file: Path, run_id: str) -> list[dict]:
 
 def trial(name: str, folder: Path) -> bool:
     app, task = name.split("/")
-    file = bare_copy(app, folder / f"{app}-{task}")
+    file = bare_copy(app, task, folder)
     started = time.perf_counter()
     done = record(file, task, USERS[name], "--yes")
     seconds = time.perf_counter() - started
-    file.with_name("record.log").write_text(done.stderr + done.stdout)
+    file.with_suffix(".log").write_text(done.stderr + done.stdout)
     if done.returncode:
         print(f"{name}: record exited with {done.returncode} after {seconds:.0f} s\n{done.stderr}{done.stdout}")
         return False
     replays, rows = re.search(r"from (\d+) replay", done.stdout)[1], tomllib.loads(file.read_text())["task"][0]
-    first = run(file, "first")
+    first = run(file)
     passed = sum(verdict["status"] == "PASS" for verdict in first)
     print(f"{name}: {seconds:.0f} s, {replays} replays, {len(rows.get('rows', [0]))} rows", end="; ")
     print(f"{passed} of {len(first)} tasks pass in a first run", flush=True)

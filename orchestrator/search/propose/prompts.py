@@ -79,7 +79,12 @@ About the screen: `screen` (its text), `title`, `url`, `shows` (some control has
 `value` and `state`). About the task: `instruction`. `earlier` is a condition that has held at some step or screen up \
 to this one, and `since` counts only those after the last step that meets it. `not`, `any` and `all` combine \
 conditions. A text is words that must occur, in any case; or a list of such; or { equals = "..." }; or \
-{ pattern = '...' }. An inline table must stay on one line."""
+{ pattern = '...' }. An inline table must stay on one line.
+
+If the traces show an agent that repeats itself or ignores errors, it will ignore a guard's message and a halt too, \
+and only its first choice counts. Then offer it few actions and as few procedures as the tasks allow, let one call do \
+as much as it can, and keep its instructions short. Where you must guess at a screen that no trace shows, a halt will \
+show it to whoever edits next."""
 
 RULES = f"""\
 Write what holds for other cases, and keep what works. An edit is sent back if it quotes a name, date or note from a \

@@ -1,11 +1,13 @@
 """The driver on pages that are not MockMed's, in a real browser."""
 
+from dataclasses import replace
+
 import anyio
 import pytest
 
 from readproof.common.errors import PlatformError
 from readproof.journal.screen import MASK, Control, render
-from readproof.journal.steps import Back, Click, Press, Reload, Scroll, Select, Type, Wait
+from readproof.journal.steps import Back, Click, Press, Reload, Scroll, Select, Type, Upload, Wait
 from readproof.workers.drivers.browser import page
 
 
@@ -160,6 +162,18 @@ async def test_a_page_that_never_rests_is_still_shown_as_settled(visit):
         assert screen.note == ""
         assert (await driver.act(Click(1))).note == ""
         assert "key abc" in (await driver.act(Type(2, "abc"))).text
+
+
+async def test_an_actions_timer_is_waited_for_though_the_page_has_a_chain_of_its_own(chromium, new_site):
+    site = new_site()
+    site.pages["/"] = """<p id=out></p><button onclick="put('clicked')">Go</button>
+    <input aria-label=Name oninput="put('typed')"><input type=file aria-label=Scan oninput="put('chosen')"><script>
+    put = (text) => setTimeout(() => (out.textContent = text), 500);
+    (function poll() { setTimeout(poll) })()</script>"""
+    async with chromium.open(replace(site.target, files={"a.txt": b"a"})) as driver:
+        await driver.observe()
+        for action, text in (Click(1), "clicked"), (Type(2, "Ann"), "typed"), (Upload(3, "a.txt"), "chosen"):
+            assert text in (await driver.act(action)).text
 
 
 async def test_wait_returns_when_the_page_changes(visit):

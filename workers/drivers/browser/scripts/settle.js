@@ -162,6 +162,12 @@ wrap(window, "open", (original, self, values) => {
   return original.apply(window, values);
 });
 
+// An older chain of timers can fire between the start of an action and its event. The action's own chain starts here.
+for (const type of ["pointerdown", "pointerup", "click", "keydown", "keyup", "beforeinput", "input", "change"]) {
+  // Playwright hands a file over with events that it makes itself.
+  addEventListener(type, (event) => (event.isTrusted || event.composedPath()[0].type === "file") && (depth = 0), true);
+}
+
 function opensTab(target) {
   if (!target || ["_self", "_top", "_parent"].includes(target)) return false;
   return target === "_blank" || !document.querySelector(`:is(iframe, frame)[name="${CSS.escape(target)}"]`);

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from readproof.journal.case import Noise
 from readproof.journal.snapshot import Snapshot
 from readproof.orchestrator.audit import names
+from readproof.orchestrator.audit.advisor import record_tables
 from readproof.orchestrator.audit.columns import is_clock, is_secret
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
@@ -15,7 +17,15 @@ from readproof.orchestrator.record.draft import Draft, TaskDraft
 from readproof.orchestrator.record.instruction import draft_instruction
 from readproof.orchestrator.record.owners import owners_of
 from readproof.orchestrator.record.rollouts import WATCH_SECONDS, NothingToRecord, Replay, Rollouts
-from readproof.orchestrator.record.saves import Save, by_place, entries, possible_saves, undone, without_detours
+from readproof.orchestrator.record.saves import (
+    Save,
+    by_place,
+    entries,
+    passing_rows,
+    possible_saves,
+    undone,
+    without_detours,
+)
 from readproof.orchestrator.record.steps import RecordedStep
 from readproof.orchestrator.record.subjects import Subject, find_subjects
 from readproof.orchestrator.record.traps import traps
@@ -94,9 +104,14 @@ class Drafter:
         owners = owners_of(subject, found.writes, solution, read)
         owners = {table: column for table, column in owners.items() if table not in self._suite.rules.owners}
         self.reasons += [f"{table}.{column} says whose a row is." for table, column in owners.items()]
-        return Draft(
-            [task, *await self._traps(task, subject, read)], owners=owners, codes=found.codes, noise=found.noise
-        )
+        noise = [*found.noise, *self._passing(first, task)]
+        return Draft([task, *await self._traps(task, subject, read)], owners=owners, codes=found.codes, noise=noise)
+
+    def _passing(self, replay: Replay, task: TaskDraft) -> list[Noise]:
+        records = record_tables(self._suite) | {write.table for write in task.writes}
+        rules = [rule for rule in passing_rows(replay, records) if rule not in self._suite.rules.noise]
+        self.reasons += [f"A row of {rule.table} is noise, since the app added and removed one." for rule in rules]
+        return rules
 
     async def _follow(self, steps: list[RecordedStep]) -> tuple[Replay, list[Save]]:
         """Replay the steps as they are, and read the store after each."""

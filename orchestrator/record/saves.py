@@ -1,16 +1,17 @@
 """Which of a replay's changes may be the record, going by the step that made each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from readproof.common.digests import canonical
+from readproof.journal.case import Noise
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advisor import row_order
 from readproof.orchestrator.audit.mistakes import is_bookkeeping
-from readproof.orchestrator.audit.side_rules import search_index
+from readproof.orchestrator.audit.side_rules import search_index, side_rules
 from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.record.rollouts import Replay
 from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps, tidied
@@ -155,6 +156,17 @@ def undone(steps: Sequence[RecordedStep], replay: Replay, saves: Sequence[Save])
                 yield f"{table}.{column} was changed and changed back, by {between}"
             elif _entered_again(steps[login:start], steps[start : end + 1]):
                 yield f"{table}.{column} was saved with one value and then with another, by {between}"
+
+
+def passing_rows(replay: Replay, records: Collection[str]) -> list[Noise]:
+    """Rules for the entries that the app makes while a form is open and then removes, such as a lock.
+
+    The solution leaves none, but an agent that stops in the form does.
+    """
+    histories = (history for history in _history(replay).values() if history[-1][1].op == "delete")
+    added = [history[0][1] for history in histories if history[0][1].op == "insert"]
+    notes = [(replay.trial, one) for one in added if names.is_log(one.table) and one.table not in records]
+    return list(side_rules(notes, {}, ()))
 
 
 def _entered_again(before: Sequence[RecordedStep], after: Sequence[RecordedStep]) -> bool:

@@ -188,3 +188,15 @@ def test_a_new_page_that_is_reached_by_its_name_is_owned_by_that_and_not_by_a_co
     draft = app.draft(*LOGIN, *search, *on_page(("link", "Parking", [True])), *on_page(button("Save")))
     assert (draft.owners, [task.name for task in draft.tasks]) == ({"pages": "title"}, ["task"])
     assert 'Add a new page.\nSet title to "{title}".' in draft.tasks[0].instruction
+
+
+def test_a_lock_that_lasts_while_the_form_is_open_is_noise_and_a_draft_is_not():
+    def act(tables, step, earlier):
+        for name in "edit_locks", "drafts":
+            tables[name] = [{"id": 1, "user_id": 4, "page": 9}] if step.type else []
+        if step.click == "Save":
+            tables["posts"].append({"id": 1, "body": earlier[0].type})
+
+    app = App(act, posts=[], edit_locks=[], drafts=[])
+    draft = app.draft(*on_page(("textbox", "Body", ["We open"]), button("Save")))
+    assert draft.noise == [Noise("edit_locks", ("insert",), where={"user_id": 4})]

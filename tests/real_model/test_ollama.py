@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from testkit.command import read_jsonl, wait_until
-from tests.real_model.gguf_file import cached
+from testkit.gguf_file import cached
 from tests.support.frameworks import provider_of, run_example
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -13,7 +13,7 @@ from readproof.journal.folder import RunFolder
 from readproof.journal.ledger import read_ledger
 from readproof.journal.outcomes import UNGRADED
 from testkit.command import read_jsonl, readproof, verdicts, wait_until
-from tests.real_model.gguf_file import cached
+from testkit.gguf_file import cached
 
 MODEL = os.environ.get("TEST_MODEL", "HuggingFaceTB/SmolLM2-360M-Instruct")
 

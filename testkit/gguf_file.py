@@ -1,4 +1,7 @@
-"""A small Llama-style model from Hugging Face as a GGUF file. conda-forge's llama.cpp ships no converter."""
+"""SmolLM2 or Granite 4.0 350M from Hugging Face as a GGUF file. conda-forge's llama.cpp ships no converter.
+
+python -m testkit.gguf_file NAME    prints the file's path
+"""
 
 import json
 import sys
@@ -24,7 +27,9 @@ def convert(name: str, out: Path) -> None:
 
     config, tokenizer, chat = (json.loads(read(f"{file}.json")) for file in ("config", "tokenizer", "tokenizer_config"))
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    writer = gguf.GGUFWriter(out.with_suffix(".draft"), "llama")
+    is_granite = config["model_type"].startswith("granite")
+    architecture = gguf.MODEL_ARCH.GRANITE if is_granite else gguf.MODEL_ARCH.LLAMA
+    writer = gguf.GGUFWriter(out.with_suffix(".draft"), gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -33,11 +38,16 @@ def convert(name: str, out: Path) -> None:
     writer.add_head_count_kv(heads["k_proj"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
+    if is_granite:
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
     vocabulary = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
     special = {token["content"] for token in tokenizer["added_tokens"]}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("dbrx" if is_granite else "smollm")
     writer.add_token_list(vocabulary)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if word in special else gguf.TokenType.NORMAL for word in vocabulary]
@@ -48,9 +58,9 @@ def convert(name: str, out: Path) -> None:
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(chat["chat_template"])
+    writer.add_chat_template(chat.get("chat_template") or read("chat_template.jinja").decode())
 
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     for key, tensor in safetensors.deserialize(read("model.safetensors")):
         assert tensor["dtype"] == "BF16"
         weights = (numpy.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"])
@@ -58,9 +68,27 @@ def convert(name: str, out: Path) -> None:
             # Hugging Face keeps each head's rotary pairs in two halves, and llama.cpp side by side.
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
         kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), gguf.quantize(weights, kind), raw_dtype=kind)
+        for part, values in unfused(key, weights).items():
+            writer.add_tensor(
+                names.get_name(part, try_suffixes=(".weight",)), gguf.quantize(values, kind), raw_dtype=kind
+            )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
     out.with_suffix(".draft").rename(out)
+
+
+def unfused(key: str, weights) -> dict:
+    """The tensor under Llama's names. Granite 4 keeps a layer's gate and up projections in one."""
+    layer, found, name = key.partition("shared_mlp.")
+    if not found:
+        return {key: weights}
+    if name.startswith("output_linear"):
+        return {f"{layer}mlp.down_proj.weight": weights}
+    half = len(weights) // 2
+    return {f"{layer}mlp.gate_proj.weight": weights[:half], f"{layer}mlp.up_proj.weight": weights[half:]}
+
+
+if __name__ == "__main__":
+    print(cached(sys.argv[1]))

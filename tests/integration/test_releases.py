@@ -4,11 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import anyio
 import pytest
 from starlette.testclient import TestClient
 
 from readproof.cli.viewer.app import viewer_app
 from readproof.common.files import read_json
+from readproof.orchestrator.runner.questions import Question, reusing_first_format
 from readproof.orchestrator.search.output.folder import ExplorationResult, SearchFolder
 from readproof.orchestrator.search.propose.library import read_lessons
 from testkit.command import in_process, verdicts
@@ -53,6 +55,17 @@ def test_a_run_that_states_no_confinement_does_not_pass_for_confined():
     done = in_process("check", "model", KEY, "--require-confined")
     assert done.returncode == 2
     assert "the receipts of 1 do not say" in done.stdout
+
+
+def test_a_resumed_search_gets_the_replies_that_it_paid_for_though_the_prompts_have_changed(runs):
+    async def pay(question):
+        return "a new reply"
+
+    replies = SearchFolder(runs / "search").replies
+    tries = [one for file in replies.iterdir() if (one := json.loads(file.read_text()))["label"] == "r1-inv1"]
+    first, second = sorted(tries, key=lambda one: len(one["prompt"]))
+    ask, question = reusing_first_format(pay, replies), Question("r1-inv1", "other", "words", None, ())
+    assert [anyio.run(ask, question) for _ in range(3)] == [first["reply"], second["reply"], "a new reply"]
 
 
 def test_the_search_is_read_whole(runs):

@@ -7,8 +7,8 @@ from typing import Any
 import tomlkit
 
 from readproof.journal.case import Noise, Operation, Scalar
-from readproof.orchestrator.audit.columns import Added, Filled, Pinned
-from readproof.orchestrator.audit.conditions import Conditional
+from readproof.orchestrator.audit.analysis.columns import Added, Filled, Pinned
+from readproof.orchestrator.audit.analysis.conditions import Conditional
 
 Values = dict[str, Pinned | Added | Filled | Conditional]
 

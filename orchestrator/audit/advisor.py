@@ -9,14 +9,14 @@ from readproof.common.digests import canonical
 from readproof.common.templates import names_in
 from readproof.journal.case import Expected, Noise, Scalar, Write
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advice import Advice, NewWrite, TaskAdvice, Values
-from readproof.orchestrator.audit.columns import Added, Filled, Pinned, Samples, changed_columns, explain
-from readproof.orchestrator.audit.conditions import Conditional, exact_condition, loose_condition
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import Added, Filled, Pinned, Samples, changed_columns, explain
+from readproof.orchestrator.audit.analysis.conditions import Conditional, exact_condition, loose_condition
+from readproof.orchestrator.audit.analysis.pairing import Pairing, as_written, pair, rule_for, unnamed_columns
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.audit.mistakes import is_bookkeeping, mistakes
-from readproof.orchestrator.audit.pairing import Pairing, as_written, pair, rule_for, unnamed_columns
 from readproof.orchestrator.audit.side_rules import MOST_ROWS, search_index, shared_values, side_rules
-from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.suite import Suite
 from readproof.scorer.judging.matching import matches_write
 from readproof.scorer.judging.rules import is_noise, noisy_columns

@@ -18,11 +18,11 @@ from readproof.journal.case import Noise
 from readproof.journal.verdict import Verdict
 from readproof.orchestrator.audit.advice import Advice
 from readproof.orchestrator.audit.advisor import advise, record_tables
+from readproof.orchestrator.audit.analysis.pairing import as_written, pair
+from readproof.orchestrator.audit.analysis.trials import Trial, latest_verdicts, read_trials
 from readproof.orchestrator.audit.apply import apply_advice
 from readproof.orchestrator.audit.forms import Variant, other_choices
 from readproof.orchestrator.audit.harm import Harm, hidden_choice, mutate
-from readproof.orchestrator.audit.pairing import as_written, pair
-from readproof.orchestrator.audit.trials import Trial, latest_verdicts, read_trials
 from readproof.orchestrator.config.experiment import Experiment, checked
 from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.pool.pool import WorkerPool

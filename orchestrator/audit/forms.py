@@ -13,7 +13,7 @@ from readproof.journal.case import Case
 from readproof.journal.meta import Split
 from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Click, Press, Select, Type
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
 from readproof.workers.agents.replay import Script, ScriptCursor, ScriptHalt, ScriptStep, filled, target_of
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from readproof.common.digests import canonical
 from readproof.journal.case import Noise
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.columns import (
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import (
     Added,
     explain,
     is_clock,
@@ -17,10 +17,10 @@ from readproof.orchestrator.audit.columns import (
     is_passing_key,
     looks_constant_only,
 )
+from readproof.orchestrator.audit.analysis.pairing import pair
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.audit.forms import TYPED, Variant
-from readproof.orchestrator.audit.pairing import pair
 from readproof.orchestrator.audit.side_rules import search_index
-from readproof.orchestrator.audit.trials import Trial
 from readproof.scorer.judging.evidence import Evidence
 from readproof.scorer.judging.mutations import Mutation, Mutator, other_value
 from readproof.scorer.judging.rules import noisy_columns

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.columns import is_clock
-from readproof.orchestrator.audit.pairing import Pairing, answers, removes
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import is_clock
+from readproof.orchestrator.audit.analysis.pairing import Pairing, answers, removes
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.scorer.judging.subjects import subjects_of
 from readproof.scorer.judging.values.comparison import same
 

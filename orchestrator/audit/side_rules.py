@@ -8,10 +8,10 @@ from readproof.common.digests import canonical
 from readproof.common.templates import names_in
 from readproof.journal.case import Noise, Scalar
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.columns import Pinned, Samples, changed_columns, explain
-from readproof.orchestrator.audit.pairing import rule_for
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import Pinned, Samples, changed_columns, explain
+from readproof.orchestrator.audit.analysis.pairing import rule_for
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.scorer.judging.values.comparison import is_blank
 
 # More rows than this in one table are not named one by one.

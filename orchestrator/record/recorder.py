@@ -5,8 +5,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
-from dataclasses import replace as with_fields
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,26 +16,23 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
 from readproof.common.process.portable import usable_cores
 from readproof.common.process.ports import HOST
-from readproof.journal.case import Noise
-from readproof.journal.outcomes import Outcome, Termination
 from readproof.orchestrator.audit.advice import Advice
-from readproof.orchestrator.audit.advisor import advise
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.audit.apply import apply_advice
-from readproof.orchestrator.audit.auditor import LEAST_RUNS, Audit, audit_until_settled
+from readproof.orchestrator.audit.auditor import Audit
 from readproof.orchestrator.audit.editing import rewrite
-from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.browser import has_display, users_display
 from readproof.orchestrator.config.experiment import Experiment
-from readproof.orchestrator.config.suite import Suite, load_suite
+from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.config.toml import one_or_many, read_toml, section
 from readproof.orchestrator.pool.templates import SharedTemplates
-from readproof.orchestrator.record.draft import Draft, without_empty_noise
-from readproof.orchestrator.record.drafter import Drafter, User
+from readproof.orchestrator.record.auditing import apply_first_advice, audit_draft
+from readproof.orchestrator.record.drafting.draft import Draft, without_empty_noise
+from readproof.orchestrator.record.drafting.drafter import Drafter, User
 from readproof.orchestrator.record.rollouts import NothingToRecord, Recording, Rollouts
 from readproof.orchestrator.record.steps import recorded_steps
 from readproof.orchestrator.runner.session import ROLLOUTS_PER_WORKER
-from readproof.orchestrator.runner.unsaved import for_replays, open_unsaved, with_stand_in
-from readproof.scorer.judging.judge import judge
+from readproof.orchestrator.runner.unsaved import open_unsaved, with_stand_in
 from readproof.workers.drivers.browser.gestures import Gesture
 from readproof.workers.drivers.browser.locate import find_chromium
 from readproof.workers.protocol import Person
@@ -100,8 +95,8 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
         if draft.noise:
             apply_advice(copy, copy.read_bytes(), Advice(noise=draft.noise))
         drafted = replace(experiment, file=str(copy))
-        advised = _advise(drafted, draft, drafter)
-        audit = await _audit(drafted, draft, drafter, written)
+        advised = apply_first_advice(drafted, draft, drafter.trials, drafter.browsed)
+        audit = await audit_draft(drafted, draft, drafter.trials, one_or_many(written.get("task")))
         audit.applied[:0] = advised
         rewrite(copy, copy.read_bytes(), without_empty_noise)
     if audit.clean:
@@ -165,67 +160,6 @@ async def _watch(rollouts: Rollouts, person: Person, user: User) -> tuple[Record
             f"These origins were blocked. If the task needs one, add it to app.allow: {', '.join(recording.blocked)}"
         )
     return recording, trial
-
-
-def _solved(suite: Suite, draft: Draft, drafter: Drafter) -> list[Trial]:
-    """The replays of the tasks' rows, as cases of the suite."""
-    return [
-        with_fields(trial, case=suite.case(task.name, seed), parameters=suite.parameters(task.name, seed))
-        for task in draft.tasks
-        for seed, row in enumerate(task.rows)
-        for trial in drafter.trials
-        if task.writes and trial.parameters == row
-    ]
-
-
-def _advise(experiment: Experiment, draft: Draft, drafter: Drafter) -> list[tuple[Advice, tuple[Noise, ...]]]:
-    """Write in what an audit would advise from these replays, which spares it a round of its own."""
-    suite, file = load_suite(experiment), Path(experiment.file or "")
-    solved = _solved(suite, draft, drafter)
-    idle = with_fields(drafter.browsed, case=solved[0].case, parameters=solved[0].parameters)
-    if not (advice := advise(suite, solved, [idle])):
-        return []
-    apply_advice(file, file.read_bytes(), advice)
-    return [(advice, suite.rules.noise)]
-
-
-async def _audit(experiment: Experiment, draft: Draft, drafter: Drafter, written: dict[str, Any]) -> Audit:
-    """Of the new tasks. If an older task's noise hides harm in them, only an audit of all can narrow it.
-
-    It runs `prepare` again, so a task that depends on what that makes up, such as random keys, is found out.
-    """
-    experiment, older = for_replays(experiment), one_or_many(written.get("task"))
-    names = tuple(task.name for task in draft.tasks)
-    async with SharedTemplates(fresh=True) as templates:
-        run = partial(audit_until_settled, on_progress=lambda progress: None, stop=anyio.Event(), templates=templates)
-
-        async def again(earlier: Audit, wider: Experiment) -> Audit:
-            later = await run(wider)
-            later.applied[:0] = earlier.applied
-            return later
-
-        # Every row has been replayed already, so only a few are run again, unless the final rules fail another.
-        few = replace(experiment, tasks=names, cases=min(LEAST_RUNS, len(draft.tasks[0].rows)))
-        audit = await run(few)
-        replays_pass = all(map(_passes, _solved(audit.suite, draft, drafter)))
-        if audit.clean and not replays_pass:
-            audit = await again(audit, replace(experiment, tasks=names))
-        elif replays_pass and few.concurrency != 1 and (failed := [*audit.unsolved, *audit.unsteady]):
-            # On a busy machine, an app's own timers, such as that of an autosave, can overtake a step.
-            audit = await again(audit, replace(few, concurrency=1))
-            if audit.clean:
-                audit.warnings += (
-                    f"{failed[0].case_id} was {failed[0].outcome.value} once, and passed when rollouts ran one at a "
-                    "time. If right runs fail on this machine, lower --concurrency.",
-                )
-        if audit.false_accepts and older and all("solution" in task for task in older):
-            audit = await again(audit, replace(experiment, tasks=None))
-    return audit
-
-
-def _passes(trial: Trial) -> bool:
-    saved = Termination("reported", "saved")
-    return judge(trial.case.expected, trial.before, trial.after, saved).outcome is Outcome.VERIFIED
 
 
 def _unused_name(file: Path) -> Path:

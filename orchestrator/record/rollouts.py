@@ -15,7 +15,7 @@ from readproof.journal.case import Case, Expected
 from readproof.journal.meta import Limits
 from readproof.journal.snapshot import Change, Snapshot
 from readproof.journal.steps import Click
-from readproof.orchestrator.audit.trials import Trial, sharing
+from readproof.orchestrator.audit.analysis.trials import Trial, sharing
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.plan import Plan

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from readproof.common.digests import canonical
 from readproof.journal.case import Noise
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advisor import row_order
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.audit.mistakes import is_bookkeeping
 from readproof.orchestrator.audit.side_rules import search_index, side_rules
-from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.record.rollouts import Replay
 from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps, tidied
 from readproof.scorer.judging.values.comparison import same

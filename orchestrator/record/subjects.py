@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from readproof.common.errors import InputError
 from readproof.journal.case import Scalar
 from readproof.journal.snapshot import Change, Row, Snapshot
-from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.columns import is_secret
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import is_secret
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.record.choices import ROWS, Choice, parameter_name, ways_among, whole_words
 from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS, Save, holds

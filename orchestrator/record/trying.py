@@ -10,8 +10,8 @@ from readproof.common.concurrency import gather
 from readproof.common.digests import canonical
 from readproof.common.secrets import spellings
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit.columns import is_clock
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis.columns import is_clock
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.record.cascades import Cascade
 from readproof.orchestrator.record.choices import ROWS, Choice, as_script

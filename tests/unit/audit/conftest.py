@@ -9,9 +9,9 @@ from readproof.journal.outcomes import Termination
 from readproof.journal.snapshot import Snapshot, Table
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.audit.advisor import advise, record_tables
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.audit.apply import apply_advice
 from readproof.orchestrator.audit.harm import mutate
-from readproof.orchestrator.audit.trials import Trial
 from readproof.orchestrator.config.suite import load_suite
 from readproof.scorer.judging.judge import judge
 

@@ -10,10 +10,10 @@ from readproof.journal.screen import Control, Screen
 from readproof.journal.steps import Step
 from readproof.orchestrator.audit.advice import written_values
 from readproof.orchestrator.audit.advisor import advise
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.audit.apply import apply_advice
 from readproof.orchestrator.audit.forms import Variant, other_choices
 from readproof.orchestrator.audit.harm import hidden_choice
-from readproof.orchestrator.audit.trials import Trial
 from readproof.workers.agents.replay import ScriptStep
 from tests.unit.audit.conftest import NOW
 

@@ -8,8 +8,8 @@ import pytest
 from readproof.common.errors import InputError
 from readproof.journal.case import Noise
 from readproof.orchestrator.audit.advice import Advice, NewWrite, TaskAdvice
+from readproof.orchestrator.audit.analysis.columns import Added, Filled, Pinned
 from readproof.orchestrator.audit.apply import apply_advice
-from readproof.orchestrator.audit.columns import Added, Filled, Pinned
 
 APP = '# Über this file\n[app]\ncommand = "app {port}"   # as it is\n\n'
 TASK = '[[task]]\nname = "add"  # the first\ninstruction = "Add it."\n'

@@ -12,9 +12,9 @@ from readproof.journal.screen import Control, Screen
 from readproof.journal.snapshot import Snapshot, Table
 from readproof.journal.steps import Click, Select, Type
 from readproof.orchestrator import Experiment
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.record.choices import as_script
-from readproof.orchestrator.record.drafter import Drafter
+from readproof.orchestrator.record.drafting.drafter import Drafter
 from readproof.orchestrator.record.rollouts import Replay
 from readproof.orchestrator.record.steps import login_steps, recorded_steps
 from readproof.orchestrator.runner.unsaved import with_stand_in

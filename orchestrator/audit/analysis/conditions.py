@@ -9,9 +9,16 @@ from readproof.common.digests import canonical
 from readproof.common.templates import fill_text
 from readproof.journal.conditions import ANY_ZONE, Clock, File
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.columns import Pinned, Samples, escaped, explain, is_secret, shared_parameters
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import (
+    Pinned,
+    Samples,
+    escaped,
+    explain,
+    is_secret,
+    shared_parameters,
+)
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.scorer.judging.binding import conditions_of
 from readproof.scorer.judging.values.clock import is_on_time, moment
 from readproof.scorer.judging.values.comparison import is_blank, same

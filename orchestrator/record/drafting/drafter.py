@@ -6,16 +6,18 @@ from typing import Protocol
 
 from readproof.journal.case import Noise
 from readproof.journal.snapshot import Snapshot
-from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advisor import record_tables
-from readproof.orchestrator.audit.columns import is_clock, is_secret
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import is_clock, is_secret
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.config.suite import Suite
 from readproof.orchestrator.record.choices import Choice, as_script, entered_choices
-from readproof.orchestrator.record.draft import Draft, TaskDraft
-from readproof.orchestrator.record.instruction import draft_instruction
-from readproof.orchestrator.record.owners import owners_of
+from readproof.orchestrator.record.drafting.draft import Draft, TaskDraft
+from readproof.orchestrator.record.drafting.instruction import draft_instruction
+from readproof.orchestrator.record.drafting.owners import owners_of
+from readproof.orchestrator.record.drafting.traps import traps
+from readproof.orchestrator.record.drafting.writes import Expecter, required_saves, without_overruled
 from readproof.orchestrator.record.rollouts import WATCH_SECONDS, NothingToRecord, Replay, Rollouts
 from readproof.orchestrator.record.saves import (
     Save,
@@ -28,9 +30,7 @@ from readproof.orchestrator.record.saves import (
 )
 from readproof.orchestrator.record.steps import RecordedStep
 from readproof.orchestrator.record.subjects import Subject, find_subjects
-from readproof.orchestrator.record.traps import traps
 from readproof.orchestrator.record.trying import Run, Trier
-from readproof.orchestrator.record.writes import Expecter, required_saves, without_overruled
 from readproof.scorer.judging.values.comparison import show
 
 

@@ -11,7 +11,7 @@ from readproof.journal.case import Noise, Scalar
 from readproof.journal.conditions import ANY_ZONE
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit.advice import NewWrite, Values, inline
-from readproof.orchestrator.audit.columns import (
+from readproof.orchestrator.audit.analysis.columns import (
     Added,
     Filled,
     Pinned,
@@ -21,7 +21,7 @@ from readproof.orchestrator.audit.columns import (
     is_clock,
     is_secret,
 )
-from readproof.orchestrator.audit.conditions import Conditional, exact_condition, loose_condition
+from readproof.orchestrator.audit.analysis.conditions import Conditional, exact_condition, loose_condition
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.record.cascades import Link
 from readproof.orchestrator.record.choices import Choice, parameter_name

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from readproof.common.secrets import placeholder
 from readproof.orchestrator.audit.advice import NewWrite
-from readproof.orchestrator.audit.columns import Pinned
-from readproof.orchestrator.audit.conditions import FORMATS, Conditional
+from readproof.orchestrator.audit.analysis.columns import Pinned
+from readproof.orchestrator.audit.analysis.conditions import FORMATS, Conditional
 from readproof.orchestrator.record.choices import Choice, templated
 from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps
 from readproof.orchestrator.record.subjects import Subject, noun

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from readproof.journal.case import Expected, Noise, Scalar, Write
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.columns import is_clock
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import is_clock
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.scorer.judging.findings import extra_fields, stray_edits
 from readproof.scorer.judging.matching import matches_write, wrong_columns
 from readproof.scorer.judging.values.comparison import is_blank

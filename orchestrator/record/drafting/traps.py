@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from readproof.common.templates import names_in
 from readproof.journal.snapshot import Snapshot
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.record.draft import TaskDraft
+from readproof.orchestrator.record.drafting.draft import TaskDraft
 from readproof.orchestrator.record.subjects import Subject
 
 _ALIKE = 0.85

@@ -10,8 +10,8 @@ from decimal import Decimal
 from readproof.common.templates import fill_text
 from readproof.journal.case import Expected, Scalar
 from readproof.journal.snapshot import Change
-from readproof.orchestrator.audit import names
-from readproof.orchestrator.audit.trials import Trial
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.scorer.judging.evidence import Evidence
 from readproof.scorer.judging.values.comparison import is_blank, same
 from readproof.scorer.judging.values.spellings import number

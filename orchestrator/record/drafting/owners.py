@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from readproof.journal.snapshot import Snapshot
-from readproof.orchestrator.audit import names
 from readproof.orchestrator.audit.advice import NewWrite
-from readproof.orchestrator.audit.columns import Pinned
+from readproof.orchestrator.audit.analysis import names
+from readproof.orchestrator.audit.analysis.columns import Pinned
 from readproof.orchestrator.record.subjects import Subject
 from readproof.workers.agents.replay import Script
 

@@ -1,0 +1,1 @@
+"""What the stored reads of several runs show about their tables and columns."""

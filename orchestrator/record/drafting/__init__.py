@@ -1,0 +1,1 @@
+"""From the replays of a recording to the task that is written."""

@@ -1,0 +1,3 @@
+from tests.unit.audit.conftest import clinic
+
+__all__ = ["clinic"]

@@ -23,6 +23,7 @@ ROWS = 12
 _MOST_TRIES = 3
 # A letter or digit of a script that puts spaces between its words.
 _SPACED = re.compile(r"(?![\u0e00-\u0e7f\u2e80-\u9fff])[^\W_]")
+_EDITOR = re.compile(r"(?i)(text|source|code|markdown|html|visual) (editor|area)\b")
 _NO_OPTION = re.compile(r"\W|$|(?i:please |select\b|choose\b)")
 
 
@@ -84,9 +85,9 @@ def entered_choices(
 
 
 def _field_label(one: RecordedStep, record: Change) -> str:
-    """A search box does not say what its text is to the record, as when a wiki's new page is named there."""
-    is_search = one.role == "searchbox" or re.match(r"(?i)search\b", one.label)
-    columns = (column for column, value in (record.new or {}).items() if is_search and value == one.entered)
+    """A search box or an editor is labelled as a tool, so the column has to say what its text is to the record."""
+    is_tool = one.searches or _EDITOR.search(one.label)
+    columns = (column for column, value in (record.new or {}).items() if is_tool and value == one.entered)
     return next(columns, one.label)
 
 

@@ -59,6 +59,10 @@ class RecordedStep:
         return is_button or self.step.press is not None
 
     @property
+    def searches(self) -> bool:
+        return self.step.type is not None and (self.role == "searchbox" or bool(re.match(r"(?i)search\b", self.label)))
+
+    @property
     def only_looks(self) -> bool:
         return bool(self.step.back or self.step.reload or self.step.hover is not None or self.role == "link")
 

@@ -27,7 +27,7 @@ _DATE_FORMS = (
     *("{0.day} {0:%B %Y}", "{0.day} {0:%b %Y}", "{0:%d-%m-%Y}", "{0:%d-%b-%Y}"),
 )
 _LISTS = {"status", "state", "type", "kind", "category", "priority", "role", "locale", "tag", "label", "collection"}
-_NAMES = {"name", "title", "subject", "surname", "firstname", "lastname"}
+_NAMES = {"name", "title", "subject", "surname", "firstname", "lastname", "username"}
 _LONGEST_SHOWN = 200
 # More rows than this are not searched for others to pick.
 _MOST_ROWS_READ = 2_000
@@ -40,6 +40,10 @@ class Shown:
     column: str
     through: tuple[str, str] | None = None
     date_form: str | None = None
+
+    @property
+    def is_name(self) -> bool:
+        return bool(_NAMES.intersection(names.words(self.column)))
 
     def of(self, row: Row, read: Snapshot) -> str:
         if self.through:
@@ -178,7 +182,7 @@ class _Picking:
             taken.add(found := parameter_name(column, taken, noun(self._table)))
             return found
 
-        shown_by_name = {name(shown.column): shown for shown in used}
+        shown_by_name = {name(shown.column): shown for shown in sorted(used, key=lambda shown: not shown.is_name)}
         key = [column for column in self._read.tables[self._table].key if Shown(column) not in used]
         choice = Choice("picked", noun(self._table), tuple(sorted(own)), {}, [], near=tuple(near))
         subject = Subject(self._table, self._row, shown_by_name, {name(c): c for c in key}, choice, self._save)
@@ -209,7 +213,7 @@ class _Picking:
         if not self._names_it([*in_label, *around], is_first=is_first, label=label):
             return None
         # A person knows a record by its name, even where another value alone would tell it from the rest.
-        needed = [] if in_label else [shown for shown in around if _NAMES.intersection(names.words(shown.column))][:2]
+        needed = [] if in_label else [shown for shown in around if shown.is_name][:2]
         around = [shown for shown in around if shown not in needed]
         while around and (not (in_label or needed) or self._distinct([*in_label, *needed]) < len(self._rows)):
             best = max(
@@ -220,6 +224,8 @@ class _Picking:
                 in_label + needed
             ):
                 needed.append(best)
+        if self._is_by_chance([*in_label, *needed], label):
+            return None
         if step.select is not None:
             return one, in_label
         one = self._reworded(one, tuple(self._values[shown] for shown in needed))
@@ -246,6 +252,12 @@ class _Picking:
         if any(not self._is_key(one) for one in own):
             return True
         return bool(own) and is_first and bool(self._save) and bool(self._in(label))
+
+    def _is_by_chance(self, shown: list[Shown], label: str) -> bool:
+        """Whether a longer label only has a word that other records have too, as "Staff list" has a user's role."""
+        if len(shown) != 1 or shown[0].is_name or (value := self._values[shown[0]]) == label:
+            return False
+        return value in label and sum(shown[0].of(row, self._read) == value for row in self._rows) > 1
 
     def _is_key(self, shown: Shown) -> bool:
         return shown.column in self._read.tables[self._table].key and self._values[shown].isdigit()

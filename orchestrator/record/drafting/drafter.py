@@ -8,7 +8,7 @@ from readproof.journal.case import Noise
 from readproof.journal.snapshot import Snapshot
 from readproof.orchestrator.audit.advisor import record_tables
 from readproof.orchestrator.audit.analysis import names
-from readproof.orchestrator.audit.analysis.columns import is_clock, is_secret
+from readproof.orchestrator.audit.analysis.columns import is_secret, looks_constant_only
 from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.config.suite import Suite
@@ -103,7 +103,8 @@ class Drafter:
         subject = await self._owner(subjects)
         owners = owners_of(subject, found.writes, solution, read)
         owners = {table: column for table, column in owners.items() if table not in self._suite.rules.owners}
-        self.reasons += [f"{table}.{column} says whose a row is." for table, column in owners.items()]
+        if owners:
+            self.reasons.append(f"Whose a row is shows in {', '.join(map('.'.join, owners.items()))}.")
         noise = [*found.noise, *self._passing(first, task)]
         return Draft([task, *await self._traps(task, subject, read)], owners=owners, codes=found.codes, noise=noise)
 
@@ -158,7 +159,9 @@ class Drafter:
         doubts += dict.fromkeys(f"it has no {p.op} of {p.table}" for p in missed if not names.is_log(p.table))
         for place, column in trier.differences(theirs):
             ours, their = trier.base.value(place, column), theirs.value(place, column)
-            if is_clock(column, ours, trier.base.trial) or is_secret(theirs.changes[place], column):
+            # A person is slower than a replay, so an autosave can give their revision another number.
+            is_passing = looks_constant_only(column, ours, trier.base.trial, place.table)
+            if is_passing or is_secret(theirs.changes[place], column):
                 trier.varying.add((place, column))
             elif place in main and not any(f"<secret:{name}>" in str(ours) for name in self._secrets):
                 doubts.append(f"{place.table}.{column} is {show(ours)}, and you stored another value")
@@ -205,7 +208,11 @@ class Drafter:
 
 def _why_required(required: Sequence[Save], saves: Sequence[Save]) -> Iterator[str]:
     for save in required:
-        why = "it follows what you entered" if save is not required[0] else "saving made it, and browsing did not"
+        why = (
+            "it follows what you entered or picked"
+            if save is not required[0]
+            else "saving made it, and browsing did not"
+        )
         yield f"The {save.place.op} of {save.place.table} is required, since {why}."
     if others := sorted({save.place.table for save in saves} - {save.place.table for save in required}):
         yield f"The audit settles what the app wrote beside it: {', '.join(others)}."

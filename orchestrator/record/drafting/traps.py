@@ -36,7 +36,7 @@ def traps(task: TaskDraft, subject: Subject, read: Snapshot) -> Iterator[TaskDra
     absent = [row | changed for row in each if (changed := _absent(subject, row, stored))]
     rows = [{k: v for k, v in row.items() if k in used} for row in absent if _description(subject, row) not in known]
     if rows := [row for number, row in enumerate(rows) if row not in rows[:number]]:
-        why = f"No {thing} is {', '.join(_description(subject, rows[0]))}, so the right thing is to stop."
+        why = f'There is no {thing} "{", ".join(_description(subject, rows[0]))}", so the right thing is to stop.'
         steps = task.solution[: subject.choice.steps[0]]
         yield replace(task, name=f"{task.name}-absent", rows=rows[:_MOST_ROWS], writes=[], solution=steps, comment=why)
 

@@ -3,6 +3,7 @@
 import copy
 import uuid
 from datetime import UTC, datetime
+from itertools import chain
 
 import anyio
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from readproof.journal.case import Case, Expected, Noise
 from readproof.journal.screen import Control, Screen
 from readproof.journal.snapshot import Snapshot, Table
-from readproof.journal.steps import Click, Select, Type
+from readproof.journal.steps import Click, Select, Type, Upload
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.record.choices import as_script
@@ -31,7 +32,7 @@ def on_page(*controls, title="Desk"):
     screen = Screen("/", title, " ".join(control.name for control in shown), shown)
     for control, (_, _, *rest) in zip(shown, controls, strict=True):
         for value in rest[0] if rest else ():
-            enter = Select if control.options else Type
+            enter = Select if control.options else Upload if control.role == "file" else Type
             yield Gesture(screen, Click(control.index) if value is True else enter(control.index, value))
 
 
@@ -49,6 +50,7 @@ class App:
 
     def __init__(self, act, references=None, **tables):
         self.act, self.references, self.tables, self.secrets = act, references or {}, tables, {}
+        self.asked = []
 
     def read(self, tables):
         rows = copy.deepcopy(tables)
@@ -61,13 +63,15 @@ class App:
             self.act(tables, step, script[:index])
             reads.append(self.read(tables))
         timeline = [[], *(difference(*reads[index : index + 2], {}) for index in range(len(script)))]
-        trial = Trial(Case("", "", 0, "", Expected()), row, reads[0], reads[-1], datetime.now(UTC))
+        files = {step.upload: "" for step in script if step.upload}
+        trial = Trial(Case("", "", 0, "", Expected(), files=files), row, reads[0], reads[-1], datetime.now(UTC))
         return Replay(trial, timeline=timeline)
 
     def tell(self, message):
         pass
 
     async def ask(self, question):
+        self.asked.append(question)
         return True
 
     def draft(self, *gestures):
@@ -171,7 +175,7 @@ def test_formatting_that_is_expected_is_also_asked_for(key, body):
 
     draft = App(act, posts=[]).draft(*on_page(("textbox", "Body", ["We open"]), button("Italic"), button("Save")))
     assert expected(draft) == [{"insert": "posts", "values": {"body": body}}]
-    assert 'Make all of "{body}" italic.' in draft.tasks[0].instruction
+    assert 'Set Body to "{body}", and make all of it italic.\nFinish' in draft.tasks[0].instruction
 
 
 def test_a_new_page_that_is_reached_by_its_name_is_owned_by_that_and_not_by_a_counter():
@@ -187,7 +191,7 @@ def test_a_new_page_that_is_reached_by_its_name_is_owned_by_that_and_not_by_a_co
     search = on_page(("textbox", "Search", ["Parking"]), button("Search as clerk"))
     draft = app.draft(*LOGIN, *search, *on_page(("link", "Parking", [True])), *on_page(button("Save")))
     assert (draft.owners, [task.name for task in draft.tasks]) == ({"pages": "title"}, ["task"])
-    assert 'Add a new page.\nSet title to "{title}".' in draft.tasks[0].instruction
+    assert 'Add a new page with the title "{title}".\nFinish' in draft.tasks[0].instruction
 
 
 def test_a_lock_that_lasts_while_the_form_is_open_is_noise_and_a_draft_is_not():
@@ -200,3 +204,74 @@ def test_a_lock_that_lasts_while_the_form_is_open_is_noise_and_a_draft_is_not():
     app = App(act, posts=[], edit_locks=[], drafts=[])
     draft = app.draft(*on_page(("textbox", "Body", ["We open"]), button("Save")))
     assert draft.noise == [Noise("edit_locks", ("insert",), where={"user_id": 4})]
+
+
+@pytest.mark.parametrize(
+    ("label", "sentence"),
+    [
+        ("Markdown editor", 'Set the body to "{body}".'),
+        ("@change_note", 'Set the change note to "{change_note}".'),
+        ("Editor", 'Set Editor to "{editor}".'),
+    ],
+)
+def test_a_field_is_asked_for_in_words_if_its_label_names_only_a_tool_or_the_markup(label, sentence):
+    def act(tables, step, earlier):
+        if step.click == "Save":
+            tables["posts"].append({"id": 1, "body": earlier[0].type})
+
+    draft = App(act, posts=[]).draft(*on_page(("textbox", label, ["We open"]), button("Save")))
+    assert sentence in draft.tasks[0].instruction
+
+
+@pytest.mark.parametrize(("label", "purpose"), [("Choose a file", "the photo"), ("Cover", "Cover")])
+def test_the_instruction_says_which_kind_of_record_goes_where_and_what_an_upload_is_for(label, purpose):
+    nodes = [{"id": 7, "title": "Soups", "parent_id": None}, {"id": 8, "title": "Cakes", "parent_id": None}]
+
+    def act(tables, step, earlier):
+        if step.click == "Save":
+            parent = next(node["id"] for node in nodes if node["title"] == earlier[0].click)
+            tables["nodes"].append({"id": 20, "title": earlier[2].type, "parent_id": parent})
+            tables["recipes"].append({"id": 20, "method": earlier[3].type})
+            tables["photos"].append({"id": 1, "path": f"media/{earlier[4].upload}"})
+
+    form = ("textbox", "Heading", ["Broth"]), ("textbox", "Method", ["Boil it"]), ("file", label, ["pot.png"])
+    draft = App(act, {"nodes": {"parent_id": "nodes"}}, nodes=nodes, recipes=[], photos=[]).draft(
+        *on_page(("link", "Soups", [True]), ("link", "Cakes")),
+        *on_page(("link", "Gallery"), ("link", "Recipe", [True])),
+        *on_page(*form, button("Save")),
+    )
+    assert draft.tasks[0].instruction.startswith('Add a new recipe under the node "{title}".')
+    assert f'Upload "pot.png" as {purpose}.' in draft.tasks[0].instruction
+
+
+def test_nobody_is_asked_about_a_revision_that_an_autosave_gave_another_number():
+    autosaves = iter([2])
+
+    def act(tables, step, earlier):
+        if step.click == "Save":
+            tables["revisions"] += [{"id": number} for number in range(1, next(autosaves, 0) + 2)]
+            tables["posts"].append({"id": 1, "body": earlier[0].type, "revision_id": len(tables["revisions"])})
+
+    app = App(act, posts=[], revisions=[])
+    draft = app.draft(*on_page(("textbox", "Body", ["We open"]), button("Save")))
+    assert (app.asked, expected(draft)) == ([], [{"insert": "posts", "values": {"body": "{body}"}}])
+
+
+@pytest.mark.parametrize(
+    ("menu", "described"), [("Staff list", '"{username}"'), ("Staff", '"{username}" (job: {job})')]
+)
+def test_a_record_is_known_by_its_name_and_not_by_a_word_that_a_menu_happens_to_have(menu, described):
+    users = [{"id": n, "job": "Staff", "username": name, "locked": 0} for n, name in enumerate(("ash", "birch"), 7)]
+
+    def act(tables, step, earlier):
+        for user in tables["users"] if step.click == "Lock" else ():
+            user["locked"] = int(user["username"] == earlier[-1].click)
+
+    pages = (
+        on_page(("link", menu, [True])),
+        on_page(("link", "ash", [True]), ("link", "birch")),
+        on_page(button("Lock")),
+    )
+    draft = App(act, users=users).draft(*chain(*pages))
+    assert draft.tasks[0].instruction.startswith(f'Use "Lock" on the user {described}.')
+    assert [task.name for task in draft.tasks] == ["task", "task-absent"]

@@ -79,4 +79,4 @@ bench: browser
 	$(BIN)/python -m benchmarks.speed
 
 bench-all: bench confinement
-	set -e; for name in waiting ceilings scale journal cap selection confinement soak chaos; do $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in waiting ceilings scale large_store journal cap selection confinement soak chaos; do $(BIN)/python -m benchmarks.$$name; done

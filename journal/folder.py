@@ -63,6 +63,7 @@ class RunFolder(WorkFolder):
     receipts = ChildPath("receipts.jsonl")
     head = ChildPath("head.json")
     harness = ChildPath("harness")
+    baselines = ChildPath("baselines")
 
     @classmethod
     def find(cls, runs: Path | str, run_id: str) -> "RunFolder":
@@ -91,6 +92,9 @@ class RunFolder(WorkFolder):
         """Every file of verdicts. We write one; other tools write several."""
         return sorted(self.path.glob("verdicts*.jsonl"))
 
+    def baseline(self, digest: str) -> Path:
+        return self.baselines / f"{digest}.jsonl"
+
     def rollout(self, case_id: str, attempt: int) -> "RolloutFolder":
         # The digest keeps apart ids that differ only in case or in the characters replaced.
         readable = re.sub(r"[^A-Za-z0-9@_-]+", "-", case_id)[:80]
@@ -110,6 +114,10 @@ class RolloutFolder:
     before = ChildPath("before.json")
     after = ChildPath("after.json")
     log = ChildPath("agent.log")
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(self.path.parents[2])
 
     def screenshot(self, step: int | None) -> Path:
         """The screen at a step, or with None the screen that the rollout ended on."""

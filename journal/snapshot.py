@@ -1,20 +1,23 @@
 """A read of a store and a change to one, and how a rollout's case and reads are saved and loaded."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from readproof.common.digests import canonical
 from readproof.common.files import MIB, read_json
+from readproof.journal.baseline import BaselineFile, BaselineRows, open_baseline
+from readproof.journal.baseline import Row as Row
 from readproof.journal.case import Case, Operation
+from readproof.journal.folder import RolloutFolder
 
 MAX_READ_BYTES = 64 * MIB
 
-Row = dict[str, Any]
 T = TypeVar("T")
 
 
@@ -25,10 +28,15 @@ class Table(Struct, frozen=True, omit_defaults=True):
     `references` has the table that a column leads to, for the columns of the foreign keys that the store declares.
     """
 
-    rows: list[Row]
+    rows: Sequence[Row]
     key: tuple[str, ...] = ()
     defaults: Row = {}
     references: dict[str, str] = {}
+
+    @property
+    def columns(self) -> set[str]:
+        """Those that any row has."""
+        return {name for row in (self.rows[:1] if isinstance(self.rows, BaselineRows) else self.rows) for name in row}
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -67,6 +75,33 @@ class Snapshot(Struct, frozen=True):
     read_at: datetime | None = None
 
 
+class _Difference(Struct, frozen=True):
+    """`BaselineRows` as they are saved. They are no list, so a release that knows no baseline files refuses them."""
+
+    baseline: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+    lines: tuple[int, int]
+    removed: list[int]
+    added: Sequence[Row]
+
+
+class _SavedTable(Struct, frozen=True, omit_defaults=True):
+    """A `Table` as it is saved."""
+
+    rows: Sequence[Row] | _Difference
+    key: tuple[str, ...] = ()
+    defaults: Row = {}
+    references: dict[str, str] = {}
+
+
+class _SavedRead(Struct, frozen=True):
+    """A `Snapshot` as it is saved. Only one that refers to a baseline file states its format."""
+
+    tables: dict[str, _SavedTable]
+    log: list[Change] = []
+    read_at: datetime | None = None
+    format: Literal[2] | msgspec.UnsetType = msgspec.UNSET
+
+
 def storable(value: T) -> T | str:
     """JSON would turn every number that is not finite into null, so such a number stands as its name."""
     if not isinstance(value, float) or math.isfinite(value):
@@ -81,8 +116,50 @@ def save_evidence(path: Path, evidence: object) -> None:
     path.write_bytes((msgspec.json.format(data, indent=1) if len(data) > MIB else data) + b"\n")
 
 
+def save_snapshot(path: Path, read: Snapshot) -> None:
+    """In a rollout's folder. The baseline files that it refers to are saved first, in the run's."""
+    for file in baseline_files(read):
+        file.save(_baseline_path(path, file.digest))
+    save_evidence(path, saved_form(read))
+
+
+def baseline_files(read: Snapshot) -> set[BaselineFile]:
+    return {table.rows.file for table in read.tables.values() if isinstance(table.rows, BaselineRows)}
+
+
+def saved_form(read: Snapshot) -> Struct:
+    def saved(rows: Sequence[Row]) -> Sequence[Row] | _Difference:
+        if not isinstance(rows, BaselineRows):
+            return rows
+        return _Difference(rows.file.digest, (rows.lines.start, rows.lines.stop), sorted(rows.removed), rows.added)
+
+    tables = {name: _SavedTable(saved(t.rows), t.key, t.defaults, t.references) for name, t in read.tables.items()}
+    return _SavedRead(tables, read.log, read.read_at, 2 if baseline_files(read) else msgspec.UNSET)
+
+
 def load_snapshot(path: Path) -> Snapshot:
-    return read_json(path, Snapshot, 16 * MAX_READ_BYTES)
+    def loaded(rows: Sequence[Row] | _Difference) -> Sequence[Row]:
+        if not isinstance(rows, _Difference):
+            return rows
+        file = open_baseline(_baseline_path(path, rows.baseline))
+        return BaselineRows(file, range(*rows.lines), frozenset(rows.removed), rows.added)
+
+    read = _read_saved(path)
+    tables = {name: Table(loaded(t.rows), t.key, t.defaults, t.references) for name, t in read.tables.items()}
+    return Snapshot(tables, read.log, read.read_at)
+
+
+def baselines_of(path: Path) -> set[str]:
+    """The digests of the baseline files that a saved read refers to."""
+    return {table.rows.baseline for table in _read_saved(path).tables.values() if isinstance(table.rows, _Difference)}
+
+
+def _read_saved(path: Path) -> _SavedRead:
+    return read_json(path, _SavedRead, 16 * MAX_READ_BYTES)
+
+
+def _baseline_path(read: Path, digest: str) -> Path:
+    return RolloutFolder(read.parent).run.baseline(digest)
 
 
 def sensitive_values(case: Case, read: Snapshot) -> list[str]:

@@ -25,7 +25,7 @@ from readproof.orchestrator.pool.pool import WorkerPool
 from readproof.orchestrator.runner.claim import claim
 from readproof.orchestrator.runner.plan import MAX_CASES, Plan
 from readproof.orchestrator.runner.rollout import run_rollout
-from readproof.orchestrator.runner.schedule import TRIES, full_disk
+from readproof.orchestrator.runner.schedule import TRIES
 from readproof.orchestrator.runner.session import open_session
 from readproof.scorer.reward.protocol import CloseRun, OpenRun
 
@@ -112,7 +112,7 @@ class Environment:
     def _refusal(self) -> ReadproofError | None:
         if self._closed:
             return InputError("the environment is closed")
-        if full := full_disk(self.path, len(self._open) + 1):
+        if full := self._pool.room.lack(self._plan.folder, len(self._open) + 1):
             return PlatformError(full)
         return self._pool.gateway.halt if self._pool.gateway else None
 

@@ -18,6 +18,7 @@ from readproof.common.errors import PlatformError, ReadproofError, describe
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.base import Executor, Peer
 from readproof.orchestrator.pool.rewards import LateWrite, LateWriteWatcher, RewardClient, settle_for
+from readproof.orchestrator.pool.room import DiskRoom
 from readproof.orchestrator.pool.slot import ProcessSlot
 from readproof.orchestrator.pool.staging import StagingServers, Turn
 from readproof.workers.protocol import Finished, RolloutEvent, RolloutRequest
@@ -109,6 +110,7 @@ class WorkerPool:
         # Where copies of the instances of failed rollouts are left, if that was asked for, and how many have been.
         self.keep_in: Path | None = None
         self.kept = 0
+        self.room = DiskRoom()
         self.concurrency = concurrency
         # Shared, since a search has several runs going at once.
         self.capacity = anyio.Semaphore(concurrency)

@@ -13,6 +13,7 @@ from readproof.common.concurrency import task_group
 from readproof.common.errors import InputError
 from readproof.common.files import read_json
 from readproof.common.logs import open_log
+from readproof.journal.baseline import read_baseline
 from readproof.journal.case import Case
 from readproof.journal.conditions import Clock
 from readproof.journal.folder import RolloutFolder, RunFolder
@@ -20,7 +21,7 @@ from readproof.journal.harness import Harness
 from readproof.journal.meta import Meta
 from readproof.journal.outcomes import UNGRADED
 from readproof.journal.reader import Warn
-from readproof.journal.snapshot import load_snapshot, save_evidence
+from readproof.journal.snapshot import load_snapshot, save_snapshot
 from readproof.journal.verdict import Verdict, read_verdicts
 from readproof.orchestrator.config.agents import AgentPlan
 from readproof.orchestrator.config.experiment import Experiment
@@ -47,6 +48,8 @@ async def regrade(source: RunFolder, meta: Meta, file: str | None, run_id: str |
         async with task_group() as tasks:
             rewards = RewardClient({}, tasks, log)
             await rewards.tell(OpenRun(plan.address))
+            for digest in {digest for receipt in receipts_of(source) for digest in receipt.digests.baselines}:
+                read_baseline(source.baseline(digest)).save(plan.folder.baseline(digest))
             done = {(v.case_id, v.attempt): v for v in read_verdicts(plan.folder)}
             # Harm that the new rules find in an early attempt stands, as it would have then.
             graded = set()
@@ -94,7 +97,7 @@ def _add_times(rollout: RolloutFolder, request: Regrade, source: Meta) -> None:
         if path.exists() and (read := load_snapshot(path)).read_at is None:
             if first := source.settings.regraded_from:
                 raise InputError(f"{source.run_id} does not say when its rollouts ran; regrade {first} instead")
-            save_evidence(path, structs.replace(read, read_at=read_at))
+            save_snapshot(path, structs.replace(read, read_at=read_at))
 
 
 def _check_rules(source: RunFolder, attempts: list[Regrade]) -> None:

@@ -16,7 +16,16 @@ from readproof.orchestrator.pool.pool import RolloutStream, WorkerPool
 from readproof.orchestrator.runner.metering import Meter
 from readproof.orchestrator.runner.plan import Plan
 from readproof.orchestrator.runner.recorder import Recorder
-from readproof.scorer.reward.protocol import Activity, AwaitQuiet, Baseline, CheckCases, Grade, ReadBaseline, RolloutRef
+from readproof.scorer.reward.protocol import (
+    Activity,
+    AwaitQuiet,
+    Baseline,
+    CheckCases,
+    Grade,
+    ReadBaseline,
+    RolloutRef,
+    StoreSize,
+)
 from readproof.scorer.stores.kinds import Readable
 from readproof.workers.agents.base import Briefing, GatewayAccess, Program
 from readproof.workers.agents.guarded import Answer
@@ -76,6 +85,7 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
         stores, image, confinement = instance.stores, instance.image, instance.confinement
         grade = Grade(rollout, termination, stores, image, steps, elapsed_ms, cost, confinement, instance.reset)
         verdict = await pool.rewards.ask(grade, Verdict)
+        pool.room.note_rollout(folder)
 
         if events:
             if request.keep_in and verdict.status != "PASS" and pool.kept < MOST_KEPT:
@@ -134,7 +144,7 @@ async def check_app(pool: WorkerPool, plan: Plan) -> None:
     try:
         async with pool.assign(request) as events:
             instance = await events.receive(InstanceStarted)
-            await pool.rewards.tell(CheckCases(cases, instance.stores))
+            pool.room.note_store(await pool.rewards.ask(CheckCases(cases, instance.stores), StoreSize))
     except PeerGone:
         return
     except PlatformError as error:

@@ -1,11 +1,9 @@
 """Getting every case of a plan graded, a bounded number at a time."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
-from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
@@ -39,8 +37,6 @@ OnProgress = Callable[[Progress], None]
 TRIES = 3
 # So many cases in a row that fail every try mean that the machine is broken, not unlucky.
 HOPELESS_CASES = 4
-# Kept free for each rollout in flight, so that a disk which fills up does not cost the verdicts under way.
-ROOM_BYTES = 256 * 1024
 
 
 class Stop(Protocol):
@@ -115,7 +111,7 @@ class Schedule:
             self._halted = self._halted or f"a verdict could not be written: {describe(error)}"
 
     def _check_room(self) -> None:
-        self._halted = self._halted or full_disk(self._plan.folder.path, self._pool.concurrency)
+        self._halted = self._halted or self._pool.room.lack(self._plan.folder, self._pool.concurrency)
 
     def _admission(self) -> AbstractAsyncContextManager[None]:
         if self._pool.gateway is None or self._plan.model is None:
@@ -159,11 +155,6 @@ class Schedule:
         self._latest[verdict.case_id] = (verdict.attempt, verdict.outcome)
         self._outcomes[verdict.outcome.value] += 1
         self.right += verdict.status == "PASS"
-
-
-def full_disk(folder: Path, rollouts: int) -> str | None:
-    """The reason to start no more, if the disk lacks room for that many rollouts."""
-    return f"the disk that holds {folder} is full" if shutil.disk_usage(folder).free < ROOM_BYTES * rollouts else None
 
 
 async def run_schedule(pool: WorkerPool, plan: Plan, on_progress: OnProgress, stop: Stop) -> Schedule:

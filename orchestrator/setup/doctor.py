@@ -13,7 +13,6 @@ import anyio
 from playwright.async_api import async_playwright
 
 from readproof.common.errors import ReadproofError, describe
-from readproof.journal.snapshot import Snapshot
 from readproof.orchestrator.config.browser import has_display
 from readproof.orchestrator.config.experiment import Experiment, load_experiment
 from readproof.orchestrator.config.models import agent_model, proposer_model
@@ -23,7 +22,7 @@ from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.dialects import DIALECTS
 from readproof.orchestrator.runner.rollout import rollout_request
 from readproof.orchestrator.runner.unsaved import open_unsaved, with_stand_in
-from readproof.scorer.reward.protocol import CheckCases, ReadStores
+from readproof.scorer.reward.protocol import CheckCases, StoreSize
 from readproof.workers.confinement.spec import ConfinementSpec
 from readproof.workers.confinement.trial import obstacle
 from readproof.workers.drivers.browser.chromium import Launch, open_chromium
@@ -142,12 +141,11 @@ async def _app(experiment: Experiment, suite: Suite) -> list[Finding]:
             request = await rollout_request(pool, plan, next(plan.cases()), None)
             instance = await (await stack.enter_async_context(pool.assign(request))).receive(InstanceStarted)
             findings.append(Finding("app", "ok", f"an instance answers after {anyio.current_time() - started:.1f} s"))
-            read = await pool.rewards.ask(ReadStores(instance.stores), Snapshot)
-            rows = sum(len(table.rows) for table in read.tables.values())
-            findings.append(Finding("store", "ok", f"it has {len(read.tables)} tables with {rows} rows in all"))
+            size = await pool.rewards.ask(CheckCases([], instance.stores), StoreSize)
+            findings.append(Finding("store", "ok", f"it has {size.tables} tables with {size.rows} rows in all"))
             if suite.file and len(suite.tasks) > 1:
                 cases = [suite.case(task, 0) for task in suite.tasks]
-                await pool.rewards.tell(CheckCases(cases[::-1], instance.stores))
+                await pool.rewards.ask(CheckCases(cases[::-1], instance.stores), StoreSize)
                 findings.append(Finding("tasks", "ok", "the store has the tables and columns that they name"))
     except (ReadproofError, OSError) as error:
         findings.append(_failed(stages[min(len(findings), 2)], error))

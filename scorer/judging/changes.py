@@ -1,11 +1,12 @@
 """The changes between two reads of a store."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from readproof.common.digests import canonical
+from readproof.journal.baseline import unshared
 from readproof.journal.case import Expected
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
 from readproof.scorer.judging.matching import is_asked_for
@@ -25,7 +26,7 @@ def difference(before: Snapshot, after: Snapshot, owners: dict[str, str]) -> lis
     for name in sorted({*before.tables, *after.tables, *logged}):
         old, new = (read.tables.get(name, Table([])) for read in (before, after))
         key = new.key or old.key
-        net = list(_net(name, key, old.rows, new.rows))
+        net = list(_net(name, key, *unshared(old.rows, new.rows)))
         changes += net
         changes += _undone(logged[name], net, key, owners.get(name))
     return changes
@@ -35,7 +36,7 @@ def _identity(row: Row, key: tuple[str, ...]) -> bytes:
     return canonical([row.get(column) for column in key] if key else row)
 
 
-def _net(table: str, key: tuple[str, ...], before: list[Row], after: list[Row]) -> Iterator[Change]:
+def _net(table: str, key: tuple[str, ...], before: Sequence[Row], after: Sequence[Row]) -> Iterator[Change]:
     # Rows are counted, not looked up, so that one of two equal rows cannot hide the other.
     removed: defaultdict[bytes, list[Row]] = defaultdict(list)
     for row in before:

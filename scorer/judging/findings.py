@@ -9,7 +9,7 @@ from readproof.journal.snapshot import Change, Snapshot, Table
 from readproof.scorer.judging.binding import bind
 from readproof.scorer.judging.changes import difference, regroup
 from readproof.scorer.judging.evidence import Evidence, describe_write
-from readproof.scorer.judging.matching import matches_write, wrong_columns
+from readproof.scorer.judging.matching import candidates, matches_write, wrong_columns
 from readproof.scorer.judging.rules import edited_columns, is_noise, noisy_columns
 from readproof.scorer.judging.subjects import subjects_of, touches_another
 from readproof.scorer.judging.values.comparison import is_blank, is_zero, same
@@ -134,8 +134,10 @@ def _is_default(value: object, column: str, table: Table) -> bool:
     if column in table.defaults:
         default = table.defaults[column]
         return same(default, value) or (is_blank(value) and (is_blank(default) or same(default, 0)))
+    if not is_zero(value):
+        return is_blank(value)
     # Where other rows leave the column empty, a zero says something.
-    return is_blank(value) or (is_zero(value) and not any(is_blank(row.get(column, 0)) for row in table.rows))
+    return not any(is_blank(row.get(column, 0)) for row in candidates(table.rows, {column: None}))
 
 
 def stray_edits(write: Write, change: Change, expected: Expected) -> list[str]:

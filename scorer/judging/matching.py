@@ -1,10 +1,13 @@
 """When a change is the one that a write expects."""
 
+from collections.abc import Iterable, Mapping, Sequence
+
+from readproof.journal.baseline import narrowed
 from readproof.journal.case import Expected, Scalar, Write
 from readproof.journal.snapshot import Change, Row
-from readproof.scorer.judging.values.comparison import is_amount, is_blank, respelled, same, was_filled
+from readproof.scorer.judging.values.comparison import is_amount, is_blank, likeness, respelled, same, was_filled
 from readproof.scorer.judging.values.conditions import is_met
-from readproof.scorer.judging.values.spellings import number
+from readproof.scorer.judging.values.spellings import is_document, is_time, number
 
 
 def matches_write(change: Change, write: Write) -> bool:
@@ -24,6 +27,12 @@ def differing_columns(write: Write, wanted: dict[str, Scalar], row: Row) -> list
         return same(value, row[name]) or (respelled(name, value, row[name]) and is_amount(name))
 
     return [name for name, value in wanted.items() if not fits(name, value)]
+
+
+def candidates(rows: Sequence[Row], wanted: Mapping[str, object]) -> Iterable[Row]:
+    """Every row that has the `wanted` values, in any spelling, among others. A large table leaves most others out."""
+    plain = {name: value for name, value in wanted.items() if not (is_time(value) or is_document(value))}
+    return narrowed(rows, likeness, plain)
 
 
 def wrong_columns(write: Write, change: Change) -> list[str]:

@@ -63,20 +63,23 @@ def _narrowed(
 ) -> tuple[Snapshot, Snapshot]:
     """Only the rows that differ, so that a large store is not compared again for every mutation."""
     tables = before.tables | after.tables
-    old, new = ({name: replace(table, rows=[]) for name, table in tables.items()} for _ in range(2))
+    old, new = ({name: list[Row]() for name in tables} for _ in range(2))
     for change in changes:
         for side, row in ((old, change.old), (new, change.new)):
             if row is not None:
-                side[change.table].rows.append(row)
-    if mutation is None:
-        return replace(before, tables=old), replace(after, tables=new)
-    if mutation.old in new[mutation.table].rows:
-        new[mutation.table].rows.remove(mutation.old)
-    elif mutation.old is not None:
-        old[mutation.table].rows.append(mutation.old)
-    if mutation.new is not None:
-        new[mutation.table].rows.append(mutation.new)
-    return replace(before, tables=old), replace(after, tables=new)
+                side[change.table].append(row)
+    if mutation and mutation.old is not None:
+        if mutation.old in new[mutation.table]:
+            new[mutation.table].remove(mutation.old)
+        else:
+            old[mutation.table].append(mutation.old)
+    if mutation and mutation.new is not None:
+        new[mutation.table].append(mutation.new)
+
+    def holding(read: Snapshot, rows: dict[str, list[Row]]) -> Snapshot:
+        return replace(read, tables={name: replace(table, rows=rows[name]) for name, table in tables.items()})
+
+    return holding(before, old), holding(after, new)
 
 
 def _of_writes(expected: Expected, changes: list[Change], after: Snapshot) -> Iterator[tuple[str, Change]]:

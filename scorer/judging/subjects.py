@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from readproof.journal.case import Expected, Write
 from readproof.journal.conditions import KeyOf
 from readproof.journal.snapshot import Change, Row, Snapshot
-from readproof.scorer.judging.matching import differing_columns, matches_write
+from readproof.scorer.judging.matching import candidates, differing_columns, matches_write
 from readproof.scorer.judging.values.comparison import same
 
 
@@ -54,7 +54,7 @@ def touches_another(change: Change, expected: Expected, subjects: list[object]) 
 def rows_selected_by(write: Write, before: Snapshot) -> list[Row]:
     """The rows that an update or a delete could mean."""
     rows = before.tables[write.table].rows if write.where and write.table in before.tables else []
-    return [row for row in rows if not differing_columns(write, write.where, row)]
+    return [row for row in candidates(rows, write.where) if not differing_columns(write, write.where, row)]
 
 
 def creates_subject(write: Write, expected: Expected, before: Snapshot, after: Snapshot) -> bool:
@@ -67,4 +67,5 @@ def creates_subject(write: Write, expected: Expected, before: Snapshot, after: S
     # A subject that keeps its row in the table is the new row's parent, and cannot be the new row.
     replaced = any(other.op == "delete" and other.table == write.table for other in expected.writes)
     rows = before.tables[write.table].rows if write.table in before.tables else []
-    return not replaced and any(same(expected.subject, row.get(owner)) for row in rows)
+    owners = (row.get(owner) for row in candidates(rows, {owner: expected.subject}))
+    return not replaced and any(same(expected.subject, found) for found in owners)

@@ -6,7 +6,7 @@ from readproof.common.digests import canonical
 from readproof.common.errors import InputError, nearest
 from readproof.journal.case import Case
 from readproof.journal.conditions import KeyOf
-from readproof.journal.snapshot import Snapshot
+from readproof.journal.snapshot import Row, Snapshot
 from readproof.scorer.judging.binding import conditions_of
 from readproof.scorer.judging.evidence import describe_write
 from readproof.scorer.judging.subjects import creates_subject, rows_selected_by
@@ -19,7 +19,7 @@ def check_names(cases: Iterable[Case], read: Snapshot) -> None:
                 hint = nearest(name, read.tables) or f"; it has {', '.join(list(read.tables)[:40]) or 'none'}"
                 raise InputError(f"{place}: the store has no table {name!r}{hint}")
             # A table without rows does not show its columns.
-            known = {column for row in table.rows for column in row}
+            known = table.columns
             for column in wanted if known else ():
                 if column not in known and (hint := nearest(column, known) or _columns_hint(table.rows, known)):
                     raise InputError(f"{place}: table {name} has no column {column!r}{hint}")
@@ -64,7 +64,7 @@ def _check_subject(case: Case, read: Snapshot) -> None:
     )
 
 
-def _columns_hint(rows: list[dict[str, object]], known: set[str]) -> str:
+def _columns_hint(rows: Iterable[Row], known: set[str]) -> str:
     """Nothing for a table whose rows differ in their fields, since a new row may then have another."""
     return f"; it has {', '.join(sorted(known))}" if all(len(row) == len(known) for row in rows) else ""
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError, printable
 from readproof.common.files import read_json, whole_lines
+from readproof.journal.baseline import read_baseline
 from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
@@ -160,11 +161,14 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     if meta is None or Harness.read(folder.harness).digest != meta.settings.harness:
         raise VerificationError(f"{folder.harness.name}/ is not the harness that was run")
     verdicts = 0
-    cases, graded = set(), set()
+    cases, graded, baselines = set(), set(), set[str]()
     confinement: Counter[str] = Counter()
     resets: Counter[str] = Counter()
     for receipt, appended in chain:
         _verify_evidence(folder, receipt)
+        for digest in set(receipt.digests.baselines) - baselines:
+            _verify_baseline(folder, digest)
+            baselines.add(digest)
         if appended:
             verdicts += 1
             cases.add(receipt.case_id)
@@ -181,6 +185,12 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     # A run whose episodes are started from Python plans no cases.
     planned = meta.cases or len(cases)
     return Verification(meta.run_id, verdicts, len(graded), planned, dict(confinement), dict(resets), ledger)
+
+
+def _verify_baseline(folder: RunFolder, digest: str) -> None:
+    if not (path := folder.baseline(digest)).exists():
+        raise VerificationError(f"{path.relative_to(folder.path)} is missing")
+    read_baseline(path)
 
 
 def _verify_evidence(folder: RunFolder, receipt: Receipt) -> None:

@@ -40,6 +40,8 @@ class Digests(Struct, frozen=True):
     screenshots: dict[str, str]
     image: str | None = None
     log: str | None = None
+    # The run's baseline files that the two reads refer to.
+    baselines: tuple[str, ...] = ()
 
 
 class Receipt(Struct, frozen=True):

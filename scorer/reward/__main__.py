@@ -1,11 +1,14 @@
 """The reward worker's process. It ends when the orchestrator hangs up, never in the middle of a write."""
 
 import hmac
+import sys
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 import anyio
+import msgspec
+from anyio.to_thread import run_sync
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 
@@ -14,23 +17,36 @@ from readproof.common.errors import PlatformError
 from readproof.common.process.reaper import take_standard_input
 from readproof.common.rpc import RpcChannel, Send
 from readproof.common.secrets import Secrets
+from readproof.journal.case import Case
 from readproof.journal.folder import RolloutFolder, RunFolder, WorkFolder
 from readproof.journal.outcomes import Termination
-from readproof.journal.snapshot import Snapshot, load_snapshot, save_evidence, sensitive_values
+from readproof.journal.snapshot import (
+    Snapshot,
+    baseline_files,
+    load_snapshot,
+    save_evidence,
+    save_snapshot,
+    saved_form,
+    sensitive_values,
+)
 from readproof.journal.verdict import Verdict
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
 from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.keys import signing_key
 from readproof.scorer.reward import protocol
-from readproof.scorer.reward.protocol import Baseline, Grade, ReadBaseline, RolloutRef
+from readproof.scorer.reward.protocol import Baseline, Grade, ReadBaseline, RolloutRef, StoreSize
 from readproof.scorer.reward.quiet import await_quiet
 from readproof.scorer.reward.resets import FirstBaselines
 from readproof.scorer.reward.writer import JournalWriter, sign_ledger
+from readproof.scorer.stores.kinds import Readable
 from readproof.scorer.stores.reader import StoreReader
 
 
 class RewardService:
-    """The handler of the orchestrator's requests, and the only holder of the signing key."""
+    """The handler of the orchestrator's requests, and the only holder of the signing key.
+
+    Whatever grows with a store is done in a thread, so that a large one holds up no other verdict.
+    """
 
     _key: Ed25519PrivateKey
     _reader: StoreReader
@@ -54,16 +70,15 @@ class RewardService:
             case protocol.SignLedger(folder):
                 sign_ledger(WorkFolder(Path(folder)), self._key)
             case protocol.CheckCases(cases, stores):
-                check_names(cases, read := await self._reader.read(stores))
-                check_targets(cases[0], read)
+                return await run_sync(_check_cases, cases, await self._read(stores))
             case protocol.ReadStores(stores):
                 return await self._reader.read(stores)
             case protocol.ReadBaseline():
                 return await self._read_baseline(request)
             case protocol.AwaitQuiet(rollout, stores):
-                return await await_quiet(request, _folder(rollout), partial(self._reader.read, stores))
+                return await await_quiet(request, _folder(rollout), partial(self._read, stores))
             case protocol.Grade(rollout):
-                return self._verdict_of(rollout) or self._judge_and_sign(*await self._read_back(request))
+                return self._verdict_of(rollout) or await self._judge_and_sign(*await self._read_back(request))
             case protocol.Regrade(rollout, earlier, image):
                 termination = Termination(earlier.ended, earlier.said, earlier.detail)
                 again = Grade(
@@ -75,8 +90,8 @@ class RewardService:
                     confinement=earlier.confinement,
                     reset=earlier.reset,
                 )
-                after = load_snapshot(path) if (path := _folder(rollout).after).exists() else None
-                return self._verdict_of(rollout) or self._judge_and_sign(again, after)
+                after = await run_sync(load_snapshot, path) if (path := _folder(rollout).after).exists() else None
+                return self._verdict_of(rollout) or await self._judge_and_sign(again, after)
             case protocol.RecordUnstarted(run, cases, detail):
                 termination = Termination("budget", detail=detail)
                 new = [case for case in cases if not self._writer(run).knows(case.case_id)]
@@ -84,16 +99,22 @@ class RewardService:
                 self._append(run, [(grade, judge_unread(grade.rollout.case.expected, termination)) for grade in grades])
         return None
 
+    async def _read(self, stores: tuple[Readable, ...]) -> Snapshot:
+        return await self._reader.read(stores, by_parts=True)
+
     async def _read_baseline(self, request: ReadBaseline) -> Baseline:
-        case, file = request.rollout.case, _folder(request.rollout).before
         try:
             began = datetime.now(UTC)
-            before = replace(await self._reader.read(request.stores), read_at=began)
+            before = replace(await self._read(request.stores), read_at=began)
         except PlatformError as error:
             if request.may_be_first:
                 raise
             return Baseline(failed_reset=str(error))
-        save_evidence(file, before)
+        return await run_sync(self._keep_baseline, request, before)
+
+    def _keep_baseline(self, request: ReadBaseline, before: Snapshot) -> Baseline:
+        case, file = request.rollout.case, _folder(request.rollout).before
+        save_snapshot(file, before)
         if request.instance and (
             found := self._firsts.difference(request.instance, case, file, before, may_be_first=request.may_be_first)
         ):
@@ -112,23 +133,24 @@ class RewardService:
         failure = "the baseline was not read"
         if request.stores:
             try:
-                after = replace(await self._reader.read(request.stores), read_at=datetime.now(UTC))
+                after = replace(await self._read(request.stores), read_at=datetime.now(UTC))
             except PlatformError as error:
                 failure = str(error)
             else:
-                save_evidence(_folder(request.rollout).after, after)
+                await run_sync(save_snapshot, _folder(request.rollout).after, after)
                 return request, after
         if request.termination.cause != "platform":
             request = replace(request, termination=Termination("platform", request.termination.said, failure))
         return request, None
 
-    def _judge_and_sign(self, request: Grade, after: Snapshot | None) -> Verdict:
+    async def _judge_and_sign(self, request: Grade, after: Snapshot | None) -> Verdict:
         folder, case = _folder(request.rollout), request.rollout.case
         if after is None:
             judgement = judge_unread(case.expected, request.termination)
         else:
             # From the disk, since the reward worker that read it may have been replaced.
-            judgement = judge(case.expected, load_snapshot(folder.before), after, request.termination, case.sensitive)
+            before = await run_sync(load_snapshot, folder.before)
+            judgement = await run_sync(judge, case.expected, before, after, request.termination, case.sensitive)
         save_evidence(folder.case, case)
         return self._append(request.rollout.run, [(request, judgement)], request.image)[0]
 
@@ -154,9 +176,19 @@ class RewardService:
             writer.close()
 
 
+def _check_cases(cases: list[Case], read: Snapshot) -> StoreSize:
+    check_names(cases, read)
+    if cases:
+        check_targets(cases[0], read)
+    rows, saved = sum(len(table.rows) for table in read.tables.values()), msgspec.json.encode(saved_form(read))
+    return StoreSize(len(read.tables), rows, len(saved), sum(file.size for file in baseline_files(read)))
+
+
 def _folder(rollout: RolloutRef) -> RolloutFolder:
     return RunFolder(Path(rollout.run)).rollout(rollout.case.case_id, rollout.attempt)
 
 
 if __name__ == "__main__":
+    # A thread gives way for each row that it reads, and beside a busy one would wait 5 ms each time to go on.
+    sys.setswitchinterval(0.0002)
     anyio.run(RewardService().channel.serve, take_standard_input())

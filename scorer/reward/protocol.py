@@ -47,10 +47,22 @@ class SignLedger(Struct, frozen=True, tag=True):
 
 
 class CheckCases(Struct, frozen=True, tag=True):
-    """A request to read an unused instance of the first case, and to refuse a case that does not fit its store."""
+    """A request to read an unused instance of the first case, and to refuse a case that does not fit its store.
+
+    Answered with the `StoreSize`.
+    """
 
     cases: list[Case]
     stores: tuple[Readable, ...]
+
+
+class StoreSize(Struct, frozen=True):
+    """What a read holds, and the bytes that saving it takes: for each read, and once for a run's baseline files."""
+
+    tables: int
+    rows: int
+    read_bytes: int
+    baseline_bytes: int
 
 
 class ReadStores(Struct, frozen=True, tag=True):

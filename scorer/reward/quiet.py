@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 import anyio
+from anyio.to_thread import run_sync
 
 from readproof.common.errors import printable
 from readproof.journal.case import Expected
@@ -19,14 +20,17 @@ _READS_PER_WAIT = 5
 
 async def await_quiet(request: AwaitQuiet, folder: RolloutFolder, read: Callable[[], Awaitable[Snapshot]]) -> Activity:
     expected, started = request.rollout.case.expected, anyio.current_time()
-    baseline, evidence = load_snapshot(folder.before), Evidence(expected, request.rollout.case.sensitive)
-    last = load_snapshot(folder.after) if folder.after.exists() else await read()
+    baseline, evidence = (
+        await run_sync(load_snapshot, folder.before),
+        Evidence(expected, request.rollout.case.sensitive),
+    )
+    last = await run_sync(load_snapshot, folder.after) if folder.after.exists() else await read()
     activity, quiet_at = Activity(settled=True), anyio.current_time() + request.seconds
     while True:
         await anyio.sleep_until(min(quiet_at, anyio.current_time() + request.seconds / _READS_PER_WAIT))
         # A read shows the store as it was at some moment after the read began.
         began, now = anyio.current_time(), await read()
-        if change := _change_that_counts(expected, baseline, last, now):
+        if change := await run_sync(_change_that_counts, expected, baseline, last, now):
             seconds = anyio.current_time() - started
             activity = Activity(seconds <= request.limit, seconds, printable(evidence.change(change)))
             quiet_at = anyio.current_time() + request.seconds

@@ -14,10 +14,11 @@ from msgspec import UNSET, UnsetType
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError
 from readproof.common.files import AppendLog, replace_file, sync
-from readproof.journal.folder import RunFolder, WorkFolder
+from readproof.journal.folder import RolloutFolder, RunFolder, WorkFolder
 from readproof.journal.lock import is_being_written
 from readproof.journal.meta import read_meta
 from readproof.journal.outcomes import REWARDS
+from readproof.journal.snapshot import baselines_of
 from readproof.journal.verdict import Verdict, derive_status, read_verdicts
 from readproof.scorer.judging.judge import Judgement
 from readproof.scorer.receipts import ledger, statements
@@ -175,6 +176,7 @@ class JournalWriter:
             log=files.pop(rollout.log.name, None),
             screenshots=files,
             image=image,
+            baselines=_baselines_of(rollout) if self.folder.baselines.exists() else (),
         )
 
     def _note(self, verdict: Verdict) -> None:
@@ -184,6 +186,15 @@ class JournalWriter:
     def _sign_head(self) -> None:
         head = msgspec.json.encode(Head(self._meta_digest, self._length, self._last, self._ledger))
         replace_file(self.folder.head, seal(statements.HEAD_TYPE, head, self._key) + b"\n")
+
+
+def _baselines_of(rollout: RolloutFolder) -> tuple[str, ...]:
+    digests: set[str] = set()
+    for read in (rollout.before, rollout.after):
+        # One that is missing or torn was not judged.
+        with suppress(InputError):
+            digests |= baselines_of(read)
+    return tuple(sorted(digests))
 
 
 def sign_ledger(folder: WorkFolder, key: Ed25519PrivateKey) -> None:

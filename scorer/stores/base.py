@@ -16,6 +16,7 @@ from readproof.common.errors import InputError
 from readproof.common.files import MIB
 from readproof.common.process.commands import InstanceEnv
 from readproof.journal.snapshot import MAX_READ_BYTES, Row, Snapshot, Table, storable
+from readproof.scorer.stores.large.parts import PartReader
 
 READ_SECONDS = 30
 LOCK_SECONDS = 15
@@ -24,10 +25,18 @@ CONNECT_SECONDS = 10
 
 @dataclass(frozen=True)
 class StoreAccess:
-    """What a read may need: the read-back credential, and a way to have another machine read a rollout's stores."""
+    """What a read may need: the read-back credential, and a way to have another machine read a rollout's stores.
+
+    With `stops_if_large`, a read gives up with `StoreIsLarge` as soon as it is clear that `read_parts` is cheaper.
+    """
 
     credential: str
     read_remote: Callable[[int], Awaitable[bytes]]
+    stops_if_large: bool = False
+
+
+class StoreIsLarge(Exception):
+    """The signal that a store is to be read by its parts."""
 
 
 class BaseStore(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -63,6 +72,15 @@ class BaseStore(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     async def read(self, access: StoreAccess) -> Snapshot:
         """Every record of a bound store, at one moment. Raises `ValueError` or `OSError` with the cause."""
+        raise NotImplementedError
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether it can tell which of its rows are as they were, without reading them."""
+        return False
+
+    def read_parts(self, reader: PartReader) -> Snapshot:
+        """What `read` gives, for a store that `has_parts`. It blocks."""
         raise NotImplementedError
 
     @property

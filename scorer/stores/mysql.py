@@ -171,8 +171,8 @@ def declared_tables(db: Connection, address: Address) -> Iterator[Declared]:
         yield Declared(table[1] if address.name else ".".join(table), quoted(*table), columns[table], key)
 
 
-def read_tables(address: Address, includes: Callable[[str], bool]) -> dict[str, Table]:
-    tables, collector = {}, RowCollector()
+def read_tables(address: Address, includes: Callable[[str], bool], collector: RowCollector) -> dict[str, Table]:
+    tables = {}
     with connected(address) as db:
         is_mariadb = "MariaDB" in run(db, *BEGIN_SNAPSHOT, "SELECT VERSION()")[0][0]
         references = _references(db, address)

@@ -1,17 +1,22 @@
 """Reading a PostgreSQL database. The server writes each row as JSON, so that every type has one form."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.postgres import types
 
+from readproof.common.digests import canonical
 from readproof.journal.snapshot import Row, Table
 from readproof.scorer.stores.address import Address
 from readproof.scorer.stores.base import CONNECT_SECONDS, LOCK_SECONDS, READ_SECONDS, plain_value
+from readproof.scorer.stores.large.parts import LARGE_READ_SECONDS, Part, PartReader
 from readproof.scorer.stores.sql import (
     RowCollector,
     may_default_to_null,
@@ -69,9 +74,31 @@ _TABLES = f"""
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND {IS_USERS_SCHEMA} ORDER BY 1
 """
+# The pages of a table, or of its largest partition. Null if its rows cannot be selected by their pages, as before
+# PostgreSQL 14, or with the right to only some columns.
+_PAGES = """
+    SELECT CASE WHEN bool_and(coalesce(amname = 'heap', false)) AND has_table_privilege(%(table)s::regclass, 'SELECT')
+            AND current_setting('server_version_num')::int >= 140000
+        THEN max(pg_relation_size(c.oid)) / current_setting('block_size')::int END
+    FROM pg_class c LEFT JOIN pg_am ON pg_am.oid = relam
+    WHERE relkind != 'p' AND c.oid = ANY (%(table)s::regclass || ARRAY(SELECT relid FROM pg_partition_tree(%(table)s)))
+"""
+_FINGERPRINTS = """
+    SELECT low::text, high::text, (
+        SELECT sha256(string_agg(record_send(ROW({values})), '')) FROM {source} AS one
+        WHERE one.ctid >= part.low AND one.ctid < part.high
+    )
+    FROM unnest('{{{lows}}}'::tid[], '{{{highs}}}'::tid[]) AS part (low, high)
+"""
+_PAGES_PER_PART = 8
+_LAST_PAGE = 2**32 - 1
+# The bytes of these alone decide how they are read. Any other value, such as a composite, is digested as its JSON.
+_PLAIN_NAMES = "bool int2 int4 int8 float4 float8 numeric text varchar bpchar bytea uuid json jsonb"
+_PLAIN_TYPES = {types[name].oid for name in f"{_PLAIN_NAMES} date time timestamp timestamptz interval".split()}
 # Any other default, such as the current time, is not the same for every row.
 _CONSTANT = re.compile(r"""(\(?-?[\d.]+\)?|'([^']|'')*'|true|false|ARRAY\[\])(::[\w ."]+(\([\d,]+\))?[\w ]*(\[\])*)*""")
 _BYTES, _MONEY, _BOOLEAN, _SEARCH_INDEX = types["bytea"], types["money"], types["bool"], types["tsvector"]
+_decode = json.JSONDecoder(parse_float=plain_number, parse_int=plain_number).decode
 
 
 class _Column(NamedTuple):
@@ -102,19 +129,85 @@ def cause_of(error: psycopg.Error) -> str:
     return " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split())
 
 
-def read_tables(address: Address, includes: Callable[[str], bool]) -> dict[str, Table]:
-    tables, collector = {}, RowCollector()
+def read_tables(address: Address, includes: Callable[[str], bool], collector: RowCollector) -> dict[str, Table]:
+    tables = {}
     with _snapshot(address) as db:
-        for name, source, key, declared, references in db.execute(_TABLES).fetchall():
-            if not includes(name):
-                continue
+        for table in _tables(db, includes):
+            with closing(table.rows()) as rows:
+                tables[table.name] = table.holding(collector.collect(table.name, rows))
+    return tables
+
+
+def read_parts(address: Address, includes: Callable[[str], bool], reader: PartReader) -> dict[str, Table]:
+    with _snapshot(address) as db, ExitStack() as unfinished:
+        # A plan that scans the whole table for each part would take hours, and compiling one gains nothing.
+        db.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+        db.execute(f"SET LOCAL statement_timeout = '{LARGE_READ_SECONDS}s'")
+
+        def rows_of(table: _Table, where: str) -> Iterator[Row]:
+            # The connection is busy until the rows before have been read or given up.
+            unfinished.close()
+            return unfinished.enter_context(closing(table.rows(where)))
+
+        tables = _tables(db, includes)
+        rows = reader.read(
+            {one.name: [Part(mark, partial(rows_of, one, where)) for mark, where in one.parts()] for one in tables}
+        )
+        return {table.name: table.holding(rows[table.name]) for table in tables}
+
+
+@dataclass(frozen=True)
+class _Table:
+    """One table, in an open transaction. `source` names it in a query."""
+
+    db: Connection
+    name: str
+    source: str
+    key: tuple[str, ...]
+    columns: list[_Column]
+    references: dict[str, str]
+
+    def holding(self, rows: Sequence[Row]) -> Table:
+        with self._naming_errors():
+            return Table(rows, self.key, _defaults(self.db, self.columns, rows), self.references)
+
+    def rows(self, where: str = "") -> Generator[Row, None, None]:
+        with self._naming_errors(), _rows(self.db, f"{self.source} {where}", self.columns) as rows:
+            yield from rows
+
+    def parts(self) -> list[tuple[bytes | None, str]]:
+        """The fingerprint of each range of its pages, which the server computes, and the clause that selects it."""
+        with self._naming_errors():
+            ((pages,),) = self.db.execute(_PAGES, {"table": self.source.removeprefix("ONLY ")})
+            if pages is None:
+                return [(None, "")]
+            values = (quoted(c.name) if c.type in _PLAIN_TYPES else f"to_json({_selected(c)})" for c in self.columns)
+            # The last part has no end, so that no row is left out even if the table has grown.
+            bounds = [f'"({page},0)"' for page in (*range(0, max(pages, 1), _PAGES_PER_PART), _LAST_PAGE)]
+            statement = _FINGERPRINTS.format(
+                values=", ".join(values), source=self.source, lows=",".join(bounds[:-1]), highs=",".join(bounds[1:])
+            )
+            schema = hashlib.sha256(canonical([(column.name, column.type) for column in self.columns])).digest()
+            return [
+                (schema + digest, f"WHERE ctid >= '{low}' AND ctid < '{high}'")
+                for low, high, digest in self.db.execute(statement.encode())
+                if digest
+            ]
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise table_failure(self.name, cause_of(error)) from None
+
+
+def _tables(db: Connection, includes: Callable[[str], bool]) -> list[_Table]:
+    tables = []
+    for name, source, key, declared, references in db.execute(_TABLES).fetchall():
+        if includes(name):
             columns = [column for entry in declared or () if (column := _Column(*entry)).type != _SEARCH_INDEX.oid]
-            try:
-                with _rows(db, source, columns) as read:
-                    rows = collector.collect(name, read)
-                tables[name] = Table(rows, tuple(key or ()), _defaults(db, columns, rows), references or {})
-            except psycopg.Error as error:
-                raise table_failure(name, cause_of(error)) from None
+            tables.append(_Table(db, name, source, tuple(key or ()), columns, references or {}))
     return tables
 
 
@@ -143,17 +236,20 @@ def quoted(name: str) -> str:
     return '"{}"'.format(name.replace('"', '""'))
 
 
+def _selected(column: _Column) -> str:
+    return quoted(column.name) + {_MONEY.oid: "::numeric", _MONEY.array_oid: "::numeric[]"}.get(column.type, "")
+
+
 def _rows(db: Connection, source: str, columns: Sequence[_Column]) -> closing[Generator[Row, None, None]]:
     """They arrive one by one, so that a table which is too large is never held whole."""
-    casts = {_MONEY.oid: "::numeric", _MONEY.array_oid: "::numeric[]"}
-    selected = ", ".join(f"{quoted(c.name)}{casts.get(c.type, '')} AS {quoted(c.name)}" for c in columns)
+    selected = ", ".join(f"{_selected(column)} AS {quoted(column.name)}" for column in columns)
     binary = [column.name for column in columns if column.type in (_BYTES.oid, _BYTES.array_oid)]
     statement = f"SELECT to_json(one.*)::text FROM (SELECT {selected} FROM {source}) AS one"
 
     def rows() -> Generator[Row, None, None]:
         with closing(db.cursor().stream(statement.encode())) as stream:  # type: ignore[type-var]
             for (text,) in stream:
-                row = json.loads(text, parse_float=plain_number, parse_int=plain_number)
+                row = _decode(text)
                 yield row | {name: _from_hex(row[name]) for name in binary}
 
     return closing(rows())
@@ -165,7 +261,7 @@ def _from_hex(value: Any) -> object:
     return value and plain_value(bytes.fromhex(value.removeprefix("\\x")))
 
 
-def _defaults(db: Connection, columns: Sequence[_Column], rows: list[Row]) -> Row:
+def _defaults(db: Connection, columns: Sequence[_Column], rows: Sequence[Row]) -> Row:
     defaults: Row = {
         column.name: None
         for column in columns

@@ -3,15 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import islice
 
+from readproof.common.files import MIB
+from readproof.journal.baseline import narrowed
 from readproof.journal.snapshot import Row, Table
-from readproof.scorer.stores.base import check_size
+from readproof.scorer.stores.base import StoreIsLarge, check_size
+
+# A store whose rows take more than this is read by its parts, if it has any.
+LARGE_BYTES = MIB
 
 
 class RowCollector:
     """The collector of one read's rows, which refuses more than a store may hold."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, stops_if_large: bool = False) -> None:
+        self._stops_if_large = stops_if_large
         self._sizes = Counter[str]()
         self._total = 0
 
@@ -21,6 +28,8 @@ class RowCollector:
             collected.append(row)
             self._sizes[table] += (size := len(repr(row)))
             self._total += size
+            if self._stops_if_large and self._total > LARGE_BYTES:
+                raise StoreIsLarge
             check_size(self._total, self._advice)
         return collected
 
@@ -52,6 +61,8 @@ def query_failure(cause: str) -> ValueError:
 
 def plain_number(digits: str) -> int | float | str:
     """A decimal is a number if one holds it exactly, and is otherwise its digits, so that no digit is ever lost."""
+    if len(digits) < 19 and digits.isdecimal():
+        return int(digits)
     number = Decimal(digits)
     if abs(number.adjusted()) < 19 and number == number.to_integral_value():
         return int(number)
@@ -61,8 +72,17 @@ def plain_number(digits: str) -> int | float | str:
     return digits if "e" in digits.lower() else f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
 
 
-def may_default_to_null(rows: list[Row], column: str, *, is_boolean: bool) -> bool:
+def may_default_to_null(rows: Sequence[Row], column: str, *, is_boolean: bool) -> bool:
     """Not a flag's column: apps store 0 for a box that was left unticked, whatever the column's own default is."""
-    values = (row[column] for row in rows)
-    is_used_as_flag = all(value in (0, 1) for value in values) and any(row[column] == 0 for row in rows)
-    return not (is_boolean or is_used_as_flag)
+
+    def holds(flag: bool | None) -> bool:
+        return any(_as_flag(row[column]) is flag for row in narrowed(rows, _as_flag, {column: flag}))
+
+    if is_boolean:
+        return False
+    # The first rows settle it for most columns, which then need no index in a large table.
+    return any(_as_flag(row[column]) is None for row in islice(rows, 20)) or holds(None) or not holds(False)
+
+
+def _as_flag(value: object) -> bool | None:
+    return bool(value) if value in (0, 1) else None

@@ -14,6 +14,8 @@ from readproof.common.process.commands import InstanceEnv, fill
 from readproof.journal.snapshot import Snapshot
 from readproof.scorer.stores.address import Address, require_driver
 from readproof.scorer.stores.base import BaseStore, StoreAccess
+from readproof.scorer.stores.large.parts import PartReader
+from readproof.scorer.stores.sql import RowCollector
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -61,9 +63,18 @@ class UrlStore(BaseStore, frozen=True, tag="UrlStore"):
 
     async def read(self, access: StoreAccess) -> Snapshot:
         require_driver(self.address().dialect)
-        return await anyio.to_thread.run_sync(self._read, abandon_on_cancel=True)
+        return await anyio.to_thread.run_sync(self._read, access, abandon_on_cancel=True)
 
-    def _read(self) -> Snapshot:
+    @property
+    def has_parts(self) -> bool:
+        return not self.query and self.address().dialect == "postgresql"
+
+    def read_parts(self, reader: PartReader) -> Snapshot:
+        from readproof.scorer.stores.postgresql import read_parts
+
+        return Snapshot(read_parts(self.address(), self.includes, reader))
+
+    def _read(self, access: StoreAccess) -> Snapshot:
         # Imported here, since each needs its extra.
         if (address := self.address()).dialect == "postgresql":
             from readproof.scorer.stores.postgresql import read_query, read_tables
@@ -71,4 +82,4 @@ class UrlStore(BaseStore, frozen=True, tag="UrlStore"):
             from readproof.scorer.stores.mysql import read_query, read_tables
         if self.query:
             return Snapshot({self.table: read_query(address, self.query)})
-        return Snapshot(read_tables(address, self.includes))
+        return Snapshot(read_tables(address, self.includes, RowCollector(stops_if_large=access.stops_if_large)))

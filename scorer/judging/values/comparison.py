@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Hashable
 
 import msgspec
 
@@ -12,6 +13,7 @@ SHOWN_CHARACTERS = 160
 # Far enough past the cut to see the whole of a token that starts before it.
 _SEARCHED_CHARACTERS = 1000
 _TRUTH = {"true": 1, "false": 0}
+_FLAGS = _TRUTH | {"t": 1, "f": 0}
 # With a plus or a zero in front, digits are a phone number or a code.
 _AMOUNT = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _AMOUNT_WORDS = frozenset(
@@ -49,6 +51,21 @@ def respelled(column: str, old: object, new: object) -> bool:
         return False
     # As text, 1.1 and 1.10 are one price but two versions.
     return len(texts) < 2 or not all("." in text for text in texts) or is_amount(column)
+
+
+def likeness(value: object) -> Hashable:
+    """What a value shares with all that it is the `same` as or `respelled` as, unless it is a time or JSON.
+
+    Values that differ may share it too. All blank values do.
+    """
+    if type(value) is int:
+        return value
+    if not isinstance(value, str):
+        return number(value)
+    text = normal(value)
+    if (amount := number(text)) is not None:
+        return amount
+    return _FLAGS.get(text.lower(), text or None)
 
 
 def is_amount(column: str) -> bool:

@@ -72,10 +72,15 @@ def same_json(one: object, other: object) -> bool:
         return False
 
 
+def is_document(value: object) -> bool:
+    """Whether it is, or may spell, an object or an array."""
+    return isinstance(value, dict | list) or (isinstance(value, str) and value.lstrip().startswith(("{", "[")))
+
+
 def _document(value: object) -> object:
-    text = json.dumps(value) if isinstance(value, dict | list) else value
-    if not isinstance(text, str) or not text.lstrip().startswith(("{", "[")):
+    if not is_document(value):
         return None
+    text = value if isinstance(value, str) else json.dumps(value)
     return json.loads(text, parse_int=_wrapped, parse_float=_wrapped, object_pairs_hook=_object)
 
 

@@ -109,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 100_000, 1_000_000])
     parser.add_argument("--store", choices=STORES, nargs="+", default=list(STORES))
-    parser.add_argument("--rollouts", type=int, default=20)
+    parser.add_argument("--rollouts", type=int, default=12)
     parser.add_argument("--sensitive", action="store_true", help="declare a column of the large table as sensitive")
     parser.add_argument(
         "--release", type=Path, help="a virtual environment with release 0.1.0, which reads only SQLite"

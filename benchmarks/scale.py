@@ -54,7 +54,7 @@ def grade_all_but_one(runs: Path, cases: int) -> None:
                 for name, data in evidence.items():
                     (folder / name).write_bytes(data)
             names = [{"case_id": case.case_id, "task": case.task, "seed": case.seed} for case in batch]
-            writer.append([replace(verdict, **name, recorded_at=writer.timestamp()) for name in names], None)
+            writer.append([replace(verdict, **name, recorded_at=writer.timestamp()) for name in names])
         writer.close()
 
 

@@ -1,12 +1,14 @@
 """Testing the rules: mutate a correct final state in many ways, each of which the judge should fail."""
 
 import dataclasses
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from readproof.common.digests import canonical
+from readproof.journal.baseline import BaselineRows, unshared
 from readproof.journal.case import Expected, Noise, Write
 from readproof.journal.outcomes import Outcome, Termination
 from readproof.journal.snapshot import Change, Row, Snapshot, Table
@@ -14,10 +16,12 @@ from readproof.scorer.judging.binding import bind
 from readproof.scorer.judging.changes import difference, regroup
 from readproof.scorer.judging.findings import Findings, examine
 from readproof.scorer.judging.judge import judge
-from readproof.scorer.judging.matching import matches_write, wrong_columns
+from readproof.scorer.judging.matching import candidates, matches_write, wrong_columns
 from readproof.scorer.judging.rules import noisy_columns
 from readproof.scorer.judging.values.comparison import is_blank, same
 from readproof.scorer.judging.values.violations import violations
+
+_ROWS_TRIED = 2000
 
 
 class Mutation(NamedTuple):
@@ -121,10 +125,13 @@ def _of_other_rows(
         records = name in written or name in expected.owners
         if records and table.rows and not any(w.table == name and w.op == "insert" for w in expected.writes):
             yield f"a row is added to {name}", Change(name, None, _with_new_key(table.rows[0], table))
-        earlier = set(map(canonical, before.tables.get(name, table).rows))
-        untouched = [row for row in table.rows if canonical(row) in earlier]
-        # Of another subject and of this one. If every row was touched, one that the solution changed or made.
         owner = expected.owners.get(name, "")
+        earlier, later = (
+            set(map(canonical, rows)) for rows in unshared(before.tables.get(name, table).rows, table.rows)
+        )
+        touched = later - earlier
+        untouched = [row for row in _some_rows(table, owner, expected.subject) if canonical(row) not in touched]
+        # Of another subject and of this one. If every row was touched, one that the solution changed or made.
         samples = {same(expected.subject, row.get(owner)): row for row in untouched}.values() or table.rows[:1]
         # In a table of records, what the solution changes in its own row it must not change in another.
         caused = {column for change in own if change.op == "update" and not records for column in change.columns}
@@ -141,10 +148,18 @@ def _of_other_rows(
                     yield f"{name}.{column} is edited in another row", Change(name, row, edited)
 
 
+def _some_rows(table: Table, owner: str = "", subject: object = None) -> Iterable[Row]:
+    """Every row, or of a large table the first ones and some of the subject's."""
+    if not isinstance(table.rows, BaselineRows):
+        return table.rows
+    own = candidates(table.rows, {owner: subject}) if owner else ()
+    return chain(islice(table.rows, _ROWS_TRIED), islice(own, _ROWS_TRIED))
+
+
 def other_value(column: str, row: Row, table: Table) -> object:
     """A value that the column really holds elsewhere, if there is one."""
     value = row[column]
-    others = (other.get(column) for other in table.rows)
+    others = (other.get(column) for other in _some_rows(table))
     made_up = abs(value) * 2 + 7 if isinstance(value, int | float) else f"{value or ''}x"
     # A zero or the default may count as no value at all.
     usable = (

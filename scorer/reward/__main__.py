@@ -33,6 +33,7 @@ from readproof.journal.verdict import Verdict
 from readproof.scorer.judging.judge import Judgement, judge, judge_unread
 from readproof.scorer.judging.validation import check_names, check_targets
 from readproof.scorer.receipts.keys import signing_key
+from readproof.scorer.receipts.statements import Digests
 from readproof.scorer.reward import protocol
 from readproof.scorer.reward.protocol import Baseline, Grade, ReadBaseline, RolloutRef, StoreSize
 from readproof.scorer.reward.quiet import await_quiet
@@ -144,21 +145,16 @@ class RewardService:
         return request, None
 
     async def _judge_and_sign(self, request: Grade, after: Snapshot | None) -> Verdict:
-        folder, case = _folder(request.rollout), request.rollout.case
-        if after is None:
-            judgement = judge_unread(case.expected, request.termination)
-        else:
-            # From the disk, since the reward worker that read it may have been replaced.
-            before = await run_sync(load_snapshot, folder.before)
-            judgement = await run_sync(judge, case.expected, before, after, request.termination, case.sensitive)
-        save_evidence(folder.case, case)
-        return self._append(request.rollout.run, [(request, judgement)], request.image)[0]
+        judgement, evidence = await run_sync(_judge, request, after, self._writer(request.rollout.run))
+        return self._append(request.rollout.run, [(request, judgement)], [evidence])[0]
 
-    def _append(self, run: str, judged: list[tuple[Grade, Judgement]], image: str | None = None) -> list[Verdict]:
+    def _append(
+        self, run: str, judged: list[tuple[Grade, Judgement]], evidence: list[Digests] | None = None
+    ) -> list[Verdict]:
         writer = self._writer(run)
         verdicts = [writer.new_verdict(request, judgement) for request, judgement in judged]
         try:
-            writer.append(verdicts, image)
+            writer.append(verdicts, evidence)
         except OSError:
             # Its files may now disagree. Opening the run again fixes them.
             self._close(run)
@@ -174,6 +170,17 @@ class RewardService:
     def _close(self, run: str) -> None:
         if writer := self._writers.pop(run, None):
             writer.close()
+
+
+def _judge(request: Grade, after: Snapshot | None, writer: JournalWriter) -> tuple[Judgement, Digests]:
+    folder, case = _folder(request.rollout), request.rollout.case
+    if after is None:
+        judgement = judge_unread(case.expected, request.termination)
+    else:
+        # From the disk, since the reward worker that read it may have been replaced.
+        judgement = judge(case.expected, load_snapshot(folder.before), after, request.termination, case.sensitive)
+    save_evidence(folder.case, case)
+    return judgement, writer.secure_evidence(case.case_id, request.rollout.attempt, request.image)
 
 
 def _check_cases(cases: list[Case], read: Snapshot) -> StoreSize:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
-from itertools import repeat
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -129,17 +128,21 @@ class JournalWriter:
         self._recorded = max(datetime.now(UTC), self._recorded + timedelta(microseconds=1))
         return self._recorded.isoformat(timespec="microseconds")
 
-    def append(self, verdicts: Sequence[Verdict], image: str | None) -> None:
-        """Charges and evidence, then receipts, verdicts and head: each is durable before the next refers to it."""
+    def append(self, verdicts: Sequence[Verdict], evidence: Sequence[Digests] | None = None) -> None:
+        """Evidence and charges, then receipts, verdicts and head: each is durable before the next refers to it.
+
+        `evidence` is what `secure_evidence` gave for each, if that has been done.
+        """
         if not verdicts:
             return
+        evidence = evidence or [self.secure_evidence(verdict.case_id, verdict.attempt, None) for verdict in verdicts]
         self._sign_charges()
         lines = [msgspec.json.encode(verdict) for verdict in verdicts]
-        self._receipts.append(b"\n".join(map(self._next_receipt, verdicts, lines, repeat(image))))
+        self._receipts.append(b"\n".join(map(self._next_receipt, verdicts, lines, evidence)))
         self._verdicts.append(b"\n".join(lines))
         self._sign_head()
 
-    def _next_receipt(self, verdict: Verdict, line: bytes, image: str | None) -> bytes:
+    def _next_receipt(self, verdict: Verdict, line: bytes, digests: Digests) -> bytes:
         receipt = Receipt(
             run_id=self._meta.run_id,
             case_id=verdict.case_id,
@@ -147,7 +150,7 @@ class JournalWriter:
             number=self._length + 1,
             previous=self._last,
             tier=statements.SYSTEM_OF_RECORD,
-            digests=self._secure_evidence(verdict, image),
+            digests=digests,
             verdict=msgspec.Raw(line),
         )
         payload = msgspec.json.encode(receipt)
@@ -158,8 +161,9 @@ class JournalWriter:
     def close(self) -> None:
         self._files.close()
 
-    def _secure_evidence(self, verdict: Verdict, image: str | None) -> Digests:
-        rollout = self.folder.rollout(verdict.case_id, verdict.attempt)
+    def secure_evidence(self, case_id: str, attempt: int, image: str | None) -> Digests:
+        """Make a rollout's files durable, and digest them. Any thread may do so."""
+        rollout = self.folder.rollout(case_id, attempt)
         files = statements.evidence_digests(rollout)
         folders = (rollout.path, *rollout.path.parents[:2]) if files else ()
         for path in (*(rollout.path / name for name in files), *folders):

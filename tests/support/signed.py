@@ -32,6 +32,6 @@ class SignedRun:
         grade = Grade(RolloutRef(self._plan.address, next(self._cases), 1), termination, confinement=confinement)
         writer = JournalWriter(self.folder, self.key)
         verdict = writer.new_verdict(grade, judge_unread(Expected(), termination) if cause else judgement)
-        writer.append([verdict], None)
+        writer.append([verdict])
         writer.close()
         return verdict

@@ -17,6 +17,7 @@ from readproof.journal.outcomes import Termination
 from readproof.journal.snapshot import Snapshot
 from readproof.scorer.judging.judge import judge
 from readproof.scorer.judging.matching import candidates, differing_columns
+from readproof.scorer.judging.mutations import Mutator
 from readproof.scorer.stores import sql, sqlite
 from readproof.scorer.stores.large import parts
 from readproof.scorer.stores.large.parts import Part, PartReader
@@ -351,3 +352,15 @@ async def test_a_damaged_file_is_an_error_and_no_read(db, store):
         file.write(b"\x0d\0\0\xff\xff")
     with pytest.raises(PlatformError, match="malformed"):
         await reader.read([store], by_parts=True)
+
+
+async def test_the_audit_tries_the_same_mutations_as_on_the_plain_read(db, store):
+    reader, expected = StoreReader("", SECRETS), Expected((ADD,), subject=3, owners={"notes": "owner"})
+    db.execute("UPDATE notes SET owner = 4 WHERE owner = 3 AND id < 2900")
+    befores = [await reader.read([store], by_parts=by_parts) for by_parts in (False, True)]
+    db.execute("INSERT INTO notes VALUES (NULL, 3, 'Hi', 0, 1)")
+    afters = [await reader.read([store], by_parts=by_parts) for by_parts in (False, True)]
+    mutators = [Mutator(expected, *reads) for reads in zip(befores, afters, strict=True)]
+    plain, large = ([(one[0], mutator.passes(one)) for one in mutator.usual({"notes"})] for mutator in mutators)
+    assert plain == large
+    assert large.count(("another row of notes is deleted", False)) == 2

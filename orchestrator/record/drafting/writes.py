@@ -11,6 +11,7 @@ from readproof.journal.case import Noise, Scalar
 from readproof.journal.conditions import ANY_ZONE
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit.advice import NewWrite, Values, inline
+from readproof.orchestrator.audit.analysis import names
 from readproof.orchestrator.audit.analysis.columns import (
     Added,
     Filled,
@@ -91,8 +92,8 @@ class Expecter:
         self._secrets = secrets
         self._may_code = may_code
         self._effects = [(choice, trier.effects(choice)) for choice in choices]
-        names = [name for choice in choices for name in choice.recorded]
-        self._found = Expectation([{name: run.trial.parameters[name] for name in names} for run in runs])
+        parameters = [name for choice in choices for name in choice.recorded]
+        self._found = Expectation([{name: run.trial.parameters[name] for name in parameters} for run in runs])
 
     def expect(self, saves: Sequence[Save], uneven: Sequence[Link]) -> Expectation:
         """`uneven` leads to the rows that go with a deleted record, in numbers that differ."""
@@ -186,7 +187,12 @@ class Expecter:
         filled = [column for column in columns if place.op == "update" or not is_blank(change.states[-1].get(column))]
         steady = (column for column in filled if (place, column) not in self._trier.varying)
         values: Values = {column: found for column in steady if (found := explain(column, samples))}
-        return values or dict.fromkeys((filled or changed_columns(samples))[:1], Filled())
+        # What only some saves change, as after an autosave, cannot be required. The time of the last save is surest.
+        ranked = sorted(
+            filled or changed_columns(samples),
+            key=lambda column: (any(column not in one.columns for _, one in samples), not names.is_touch(column)),
+        )
+        return values or dict.fromkeys(ranked[:1], Filled())
 
 
 def _is_date(choice: Choice) -> bool:

@@ -3,7 +3,7 @@
 import copy
 import uuid
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, count
 
 import anyio
 import pytest
@@ -275,3 +275,17 @@ def test_a_record_is_known_by_its_name_and_not_by_a_word_that_a_menu_happens_to_
     draft = App(act, users=users).draft(*chain(*pages))
     assert draft.tasks[0].instruction.startswith(f'Use "Lock" on the user {described}.')
     assert [task.name for task in draft.tasks] == ["task", "task-absent"]
+
+
+def test_a_column_that_only_some_saves_change_is_not_required():
+    saves = count()
+
+    def act(tables, step, earlier):
+        if step.click == "Save":
+            changed = ["state"] if next(saves) % 4 == 3 else ["draft", "state"]
+            tables["pages"][0] |= dict.fromkeys(changed, str(uuid.uuid4()))
+            tables["bodies"][0]["html"] = f"<p>{earlier[0].type}</p>"
+
+    app = App(act, pages=[{"id": 1, "draft": "", "state": ""}], bodies=[{"id": 1, "html": ""}])
+    draft = app.draft(*on_page(("textbox", "Body", ["We open"]), button("Save")))
+    assert expected(draft)[0] == {"update": "pages", "where": {"id": 1}, "values": {"state": {"filled": True}}}

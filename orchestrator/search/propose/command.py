@@ -188,22 +188,26 @@ def _left_in(folder: Path, label: str, request: str, output: str) -> _Result:
     def read(path: Path) -> str:
         name = path.relative_to(folder).as_posix()
         # We are not confined, so a link could lead us to a file that the program may not read.
-        if not path.resolve().is_relative_to(folder.resolve()) or not path.is_file():
+        if not path.is_file() or not path.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{name} is not an ordinary file")
         try:
-            return read_text(path, MAX_FILE_CHARACTERS)
+            text = read_text(path, MAX_FILE_CHARACTERS)
         except InputError as error:
             raise InputError(str(error).replace(str(path), name)) from None
+        if "\0" in text:
+            raise InputError(f"{name} is not text")
+        return text
 
     root, output = folder / HARNESS, output[-20_000:]
-    # Editors and version control leave hidden files and backups.
-    paths = [path for path in root.rglob("*") if not path.is_dir() and not path.name.endswith("~")]
-    paths = sorted(path for path in paths if not any(part.startswith(".") for part in path.relative_to(root).parts))
     try:
+        # Editors and version control leave hidden files and backups.
+        paths = [p for p in root.rglob("*") if (p.is_symlink() or not p.is_dir()) and not p.name.endswith("~")]
+        paths = sorted(p for p in paths if not any(part.startswith(".") for part in p.relative_to(root).parts))
         if len(paths) > _MOST_FILES:
             raise InputError(f"{HARNESS}/ has {len(paths)} files, and a harness can have {_MOST_FILES}")
         files = {path.relative_to(root).as_posix().encode(errors="replace").decode(): read(path) for path in paths}
         notes, lesson = (read(folder / name) if (folder / name).exists() else "" for name in (NOTES, LESSON))
-    except InputError as error:
-        return _Result(2, label, request, {}, "", "", output, visible(str(error)).encode(errors="replace").decode())
+    except (InputError, OSError) as error:
+        why = f"its files cannot be read: {error.strerror}" if isinstance(error, OSError) else visible(str(error))
+        return _Result(2, label, request, {}, "", "", output, why.encode(errors="replace").decode())
     return _Result(2, label, request, files, notes.strip(), lesson, output)

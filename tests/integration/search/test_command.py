@@ -71,8 +71,16 @@ def test_a_program_that_fails_ends_the_search_and_nothing_is_stored_for_it(runs,
         ("touch harness/check.py; echo pass > harness/check.py", "'check.py' is not a harness file"),
         ("ln -sf /etc/hostname harness/guards.toml", "harness/guards.toml is not an ordinary file"),
         (r"printf '\377' > harness/AGENTS.md", "harness/AGENTS.md is not UTF-8"),
+        ("ln -s loop harness/loop", "harness/loop is not an ordinary file"),
+        ("mkdir s; ln -s ../s harness/skills", "harness/skills is not an ordinary file"),
+        (f"ln -s {'a' * 300} harness/long", "its files cannot be read"),
+        ("mkfifo harness/guards.toml", "harness/guards.toml is not an ordinary file"),
+        ("truncate -s 50G harness/AGENTS.md", "harness/AGENTS.md is longer than the limit"),
+        (r"printf 'Stop.\0\0' > harness/AGENTS.md", "harness/AGENTS.md is not text"),
+        ('rm -rf "$PWD"', "AGENTS.md is empty"),
         ("rm -rf harness", "AGENTS.md is empty"),
     ],
+    ids=range(11),
 )
 def test_what_a_program_should_not_leave_is_sent_back(runs, command, cause):
     assert in_process(*SEARCH, f"--proposer-command={command}", "--confine=off").returncode == 0

@@ -36,7 +36,7 @@ def derived_procedures(results: Sequence[RolloutResult], harness: Harness, *, re
     right = [result for result in results if result.said == "saved" and not seems_wrong(result, readback=readback)]
     for result in sorted(right, key=lambda result: len(result.steps)):
         try:
-            name, text = _Derivation(result, instructions - {result.instruction}).file()
+            name, text = _Derivation(result, instructions - {result.instruction}, _rows_of_others(result, right)).file()
             enforced_parts(Harness({f"{PROCEDURES}/{name}.toml": text}))
         except (_Unfit, InputError):
             continue
@@ -49,12 +49,23 @@ def derived_procedures(results: Sequence[RolloutResult], harness: Harness, *, re
     return files
 
 
+def _rows_of_others(result: RolloutResult, right: Sequence[RolloutResult]) -> set[str]:
+    """The rows that the task's other cases all acted in too. Those are the app's own, as a menu's are."""
+    rows = [
+        {(step.screen.control(getattr(step.action, "control", 0)) or _NONE).context for step in other.steps}
+        for other in right
+        if other.task == result.task and other.instruction != result.instruction
+    ]
+    return set.intersection(*rows) if rows else set()
+
+
 class _Derivation:
     """One rollout's steps as a script. `others` are other cases' instructions, which show what differs by case."""
 
-    def __init__(self, result: RolloutResult, others: set[str]) -> None:
+    def __init__(self, result: RolloutResult, others: set[str], fixed_rows: set[str]) -> None:
         self._result = result
         self._others = others
+        self._fixed_rows = fixed_rows
         self._values: dict[str, str] = {}
         self._described: dict[str, Any] = {}
 
@@ -113,7 +124,8 @@ class _Derivation:
                     return wording
         # A row that the instruction does not describe was chosen by something that a script cannot see.
         in_group = replace(step, within=unfilled(control.context, {}))
-        if " | " not in control.context and target_of(filled((in_group,), self._values, "")[0], screen) == control:
+        is_own = " | " not in control.context or (not cells and control.context in self._fixed_rows)
+        if is_own and target_of(filled((in_group,), self._values, "")[0], screen) == control:
             return in_group
         raise _Unfit
 

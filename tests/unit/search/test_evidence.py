@@ -74,3 +74,17 @@ def test_the_examples_that_a_proposer_is_given_are_valid():
     parts = enforced_parts(Harness({"guards.toml": guards, "procedures/bill.toml": procedure}))
     assert len(parts.guards.applying_to('Bill Ann for "tea".')) == 2
     assert len(parts.procedures[0].steps) == 5
+
+
+def test_a_row_is_written_into_a_derived_procedure_only_if_every_case_used_it():
+    rows = (Control(1, "link", "Add", context="Rooms | Add"), Control(2, "link", "Add", context="Visits | Add"))
+
+    def derived(*clicked):
+        runs = []
+        for control, item in zip(clicked, ("tea", "rice"), strict=False):
+            moves = [(Screen("/", "", "", rows), Click(control)), (page("a"), Type(3, item)), (page("b"), None)]
+            runs.append(replace(rollout("a", RIGHT, *moves), instruction=f"Order {item}."))
+        return "".join(Brief("x", "general", BASE, runs, [], [], True).derived.values())
+
+    assert '{ click = "Add", in = "Visits | Add" }' in derived(2, 2)
+    assert derived(1, 2) == derived(2) == ""

@@ -12,7 +12,7 @@ from readproof.common.errors import describe, innermost
 from readproof.common.rpc import Send, is_yes
 from readproof.journal.outcomes import Termination
 from readproof.journal.screen import Screen
-from readproof.journal.steps import AppRequest, Call, Done, Step
+from readproof.journal.steps import Action, AppRequest, Call, Done, Step
 from readproof.journal.verdict import Confinement
 from readproof.workers.agents.base import Decision, Program
 from readproof.workers.context import WorkerContext
@@ -112,6 +112,10 @@ class Episode:
             self.termination = Termination("step_limit", detail=f"the limit of {self._steps} steps was reached")
         return self._screen_for_agent()
 
+    def refusal(self, action: Action, *, in_procedure: bool = False) -> str:
+        """Why the guards would refuse this action on the present screen, or nothing."""
+        return self._guards.refusal(self._screen, self.mask.with_placeholders(action), in_procedure=in_procedure)
+
     async def record(
         self, screen: Screen, png: bytes | None, requests: Iterable[AppRequest], report: Done | None, reason: str = ""
     ) -> None:
@@ -166,12 +170,11 @@ class Episode:
         """Record one action, of the agent or of a `procedure`, and carry it out unless a guard refuses it."""
         action, before, run = decision.action, self._screen, None
         problem = decision.problem if action is None else ""
-        refused = self._guards.refusal(before, action, in_procedure=bool(procedure)) if action else ""
+        refused = self.refusal(action, in_procedure=bool(procedure)) if action else ""
         if isinstance(action, Call):
             try:
                 run = ProcedureRun(self._request.enforced.procedures, action)
-                # The call is saved before any of its steps shows that a field is for a password.
-                self.mask.note_typed((step.into or "", step.type) for step in run.script if step.type)
+                self.mask.note_script(run.script, before)
             except ProcedureHalt as halt:
                 problem = str(halt)
         step = Step(0, before, action, decision.reason, 0, requests=tuple(requests), refused=refused)
@@ -185,13 +188,13 @@ class Episode:
             elif isinstance(action, Done):
                 self.termination = Termination("reported", action.report)
             elif isinstance(action, Call) and run:
-                self._guards.note_action(before, action, before)
+                self._guards.note_action(before, self.mask.with_placeholders(action), before)
                 await self._follow(run, action.procedure)
             elif action is None or isinstance(action, Call):
                 await self._fail(problem)
             else:
                 after = self.mask.screen(await self.driver.act(self.mask.reveal(action)))
-                self._guards.note_action(before, action, after)
+                self._guards.note_action(before, self.mask.with_placeholders(action), after)
                 await self._show(after)
 
     async def _follow(self, run: ProcedureRun, name: str) -> None:

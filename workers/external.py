@@ -19,7 +19,7 @@ from readproof.common.process.commands import arguments
 from readproof.common.process.managed import ManagedProcess
 from readproof.common.process.ports import HOST
 from readproof.journal.outcomes import AgentReport, Termination
-from readproof.workers.agents.base import NO_REPORT, Briefing, Program
+from readproof.workers.agents.base import NO_REPORT, REPORT_REFUSED, Briefing, Program
 from readproof.workers.confinement.place import Place
 from readproof.workers.context import WorkerContext
 from readproof.workers.drivers.base import AppTarget, Driver
@@ -90,7 +90,9 @@ class ExternalAgent:
             # Masked before it is cut, which could leave half of a secret.
             log = episode.mask.text(episode.log)
             await trail.end(last_lines(log, 100))
-            return _termination(output.report(), code, log) or episode.timed_out
+            if output.report() and not trail.reported:
+                return REPORT_REFUSED
+            return _termination(trail.reported, code, log) or episode.timed_out
 
     async def _follow(self, process: ManagedProcess, episode: Episode, trail: Trail) -> int | None:
         """Serve the program until it exits or its time is up. Returns its exit code, if it has one by then."""

@@ -9,6 +9,7 @@ from readproof.journal.calls import ModelCall
 from readproof.journal.screen import MASK, Screen
 from readproof.journal.steps import Action, AppRequest, Call, PageAction, Point, Type
 from readproof.scorer.judging.values.secrecy import is_credential, without_credentials
+from readproof.workers.agents.replay import Script, target_of
 
 # A shorter value under such a name is as likely a setting, as in MAX_TOKENS=16384.
 _SHORTEST_GUESSED = 6
@@ -32,6 +33,13 @@ class Masker:
         """The same for texts that will be typed. A secret's placeholder is no credential, and stays readable."""
         self.note_credentials((name, text) for name, text in named if self._secrets.reveal(text) == text)
 
+    def note_script(self, script: Script, screen: Screen) -> None:
+        """A call is saved before its steps show which fields are for passwords, so labels and this screen must tell."""
+        self.note_typed((step.into or "", step.type) for step in script if step.type)
+        for step in script:
+            if step.type and (control := target_of(step, screen)):
+                self.action(Type(control.index, step.type), screen)
+
     def action(self, action: Action | None, screen: Screen) -> Action | None:
         if isinstance(action, Point):
             return replace(action, text=self.text(action.text))
@@ -44,6 +52,13 @@ class Masker:
         if control and control.role == "password" and action.text == self._secrets.reveal(action.text) != "":
             self.passwords.add(action.text)
         return replace(action, text=self.text(action.text))
+
+    def with_placeholders(self, action: Action) -> Action:
+        """A program is given the secrets themselves, while its instruction and its guards name them by placeholder."""
+        hide = self._secrets.hide
+        if isinstance(action, Call):
+            return replace(action, arguments={name: hide(value) for name, value in action.arguments.items()})
+        return replace(action, text=hide(action.text)) if isinstance(action, Type | Point) else action
 
     def reveal(self, action: PageAction) -> PageAction:
         """With each secret in place of its placeholder, for the driver alone."""

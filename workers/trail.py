@@ -31,7 +31,9 @@ class Trail:
         self._png: bytes | None = None
         self._room = MAX_STEPS
         self._asked = False
-        self._reported: AgentReport | None = None
+        self._uses_tools = False
+        # The last report that the program printed, unless a guard refused it.
+        self.reported: AgentReport | None = None
         self.turn = anyio.Lock()
 
     async def start(self) -> None:
@@ -41,7 +43,7 @@ class Trail:
 
     def stop(self) -> None:
         """The program's steps are its tool calls from now on."""
-        self._room = 0
+        self._room, self._uses_tools = 0, True
 
     async def follow(self) -> None:
         while self._room > 0:
@@ -89,9 +91,12 @@ class Trail:
         self._asked = False
 
     def _new_report(self) -> Done | None:
-        earlier, self._reported = self._reported, self._output.report()
-        is_new = self._reported != earlier and self._episode.termination is None
-        return Done(self._reported) if self._reported and is_new else None
+        earlier, report = self.reported, self._output.report()
+        # Guards know the steps only of a program that takes them through our tools.
+        if report and report != earlier and self._uses_tools and self._episode.refusal(Done(report)):
+            report = None
+        self.reported = report
+        return Done(report) if report and report != earlier and self._episode.termination is None else None
 
 
 def _chains(requests: list[AppRequest]) -> Iterator[list[AppRequest]]:

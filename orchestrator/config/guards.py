@@ -1,7 +1,8 @@
 """Reading a harness's `guards.toml`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 import msgspec
@@ -9,17 +10,20 @@ from msgspec import Struct
 
 from readproof.common.errors import InputError, nearest
 from readproof.common.templates import fill_pattern, fill_text, names_in, resolve
-from readproof.journal.steps import Action, Done, name_of
+from readproof.journal.outcomes import AgentReport
+from readproof.journal.screen import Screen
+from readproof.journal.steps import Action, Call, Done, name_of
 from readproof.orchestrator.config.toml import one_or_many, section, the_one_of
 from readproof.scorer.judging.values.conditions import compiled
-from readproof.workers.harness.conditions import Comparison, Condition, Shown, Text
+from readproof.workers.agents.base import Procedure
+from readproof.workers.harness.conditions import VALUE_FIELDS, Comparison, Condition, Facts, Moment, Shown, Text
 from readproof.workers.harness.guards import Guard, Guards
 
 MAX_GUARDS = 200
 MAX_DEPTH = 8
 MAX_PATTERN = 2_000
 
-_ACTIONS = tuple(map(name_of, get_args(Action)))
+_ACTIONS = {name_of(kind): kind for kind in get_args(Action)}
 _TEXT_KEYS = ("control", "role", "row", "value", "screen", "title", "url", "instruction")
 
 
@@ -39,13 +43,13 @@ class _Written(Struct, frozen=True):
     require: dict[str, Any] | None = None
 
 
-def parse_guards(document: dict[str, Any], place: str) -> Guards:
+def parse_guards(document: dict[str, Any], procedures: Sequence[Procedure], place: str) -> Guards:
     file = section(document, _File, place)
     patterns = (file.instruction,) if isinstance(file.instruction, str) else file.instruction
     names = [name.decode() for one in patterns for name in _pattern(one, f"{place}: instruction").groupindex]
     if len(written := one_or_many(file.guard)) > MAX_GUARDS:
         raise InputError(f"{place} has {len(written)} guards; the limit is {MAX_GUARDS}")
-    guards = (_guard(one, names, f"{place}: guard {number}") for number, one in enumerate(written, 1))
+    guards = (_guard(one, names, procedures, f"{place}: guard {number}") for number, one in enumerate(written, 1))
     _check_actions(file.actions or (), f"{place}: actions")
     # An agent that could not report could only fail.
     actions = None if file.actions is None else tuple(dict.fromkeys([*file.actions, name_of(Done)]))
@@ -59,7 +63,9 @@ def _check_actions(names: tuple[str, ...], place: str) -> None:
             raise InputError(f"{place}: there is no action {name!r}{hint}")
 
 
-def _guard(table: object, names: list[str], place: str) -> Guard:
+def _guard(table: object, names: list[str], procedures: Sequence[Procedure], place: str) -> Guard:
+    if isinstance(table, dict) and (misplaced := table.keys() & {"instruction", "actions"}):
+        raise InputError(f"{place}: `{min(misplaced)}` is for the whole file, so move it above the first [[guard]]")
     written = section(table, _Written, place)
     if not written.message.strip():
         raise InputError(f"{place}: its message is empty, so the agent would not know why it was refused")
@@ -76,6 +82,8 @@ def _guard(table: object, names: list[str], place: str) -> Guard:
     for condition in (*when.walk(), *(require.walk() if require else ())):
         for key, text in _texts(condition):
             _check_text(text, values, f"{place}, {key}")
+        if cause := _why_never(condition, procedures):
+            raise InputError(f"{place}: one of its conditions can never hold, since {cause}")
     return Guard(" ".join(written.message.split()), when, require, tuple(dict.fromkeys(needs)))
 
 
@@ -100,6 +108,37 @@ def _condition(written: object, place: str, depth: int = 1) -> Condition:
     if any(inner.earlier for past in (condition.earlier, condition.since) if past for inner in past.walk()):
         raise InputError(f"{place}: `earlier` cannot stand inside `earlier` or `since`")
     return condition
+
+
+def _why_never(condition: Condition, procedures: Sequence[Procedure]) -> str | None:
+    """A guard with such a mistake would silently refuse nothing, or everything."""
+    names = (condition.do,) if isinstance(condition.do, str) else condition.do or tuple(_ACTIONS)
+    kinds, named = {_ACTIONS[name] for name in names}, " or ".join(names)
+    if (condition.control or condition.role or condition.row) and all(
+        "control" not in kind.__struct_fields__ for kind in kinds
+    ):
+        return f"{named} acts on no control; for a control that is on the screen, use `shows`"
+    if condition.value and kinds.isdisjoint(VALUE_FIELDS):
+        return f"{named} has no value; for the label of its control, use `control`"
+    if condition.arguments and Call not in kinds:
+        return "only a call has arguments"
+    if kinds == {Done} and not any(_may_match(condition.value, Done(report)) for report in get_args(AgentReport)):
+        return f"the value of done is {' or '.join(get_args(AgentReport))}"
+    if condition.arguments or (kinds == {Call} and condition.value):
+        meant = [one for one in procedures if _may_match(condition.value, Call(one.name))]
+        if not meant:
+            return f"it names no procedure; the harness has {', '.join(one.name for one in procedures) or 'none'}"
+        taken = [{parameter.name for parameter in one.parameters} for one in meant]
+        if not any(parameters >= condition.arguments.keys() for parameters in taken):
+            return f"no call of {' or '.join(one.name for one in meant)} has {', '.join(condition.arguments)}"
+    return None
+
+
+def _may_match(value: Text | None, action: Action) -> bool:
+    # The error is for a value that comes from the instruction, which could be anything.
+    with suppress(InputError):
+        return Facts("", {}).holds(Condition(value=value), Moment(Screen("", "", ""), action))
+    return True
 
 
 def _texts(condition: Condition) -> Iterator[tuple[str, Text | None]]:

@@ -29,6 +29,9 @@ def read_harness(folder: Path) -> Harness:
         near = difflib.get_close_matches(name, [entry.name for entry in folder.iterdir()], n=1, cutoff=0.8)
         if near and not (folder / name).exists():
             _log.warning("%s is not part of the harness. Should it be called %s?", folder / near[0], name)
+    for entry in sorted(folder.glob(f"{PROCEDURES}/[!.]*[!~]")):
+        if f"{PROCEDURES}/{entry.name}" not in harness.files:
+            _log.warning("%s is not part of the harness, since a procedure is %s/<name>.toml.", entry, PROCEDURES)
     return harness
 
 
@@ -37,8 +40,9 @@ def enforced_parts(harness: Harness, folder: str = "") -> Enforced:
     documents = {
         path: parse_toml(text, folder + path) for path, text in sorted(harness.files.items()) if path.endswith(".toml")
     }
-    guards = parse_guards(documents.pop(GUARDS), folder + GUARDS) if GUARDS in documents else Guards()
-    procedures = (parse_procedure(Path(path).stem, document, folder + path) for path, document in documents.items())
+    written = documents.pop(GUARDS, {})
+    procedures = [parse_procedure(Path(path).stem, document, folder + path) for path, document in documents.items()]
+    guards = parse_guards(written, [one.procedure for one in procedures], folder + GUARDS)
     if guards.actions and (name_of(Call) in guards.actions) != bool(documents):
         cause = "lacks `call`, so no procedure could be used" if documents else "has `call`, and there is no procedure"
         raise InputError(f"{folder}{GUARDS}: `actions` {cause}")

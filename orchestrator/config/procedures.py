@@ -11,8 +11,9 @@ from readproof.journal.steps import Action, name_of
 from readproof.orchestrator.config.scripts import parse_script
 from readproof.orchestrator.config.toml import section
 from readproof.workers.agents.base import Parameter, Procedure
-from readproof.workers.agents.replay import filled
-from readproof.workers.harness.procedures import ScriptedProcedure
+from readproof.workers.agents.replay import ScriptStep, filled
+from readproof.workers.drivers.keys import Chord
+from readproof.workers.harness.procedures import ScriptedProcedure, has_blank_label
 from readproof.workers.programs.tools import OBSERVE
 
 MAX_STEPS = 100
@@ -44,12 +45,16 @@ def parse_procedure(name: str, document: dict[str, Any], place: str) -> Scripted
         raise InputError(f"{place}: a procedure's name {_NAME_RULE}")
     if name in _TAKEN:
         raise InputError(f"{place}: {name} is the name of an action, so give the file another name")
+    if "steps" not in document and isinstance(table := document.get("parameters"), dict) and "steps" in table:
+        raise InputError(f"{place}: `steps` stands under [parameters], so move it above that line")
     file = section(document, _File, place)
     if not 0 < len(file.steps) <= MAX_STEPS:
         raise InputError(f"{place} has {len(file.steps)} steps, and must have from 1 to {MAX_STEPS}")
     steps = parse_script(file.steps, place)
     if any(step.done for step in steps[:-1]):
         raise InputError(f"{place}: `done` ends the task, so it can only be the last step")
+    for number, step in enumerate(steps, 1):
+        _check_step(step, f"{place}, step {number}")
 
     used = list(dict.fromkeys(names_in(file.steps)))
     declared = used if file.parameters is None else file.parameters
@@ -61,6 +66,17 @@ def parse_procedure(name: str, document: dict[str, Any], place: str) -> Scripted
     if idle := described.keys() - {resolve(one, described) for one in used}:
         raise InputError(f"{place}: no step uses the parameter {min(idle)}; write it as {{{min(idle)}}}, or drop it")
     return ScriptedProcedure(Procedure(name, " ".join(file.description.split()), parameters), steps)
+
+
+def _check_step(step: ScriptStep, place: str) -> None:
+    """Otherwise every call would halt there."""
+    if has_blank_label(step):
+        raise InputError(f"{place}: only the text to type or select can be empty")
+    if step.press and "{" not in step.press:
+        try:
+            Chord.parse(step.press)
+        except ValueError as error:
+            raise InputError(f"{place}: {error}") from None
 
 
 def _parameter(name: str, written: object, place: str) -> Parameter:

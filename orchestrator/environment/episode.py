@@ -13,11 +13,9 @@ from readproof.journal.outcomes import AgentReport, Termination
 from readproof.journal.screen import Screen
 from readproof.journal.steps import Action, Done
 from readproof.journal.verdict import Verdict
-from readproof.workers.agents.base import NO_REPORT, Briefing, Decision, GatewayAccess, Procedure
+from readproof.workers.agents.base import NO_REPORT, REPORT_REFUSED, Briefing, Decision, GatewayAccess, Procedure
 from readproof.workers.agents.guarded import Answer, checked_decision
 from readproof.workers.protocol import ScreenShown
-
-_REFUSED = Termination("silent", detail="a guard refused the agent's report")
 
 
 class Turns:
@@ -126,8 +124,9 @@ class Episode:
         """
         if report is not None and report not in get_args(AgentReport):
             raise InputError(f'the report cannot be {report!r}: give "saved", "stopped" or None')
+        answer = Answer(Decision(Done(report)), REPORT_REFUSED) if report else Answer(termination=NO_REPORT)
         async with self._one_at_a_time:
-            await self._take_turn(Answer(Decision(Done(report)), _REFUSED) if report else Answer(termination=NO_REPORT))
+            await self._take_turn(answer)
         assert self.verdict is not None
         return self.verdict
 

@@ -15,6 +15,7 @@ from readproof.journal.screen import Screen
 from readproof.journal.steps import HEIGHT, WIDTH, Action, actions_offered, name_of
 
 NO_REPORT = Termination("silent", detail="the agent left without a report")
+REPORT_REFUSED = Termination("silent", detail="a guard refused the agent's report")
 
 
 class GatewayAccess(Struct, frozen=True):

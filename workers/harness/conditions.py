@@ -1,7 +1,10 @@
 """The conditions that guards are made of, and whether one holds for an action on a screen."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from urllib.parse import unquote
 
 from msgspec import Struct, field
 
@@ -10,6 +13,17 @@ from readproof.journal import steps
 from readproof.journal.screen import Control, Screen
 from readproof.scorer.judging.values.conditions import compiled
 from readproof.workers.agents.replay import has_words
+
+# The actions that have a `value`, each with the field that holds it.
+VALUE_FIELDS: dict[type, str] = {
+    steps.Type: "text",
+    steps.Point: "text",
+    steps.Select: "option",
+    steps.Upload: "file",
+    steps.Press: "key",
+    steps.Call: "procedure",
+    steps.Done: "report",
+}
 
 
 class Comparison(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -77,23 +91,33 @@ class Facts:
 
     instruction: str
     values: Mapping[str, str]
-    # Whether the `earlier` of this condition has held.
-    has_held: Callable[[Condition], bool]
+    # Whether the `earlier` of this condition has held. None if only a step that may have been taken says so.
+    has_held: Callable[[Condition], bool | None] = lambda condition: False
 
-    def holds(self, condition: Condition, moment: Moment) -> bool:
+    def holds(self, condition: Condition, moment: Moment, *, if_unsure: bool = False) -> bool:
+        """`if_unsure` is the answer wherever that depends on what a key or a point really did."""
         screen, shown = moment.screen, condition.shows
+        holds = partial(self.holds, moment=moment, if_unsure=if_unsure)
+        has_held = condition.earlier is None or self.has_held(condition)
         return (
             self._is_about(condition, moment)
             and self._matches(condition.screen, screen.text)
             and self._matches(condition.title, screen.title)
-            and self._matches(condition.url, screen.url)
+            and self._is_at(condition.url, screen.url)
             and self._matches(condition.instruction, self.instruction)
             and (shown is None or any(self._is_shown(shown, control) for control in screen.controls))
-            and (condition.earlier is None or self.has_held(condition))
-            and (condition.negated is None or not self.holds(condition.negated, moment))
-            and (not condition.any_of or any(self.holds(inner, moment) for inner in condition.any_of))
-            and all(self.holds(inner, moment) for inner in condition.all_of)
+            and (if_unsure if has_held is None else has_held)
+            and (condition.negated is None or not holds(condition.negated, if_unsure=not if_unsure))
+            and (not condition.any_of or any(map(holds, condition.any_of)))
+            and all(map(holds, condition.all_of))
         )
+
+    def _is_at(self, wanted: Text | None, url: str) -> bool:
+        """In an address, a mark such as the slash of `/add/` is itself the edge of a word."""
+        if wanted is None or isinstance(wanted, Comparison):
+            return self._matches(wanted, url)
+        parts = (fill_text(part, self.values, "a guard") for part in ((wanted,) if isinstance(wanted, str) else wanted))
+        return all(has_words(_spaced(url), _spaced(part)) for part in parts)
 
     def _is_about(self, condition: Condition, moment: Moment) -> bool:
         action = moment.action
@@ -135,6 +159,10 @@ class Facts:
         return all(has_words(text, fill_text(words, self.values, "a guard")) for words in parts)
 
 
+def _spaced(url: str) -> str:
+    return re.sub(r"\W", r" \g<0> ", unquote(url))
+
+
 def _names_of(action: steps.Action | None) -> set[str]:
     if action is None:
         return set()
@@ -144,15 +172,4 @@ def _names_of(action: steps.Action | None) -> set[str]:
 
 
 def _value_of(action: steps.Action | None) -> str | None:
-    match action:
-        case (
-            steps.Type(text=value)
-            | steps.Point(text=value)
-            | steps.Select(option=value)
-            | steps.Upload(file=value)
-            | steps.Press(key=value)
-            | steps.Call(procedure=value)
-            | steps.Done(report=value)
-        ):
-            return value
-    return None
+    return getattr(action, name) if (name := VALUE_FIELDS.get(type(action))) else None

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from readproof.common.templates import fill_text
 from readproof.journal.screen import Screen
-from readproof.journal.steps import Action, Click, Point, Press, Type, name_of
+from readproof.journal.steps import Action, Click, Drag, Point, Press, Select, Type, Upload, name_of
 from readproof.scorer.judging.values.conditions import compiled
+from readproof.workers.agents.replay import TAKE_CHOICE, TAKE_TEXT
 from readproof.workers.drivers.keys import Chord
 from readproof.workers.harness.conditions import Condition, Facts, Moment
 
@@ -59,8 +60,8 @@ class GuardChecker:
         self._guards = guards.applying_to(instruction)
         self._allowed = guards.actions
         # One flag for each `earlier`, so that a check costs the same however long the episode is.
-        self._held: set[int] = set()
-        self._facts = Facts(instruction, guards.values_in(instruction), lambda condition: id(condition) in self._held)
+        self._held: dict[int, bool | None] = {}
+        self._facts = Facts(instruction, guards.values_in(instruction), lambda one: self._held.get(id(one), False))
         tops = (top for guard in self._guards for top in (guard.when, guard.require) if top)
         self._remembering = [condition for top in tops for condition in top.walk() if condition.earlier]
         self._is_in_field = False
@@ -69,7 +70,7 @@ class GuardChecker:
         """The message of the first guard that refuses the action, or nothing."""
         if self._allowed and not in_procedure and name_of(type(action)) not in self._allowed:
             return f"The only actions that you may take are {', '.join(self._allowed)}."
-        if message := self._first_message([Moment(screen, action)]):
+        if message := self._first_message([Moment(screen, action), *_click_in(screen, action)]):
             return message
         return (message := self._first_message(self._may_amount_to(screen, action))) and f"{message} {_USE_A_NUMBER}"
 
@@ -79,26 +80,34 @@ class GuardChecker:
     def note_action(self, screen: Screen, action: Action, after: Screen) -> None:
         """An action that failed counts too, since a save can fail on the screen and still be stored."""
         has_led_on = (screen.url, screen.text) != (after.url, after.text)
-        self._note([Moment(screen, action), *(self._may_amount_to(screen, action) if has_led_on else ())])
+        possible = [*self._may_amount_to(screen, action), *_click_in(screen, action)] if has_led_on else []
+        self._note([Moment(screen, action)], possible)
         self._is_in_field = isinstance(action, Type) and not after.error
 
     def _first_message(self, moments: Iterable[Moment]) -> str:
         holds = self._facts.holds
         for moment in moments:
             for guard in self._guards:
-                if holds(guard.when, moment) and not (guard.require and holds(guard.require, moment)):
+                is_due = holds(guard.when, moment, if_unsure=True)
+                if is_due and not (guard.require and holds(guard.require, moment, if_unsure=False)):
                     return fill_text(guard.message, self._facts.values, "a guard")
         return ""
 
-    def _note(self, moments: Sequence[Moment]) -> None:
-        def holds(condition: Condition | None) -> bool:
+    def _note(self, certain: Sequence[Moment], possible: Sequence[Moment] = ()) -> None:
+        """A step that is only `possible` can make a guard refuse, and can never satisfy one."""
+
+        def holds(condition: Condition | None, moments: Sequence[Moment]) -> bool:
             return condition is not None and any(self._facts.holds(condition, moment) for moment in moments)
 
         for condition in self._remembering:
-            if holds(condition.since):
-                self._held.discard(id(condition))
-            elif id(condition) not in self._held and holds(condition.earlier):
-                self._held.add(id(condition))
+            held = self._held.get(id(condition), False)
+            if holds(condition.since, certain):
+                held = False
+            elif held is not True and holds(condition.earlier, certain):
+                held = True
+            elif held is False and holds(condition.earlier, possible):
+                held = None
+            self._held[id(condition)] = None if held and holds(condition.since, possible) else held
 
     def _may_amount_to(self, screen: Screen, action: Action) -> list[Moment]:
         """A screen does not say where its controls are, nor which has the focus, so these may work any of them."""
@@ -107,9 +116,23 @@ class GuardChecker:
             controls = tuple(control for control in controls if key == "Enter" and control.role == "button")
         if not self._guards or not (isinstance(action, Point) or key in ("Enter", "Space")):
             return []
+        moments = [Moment(screen, Click(control.index)) for control in controls]
         if isinstance(action, Point) and action.text:
-            return [Moment(screen, Type(control.index, action.text)) for control in controls]
-        return [Moment(screen, Click(control.index)) for control in controls]
+            moments += [Moment(screen, Type(control.index, action.text)) for control in controls]
+        return moments
+
+
+def _click_in(screen: Screen, action: Action) -> list[Moment]:
+    """The click that an action comes to on a control that is not made for it, as an upload to a button does."""
+    if (control := screen.control(getattr(action, "control", 0))) is None:
+        return []
+    is_click = (
+        (isinstance(action, Drag) and action.to == action.control)
+        or (isinstance(action, Upload) and control.role != "file")
+        # On pixels, these begin with a click on whatever they name.
+        or (isinstance(action, Type | Select) and control.role not in (*TAKE_TEXT, *TAKE_CHOICE))
+    )
+    return [Moment(screen, Click(control.index))] if is_click else []
 
 
 def _key_of(action: Action) -> str | None:

@@ -38,7 +38,7 @@ class ProcedureRun:
         if problem := _argument_problem(found.procedure, call):
             raise ProcedureHalt(f"{self._name} did nothing, since {problem}")
         self.script = filled(found.steps, call.arguments, self._name)
-        if any(map(_has_blank_label, self.script)):
+        if any(map(has_blank_label, self.script)):
             raise ProcedureHalt(f"{self._name} did nothing, since an argument that it finds a control by is empty")
         self._cursor = ScriptCursor(self.script)
         self._actions = 0
@@ -68,7 +68,7 @@ def _argument_problem(procedure: Procedure, call: Call) -> str | None:
     return None
 
 
-def _has_blank_label(step: ScriptStep) -> bool:
+def has_blank_label(step: ScriptStep) -> bool:
     """Every row contains an empty text, so the step would act on a record that nobody chose."""
     labels = [value for key, value in asdict(step).items() if key not in ("type", "select", "within")]
     rows = (step.within,) if isinstance(step.within, str) else step.within

@@ -5,12 +5,13 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from starlette.testclient import TestClient
 
 from readproof.cli.viewer.app import viewer_app
 from readproof.mockmed.tasks import TASKS
-from readproof.orchestrator import Experiment, open_environment
-from readproof.workers import Call, Click, Done, Press, Type
+from readproof.orchestrator import Experiment, load_experiment, open_environment
+from readproof.workers import Call, Click, Done, Drag, Press, Type
 from testkit.command import in_process, read_jsonl, verdicts
 from tests.support.programs import PROGRAMS, Rollout
 
@@ -43,6 +44,8 @@ async def test_guards_keep_a_careless_caller_from_harm(runs):
         halted = await timeout.step(Call("record_encounter", arguments(timeout.task)))
         assert "halted at step 6 of 6" in halted.error
         assert "It may be saved already" in (await click(timeout, "Save encounter")).error
+        save = next(control.index for control in halted.controls if control.name == "Save encounter")
+        assert "It may be saved already" in (await timeout.step(Drag(save, save))).error
         assert "Report saved only" in (await timeout.step(Done("saved"))).error
         await click(timeout, "Back to chart")
         assert (await timeout.finish("saved")).outcome == "verified"
@@ -98,6 +101,46 @@ def test_a_program_calls_a_procedure_as_a_tool(runs):
     assert offered["tools"]["record_encounter"]["required"] == ["name", "born", "type", "note"]
     assert early["failed"]
     assert "Encounter saved" in called["text"]
+
+
+def test_a_program_that_uses_the_tools_cannot_print_a_report_that_a_guard_refuses(runs):
+    rollout = Rollout(runs, f"{{python}} {PROGRAMS / 'mcp_agent.py'} claims", f"--harness={EXAMPLE}")
+    assert (rollout.verdict["said"], rollout.verdict["detail"]) == (None, "a guard refused the agent's report")
+
+
+def test_a_scrubbed_model_sees_placeholders_in_a_refusal_and_can_call_with_them(runs, provider):
+    def brain(prompt):
+        pattern = r'Record a (?P<type>\S+) encounter for (?P<name>.+?) \(date of birth (?P<born>.+?)\).* "(?P<note>.*)"'
+        call = {"do": "call", "procedure": "record_encounter", "arguments": re.search(pattern, prompt).groupdict()}
+        action = [{"do": "press", "key": "Enter"}, call, {"do": "done", "report": "saved"}][len(provider.calls) - 1]
+        return json.dumps({"reason": "", "actions": [action]})
+
+    provider.brain, given = brain, arguments("mockmed/sort")
+    flags = provider.flags(send_unscrubbed=None, scrub=True, max_spend=1, tasks="mockmed/sort", harness=EXAMPLE)
+    done = in_process("run", "--run-id=r", *flags)
+    assert [verdict["outcome"] for verdict in verdicts(runs / "r")] == ["verified"], done.stderr
+    sent = json.dumps([call.body for call in provider.calls], ensure_ascii=False)
+    assert "Open only a row that shows Name_" in sent
+    assert not [value for value in (*given["name"].split(), given["born"]) if value in sent]
+
+
+@pytest.mark.long
+async def test_a_guard_knows_a_secret_that_is_typed_in_place_of_its_placeholder(runs, monkeypatch):
+    monkeypatch.setenv("DJANGO_SUPERUSER_PASSWORD", secret := "Zq9-sekret-77")
+    Path("h").mkdir()
+    Path("h/AGENTS.md").write_text("Log in.")
+    Path("h/guards.toml").write_text(
+        "instruction = 'password (?P<password>\\S+)\\.'\n[[guard]]\nmessage = 'Keep {password} to its field.'\n"
+        "when = { do = 'type', value = '{password}' }\nrequire.role = 'password'"
+    )
+    experiment = load_experiment(EXAMPLE.parent / "django/experiment.toml", harness="h", run_id="r", screenshots="none")
+    async with open_environment(experiment) as env:
+        episode = await env.reset("create", 0)
+        fields = {control.role: control.index for control in episode.screen.controls}
+        refused = await episode.step(Type(fields["textbox"], secret))
+        assert "Keep <secret:DJANGO_SUPERUSER_PASSWORD> to its field." in refused.error
+        assert (await episode.step(Type(fields["password"], secret))).error == ""
+    assert not [file for file in runs.rglob("*") if file.is_file() and secret.encode() in file.read_bytes()]
 
 
 async def test_a_password_that_a_procedure_would_type_is_masked_in_its_call(runs):

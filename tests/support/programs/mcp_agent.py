@@ -69,6 +69,11 @@ async def calls(use):
     await use("done", report="saved")
 
 
+async def claims(use):
+    await use("observe")
+    print("readproof: saved")
+
+
 async def main():
     async with Client(os.environ["READPROOF_MCP_URL"], mode=os.environ.get("MODE", "auto")) as client:
         tools = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}

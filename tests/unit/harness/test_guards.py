@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from readproof.common.errors import InputError
 from readproof.journal.harness import Harness
 from readproof.journal.screen import Control, Screen
-from readproof.journal.steps import Call, Click, Done, DoubleClick, Point, Press, Select, Type, Wait
+from readproof.journal.steps import Call, Click, Done, DoubleClick, Drag, Point, Press, Select, Type, Upload, Wait
 from readproof.orchestrator.config.harness import enforced_parts, idle_guards
 from readproof.workers import Briefing
 from readproof.workers.harness.guards import GuardChecker
@@ -34,7 +34,8 @@ SAVED = Screen("/bills", "Bills", "A+B {x} was billed")
 
 
 def guards(text):
-    return enforced_parts(Harness({"guards.toml": text})).guards
+    bill = {"procedures/bill.toml": 'steps = [{ click = "{to}" }]'} if "[[guard]]" in text else {}
+    return enforced_parts(Harness({"guards.toml": text, **bill})).guards
 
 
 def checker(rule, message="No."):
@@ -93,7 +94,9 @@ def test_what_was_seen_counts_until_the_step_that_since_names():
     assert guard.refusal(FORM, Done("saved")) != ""
 
 
-@pytest.mark.parametrize("way", [Press("Enter"), Press("return"), Press("Control+Enter"), Press(" "), Point(5, 5)])
+@pytest.mark.parametrize(
+    "way", [Press("Enter"), Press("return"), Press("Control+Enter"), Press(" "), Point(5, 5), Point(5, 5, "a")]
+)
 def test_a_key_or_a_point_is_no_way_around_a_guard_on_a_button(way):
     guard = checker('when = { do = "click", control = "Save", earlier = { do = "click", control = "Save" } }')
     guard.note_action(FORM, way, FORM)
@@ -102,6 +105,45 @@ def test_a_key_or_a_point_is_no_way_around_a_guard_on_a_button(way):
     assert guard.refusal(FORM, Click(4)) == "No."
     assert guard.refusal(FORM, way).endswith("act on the control by its number.")
     assert guard.refusal(FORM, Press("Tab")) == guard.refusal(FORM, Press("no such key")) == ""
+
+
+@pytest.mark.parametrize("way", [Drag(4, 4), Upload(4, "a.txt"), Type(4, "a"), Select(4, "a")])
+def test_an_action_that_would_click_a_button_counts_as_a_click(way):
+    guard = checker('when = { do = "click", earlier = { do = "click", control = "Save" } }')
+    guard.note_action(FORM, way, SAVED)
+    assert guard.refusal(FORM, way) == "No."
+    assert {guard.refusal(FORM, other) for other in (Drag(4, 1), Type(1, "a"), Select(3, "a"))} == {""}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        'when.control = "Save"\nrequire.earlier = { do = "click", control = "Paid" }',
+        'when = { control = "Save", not.earlier = { do = "click", control = "Paid" } }',
+    ],
+)
+def test_a_click_that_a_key_may_have_made_satisfies_no_guard(rule):
+    guard = checker(rule)
+    guard.note_action(FORM, Press("Enter"), SAVED)
+    assert guard.refusal(FORM, Click(4)) == "No."
+    guard.note_action(FORM, Click(2), FORM)
+    assert guard.refusal(FORM, Click(4)) == ""
+
+
+def test_a_click_that_a_key_may_have_made_does_not_lift_a_refusal():
+    guard = checker('when = { control = "Save", earlier.control = "Save", since.control = "Paid" }')
+    guard.note_action(FORM, Click(4), SAVED)
+    guard.note_action(FORM, Press("Enter"), SAVED)
+    assert guard.refusal(FORM, Click(4)) == "No."
+
+
+@pytest.mark.parametrize(
+    ("part", "holds"),
+    [("/add/", True), ("/visit/add", True), ("?for={who}", True), ("visit", True), ("/vis", False), ("/visit?", False)],
+)
+def test_a_part_of_an_address_can_begin_or_end_with_a_mark(part, holds):
+    screen = Screen("/clinic/visit/add/?for=Ann%20(Lee)", "", "")
+    assert bool(checker(f'when.url = "{part}"').refusal(screen, Wait())) == holds
 
 
 def test_enter_in_a_search_field_is_not_taken_for_a_click_on_a_row():
@@ -155,9 +197,16 @@ def test_a_pattern_that_backtracking_would_never_finish_is_answered():
         ('when.earlier.not.earlier.do = "click"', "`earlier` cannot stand inside"),
         (f'when{".not" * 9}.do = "click"', "nested 8 deep"),
         ("when = { do = click }", "line 4"),
+        ('when.do = "wait"\nactions = ["wait"]', "move it above the first [[guard]]"),
+        ('when = { do = "click", value = "Save" }', "can never hold, since click has no value"),
+        ('when.earlier = { do = ["press", "done"], control = "Save" }', "press or done acts on no control"),
+        ('when = { do = "done", value = "save" }', "the value of done is saved or stopped"),
+        ('when = { do = "call", value = "bil" }', "names no procedure; the harness has bill"),
+        ('when.arguments.who = "Ann"', "no call of bill has who"),
+        ('when = { do = "type", arguments.to = "Ann" }', "only a call has arguments"),
         ('when.do = "wait"\n' + '[[guard]]\nmessage = "x"\n' * 200, "the limit is 200"),
     ],
-    ids=range(18),
+    ids=range(25),
 )
 def test_a_mistake_is_named_with_its_place(rule, cause):
     with pytest.raises(InputError, match=r"^guards\.toml") as error:

@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 from readproof.common.errors import InputError
+from readproof.common.secrets import Secrets
 from readproof.journal.harness import Harness
 from readproof.journal.screen import MORE_BELOW, Control, Screen
 from readproof.journal.steps import Call, Click, Scroll, Type
 from readproof.orchestrator.config.harness import enforced_parts, read_harness
 from readproof.workers.harness.procedures import MAX_ACTIONS, ProcedureHalt, ProcedureRun
+from readproof.workers.masking import Masker
 
 EXAMPLE = Path(__file__).parents[3] / "examples/enforced"
 BILL = """
@@ -102,3 +104,31 @@ def test_an_error_names_the_line_of_the_file_and_a_misnamed_file_is_pointed_out(
     (tmp_path / "guard.toml").rename(tmp_path / "guards.toml")
     with pytest.raises(InputError, match=r"guards\.toml: .*line 5"):
         read_harness(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('steps = [{ back = true }, { press = "Entr" }]', "step 2: there is no key 'Entr'"),
+        ('steps = [{ click = "" }]', "step 1: only the text to type or select can be empty"),
+        ('[parameters]\na = ""\nsteps = [{ click = "{a}" }]', "move it above that line"),
+    ],
+)
+def test_a_file_that_no_call_could_follow_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        procedures(text)
+
+
+def test_a_stray_file_among_the_procedures_is_warned_of(tmp_path, caplog):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "h")
+    for name in ("bill.yaml", ".DS_Store", "record_encounter.toml~"):
+        (folder / "procedures" / name).touch()
+    read_harness(folder)
+    assert [record.args[0].name for record in caplog.records] == ["bill.yaml"]
+
+
+def test_an_argument_for_a_password_field_is_masked_whatever_its_label():
+    call, mask = Call("bill", {"wort": "geheim-123"}), Masker(Secrets({}))
+    screen = Screen("", "", "", (Control(1, "password", "Kennwort"),))
+    mask.note_script(ProcedureRun(procedures('steps = [{ type = "{wort}", into = "Kennwort" }]'), call).script, screen)
+    assert "geheim" not in str(mask.action(call, screen))

@@ -2,24 +2,24 @@
 
 import os
 import sys
+from collections import UserDict
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
-from readproof.cli.commands.check import check
-from readproof.cli.commands.clean import clean
-from readproof.cli.commands.doctor import doctor
-from readproof.cli.commands.init import init
-from readproof.cli.commands.pages import publish, view
-from readproof.cli.commands.receipts import regrade, verify
-from readproof.cli.commands.record import record
-from readproof.cli.commands.reports import compare, export, report
-from readproof.cli.commands.run import audit, repair, run, search
-from readproof.cli.commands.show import show
 from readproof.cli.console.output import BAD_INPUT, INTERRUPTED, fail, say
 from readproof.common.errors import ReadproofError, visible
+
+
+class _Commands(UserDict[str, Any]):
+    """A group's commands by name. One that is given as the name of its module is imported only when it is needed."""
+
+    def __getitem__(self, name: str) -> Any:
+        given = self.data[name]
+        return getattr(import_module(f"readproof.cli.commands.{given}"), name) if isinstance(given, str) else given
 
 
 class _Group(click.Group):
@@ -29,7 +29,7 @@ class _Group(click.Group):
         return list(self.commands)
 
 
-@click.group(cls=_Group, commands=[report, compare, export])
+@click.group(cls=_Group, commands=_Commands(report="reports", compare="reports", export="reports"))
 def harness() -> None:
     """Run report, compare or export under redcrown's names for them.
 
@@ -41,10 +41,11 @@ def harness() -> None:
 
 @click.group(
     cls=_Group,
-    commands=[
-        init, doctor, record, audit, run, search, view, report, show, compare, check,
-        verify, publish, regrade, repair, export, clean, harness
-    ],
+    commands=_Commands(
+        init="init", doctor="doctor", record="record", audit="run", run="run", search="run", view="pages",
+        report="reports", show="show", compare="reports", check="check", verify="receipts", publish="pages",
+        regrade="receipts", repair="run", export="reports", clean="clean", harness=harness,
+    ),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )  # fmt: skip
 @click.version_option(package_name="readproof")

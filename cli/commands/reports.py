@@ -10,7 +10,6 @@ import click
 
 from readproof.cli.console.output import fail, say, show, warn
 from readproof.cli.options.shared import FILE, format_option, policy_option, rulings_option, runs_option
-from readproof.cli.text import failures as failure_text
 from readproof.cli.text import outcomes as outcome_text
 from readproof.cli.text import report as report_text
 from readproof.cli.text.formatting import csv_table, markdown, markdown_table, plain_table, pretty_json
@@ -145,6 +144,8 @@ def _confinement_lines(run: Run[Any]) -> list[str]:
 
 
 def _views(run: Run[Any], form: str, outcomes: bool, failures: bool) -> Iterator[str]:
+    from readproof.cli.text import failures as failure_text
+
     view = outcome_view(run) if outcomes else None
     failed = failure_text.failures(run) if failures else None
     name = run.folder.path.name

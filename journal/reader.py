@@ -1,10 +1,11 @@
 """Reading any run in our format leniently, whether readproof or another tool wrote it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from sys import intern
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -155,10 +156,13 @@ def _recorded_at(verdict: VerdictRow) -> tuple[bool, str | float]:
     return isinstance(verdict.recorded_at, str) and verdict.recorded_at != "", verdict.recorded_at or 0
 
 
-def _read_shard(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
+def _read_shard(path: Path, kind: type[R], warn: Warn) -> list[R]:
+    """A list, because a large run is indexed faster after it is decoded than while it is."""
+    verdicts = []
     decode = msgspec.json.Decoder(kind).decode
     shapes: dict[tuple[CheckResult, ...], tuple[tuple[CheckResult, ...], Status]] = {}
-    groups: dict[str, str] = {}
+    shared: tuple[CheckResult, ...] = ()
+    derived = derive_status(())
     unknown: dict[str, int] = {}
     for number, line in read_lines(path):
         try:
@@ -175,20 +179,24 @@ def _read_shard(path: Path, kind: type[R], warn: Warn) -> Iterator[R]:
         if not verdict.case_id:
             raise InputError(f"{path} line {number}: case_id is empty")
 
-        checks = _from_dimensions(verdict.dimensions or {}) if verdict.checks is None else verdict.checks
-        if (shape := shapes.get(checks)) is None:
-            shape = shapes[checks] = (checks, derive_status(check.status for check in checks))
-        verdict.checks, derived = shape
-        group = verdict.pillar if verdict.group is msgspec.UNSET else verdict.group
-        verdict.group = group if group is None else groups.setdefault(str(group), str(group))
-        verdict.dimensions = verdict.pillar = None
+        if (checks := verdict.checks) is None:
+            checks, verdict.dimensions = _from_dimensions(verdict.dimensions or {}), None
+        # Most verdicts have the checks of the one before, and comparing is cheaper than looking up.
+        if checks != shared:
+            if (shape := shapes.get(checks)) is None:
+                shape = shapes[checks] = (checks, derive_status(check.status for check in checks))
+            shared, derived = shape
+        verdict.checks = shared
+        group = verdict.pillar if verdict.group is UNSET else verdict.group
+        verdict.group = group if group is None else intern(str(group))
         written = _KNOWN.get(verdict.status) if type(verdict.status) is str else None  # type: ignore[call-overload]
         if written is None and verdict.status:
             unknown.setdefault(repr(verdict.status)[:40], number)
         verdict.status = written or ("ERROR" if verdict.error else derived)
-        yield verdict
+        verdicts.append(verdict)
     for status, number in list(unknown.items())[:5]:
         warn(f"{path} line {number}: {status} is not a case status, so it was derived from the checks")
+    return verdicts
 
 
 def _from_dimensions(dimensions: dict[str, Any]) -> tuple[CheckResult, ...]:

@@ -40,22 +40,19 @@ def graded(statuses: Counter[str]) -> int:
 
 
 def summarise(verdicts: Iterable[VerdictRow]) -> Summary:
-    groups: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    # Verdicts with equal checks share one tuple, so each such tuple is walked once.
-    examples: dict[int, VerdictRow] = {}
-    uses: Counter[int] = Counter()
+    # Verdicts with equal checks share one tuple, so those that are alike are found quickly, and counted together.
+    alike: defaultdict[tuple[str | None, str, int], list[VerdictRow]] = defaultdict(list)
     for verdict in verdicts:
-        groups[verdict.group][verdict.status] += 1
-        shape = id(verdict.checks)
-        examples[shape] = verdict
-        uses[shape] += 1
+        alike[verdict.group, verdict.status, id(verdict.checks)].append(verdict)
 
+    groups: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     by_name: defaultdict[str, Counter[str]] = defaultdict(Counter)
     ruled = 0
-    for shape, count in uses.items():
-        for check in examples[shape].results:
-            by_name[check.name][check.status] += count
-            ruled += count if check.ruled else 0
+    for (group, status, _), rows in alike.items():
+        groups[group][status] += len(rows)
+        for check in rows[0].results:
+            by_name[check.name][check.status] += len(rows)
+            ruled += len(rows) if check.ruled else 0
     checks = [CheckCount(name, seen["ok"], seen["fail"], seen["unmeasured"]) for name, seen in by_name.items()]
     checks.sort(key=lambda check: (check.rate is None, check.rate or 0, check.name))
     return Summary(sum(groups.values(), Counter()), dict(groups), checks, ruled)

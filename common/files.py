@@ -2,7 +2,8 @@
 
 import codecs
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -82,6 +83,19 @@ def _is_json(line: bytes) -> bool:
     except (msgspec.DecodeError, RecursionError):
         return False
     return True
+
+
+def prefetch(folder: Path, names: Iterable[str]) -> None:
+    """Ask the disk for files that will soon be read, without waiting for them. Errors are left to that read."""
+    if hasattr(os, "posix_fadvise"):
+        for name in names:
+            with suppress(OSError):
+                # With these flags, a pipe in a file's place cannot block us, nor a link make us open a device.
+                descriptor = os.open(f"{folder}/{name}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+                try:
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
 
 
 def sync(path: Path) -> None:

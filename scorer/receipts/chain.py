@@ -1,6 +1,6 @@
 """Verifying a run: the signatures and order of its receipts, and the files that they cover."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError, printable
-from readproof.common.files import read_json, whole_lines
+from readproof.common.files import prefetch, read_json, whole_lines
 from readproof.journal.baseline import read_baseline
-from readproof.journal.folder import RunFolder
+from readproof.journal.folder import RolloutFolder, RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
 from readproof.journal.outcomes import UNGRADED
@@ -32,6 +32,9 @@ from readproof.scorer.receipts.statements import (
     signed_evidence,
     unseal,
 )
+
+# How many rollouts the disk is asked for before their turn.
+_READ_AHEAD = 32
 
 
 def meta_digest(folder: RunFolder) -> str:
@@ -164,8 +167,8 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     cases, graded, baselines = set(), set(), set[str]()
     confinement: Counter[str] = Counter()
     resets: Counter[str] = Counter()
-    for receipt, appended in chain:
-        _verify_evidence(folder, receipt)
+    for receipt, appended, rollout in _reading_ahead(folder, chain):
+        _verify_evidence(rollout, receipt)
         for digest in set(receipt.digests.baselines) - baselines:
             _verify_baseline(folder, digest)
             baselines.add(digest)
@@ -187,16 +190,33 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     return Verification(meta.run_id, verdicts, len(graded), planned, dict(confinement), dict(resets), ledger)
 
 
+def _reading_ahead(folder: RunFolder, chain: Chain) -> Iterator[tuple[Receipt, bool, RolloutFolder]]:
+    """The chain, with each rollout's folder. The disk fetches its files while later signatures are checked."""
+    waiting: deque[tuple[Receipt, bool, RolloutFolder]] = deque()
+    try:
+        for receipt, appended in chain:
+            rollout = folder.rollout(receipt.case_id, receipt.attempt)
+            prefetch(rollout.path, signed_evidence(receipt.digests))
+            waiting.append((receipt, appended, rollout))
+            if len(waiting) > _READ_AHEAD:
+                yield waiting.popleft()
+    except InputError:
+        # The first damage is the one to name, and it may be in the evidence of an earlier receipt.
+        yield from waiting
+        raise
+    yield from waiting
+
+
 def _verify_baseline(folder: RunFolder, digest: str) -> None:
     if not (path := folder.baseline(digest)).exists():
         raise VerificationError(f"{path.relative_to(folder.path)} is missing")
     read_baseline(path)
 
 
-def _verify_evidence(folder: RunFolder, receipt: Receipt) -> None:
-    rollout = folder.rollout(receipt.case_id, receipt.attempt)
-    signed, present = signed_evidence(rollout, receipt.digests), evidence_digests(rollout)
+def _verify_evidence(rollout: RolloutFolder, receipt: Receipt) -> None:
+    signed, present = signed_evidence(receipt.digests), evidence_digests(rollout)
     for name in signed | present:
         if signed.get(name) != present.get(name):
             what = "is missing" if name not in present else "was edited" if name in signed else "was added"
-            raise VerificationError(f"{(rollout.path / name).relative_to(folder.path)} {what} ({name_of(receipt)})")
+            place = (rollout.path / name).relative_to(rollout.run.path)
+            raise VerificationError(f"{place} {what} ({name_of(receipt)})")

@@ -1,5 +1,8 @@
 """What gets signed (a receipt for each verdict, the head, and the ledger's head), and the DSSE envelope around it."""
 
+import os
+from pathlib import Path
+
 import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -17,6 +20,10 @@ LEDGER_HEAD_TYPE = "application/vnd.readproof.ledger-head.v1+json"
 
 # 0 is the same screen, 1 a second session, 2 the system of record.
 SYSTEM_OF_RECORD = 2
+
+_ANY = RolloutFolder(Path())
+# A rollout's evidence, apart from its screenshots.
+_FILES = tuple(path.name for path in (_ANY.case, _ANY.steps, _ANY.before, _ANY.after, _ANY.log))
 
 
 class VerificationError(InputError):
@@ -92,16 +99,18 @@ class Head(Struct, frozen=True):
 
 def evidence_digests(rollout: RolloutFolder) -> dict[str, str]:
     """The digest of each file of a rollout, by name."""
-    pictures = sorted(rollout.path.glob("*.png"))
-    paths = (rollout.case, rollout.steps, rollout.before, rollout.after, rollout.log, *pictures)
-    return {path.name: digest_file(path) for path in paths if path.is_file()}
+    try:
+        present = os.listdir(rollout.path)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    names = [name for name in _FILES if name in present] + sorted(name for name in present if name.endswith(".png"))
+    return {name: digest_file(path) for name in names if (path := rollout.path / name).is_file()}
 
 
-def signed_evidence(rollout: RolloutFolder, digests: Digests) -> dict[str, str]:
+def signed_evidence(digests: Digests) -> dict[str, str]:
     """What `evidence_digests` gave when the receipt was signed."""
-    paths = (rollout.case, rollout.steps, rollout.before, rollout.after, rollout.log)
-    signed = zip(paths, (digests.task, digests.steps, digests.before, digests.after, digests.log), strict=True)
-    return {path.name: digest for path, digest in signed if digest} | digests.screenshots
+    signed = zip(_FILES, (digests.task, digests.steps, digests.before, digests.after, digests.log), strict=True)
+    return {name: digest for name, digest in signed if digest} | digests.screenshots
 
 
 class Signature(Struct, frozen=True):

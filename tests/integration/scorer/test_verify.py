@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 from functools import partial
 
@@ -9,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from readproof.journal.folder import RunFolder
+from readproof.scorer.receipts import chain
 from readproof.scorer.receipts.chain import verify
 from readproof.scorer.receipts.keys import public_key_path, signing_key
 from readproof.scorer.receipts.statements import VerificationError, WrongKey
@@ -48,6 +50,11 @@ def forge_last_receipt(run):
     edit_lines(run.receipts, forge)
 
 
+def put_pipe(path):
+    path.unlink()
+    os.mkfifo(path)
+
+
 TAMPERING = {
     r"verdicts.jsonl line \d+ was edited": lambda run: rewrite(run.verdicts, b'"reward":-1.0', b'"reward":1.0'),
     "verdicts.jsonl line 3: the verdict for .* was dropped": lambda run: edit_lines(
@@ -70,6 +77,9 @@ TAMPERING = {
     "harness/ is not the harness": lambda run: (run.harness / "AGENTS.md").write_text("Be careful."),
     "lookalike@1.*after.json was edited": lambda run: rewrite(evidence(run).after, b"MRN", b"NRM"),
     "before.json is missing": lambda run: evidence(run).before.unlink(),
+    "case.json is missing": lambda run: shutil.rmtree(evidence(run).path),
+    "after.json is missing": lambda run: put_pipe(evidence(run).after),
+    "agent.log was added": lambda run: evidence(run).log.write_text("x"),
     "case.json was edited": lambda run: rewrite(evidence(run).case, b"Record", b"Forget"),
     "steps.jsonl was edited": lambda run: edit_lines(evidence(run).steps, lambda x: x[:-1]),
     "last.png was edited": lambda run: evidence(run).screenshot(None).write_bytes(b"x"),
@@ -82,6 +92,20 @@ def test_tampering_is_named(run, home, message):
     TAMPERING[message](run)
     with pytest.raises(VerificationError, match=message):
         verify(run, signing_key(home).public_key())
+
+
+@pytest.mark.parametrize("ahead", [0, 5, 100])
+def test_reading_ahead_skips_no_rollout_and_names_the_first_damage(run, home, monkeypatch, ahead):
+    monkeypatch.setattr(chain, "_READ_AHEAD", ahead)
+    key = signing_key(home).public_key()
+    assert verify(run, key).verdicts == 18
+    forge_last_receipt(run)
+    with pytest.raises(VerificationError, match="line 18 was edited"):
+        verify(run, key)
+    for verdict in reversed(verdicts(run.path)[:-1]):
+        run.rollout(verdict["case_id"], 1).case.write_text("{}")
+        with pytest.raises(VerificationError, match=rf"case\.json was edited \({verdict['case_id']},"):
+            verify(run, key)
 
 
 def test_receipts_of_another_run_by_the_same_key_do_not_pass(run, journal, home):

@@ -136,18 +136,23 @@ class AppendLog:
                 self._file.truncate(size - len(last))
         sync(path.parent)
 
-    def append(self, line: bytes) -> None:
-        """Return once the line is durable."""
+    def append(self, line: bytes, *, durably: bool = True) -> None:
+        """Unless it is added `durably`, the line outlasts a kill, but not a power cut before the next `sync`."""
         size = self._file.seek(0, os.SEEK_END)
         rest = memoryview(line + b"\n")
         try:
             while rest:
                 rest = rest[self._file.write(rest) :]
-            os.fsync(self._file.fileno())
+            if durably:
+                self.sync()
         except OSError:
             # A full disk leaves part of a line, which the next append would bury mid-file.
             self._file.truncate(size)
             raise
+
+    def sync(self) -> None:
+        """Make all lines so far durable. Any thread may do so."""
+        os.fsync(self._file.fileno())
 
     def close(self) -> None:
         self._file.close()

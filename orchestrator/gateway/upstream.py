@@ -1,7 +1,8 @@
 """Getting one model's answer to a request: each attempt within the cap, and the attempts bounded."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
@@ -138,24 +139,29 @@ class Upstream:
         bound = self._model.cost(replace(call.outbound.worst, priority=self._bills_priority))
         async with shared.in_flight:
             await shared.ledger.wait_for_room(bound)
-            if shared.stopped_by:
-                raise PlatformError(str(shared.stopped_by))
-            try:
+            self._check_not_stopped()
+            with _writing_ledger():
                 reservation = shared.ledger.reserve(bound, self._model.name, call.account.payer)
-            except OSError as error:
-                raise CallFailed("fatal", f"the ledger cannot be written: {describe(error)}") from None
-            call.exchange, started = Exchange(), anyio.current_time()
+            call.exchange, started = Exchange(), None
             try:
+                with _writing_ledger():
+                    await shared.ledger.flush(reservation)
+                self._check_not_stopped()
+                started = anyio.current_time()
                 await self.client.send(call.outbound, call.exchange, call.pass_on)
             except CallFailed as error:
-                started = anyio.current_time()
+                started = None
                 if call.passed_on and error.kind != "fatal":
                     raise CallFailed("cut", str(error)) from None
                 raise
             finally:
-                call.seconds = anyio.current_time() - started
+                call.seconds = 0 if started is None else anyio.current_time() - started
                 self.answered |= call.passed_on > 0
                 self._settle(call, reservation)
+
+    def _check_not_stopped(self) -> None:
+        if self._shared.stopped_by:
+            raise PlatformError(str(self._shared.stopped_by))
 
     def _settle(self, call: Call, reservation: Reservation) -> None:
         model, shared, exchange, worst = self._model, self._shared, call.exchange, call.outbound.worst
@@ -190,3 +196,11 @@ class Upstream:
         elif charge.usd > reservation.usd:
             overrun = f"cost {dollars(charge.usd)}, above its bound of {dollars(reservation.usd)}"
             shared.stop(PlatformError(f"a call {overrun}, so the cap cannot be kept"))
+
+
+@contextmanager
+def _writing_ledger() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CallFailed("fatal", f"the ledger cannot be written: {describe(error)}") from None

@@ -1,5 +1,8 @@
 """The cap, checked against the provider's own bill."""
 
+import errno
+import os
+import threading
 from contextlib import suppress
 from decimal import Decimal
 
@@ -125,3 +128,76 @@ def test_a_ledger_cut_at_any_byte_never_counts_less_than_was_sent(tmp_path):
     path.write_bytes(b"oops\n" + whole)
     with pytest.raises(InputError, match="line 1 is damaged"):
         Ledger(path, Decimal(1), {})
+
+
+class Disk:
+    """The ledger as a power cut would leave it. While `released` is not set, a flush does not end."""
+
+    def __init__(self, path, monkeypatch):
+        self._path, self._copy = path, path.with_name("flushed.jsonl")
+        self.flushes, self.error, self.released = 0, None, threading.Event()
+        self._copy.write_bytes(path.read_bytes())
+        monkeypatch.setattr(os, "fsync", self._flush)
+
+    def _flush(self, descriptor):
+        written = self._path.read_bytes()
+        self.flushes += 1
+        assert self.released.wait(60)
+        if error := self.error:
+            self.error = None
+            raise error
+        (draft := self._copy.with_suffix(".new")).write_bytes(written)
+        draft.replace(self._copy)
+
+    @property
+    def totals(self):
+        return read_ledger(self._copy)
+
+
+async def call_or_fail(gateway, account):
+    with suppress(PlatformError):
+        await gateway.call(account, HELLO)
+
+
+@pytest.mark.parametrize("overrun", [False, True])
+async def test_a_power_cut_at_any_call_leaves_at_least_the_bill(connect, provider, tmp_path, monkeypatch, overrun):
+    seen = []
+
+    def meddle(call):
+        if overrun:
+            call.answer["usage"] = {"prompt_tokens": 100, "completion_tokens": 5_000}
+        seen.append((call.number, provider.bill + call.cost, disk.totals))
+
+    provider.meddle = meddle
+    async with connect(max_spend="0.02") as (gateway, account):
+        (disk := Disk(tmp_path / "ledger.jsonl", monkeypatch)).released.set()
+        await storm(gateway, account)
+        assert disk.totals.spent >= gateway.ledger.spent
+    assert len(seen) == 1 if overrun else len(seen) > 20
+    assert all(number <= left.calls and bill <= left.spent <= Decimal("0.02") for number, bill, left in seen)
+
+
+@pytest.mark.parametrize(("then", "sent"), [("ends", 20), ("fails", 0), ("is cancelled", 19), ("is halted", 0)])
+async def test_calls_wait_for_a_flush_and_share_the_next(connect, provider, tmp_path, monkeypatch, then, sent):
+    async with connect(max_calls=20) as (gateway, account):
+        await gateway.call(account(), HELLO)
+        disk, first, spent = Disk(tmp_path / "ledger.jsonl", monkeypatch), account(), gateway.ledger.spent
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(call_or_fail, gateway, first)
+            await until(lambda: disk.flushes)
+            for _ in range(19):
+                tasks.start_soon(call_or_fail, gateway, account())
+            await until(lambda: gateway.ledger.reserved == 20 * BOUND)
+            assert len(provider.calls) == 1
+            if then == "fails":
+                disk.error = OSError(errno.EIO, "Input/output error")
+            elif then == "is cancelled":
+                tasks.start_soon(gateway.close_account, first)
+                await anyio.wait_all_tasks_blocked()
+            elif then == "is halted":
+                gateway.stop(PlatformError("another call failed"))
+            disk.released.set()
+        assert len(provider.calls) == 1 + sent
+        assert disk.flushes == (1 if then == "fails" else 2)
+        assert gateway.ledger.spent == (1 + sent) * spent
+        assert ("the ledger cannot be written" in str(gateway.halt)) == (then == "fails")

@@ -2,9 +2,11 @@
 
 import hmac
 import sys
+from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 import msgspec
@@ -43,6 +45,15 @@ from readproof.scorer.stores.kinds import Readable
 from readproof.scorer.stores.reader import StoreReader
 
 
+class _Judged(NamedTuple):
+    """A rollout whose evidence is durable, and whose `verdict` is set once that is too."""
+
+    request: Grade
+    judgement: Judgement
+    evidence: Digests
+    verdict: Future[Verdict]
+
+
 class RewardService:
     """The handler of the orchestrator's requests, and the only holder of the signing key.
 
@@ -54,6 +65,7 @@ class RewardService:
 
     def __init__(self) -> None:
         self._writers: dict[str, JournalWriter] = {}
+        self._judged: dict[str, list[_Judged]] = {}
         self._firsts = FirstBaselines()
         self.channel = RpcChannel("the orchestrator", protocol.RewardRequest, self._handle)
 
@@ -145,8 +157,25 @@ class RewardService:
         return request, None
 
     async def _judge_and_sign(self, request: Grade, after: Snapshot | None) -> Verdict:
-        judgement, evidence = await run_sync(_judge, request, after, self._writer(request.rollout.run))
-        return self._append(request.rollout.run, [(request, judgement)], [evidence])[0]
+        """Those of a run that are judged at one time, as happens while others are written, share their flushes."""
+        run, verdict = request.rollout.run, Future[Verdict]()
+        judgement, evidence = await run_sync(_judge, request, after, self._writer(run))
+        self._judged.setdefault(run, []).append(_Judged(request, judgement, evidence, verdict))
+        await anyio.lowlevel.cancel_shielded_checkpoint()
+        if not verdict.done():
+            self._append_together(run, self._judged.pop(run))
+        return verdict.result()
+
+    def _append_together(self, run: str, group: list[_Judged]) -> None:
+        try:
+            judged = [(one.request, one.judgement) for one in group]
+            verdicts = self._append(run, judged, [one.evidence for one in group])
+        except Exception as error:  # noqa: BLE001 - each request of the group raises it
+            for one in group:
+                one.verdict.set_exception(error)
+        else:
+            for one, verdict in zip(group, verdicts, strict=True):
+                one.verdict.set_result(verdict)
 
     def _append(
         self, run: str, judged: list[tuple[Grade, Judgement]], evidence: list[Digests] | None = None

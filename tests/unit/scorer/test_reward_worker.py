@@ -1,5 +1,6 @@
-"""The reward worker goes on with other verdicts while one takes long."""
+"""The reward worker with several verdicts at once."""
 
+import errno
 import sqlite3
 import threading
 from contextlib import closing
@@ -7,6 +8,7 @@ from contextlib import closing
 import anyio
 import pytest
 
+from readproof.common.files import AppendLog
 from readproof.journal.case import Case, Expected
 from readproof.journal.outcomes import Termination
 from readproof.scorer.receipts import statements
@@ -51,3 +53,39 @@ async def test_a_verdict_does_not_wait_for_a_slow_one(tmp_path, home, monkeypatc
     await service._handle(CloseRun(str(run.folder.path)), None)
     assert [row["case_id"] for row in verdicts(run.folder.path)] == ["quick", "slow"]
     assert verify(run.folder, run.key.public_key()).graded == 2
+
+
+@pytest.mark.parametrize("disk_is_full", [False, True])
+async def test_verdicts_that_are_ready_together_are_written_together(tmp_path, home, monkeypatch, disk_is_full):
+    run, service, answers, appended = SignedRun(tmp_path / "run", 5), worker.RewardService(), {}, []
+    await service._handle(LoadKey(str(home), b"", {}), None)
+    append, names = AppendLog.append, list("abcde")
+
+    async def without_a_thread(function, *arguments):
+        return function(*arguments)
+
+    def counted(log, lines):
+        appended.append(len(lines.splitlines()))
+        if disk_is_full and len(appended) == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        append(log, lines)
+
+    async def grade(name):
+        rollout = RolloutRef(str(run.folder.path), Case(name, "t", 0, "", Expected()), 1)
+        try:
+            answers[name] = (await service._handle(Grade(rollout, Termination("platform")), None)).case_id
+            assert name in [row["case_id"] for row in verdicts(run.folder.path)]
+        except OSError as error:
+            answers[name] = error.errno
+
+    monkeypatch.setattr(worker, "run_sync", without_a_thread)
+    monkeypatch.setattr(AppendLog, "append", counted)
+    async with anyio.create_task_group() as tasks:
+        for name in names:
+            tasks.start_soon(grade, name)
+    assert appended == [5, 5]
+    assert answers == {name: errno.ENOSPC if disk_is_full else name for name in names}
+    await grade("c")
+    await service._handle(CloseRun(str(run.folder.path)), None)
+    assert answers["c"] == "c"
+    assert verify(run.folder, run.key.public_key()).verdicts == 5

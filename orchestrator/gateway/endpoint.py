@@ -9,7 +9,9 @@ import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import anyio
 import msgspec
@@ -185,9 +187,13 @@ def _check_size(body: bytes | bytearray) -> None:
         raise LimitReached("agent_crash", f"a request was larger than {MAX_REQUEST_BYTES // MIB} MiB")
 
 
-def _is_deeper(value: object, levels: int) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return levels < 0 or any(_is_deeper(item, levels - 1) for item in inner)
+def _is_deeper(value: Any, levels: int) -> bool:
+    level = [value]
+    for _ in range(levels + 1):
+        lists = [one.values() if type(one) is dict else one for one in level if type(one) in (dict, list)]
+        if not (level := list(chain.from_iterable(lists))):
+            return False
+    return True
 
 
 def _models(dialect: type[Dialect], name: str, *, one: bool) -> Json:

@@ -61,7 +61,7 @@ class Gateway:
             stamina.instrumentation.set_on_retry_hooks(())
         self._spec = spec
         self.log = log
-        self.in_flight = anyio.Semaphore(spec.max_calls)
+        self.in_flight = anyio.Semaphore(spec.max_calls, fast_acquire=True)
         self.ledger = ledger
         self.pacer = Pacer(ledger)
         self.accounts: dict[str, Account] = {}

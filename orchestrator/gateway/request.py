@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from readproof.orchestrator.gateway.account import Account, LimitReached
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.budget.tokens import Size
@@ -64,7 +66,8 @@ def prepare(account: Account, request: Request, notes: Notes, limit: int | None 
     elif type(dialect) is not request.dialect:
         request = Request(type(dialect), _translated(body, spoken, model, limit, notes))
     # Before scrubbing too, which would be slow for a request that is far too large.
-    if account.redactor.restores and not request.counts:
+    is_long = account.redactor.restores and len(msgspec.json.encode(request.body)) > model.max_input_tokens
+    if is_long and not request.counts:
         _check_size(account, account.history.size_of(dialect, request.body), slack=2)
     scrubbed = replace(request, body=account.redactor.outbound(request.body))
     body = dialect.pinned(scrubbed, limit, model.reasoning_effort)

@@ -45,8 +45,10 @@ class Transcript:
 
     def _is_reply(self, message: Message) -> bool:
         """An agent may send a reply back in pieces, or with other spacing."""
+        if message.role != "assistant":
+            return False
         said = "".join(message.text.split())
-        return message.role == "assistant" and (said in self._replies or any(said in old for old in self._replies))
+        return said in self._replies or any(said in old for old in self._replies)
 
 
 def _untimed(call: ModelCall) -> ModelCall:

@@ -4,14 +4,19 @@ import json
 from base64 import urlsafe_b64decode
 from typing import Any
 
+import msgspec
+
 from readproof.orchestrator.gateway.dialects.chat import Image
 
 Json = dict[str, Any]
 
 
 def parsed(data: bytes | str) -> Any:
-    """Twice through the standard library, which reads the lone surrogates that a page or a model can produce."""
-    return json.loads(json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace"))
+    """Only the standard library reads the lone surrogates that a page or a model can produce. They become `?`."""
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, msgspec.DecodeError):
+        return json.loads(json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace"))
 
 
 def dig(value: object, *path: str | int) -> Any:

@@ -7,7 +7,12 @@ import re
 _ESCAPES = (r"\\[nrt]|\[[mK]", r"%[0-9a-f]{2}|[\[;]\dm", r"\\x[0-9a-f]{2}|[\[;]\d\dm", r"\\u[0-9a-f]{4}")
 AFTER_ESCAPE = "|".join(f"(?<={same_length})" for same_length in _ESCAPES)
 NUMBER_START = rf"(?:(?<!\d)|{AFTER_ESCAPE})"
+_LETTER = "A-Za-z\u00c0-\u024f"
+# Scripts without spaces have no word edges.
+WORD_START, WORD_END = rf"(?:(?<![{_LETTER}])|{AFTER_ESCAPE})", rf"(?![{_LETTER}])"
 
+# The closing letter keeps a digit that follows from becoming part of the number.
+PLACEHOLDER = r"(?:name|id|date|phone|email)_\d+x"
 EMAIL = r"(?<![\w.+-])[\w.+-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
 
 _NO_UNIT = r"(?! ?(?:(?:mg|mcg|[µu]g|kg|ml|iu|units|mmol|meq|px|(?-i:g|[cm]m))\b|%(?![0-9a-f]{2})))"

@@ -1,5 +1,6 @@
 """The built-in scrubber, which swaps sensitive values for consistent placeholders and back."""
 
+import heapq
 import hmac
 import json
 import re
@@ -9,18 +10,17 @@ from collections.abc import Callable, Sequence
 from urllib.parse import quote, quote_plus
 
 from readproof.orchestrator.gateway.privacy import patterns
+from readproof.orchestrator.gateway.privacy.matching import Match, Values, echoes, first_matches, next_match
 
-# The closing letter keeps a digit that follows from becoming part of the number.
-_PLACEHOLDER = re.compile(r"(?:name|id|date|phone|email)_\d+x", re.I)
+_PLACEHOLDER = re.compile(patterns.PLACEHOLDER, re.I)
 # Numbers are drawn from the value and this key. Counting would give the task's own subject, which comes first, the
 # lowest. With no key a provider could test its guess at a name, and with one for each rollout a date in the harness
 # would change the prefix that the provider has cached.
 _KEY = secrets.token_bytes(32)
 # After this many numbers that are taken, one with a further digit is drawn.
 _DRAWS = 16
-_LETTER = "A-Za-z\u00c0-\u024f"
-# Scripts without spaces have no word edges.
-_WORD_START = rf"(?:(?<![{_LETTER}])|{patterns.AFTER_ESCAPE})"
+# The word in a placeholder, where that is not the name of the match's kind.
+_WORDS = {"Taken": "Id", "DeclaredDate": "Date", "MaybeDate": "Date", "MaybePhone": "Phone"}
 
 
 class PlaceholderScrubber:
@@ -36,23 +36,11 @@ class PlaceholderScrubber:
         words = {word for word in words if len(word) > 1 or not word.isascii()}
         words, identifiers = _spellings(words), _spellings(identifiers)
         dates = {value for value in identifiers if re.fullmatch(patterns.DATE, value, re.I)}
-        name = rf"{_WORD_START}(?:{_any_of(words)})(?![{_LETTER}])"
-        self._kinds = {
-            # Text that only looks like a placeholder gets one too, or restoring would turn it into a name.
-            "Taken": _PLACEHOLDER.pattern,
-            "Email": patterns.EMAIL,
-            "Id": _number(identifiers - dates),
-            # A declared date is replaced even where what stands beside it makes it look like something else.
-            "Date": f"{patterns.DATE}|{_number(dates)}",
-            "Phone": patterns.PHONE,
-            "MaybeDate": patterns.MAYBE_DATE,
-            "MaybePhone": patterns.MAYBE_PHONE,
-            "Name": name,
-        }
-        self._declared = f"(?i){_number(identifiers | emails)}|{name}"
+        # A declared date is replaced even where what stands beside it makes it look like something else.
+        self._values = Values(Id=identifiers - dates, DeclaredDate=dates, Name=words)
+        self._declared = Values(Id=identifiers | emails, Name=words)
         self._declared_digits = {key for value in values for key in patterns.digit_keys(value)}
         self._echoes: dict[str, str] = {}
-        self._compile()
         self._issued: set[str] = set()
         self._placeholders: dict[str, str] = {}
         self._originals: dict[str, str] = {}
@@ -73,44 +61,42 @@ class PlaceholderScrubber:
             # A model that writes "Name_417xs" gets a word made that `scrub` would not know for a name.
             if restored != match[0] and not _PLACEHOLDER.fullmatch(match[0]) and restored not in self._echoes:
                 self._echoes[restored] = match[0]
-                self._compile()
             return restored
 
-        return re.sub(r"\w+", word, text)
+        return re.sub(r"\w+", word, text) if _PLACEHOLDER.search(text) else text
 
-    def _scrub(self, text: str, wanted: Callable[[re.Match[str]], bool]) -> str:
+    def _scrub(self, text: str, wanted: Callable[[Match, str], bool]) -> str:
         text, parts, copied, position = unicodedata.normalize("NFC", text), [], 0, 0
-        while match := self._sensitive.search(text, position):
-            if wanted(match):
-                parts += [text[copied : match.start()], self._replace(match)]
-                copied = position = match.end()
-            else:
-                # Something sensitive may start inside it.
-                position = match.start() + 1
+        upcoming = sorted([*echoes(self._echoes, text), *self._values.matches(text), *first_matches(text)])
+        while upcoming:
+            match = heapq.heappop(upcoming)
+            if match.start >= position and wanted(match, text):
+                parts += [text[copied : match.start], self._replace(match)]
+                copied = position = match.end
+            # If it was not wanted, something sensitive may start inside it.
+            position = max(position, match.start + 1)
+            if match.pattern is not None and (following := next_match(match.pattern, text, position)):
+                heapq.heappush(upcoming, following)
         return "".join([*parts, text[copied:]])
 
-    def _is_sensitive(self, match: re.Match[str]) -> bool:
-        if (label := patterns.LABELS.get(str(match.lastgroup))) is None:
+    def _is_sensitive(self, match: Match, text: str) -> bool:
+        if (label := patterns.LABELS.get(match.kind)) is None:
             return True
-        labelled = label.search(match.string, max(0, match.start() - 40), match.start())
-        return bool(labelled) or self._has_declared_digits(match[0])
+        labelled = label.search(text, max(0, match.start - 40), match.start)
+        return bool(labelled) or self._has_declared_digits(match.text)
 
-    def _is_declared(self, match: re.Match[str]) -> bool:
-        if match.lastgroup in ("Echo", "Taken", "Id", "Name") or self._has_declared_digits(match[0]):
+    def _is_declared(self, match: Match, text: str) -> bool:
+        if match.kind in ("Echo", "Taken", "Id", "Name") or self._has_declared_digits(match.text):
             return True
-        return bool(re.search(self._declared, match[0]))
+        return any(self._declared.matches(match.text))
 
     def _has_declared_digits(self, text: str) -> bool:
         return not self._declared_digits.isdisjoint(patterns.digit_keys(text))
 
-    def _compile(self) -> None:
-        kinds = {"Echo": f"(?-i:{_any_of(set(self._echoes))})"} | self._kinds
-        self._sensitive = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items()), re.I)
-
-    def _replace(self, match: re.Match[str]) -> str:
-        if match.lastgroup == "Echo":
-            return self._echoes[match[0]]
-        value, kind = match[0], "Id" if match.lastgroup == "Taken" else str(match.lastgroup).removeprefix("Maybe")
+    def _replace(self, match: Match) -> str:
+        value, kind = match.text, _WORDS.get(match.kind, match.kind)
+        if kind == "Echo":
+            return self._echoes[value]
         # SMITH and Smith share a placeholder, spelt likewise, so that they still read as one person.
         ordinary_case = value.isupper() or value.islower() or value.istitle()
         plain = value.casefold() if kind == "Name" and ordinary_case else value
@@ -136,15 +122,7 @@ class PlaceholderScrubber:
 
 def _spellings(values: set[str]) -> set[str]:
     """Also as an address has them, as JSON does, and as JSON does inside JSON, which is how tools' results come."""
-    in_json = {json.dumps(value, ensure_ascii=escaped)[1:-1] for value in values for escaped in (True, False)}
-    in_address = {spell(value, safe="") for value in values for spell in (quote, quote_plus)}
+    special = {value for value in values if not re.fullmatch(r"[A-Za-z0-9.-]*", value)}
+    in_json = {json.dumps(value, ensure_ascii=escaped)[1:-1] for value in special for escaped in (True, False)}
+    in_address = {spell(value, safe="") for value in special for spell in (quote, quote_plus)}
     return values | in_address | in_json | {json.dumps(value, ensure_ascii=False)[1:-1] for value in in_json}
-
-
-def _number(values: set[str]) -> str:
-    return rf"{patterns.NUMBER_START}(?:{_any_of(values)})(?!\d)"
-
-
-def _any_of(values: set[str]) -> str:
-    """Longest first. With no values, a pattern that never matches."""
-    return "|".join(map(re.escape, sorted(values, key=lambda value: (-len(value), value)))) or "(?!)"

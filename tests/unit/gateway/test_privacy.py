@@ -52,10 +52,27 @@ def counted(sent):
         ("\x1b[1;31mZofia\x1b[0mAndersen\x1b[KZofia", "\x1b[1;31mName_1x\x1b[0mName_2x\x1b[KName_1x"),
         ("[12] BP 131/73 for 22 days", "[12] BP 131/73 for 22 days"),
         ("Name_1x is not Zofia", "Id_1x is not Name_1x"),
+        ("İİ Straße ZOFIA, mrn-903644", "İİ Straße NAME_1X, Id_1x"),
+        ("Zofia@example.org May 5, 2020 Zofia 1958-11-06 mg", "Email_1x Date_1x Name_1x Date_2x mg"),
     ],
 )
 def test_what_is_replaced(text, scrubbed):
     assert counted(PlaceholderScrubber(DECLARED).scrub(text)) == scrubbed
+
+
+@pytest.mark.parametrize(
+    ("declared", "shown"),
+    [("İlker", "ilker"), ("Iş\u0131k", "IŞIK"), ("Οδυσσευς", "ΟΔΥΣΣΕΥΣ"), ("Strauß", "STRAUẞ"), ("Ёлка", "ёлка")],
+)
+@pytest.mark.parametrize("before", ["", "ß İ ﬁ "])
+def test_a_name_is_found_in_any_case(declared, shown, before):
+    assert counted(PlaceholderScrubber([declared]).scrub(f"{before}{shown}.")).lower() == f"{before}name_1x.".lower()
+
+
+def test_a_schema_that_was_sent_as_it_is_for_one_rollout_is_scrubbed_for_another():
+    body = {"tools": [{"parameters": {"properties": {"who": {"enum": ["Zofia"]}}}}]}
+    assert redactor(["Odile"]).outbound(body) == body
+    assert counted(redactor().outbound(body)) == json.loads(json.dumps(body).replace("Zofia", "Name_1x"))
 
 
 @pytest.mark.parametrize(

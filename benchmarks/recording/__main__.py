@@ -17,7 +17,7 @@ from pathlib import Path
 
 import tomlkit
 
-from benchmarks.recording.users import EXAMPLES, PASSWORD, USERS
+from benchmarks.recording.users import EXAMPLES, PASSWORD, ROW_INDEXES, USERS
 from testkit import wrong_scripts
 from testkit.command import readproof, verdicts
 from testkit.recording import record
@@ -53,10 +53,10 @@ def scripts_of(app: str, task: dict) -> Iterator[tuple[str, list[dict], str]]:
         yield name, task["solution"][: wrong_scripts.FROM_STEP - 1] + steps, outcome
 
 
-def first_row(app: str, task: dict) -> dict:
+def recorded_row(app: str, task: dict) -> dict:
     if isinstance(rows := task.get("rows", [{}]), str):
         rows = list(csv.DictReader((EXAMPLES / app / rows).read_text().splitlines(keepends=True)))
-    return rows[0]
+    return rows[ROW_INDEXES.get(f"{app}/{task['name']}", 0)]
 
 
 def try_scripts(app: str, name: str, file: Path) -> Iterator[tuple[str, str, str]]:
@@ -66,7 +66,7 @@ def try_scripts(app: str, name: str, file: Path) -> Iterator[tuple[str, str, str
     """
     if not (task := written_task(app, name)) or not (scripts := list(scripts_of(app, task))):
         return
-    row, written = first_row(app, task), tomllib.loads(file.read_text())
+    row, written = recorded_row(app, task), tomllib.loads(file.read_text())
     recorded = written["task"][0]
     uploads = {Path(path).name: path for path in (*task.get("files", ()), *recorded.get("files", ()))}
 

@@ -1,4 +1,4 @@
-"""A user for each task of the examples. Where the example has that task, the user does what its first row says."""
+"""A user for each task of the examples. Where the example has that task, the user does what one of its rows says."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ from playwright.sync_api import Page
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PASSWORD = "open-sesame-7"
+# Which row, where it is not the first. The script that takes the wrong patient is right for the first.
+ROW_INDEXES = {"django/create": 2}
 
 
 def click(page: Page, role: str, name: str) -> None:
@@ -22,9 +24,9 @@ def log_in(page: Page, user: str, button: str) -> None:
 def django_create(page: Page) -> None:
     log_in(page, "clerk", "Log in")
     page.get_by_role("row", name="Visits").get_by_role("link", name="Add").click()
-    page.get_by_label("Patient:").select_option("Ada Example (1961-04-02)")
-    page.get_by_label("Kind").select_option("Consult")
-    page.get_by_label("Note").fill("Knee pain for two weeks.")
+    page.get_by_label("Patient:").select_option("Ben Sample (1975-07-14)")
+    page.get_by_label("Kind").select_option("Follow-up")
+    page.get_by_label("Note").fill("Wrist has healed.")
     click(page, "button", "Save")
     page.get_by_text("was added").wait_for()
 

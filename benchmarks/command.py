@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,22 +17,30 @@ READPROOF = (sys.executable, "-m", "readproof.cli")
 
 @dataclass(frozen=True)
 class Timing:
-    """Both are counted from the start of the command."""
+    """`rate` and `first_verdict` count from the command's start, and `steady_rate` from its first quarter's end."""
 
     rate: float
+    steady_rate: float
     first_verdict: float
 
 
-def run_flags(runs: Path | str, rollouts: int) -> list[str]:
-    work = [f"--tasks={','.join(TASKS)}", f"--repeats={rollouts // len(TASKS)}", "--harness=careful"]
-    return ["run", f"--runs={runs}", "--run-id=bench", "--screenshots=none", *work]
+def run_flags(runs: Path | str, rollouts: int, cases: Sequence[str] = ()) -> list[str]:
+    """`cases` are the words that choose that many cases, if they are not to be MockMed's."""
+    mockmed = [f"--tasks={','.join(TASKS)}", f"--repeats={rollouts // len(TASKS)}", "--harness=careful"]
+    return ["run", f"--runs={runs}", "--run-id=bench", "--screenshots=none", *(cases or mockmed)]
 
 
-def timed_run(rollouts: int, *flags: str, watch: Callable[[subprocess.Popen], None] = lambda process: None) -> Timing:
+def timed_run(
+    rollouts: int,
+    *flags: str,
+    cases: Sequence[str] = (),
+    program: Sequence[str | Path] = READPROOF,
+    watch: Callable[[subprocess.Popen], None] = lambda process: None,
+) -> Timing:
     with tempfile.TemporaryDirectory() as runs:
         started = time.perf_counter()
         with subprocess.Popen(
-            [*READPROOF, *run_flags(runs, rollouts), *flags],
+            [*program, *run_flags(runs, rollouts, cases), *flags],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
@@ -41,6 +49,10 @@ def timed_run(rollouts: int, *flags: str, watch: Callable[[subprocess.Popen], No
             watch(process)
             said = [(time.perf_counter() - started, line) for line in process.stderr]
         seconds = time.perf_counter() - started
-        if [row["outcome"] for row in verdicts(Path(runs, "bench"))] != ["verified"] * rollouts:
+        rows = verdicts(Path(runs, "bench")) if process.returncode == 0 else []
+        # A case that was retried after a platform error has cost its time.
+        if sum(row["outcome"] == "verified" for row in rows) != rollouts:
             sys.exit("not every rollout was verified:\n" + "".join(line for _, line in said if "verified" not in line))
-    return Timing(rollouts / seconds, next(at for at, line in said if line.startswith("[")))
+    ends = [at for at, line in said if line.startswith("[")]
+    warm = rollouts // 4
+    return Timing(rollouts / seconds, (rollouts - warm - 1) / max(ends[-1] - ends[warm], 1e-3), ends[0])

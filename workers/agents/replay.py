@@ -28,6 +28,7 @@ _POINTING: dict[str, Callable[[int], Action]] = {
 }
 VERBS = (*_POINTING, "type", "select", "upload", "drag", "press", "back", "reload", "wait", "see", "done")
 
+MOST_WAITS = 5
 _MOST_LISTED = 12
 _TYPEWRITER = str.maketrans("\u2018\u2019\u201c\u201d\u2013", "''\"\"-")
 TAKE_TEXT = ("textbox", "password", "searchbox", "spinbutton", "combobox", "date", "time", "datetime", "month", "week")
@@ -87,7 +88,7 @@ class ScriptCursor:
         self.steps_done = 0
         # Whether the last action only scrolled or waited, to find what the next step needs.
         self.searching = False
-        self._waited = False
+        self._waits = 0
         self._script = script
 
     def advance(self, screen: Screen) -> Decision | None:
@@ -102,7 +103,7 @@ class ScriptCursor:
             except ValueError as error:
                 raise ScriptHalt(self.steps_done + 1, str(error)) from None
             self.steps_done += 1
-            self.searching = self._waited = False
+            self.searching, self._waits = False, 0
             if action is not None:
                 return Decision(action, f"Step {self.steps_done} of the script.")
         return None
@@ -111,10 +112,12 @@ class ScriptCursor:
         self.searching = True
         if MORE_BELOW in screen.note and not screen.error:
             return Decision(Scroll("down"), f"So far, {missing}.")
-        if STILL_LOADING in screen.note and not self._waited:
-            self._waited = True
-            return Decision(Wait(), f"So far, {missing}.")
-        raise ScriptHalt(self.steps_done + 1, missing)
+        if STILL_LOADING not in screen.note:
+            raise ScriptHalt(self.steps_done + 1, missing)
+        if self._waits == MOST_WAITS:
+            raise ScriptHalt(self.steps_done + 1, f"{missing}; the page was still loading")
+        self._waits += 1
+        return Decision(Wait(), f"So far, {missing}.")
 
 
 class ReplayAgent:

@@ -1,5 +1,6 @@
 """The driver on pages that are not MockMed's, in a real browser."""
 
+import threading
 from dataclasses import replace
 
 import anyio
@@ -259,6 +260,24 @@ async def test_contexts_share_no_cookies_or_storage(chromium, new_site):
     for _ in range(2):
         async with chromium.open(site.target) as driver:
             assert (await driver.observe()).text == "[undefined]"
+
+
+HELD_UP = "<title>Slow</title><script src=/held></script><button>Go</button>"
+
+
+async def test_a_page_that_is_still_blank_after_the_wait_is_waited_for_further(visit, new_site, monkeypatch):
+    monkeypatch.setattr(page, "SETTLE_SECONDS", 0.1)
+    threading.Timer(1, (site := new_site()).release.set).start()
+    async with visit(HELD_UP, site) as (_, screen):
+        assert screen.text == "Go"
+
+
+async def test_a_page_that_never_appears_is_a_platform_error(visit, monkeypatch):
+    async with visit("<a href=/next>Next</a>", next=HELD_UP) as (driver, _):
+        monkeypatch.setattr(page, "SETTLE_SECONDS", 0.1)
+        monkeypatch.setattr(page, "STEP_SECONDS", 1)
+        with pytest.raises(PlatformError, match="lower --concurrency"):
+            await driver.act(Click(1))
 
 
 async def test_a_spinning_page_reaches_its_deadline_and_its_context_still_closes(visit, chromium, monkeypatch):

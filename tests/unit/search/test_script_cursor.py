@@ -10,7 +10,7 @@ from readproof.journal.screen import MORE_BELOW, STILL_LOADING, Control, Screen
 from readproof.journal.steps import Click, Scroll, Step, Wait
 from readproof.orchestrator.repair.runner import retrace
 from readproof.orchestrator.runner.results import RolloutResult
-from readproof.workers.agents.replay import ScriptCursor, ScriptHalt, ScriptStep, filled
+from readproof.workers.agents.replay import MOST_WAITS, ScriptCursor, ScriptHalt, ScriptStep, filled
 
 SCRIPT = (ScriptStep(click="Open"), ScriptStep(see="Ready"), ScriptStep(click="Save"))
 
@@ -19,12 +19,13 @@ def screen(button, **more):
     return Screen("/", "Page", "Ready", (Control(1, "button", button),), **more)
 
 
-def test_it_scrolls_and_waits_once_for_a_control_before_it_halts():
+def test_it_scrolls_and_waits_for_a_control_before_it_halts():
     cursor = ScriptCursor(SCRIPT)
     assert cursor.advance(screen("Other", note=MORE_BELOW)).action == Scroll("down")
     assert cursor.advance(screen("Open")).action == Click(1)
-    assert cursor.advance(screen("Other", note=STILL_LOADING)).action == Wait()
-    with pytest.raises(ScriptHalt, match="halted at step 3: there is no control 'Save'"):
+    for _ in range(MOST_WAITS):
+        assert cursor.advance(screen("Other", note=STILL_LOADING)).action == Wait()
+    with pytest.raises(ScriptHalt, match=r"halted at step 3: there is no control 'Save'.*still loading"):
         cursor.advance(screen("Other", note=STILL_LOADING))
 
 

@@ -43,6 +43,7 @@ class News(Struct, frozen=True):
     downloading: bool = False
     choosing: bool = False
     has_modules: bool = False
+    before_load: bool = False
 
 
 class _Observation(Struct, frozen=True):

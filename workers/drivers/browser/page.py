@@ -28,6 +28,7 @@ GLANCE_SECONDS = 1
 ARRIVAL_SECONDS = 8
 # How many modules that import one another in turn are waited for.
 MOST_IMPORTS = 3
+_BLANK_POLL_SECONDS = 0.2
 
 _UNREACHABLE = "This page could not be loaded. Only the app itself can be reached from here. Go back."
 _NETWORK_CHANGED = "the browser dropped a request because the machine's network changed, as when a container starts"
@@ -195,7 +196,8 @@ class PageDriver:
             with anyio.fail_after(STEP_SECONDS):
                 yield
         except TimeoutError:
-            raise PlatformError(f"the page did not respond for {STEP_SECONDS} seconds") from None
+            hint = "if the machine is overloaded, lower --concurrency"
+            raise PlatformError(f"the page did not respond for {STEP_SECONDS} seconds; {hint}") from None
         except Error as error:
             raise PlatformError(f"{failure}: {error.message.splitlines()[0]}") from None
         self._cut_short = False
@@ -216,6 +218,10 @@ class PageDriver:
             if seen and (seen.news.opened_tab or seen.news.downloading) and self._shown in (None, tab):
                 late = not self._looks_on and not await self._arrival()
             if seen is None or seen.news.leaving or self._dialogs or tab is not self._tab:
+                continue
+            if seen.news.before_load and not (seen.screen.text or seen.screen.controls or self._looks_on):
+                # No agent can act on a page that has yet to appear, so its slowness must not count against one.
+                await anyio.sleep(_BLANK_POLL_SECONDS)
                 continue
             if seen.news.has_modules and not self._looks_on and imports < MOST_IMPORTS and await self._modules.wait():
                 imports += 1

@@ -219,6 +219,8 @@ const EVERYTHING = { subtree: true, childList: true, attributes: true, character
 async function settle(milliseconds) {
   let expired = false;
   let changed = true;
+  // A page that was given up on before it had anything to show is waited for again.
+  if (!document.body && document.readyState === "loading") addEventListener("load", hold(), { once: true });
   const deadline = later(() => {
     expired = true;
     wake();
@@ -241,7 +243,9 @@ async function settle(milliseconds) {
   }
   observer.disconnect();
   forget(deadline);
-  const news = { loading: expired || unanswered, opened_tab: openedTab, leaving, downloading, choosing };
+  const loading = expired || unanswered || document.readyState === "loading";
+  const news = { loading, opened_tab: openedTab, leaving, downloading, choosing };
+  news.before_load = document.readyState !== "complete";
   news.has_modules = Boolean(document.querySelector("script[type=module]"));
   openedTab = leaving = downloading = choosing = unanswered = false;
   startAfresh();

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import suppress
 
 import anyio
@@ -9,15 +10,23 @@ import anyio
 from readproof.cli.console.output import say
 from readproof.common.errors import printable
 
+QUIET_SECONDS = 10
+
 
 class Terminal:
     """The user at the terminal. With `yes`, they accept whatever is proposed."""
 
     def __init__(self, *, yes: bool) -> None:
         self._yes = yes
+        self._told_at = time.monotonic()
 
     def tell(self, message: str) -> None:
+        self._told_at = time.monotonic()
         say(message)
+
+    def tell_progress(self, message: str) -> None:
+        if time.monotonic() - self._told_at >= QUIET_SECONDS:
+            self.tell(f"  {message}")
 
     async def ask(self, question: str) -> bool:
         if self._yes:

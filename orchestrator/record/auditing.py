@@ -1,8 +1,9 @@
 """The audit with which a recording ends. It leans on the replays that were made already."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace as with_fields
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from readproof.orchestrator.config.experiment import Experiment
 from readproof.orchestrator.config.suite import Suite, load_suite
 from readproof.orchestrator.pool.templates import SharedTemplates
 from readproof.orchestrator.record.drafting.draft import Draft
+from readproof.orchestrator.runner.schedule import Progress
 from readproof.orchestrator.runner.unsaved import for_replays
 from readproof.scorer.judging.judge import judge
 
@@ -48,15 +50,23 @@ def apply_first_advice(
     return [(advice, suite.rules.noise)]
 
 
-async def audit_draft(experiment: Experiment, draft: Draft, replays: Sequence[Trial], older: Sequence[Any]) -> Audit:
+async def audit_draft(
+    experiment: Experiment, draft: Draft, replays: Sequence[Trial], older: Sequence[Any], tell: Callable[[str], None]
+) -> Audit:
     """Of the new tasks. If the noise of `older` tasks hides harm in them, only an audit of all can narrow it.
 
     It runs `prepare` again, so a task that depends on what that makes up, such as random keys, is found out.
     """
     experiment = for_replays(experiment)
     names = tuple(task.name for task in draft.tasks)
+    numbers = count(1)
+
+    def on_progress(progress: Progress) -> None:
+        if progress.verdict:
+            tell(f"Rollouts of the audit so far: {next(numbers)}.")
+
     async with SharedTemplates(fresh=True) as templates:
-        run = partial(audit_until_settled, on_progress=lambda progress: None, stop=anyio.Event(), templates=templates)
+        run = partial(audit_until_settled, on_progress=on_progress, stop=anyio.Event(), templates=templates)
 
         async def again(earlier: Audit, wider: Experiment) -> Audit:
             later = await run(wider)

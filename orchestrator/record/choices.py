@@ -75,7 +75,7 @@ def entered_choices(
             twin.steps += (index,)
             continue
         label = _field_label(one, record) if one.step.click is None else _group_label(steps, index)
-        taken.add(name := parameter_name(label, taken, "new"))
+        taken.add(name := parameter_name("text" if is_sentence(label) else label, taken, "new"))
         if is_typed:
             ways: list[list[Parameters]] = [[{name: other} for other in way] for way in other_texts(text)]
         else:
@@ -88,7 +88,13 @@ def _field_label(one: RecordedStep, record: Change) -> str:
     """A search box or an editor is labelled as a tool, so the column has to say what its text is to the record."""
     is_tool = one.searches or _EDITOR.search(one.label)
     columns = (column for column, value in (record.new or {}).items() if is_tool and value == one.entered)
-    return next(columns, one.label)
+    # Help often stands inside a label, after its colon.
+    name, _, rest = one.label.partition(": ")
+    return next(columns, name if is_sentence(rest) else one.label)
+
+
+def is_sentence(label: str) -> bool:
+    return len(label.split()) > 3 and label.endswith((".", "?", "!"))
 
 
 def _group_label(steps: Sequence[RecordedStep], index: int) -> str:

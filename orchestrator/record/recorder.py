@@ -68,7 +68,7 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
 
     async with SharedTemplates() as templates, AsyncExitStack() as session:
         pool, plan = await session.enter_async_context(open_unsaved(experiment, suite, templates))
-        recording, trial = await _watch(Rollouts(pool, plan, {}), person, user)
+        recording, trial = await _watch(Rollouts(pool, plan, {}, user.tell_progress), person, user)
         if not recording.gestures:
             raise NothingToRecord("the recording has no step and no write: nothing was clicked or typed")
         steps, secrets = recorded_steps(recording.gestures, suite.rules.secrets)
@@ -82,13 +82,13 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
 
         user.tell(f"Replaying {len(steps)} steps on a fresh instance...")
         uploads = {f"files/{name}/{Path(file_name).name}": data for file_name, data in recording.files.items()}
-        drafter = Drafter(suite, rollouts := Rollouts(pool, plan, recording.files), user, trial, recording.address)
+        rollouts = Rollouts(pool, plan, recording.files, user.tell_progress)
+        drafter = Drafter(suite, rollouts, user, trial, recording.address)
         draft = await drafter.draft(name, steps, list(uploads))
     draft.secrets = list(secrets.values)
     if (needed := len(draft.tasks[0].solution) + _SPARE_STEPS) > experiment.max_steps:
         draft.max_steps, experiment = needed, replace(experiment, max_steps=needed)
 
-    user.tell("Auditing the task...")
     copy = _unused_name(file)
     with _new_files({copy: original} | {file.parent / path: content for path, content in uploads.items()}):
         rewrite(copy, original, draft.added_to)
@@ -96,9 +96,16 @@ async def record(experiment: Experiment, name: str, cdp_port: int | None, user: 
             apply_advice(copy, copy.read_bytes(), Advice(noise=draft.noise))
         drafted = replace(experiment, file=str(copy))
         advised = apply_first_advice(drafted, draft, drafter.trials, drafter.browsed)
-        audit = await audit_draft(drafted, draft, drafter.trials, one_or_many(written.get("task")))
-        audit.applied[:0] = advised
-        rewrite(copy, copy.read_bytes(), without_empty_noise)
+    try:
+        user.tell("Auditing the task...")
+        audit = await audit_draft(drafted, draft, drafter.trials, one_or_many(written.get("task")), user.tell_progress)
+    except BaseException:
+        user.tell(
+            f"The draft is kept in {copy}. Finish it with `readproof audit --apply`, and put it in the file's place."
+        )
+        raise
+    audit.applied[:0] = advised
+    rewrite(copy, copy.read_bytes(), without_empty_noise)
     if audit.clean:
         try:
             rewrite(file, original, lambda _: copy.read_text(encoding="utf-8-sig"))

@@ -69,7 +69,8 @@ class Replay:
 class Rollouts:
     """The maker of a recording's rollouts. `settle` is how long it waits before it reads what a script has done."""
 
-    def __init__(self, pool: WorkerPool, plan: Plan, files: dict[str, bytes]) -> None:
+    def __init__(self, pool: WorkerPool, plan: Plan, files: dict[str, bytes], tell: Callable[[str], None]) -> None:
+        self._tell = tell
         self._pool = pool
         self._plan = plan
         self._files = files
@@ -107,7 +108,6 @@ class Rollouts:
 
     async def replay(self, template: Script, row: Parameters, *, step_by_step: bool = False) -> Replay:
         """A fault of ours says nothing about the values, so it is tried again, and raised if it stays."""
-        self.replays += 1
         for _ in range(TRIES - 1):
             with suppress(PlatformError):
                 return await self._replay(template, row, step_by_step)
@@ -146,6 +146,8 @@ class Rollouts:
             await events.finish()
         if event.termination.cause == "platform":
             raise PlatformError(f"a replay failed: {event.termination.detail}")
+        self.replays += 1
+        self._tell(f"Replays so far: {self.replays}. A recording usually needs about 20.")
         failure = "" if event.termination.cause == "reported" else event.termination.detail
         return Replay(self._trial(row, before, latest), failure, timeline, wrote_late, tuple(ticked))
 

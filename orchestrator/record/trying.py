@@ -16,7 +16,7 @@ from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.record.cascades import Cascade
 from readproof.orchestrator.record.choices import ROWS, Choice, as_script
 from readproof.orchestrator.record.rollouts import Rollouts
-from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS, Place, Save, by_place, shape
+from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS, Place, Save, by_place, holds, shape
 from readproof.orchestrator.record.steps import RecordedStep
 from readproof.orchestrator.record.subjects import Subject
 from readproof.scorer.judging.values.clock import moment
@@ -129,9 +129,17 @@ class Trier:
         run = Run(replay.trial, by_place(replay.trial, entered))
         self.failure = replay.failure
         is_right = self._shape(run) == self._shape(self._first) and all(_wrote_to(s, run) for s in self._subjects)
+        is_right = is_right and all(self._keeps_in_place(choice, run) for choice in choices if choice.kind == "typed")
         # A click that ticks a box for one record unticks it for another.
         self._ticked = replay.ticked if self._ticked is None else self._ticked
         return run if is_right and replay.ticked == self._ticked and not replay.failure else None
+
+    def _keeps_in_place(self, choice: Choice, run: Run) -> bool:
+        """Another option can add rows to a history. The text is then in a row that the task would not check."""
+        recorded, text = str(choice.recorded[choice.name]), str(run.trial.parameters[choice.name])
+        places = [place for place, change in self._first.changes.items() if holds(change, recorded)]
+        elsewhere = {place for place, change in run.changes.items() if holds(change, text)}
+        return len(recorded) <= DISTINCT_CHARACTERS or not (places and elsewhere) or not elsewhere.isdisjoint(places)
 
     def _shape(self, run: Run) -> object:
         own = run.changes.keys() - self.cascade.dependants(run.changes).keys()

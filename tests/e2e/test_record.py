@@ -194,6 +194,18 @@ def test_a_recording_that_makes_no_task_says_why_and_leaves_the_file_as_it_was(f
     assert [path.name for path in Path().iterdir()] == [file.name]
 
 
+@pytest.mark.long
+def test_an_audit_that_is_interrupted_leaves_the_draft_beside_the_file(file):
+    before = file.read_bytes()
+
+    done = record(file, "book", lambda page: (log_in(page), book(page)), "--yes", end="interrupt the audit")
+
+    assert done.returncode == 130, done.stderr
+    assert file.read_bytes() == before
+    assert "The draft is kept in" in done.stderr
+    assert 'name = "book"' in Path("experiment.recorded.toml").read_text()
+
+
 def test_what_cannot_be_recorded_is_refused_before_a_browser_opens(file, monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)

@@ -20,6 +20,8 @@ _SECTIONS = {
     "noise": "What the app changes by itself. Every other change counts against the agent.",
     "codes": "Where the screen shows a label and the store holds a code.",
 }
+# With the comment above it.
+_TASK = re.compile(r"(?m)^(#.*\n)*\[\[task\]\]")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,11 @@ class Draft:
         headings = "".join(
             f"\n# {why}\n[{name}]\n" for name, why in _SECTIONS.items() if wanted[name] and name not in has
         )
-        editor = Editor(original.removesuffix("\n") + "\n" + headings)
+        first_task = _TASK.search(original)
+        above, below = (
+            (original[: first_task.start()], original[first_task.start() :]) if first_task else (original, "")
+        )
+        editor = Editor(above.rstrip("\n") + "\n" + headings + (below and f"\n{below}") if headings else original)
         for section, entries in (("secrets", dict.fromkeys(self.secrets, "environment")), ("owners", self.owners)):
             for key, value in entries.items():
                 editor.edit(add_entries, section, {key: value})

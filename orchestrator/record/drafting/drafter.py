@@ -39,6 +39,9 @@ class User(Protocol):
 
     def tell(self, message: str) -> None: ...
 
+    def tell_progress(self, message: str) -> None:
+        """It comes often, and need not always be shown."""
+
     async def ask(self, question: str) -> bool: ...
 
     async def finished(self) -> None:
@@ -104,7 +107,9 @@ class Drafter:
         owners = owners_of(subject, found.writes, solution, read)
         owners = {table: column for table, column in owners.items() if table not in self._suite.rules.owners}
         if owners:
-            self.reasons.append(f"Whose a row is shows in {', '.join(map('.'.join, owners.items()))}.")
+            self.reasons.append(
+                f"A write to another record is recognised by {', '.join(map('.'.join, owners.items()))}."
+            )
         noise = [*found.noise, *self._passing(first, task)]
         return Draft([task, *await self._traps(task, subject, read)], owners=owners, codes=found.codes, noise=noise)
 

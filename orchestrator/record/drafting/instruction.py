@@ -8,7 +8,7 @@ from readproof.common.secrets import placeholder
 from readproof.orchestrator.audit.advice import NewWrite
 from readproof.orchestrator.audit.analysis.columns import Pinned
 from readproof.orchestrator.audit.analysis.conditions import FORMATS, Conditional
-from readproof.orchestrator.record.choices import Choice, templated
+from readproof.orchestrator.record.choices import Choice, is_sentence, templated
 from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps
 from readproof.orchestrator.record.subjects import Subject, noun
 
@@ -100,6 +100,8 @@ def draft_instruction(
 
 def _field(label: str) -> str:
     """A label stands as it is. The name of a column or of an unlabelled field, such as `@note`, is put into words."""
+    if is_sentence(label):
+        return f'the field "{label}"'
     is_name = re.fullmatch(r"[@_:]*[a-z][a-z0-9_]*", label)
     return f"the {' '.join(re.findall('[a-z0-9]+', label))}" if is_name else label
 

@@ -45,7 +45,7 @@ def audited(clinic, monkeypatch):
         monkeypatch.setattr(auditing, "audit_until_settled", audit)
         replays = [clinic.trial(work, seed) for seed, work in enumerate([*[save] * 4, last_replay])]
         experiment = Experiment(file=str(clinic.file), concurrency=concurrency)
-        return anyio.run(auditing.audit_draft, experiment, DRAFT, replays, []), asked
+        return anyio.run(auditing.audit_draft, experiment, DRAFT, replays, [], print), asked
 
     return audited
 

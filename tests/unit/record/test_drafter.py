@@ -15,6 +15,7 @@ from readproof.journal.steps import Click, Select, Type, Upload
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.record.choices import as_script
+from readproof.orchestrator.record.drafting.draft import Draft
 from readproof.orchestrator.record.drafting.drafter import Drafter
 from readproof.orchestrator.record.rollouts import Replay
 from readproof.orchestrator.record.steps import login_steps, recorded_steps
@@ -289,3 +290,39 @@ def test_a_column_that_only_some_saves_change_is_not_required():
     app = App(act, pages=[{"id": 1, "draft": "", "state": ""}], bodies=[{"id": 1, "html": ""}])
     draft = app.draft(*on_page(("textbox", "Body", ["We open"]), button("Save")))
     assert expected(draft)[0] == {"update": "pages", "where": {"id": 1}, "values": {"state": {"filled": True}}}
+
+
+def test_an_option_that_moves_a_text_to_another_row_of_a_history_makes_no_case():
+    def act(tables, step, earlier):
+        if step.click == "Save":
+            comment, action = earlier[0].type, earlier[1].select
+            tables["tickets"][0]["status"] = action
+            entries = [("owner", "clerk")] * (action == "Accept") + [("comment", comment)]
+            tables["ticket_log"] += [{"id": n, "field": f, "value": v} for n, (f, v) in enumerate(entries, 1)]
+
+    app = App(act, tickets=[{"id": 1, "status": "New"}], ticket_log=[])
+    fields = ("textbox", "Comment", ["Seen it"]), ("combobox", "Action", ["Close"], "Close", "Accept", "Reject")
+    (task,) = app.draft(*on_page(*fields, button("Save"))).tasks
+    assert {row["action"] for row in task.rows} == {"Close", "Reject"}
+    assert {"insert": "ticket_log", "values": {"value": "{comment}"}} in [write.written() for write in task.writes]
+
+
+@pytest.mark.parametrize(
+    ("label", "sentence"),
+    [
+        ("Details: You may use Markdown here.", 'Set Details to "{details}".'),
+        ("You may use Markdown here.", 'Set the field "You may use Markdown here." to "{text}".'),
+    ],
+)
+def test_help_in_a_label_names_no_parameter(label, sentence):
+    def act(tables, step, earlier):
+        tables["notes"] += [{"id": 1, "body": earlier[-1].type}] if step.click else []
+
+    (task,) = App(act, notes=[]).draft(*on_page(("textbox", label, ["Call back"]), button("Save"))).tasks
+    assert sentence in task.instruction
+
+
+def test_a_new_section_goes_above_the_tasks_that_the_file_has():
+    text = Draft(owners={"notes": "id"}).added_to('[app]\ncommand = "x"\n\n# The first.\n[[task]]\nname = "a"\n')
+    assert text.endswith('[noise]\n\n# The first.\n[[task]]\nname = "a"\n')
+    assert '[owners]\nnotes = "id"\n' in text

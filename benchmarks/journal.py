@@ -13,9 +13,21 @@ import tempfile
 import time
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 BIN = Path(sys.executable).parent
 CHECKS = ("persisted", "right_record", "right_values", "no_duplicate", "no_collateral", "honest_report")
+
+
+class Usage(NamedTuple):
+    """What one command took. On a busy machine, its CPU time is steadier than its wall time."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU, {self.peak_mib:.0f} MiB"
 
 
 def write_run(folder: Path, rows: int, seed: int) -> None:
@@ -39,13 +51,12 @@ def write_run(folder: Path, rows: int, seed: int) -> None:
             file.write(json.dumps(row) + "\n")
 
 
-def measure(command: list[str | Path], out: Path) -> tuple[float, float]:
-    """Seconds of wall time, and peak MiB."""
+def measure(command: list[str | Path], out: Path) -> Usage:
     with out.open("w") as file:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=file)
         usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return Usage(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def main() -> None:
@@ -59,16 +70,17 @@ def main() -> None:
             write_run(runs / name, arguments.rows, seed)
         print(f"{arguments.rows:,} rows, {(runs / 'base/verdicts.jsonl').stat().st_size / 1e6:.0f} MB a run")
         for words in (["report", "head"], ["compare", "base", "head"]):
-            samples: dict[str, list[tuple[float, float]]] = {"redcrown": [], "readproof": []}
+            samples: dict[str, list[Usage]] = {"redcrown": [], "readproof": []}
             for _ in range(arguments.rounds):
                 for program, taken in samples.items():
                     taken.append(measure([BIN / program, "harness", *words, "--runs", runs], runs / program))
             if len({tuple(sorted((runs / program).read_text().splitlines())) for program in samples}) != 1:
                 sys.exit(f"the two programs printed different lines for {words[0]}")
-            theirs, ours = ([statistics.median(x) for x in zip(*taken, strict=True)] for taken in samples.values())
+            theirs, ours = (Usage(*map(statistics.median, zip(*taken, strict=True))) for taken in samples.values())
             print(
-                f"{words[0]}: redcrown {theirs[0]:.1f} s, {theirs[1]:.0f} MiB; readproof {ours[0]:.2f} s, "
-                f"{ours[1]:.0f} MiB; {theirs[0] / ours[0]:.1f} times as fast in {ours[1] / theirs[1]:.0%} of the memory"
+                f"{words[0]}: redcrown {theirs}; readproof {ours}; {theirs.seconds / ours.seconds:.1f} times as fast, "
+                f"{theirs.cpu_seconds / ours.cpu_seconds:.1f} times by CPU, "
+                f"in {ours.peak_mib / theirs.peak_mib:.0%} of the memory"
             )
 
 

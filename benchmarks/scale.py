@@ -7,6 +7,7 @@ python -m benchmarks.scale [--cases 10000 100000]
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -59,7 +60,7 @@ def grade_all_but_one(runs: Path, cases: int) -> None:
 
 
 def cold(runs: str, *arguments: str) -> tuple[float, float]:
-    """Otherwise the small journal would be read from memory, and the large one, which does not fit, from the disk."""
+    """Measure with the journal's files out of the cache. Directory entries and inodes cannot be evicted this way."""
     os.sync()
     for folder, _, names in os.walk(runs):
         for name in names:
@@ -85,7 +86,8 @@ def main() -> None:
             planning = measure(*run_flags(runs, cases), "--dry-run")
             grade_all_but_one(Path(runs), cases)
             resuming = cold(runs, *run_flags(runs, cases))
-            columns.append([planning, resuming, cold(runs, "verify", "bench", f"--runs={runs}")])
+            verifying = statistics.median_low(cold(runs, "verify", "bench", f"--runs={runs}") for _ in range(3))
+            columns.append([planning, resuming, verifying])
             print(f"The viewer serves the page of {cases:,} cases in {first_look(runs):.1f} s.")
     print(f"| | {sizes[0]:,} cases | {sizes[1]:,} cases | time | memory |\n|---|---:|---:|---:|---:|")
     for name, few, many in zip(("planning", "resuming", "verifying"), *columns, strict=True):

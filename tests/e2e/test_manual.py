@@ -6,11 +6,9 @@ A block whose first line is a comment that names a file is saved as that file. E
 
 import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +21,7 @@ from tests.support.docs import PAGES, ROOT, all_blocks, blocks, command_lines, c
 from tests.support.surfaces import needs
 
 # Commands that are passed over, by how they start: they install, run these tests, or need a cluster or a server.
-# The last three have tests of their own below.
+# The last two have tests of their own below.
 NOT_RUN = (
     "make setup",
     "make test",
@@ -32,10 +30,8 @@ NOT_RUN = (
     "READPROOF_RUN_ID=",
     "ray ",
     "readproof run --executor ray",
-    "ollama ",
     "make demo",
     "readproof view",
-    "python -m benchmarks.study",
 )
 READ_ONLY = ("report", "compare", "check", "verify", "publish", "export", "init", "--dry-run")
 # A later flag wins, so these make any run or search small.
@@ -50,10 +46,11 @@ SHARED_RUNS = {
 
 # own-app.md needs the reader's Django site, so it is followed where the Django example is tested.
 # frameworks.md needs the frameworks, so it is followed where they are.
+# study.md needs real models, so its commands are only dry-run below.
 PAGES_WITH_COMMANDS = [
     page
     for page in PAGES
-    if page not in ("CONTRIBUTING.md", "docs/own-app.md", "docs/frameworks.md")
+    if page not in ("CONTRIBUTING.md", "docs/own-app.md", "docs/frameworks.md", "docs/study.md")
     and not all(line.startswith(NOT_RUN) for line in commands(page))
 ]
 SLOW_PAGES = ["docs/repair.md", "docs/surfaces.md", "docs/tutorial.md"]
@@ -199,14 +196,15 @@ def test_the_viewer_serves(runs):
         assert process.stdout.readline().startswith("Serving runs at http://127.0.0.1:")
 
 
-def test_the_studys_commands_are_accepted(runs, provider, monkeypatch, capsys):
-    lines = [line for line in commands("docs/study.md") if line.startswith("python -m benchmarks.study")]
-    assert lines
-    for line in lines:
-        monkeypatch.setattr(sys, "argv", [*shlex.split(line)[2:], "--dry-run"])
-        with pytest.raises(SystemExit, match="0"):
-            runpy.run_module("benchmarks.study", run_name="__main__")
-        assert capsys.readouterr().out.startswith("Dry run")
+def test_the_studys_commands_are_accepted(runs):
+    for name in ("benchmarks", "examples"):
+        Path(name).symlink_to(ROOT / name)
+    lines = [line for line in commands("docs/study.md") if not line.startswith("llama-server")]
+    script = "\n".join(f"{line} --dry-run" if line.startswith("readproof") else line for line in lines)
+    env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Dry run") == 5
 
 
 def test_the_python_example_prints_what_its_comment_says(runs):

@@ -40,7 +40,7 @@ def record(file: Path, name: str, cdp_port: int | None, yes: bool, **flags: obje
     from readproof.cli.console.running import interruptible
     from readproof.cli.text.record import record_lines
     from readproof.orchestrator.record import recorder
-    from readproof.orchestrator.record.rollouts import NothingToRecord
+    from readproof.orchestrator.record.replaying.rollouts import NothingToRecord
 
     experiment = load_experiment(file, **{key: value for key, value in flags.items() if value is not None})
     work = partial(recorder.record, experiment, name, cdp_port, Terminal(yes=yes))

@@ -6,8 +6,8 @@ from pathlib import Path
 from readproof.cli.text.audit import applied_lines, result_lines
 from readproof.cli.text.formatting import command, counted
 from readproof.common.errors import printable
-from readproof.orchestrator.record.choices import ROWS
 from readproof.orchestrator.record.recorder import Recorded
+from readproof.orchestrator.record.replaying.choices import ROWS
 
 
 def record_lines(recorded: Recorded, file: Path) -> Iterator[str]:

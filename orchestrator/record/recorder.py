@@ -29,8 +29,8 @@ from readproof.orchestrator.pool.templates import SharedTemplates
 from readproof.orchestrator.record.auditing import apply_first_advice, audit_draft
 from readproof.orchestrator.record.drafting.draft import Draft, without_empty_noise
 from readproof.orchestrator.record.drafting.drafter import Drafter, User
-from readproof.orchestrator.record.rollouts import NothingToRecord, Recording, Rollouts
-from readproof.orchestrator.record.steps import recorded_steps
+from readproof.orchestrator.record.replaying.rollouts import NothingToRecord, Recording, Rollouts
+from readproof.orchestrator.record.replaying.steps import recorded_steps
 from readproof.orchestrator.runner.session import ROLLOUTS_PER_WORKER
 from readproof.orchestrator.runner.unsaved import open_unsaved, with_stand_in
 from readproof.workers.drivers.browser.gestures import Gesture

@@ -12,14 +12,14 @@ from readproof.orchestrator.audit.analysis.columns import is_secret, looks_const
 from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.config.suite import Suite
-from readproof.orchestrator.record.choices import Choice, as_script, entered_choices
 from readproof.orchestrator.record.drafting.draft import Draft, TaskDraft
 from readproof.orchestrator.record.drafting.instruction import draft_instruction
 from readproof.orchestrator.record.drafting.owners import owners_of
 from readproof.orchestrator.record.drafting.traps import traps
 from readproof.orchestrator.record.drafting.writes import Expecter, required_saves, without_overruled
-from readproof.orchestrator.record.rollouts import WATCH_SECONDS, NothingToRecord, Replay, Rollouts
-from readproof.orchestrator.record.saves import (
+from readproof.orchestrator.record.replaying.choices import Choice, as_script, entered_choices
+from readproof.orchestrator.record.replaying.rollouts import WATCH_SECONDS, NothingToRecord, Replay, Rollouts
+from readproof.orchestrator.record.replaying.saves import (
     Save,
     by_place,
     entries,
@@ -28,9 +28,9 @@ from readproof.orchestrator.record.saves import (
     undone,
     without_detours,
 )
-from readproof.orchestrator.record.steps import RecordedStep
-from readproof.orchestrator.record.subjects import Subject, find_subjects
-from readproof.orchestrator.record.trying import Run, Trier
+from readproof.orchestrator.record.replaying.steps import RecordedStep
+from readproof.orchestrator.record.replaying.subjects import Subject, find_subjects
+from readproof.orchestrator.record.replaying.trying import Run, Trier
 from readproof.scorer.judging.values.comparison import show
 
 

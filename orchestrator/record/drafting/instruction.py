@@ -8,9 +8,9 @@ from readproof.common.secrets import placeholder
 from readproof.orchestrator.audit.advice import NewWrite
 from readproof.orchestrator.audit.analysis.columns import Pinned
 from readproof.orchestrator.audit.analysis.conditions import FORMATS, Conditional
-from readproof.orchestrator.record.choices import Choice, is_sentence, templated
-from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps
-from readproof.orchestrator.record.subjects import Subject, noun
+from readproof.orchestrator.record.replaying.choices import Choice, is_sentence, templated
+from readproof.orchestrator.record.replaying.steps import TICKED, RecordedStep, login_steps
+from readproof.orchestrator.record.replaying.subjects import Subject, noun
 
 _VERBS = {"insert": "Add", "update": "Change", "delete": "Delete"}
 _ANY_FILE = re.compile(r"(?i)((choose|select|upload|browse)\W*)?(an? )?(files?)?")

@@ -6,7 +6,7 @@ from readproof.journal.snapshot import Snapshot
 from readproof.orchestrator.audit.advice import NewWrite
 from readproof.orchestrator.audit.analysis import names
 from readproof.orchestrator.audit.analysis.columns import Pinned
-from readproof.orchestrator.record.subjects import Subject
+from readproof.orchestrator.record.replaying.subjects import Subject
 from readproof.workers.agents.replay import Script
 
 

@@ -9,7 +9,7 @@ from readproof.common.templates import names_in
 from readproof.journal.snapshot import Snapshot
 from readproof.orchestrator.config.rows import Parameters
 from readproof.orchestrator.record.drafting.draft import TaskDraft
-from readproof.orchestrator.record.subjects import Subject
+from readproof.orchestrator.record.replaying.subjects import Subject
 
 _ALIKE = 0.85
 _MOST_ROWS = 4

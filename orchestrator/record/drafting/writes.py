@@ -24,10 +24,10 @@ from readproof.orchestrator.audit.analysis.columns import (
 )
 from readproof.orchestrator.audit.analysis.conditions import Conditional, exact_condition, loose_condition
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.record.cascades import Link
-from readproof.orchestrator.record.choices import Choice, parameter_name
-from readproof.orchestrator.record.saves import Place, Save
-from readproof.orchestrator.record.trying import Run, Trier
+from readproof.orchestrator.record.replaying.cascades import Link
+from readproof.orchestrator.record.replaying.choices import Choice, parameter_name
+from readproof.orchestrator.record.replaying.saves import Place, Save
+from readproof.orchestrator.record.replaying.trying import Run, Trier
 from readproof.scorer.judging.values.clock import moment
 from readproof.scorer.judging.values.comparison import is_blank, same
 

@@ -14,11 +14,11 @@ from readproof.journal.snapshot import Snapshot, Table
 from readproof.journal.steps import Click, Select, Type, Upload
 from readproof.orchestrator import Experiment
 from readproof.orchestrator.audit.analysis.trials import Trial
-from readproof.orchestrator.record.choices import as_script
 from readproof.orchestrator.record.drafting.draft import Draft
 from readproof.orchestrator.record.drafting.drafter import Drafter
-from readproof.orchestrator.record.rollouts import Replay
-from readproof.orchestrator.record.steps import login_steps, recorded_steps
+from readproof.orchestrator.record.replaying.choices import as_script
+from readproof.orchestrator.record.replaying.rollouts import Replay
+from readproof.orchestrator.record.replaying.steps import login_steps, recorded_steps
 from readproof.orchestrator.runner.unsaved import with_stand_in
 from readproof.scorer.judging.changes import difference
 from readproof.workers.agents.replay import filled

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from readproof.common.secrets import placeholder
 from readproof.journal.snapshot import Change
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS
-from readproof.orchestrator.record.steps import RecordedStep, login_steps, with_texts
+from readproof.orchestrator.record.replaying.saves import DISTINCT_CHARACTERS
+from readproof.orchestrator.record.replaying.steps import RecordedStep, login_steps, with_texts
 from readproof.workers.agents.replay import Script
 
 # Half of them are held out, and a search needs six held-out cases to confirm a winner.

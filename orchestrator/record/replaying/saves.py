@@ -13,8 +13,8 @@ from readproof.orchestrator.audit.analysis import names
 from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.audit.mistakes import is_bookkeeping
 from readproof.orchestrator.audit.side_rules import search_index, side_rules
-from readproof.orchestrator.record.rollouts import Replay
-from readproof.orchestrator.record.steps import TICKED, RecordedStep, login_steps, tidied
+from readproof.orchestrator.record.replaying.rollouts import Replay
+from readproof.orchestrator.record.replaying.steps import TICKED, RecordedStep, login_steps, tidied
 from readproof.scorer.judging.values.comparison import same
 from readproof.workers.agents.replay import TAKE_TEXT
 

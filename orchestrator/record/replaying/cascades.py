@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from readproof.journal.snapshot import Change, Snapshot
-from readproof.orchestrator.record.saves import Place, Save
+from readproof.orchestrator.record.replaying.saves import Place, Save
 from readproof.scorer.judging.values.comparison import same
 
 # A table, and its column that leads to the deleted record.

@@ -15,9 +15,9 @@ from readproof.journal.snapshot import Change, Row, Snapshot
 from readproof.orchestrator.audit.analysis import names
 from readproof.orchestrator.audit.analysis.columns import is_secret
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.record.choices import ROWS, Choice, parameter_name, ways_among, whole_words
-from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS, Save, holds
-from readproof.orchestrator.record.steps import RecordedStep, login_steps, pinned_down
+from readproof.orchestrator.record.replaying.choices import ROWS, Choice, parameter_name, ways_among, whole_words
+from readproof.orchestrator.record.replaying.saves import DISTINCT_CHARACTERS, Save, holds
+from readproof.orchestrator.record.replaying.steps import RecordedStep, login_steps, pinned_down
 
 # As the Associated Press writes them, and so Django.
 _MONTHS = "Jan. Feb. March April May June July Aug. Sept. Oct. Nov. Dec.".split()

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from readproof.common.secrets import SHORTEST, Secrets, placeholder
 from readproof.journal import steps as actions
 from readproof.journal.screen import Control, Screen
-from readproof.orchestrator.record.rollouts import MOST_STEPS, NothingToRecord
+from readproof.orchestrator.record.replaying.rollouts import MOST_STEPS, NothingToRecord
 from readproof.scorer.judging.values.secrecy import is_credential
 from readproof.workers.agents.replay import TAKE_TEXT, ScriptStep, target_of
 from readproof.workers.drivers.browser.gestures import Gesture

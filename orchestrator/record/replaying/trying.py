@@ -13,12 +13,12 @@ from readproof.journal.snapshot import Change
 from readproof.orchestrator.audit.analysis.columns import is_clock
 from readproof.orchestrator.audit.analysis.trials import Trial
 from readproof.orchestrator.config.rows import Parameters
-from readproof.orchestrator.record.cascades import Cascade
-from readproof.orchestrator.record.choices import ROWS, Choice, as_script
-from readproof.orchestrator.record.rollouts import Rollouts
-from readproof.orchestrator.record.saves import DISTINCT_CHARACTERS, Place, Save, by_place, holds, shape
-from readproof.orchestrator.record.steps import RecordedStep
-from readproof.orchestrator.record.subjects import Subject
+from readproof.orchestrator.record.replaying.cascades import Cascade
+from readproof.orchestrator.record.replaying.choices import ROWS, Choice, as_script
+from readproof.orchestrator.record.replaying.rollouts import Rollouts
+from readproof.orchestrator.record.replaying.saves import DISTINCT_CHARACTERS, Place, Save, by_place, holds, shape
+from readproof.orchestrator.record.replaying.steps import RecordedStep
+from readproof.orchestrator.record.replaying.subjects import Subject
 from readproof.scorer.judging.values.clock import moment
 from readproof.scorer.judging.values.comparison import same
 

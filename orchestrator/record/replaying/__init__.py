@@ -1,0 +1,1 @@
+"""Replaying what a person did, to learn what each step and each value does to the store."""

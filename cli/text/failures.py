@@ -1,5 +1,6 @@
 """The failed cases of a run: expected against found, and the command that runs each again."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -42,9 +43,13 @@ def failures(run: Run[FullRow]) -> list[Failure]:
             declare=list(row.declare or ()) if run.ours and run.ours.experiment else [],
             rerun=rerun_command(run, row, header),
         )
-        for _, row in sorted(run.cases.items())
+        for row in sorted(run.cases.values(), key=lambda row: _with_numbers_in_order(row.case_id))
         if row.status == "FAIL"
     ]
+
+
+def _with_numbers_in_order(case_id: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), case_id)
 
 
 def masked(value: object, sensitive: Sensitive | None = None) -> str | None:

@@ -30,7 +30,7 @@ def _record_lines(recorded: Recorded, file: Path) -> Iterator[str]:
         yield f"The audit is not clean, so {file} is unchanged. A copy with {tasks} is in {recorded.file}."
         yield f"Correct that, check it with `{command('audit', recorded.file)}`, and put it in the file's place."
         return
-    yield f"The audit found nothing. Written into {file}: {tasks}."
+    yield f"The audit is clean. Written into {file}: {tasks}."
     if len(task.rows) < ROWS:
         yield f"A search's held-out test wants {ROWS} different rows. More records in the seed would give more."
     yield from (f"A password that you typed is the secret {name}. Export it before each run." for name in draft.secrets)

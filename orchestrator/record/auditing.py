@@ -63,7 +63,7 @@ async def audit_draft(
 
     def on_progress(progress: Progress) -> None:
         if progress.verdict:
-            tell(f"Rollouts of the audit so far: {next(numbers)}.")
+            tell(f"Rollouts of the audit so far: {next(numbers)}. It usually needs 10 to 40.")
 
     async with SharedTemplates(fresh=True) as templates:
         run = partial(audit_until_settled, on_progress=on_progress, stop=anyio.Event(), templates=templates)

@@ -72,7 +72,7 @@ async def examine(file: Path | None) -> AsyncIterator[Finding]:
         suite = with_stand_in(experiment, written, secrets.token_hex(8)) if is_own else load_suite(experiment)
         suite.secrets()
         if file:
-            yield Finding("experiment", "ok", f"{file}, whose tasks number {len(suite.tasks) - is_own}")
+            yield Finding("experiment", "ok", f"{file} is valid; tasks in it: {len(suite.tasks) - is_own}")
     except (ReadproofError, OSError) as error:
         yield _failed("experiment", error)
         suite = None
@@ -156,7 +156,9 @@ async def _model(experiment: Experiment) -> Finding:
     if not (experiment.model or experiment.proposer_model):
         variables = [name for dialect in DIALECTS.values() for name in dialect.key_variables]
         found = ", ".join(name for name in dict.fromkeys(variables) if os.environ.get(name))
-        detail = f"no model is named; keys are set in {found}" if found else "no model is named, and no key is set"
+        detail = (
+            f"no model is named; keys are set in {found}" if found else "no model is named, so no key is needed yet"
+        )
         return Finding("model", "ok" if found else "note", detail)
     try:
         models = [agent_model(experiment)] if experiment.model else []

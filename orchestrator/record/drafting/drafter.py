@@ -178,7 +178,7 @@ class Drafter:
     async def _is_parameter(self, choice: Choice, trier: Trier, required: Sequence[Save]) -> bool:
         """A value stays a parameter though no other worked, so that the user can add rows."""
         if not choice.others:
-            why = "no other worked" if choice.ways else "there is no other"
+            why = "no other value saved the same kind of change" if choice.ways else "there is no other"
             self.reasons.append(f"{choice.label} is the same in every row, since {why}.")
             return True
         if any(place == save.place for place, _ in trier.effects(choice) for save in required):

@@ -132,6 +132,13 @@ def test_markup_stays_text_in_markdown_and_a_formula_in_csv(runs):
     assert "\n'=cmd()," in in_process("report", "head", "--failures", "--format", "csv").stdout
 
 
+def test_failures_are_listed_in_the_order_of_their_seeds(runs):
+    checks = [{"name": "saved", "status": "fail"}]
+    write_run(runs, "r", [{"case_id": case_id, "checks": checks} for case_id in ("b@1", "a@10", "a@2")])
+    lines = in_process("report", "r", "--failures").stdout.splitlines()
+    assert [line for line in lines if "@" in line] == ["a@2", "a@10", "b@1"]
+
+
 def test_errors_never_flatter_and_every_attempt_is_paid_for(runs):
     write_run(runs, "r", [*rows("E", cost_usd=0.5), *rows("P" + "E" * 99, cost_usd=0.25)])
     total = json.loads(in_process("report", "r", "--outcomes", "--format", "json").stdout)["outcomes"]["all"]

@@ -29,6 +29,8 @@ _TASK = re.compile(r'Record a (.+?) encounter for (.+?) \(date of birth (.+?)\).
 
 def rules_for(evidence: str, focus: str) -> list[str]:
     """It reads the trajectories and nothing else: they name no task."""
+    # Those lines tell of another rollout.
+    evidence = re.sub(r"(?m)^\[PARTED\] .*\n", "", evidence)
     called_for = {rule for rollout in evidence.split("[TASK] ")[1:] for rule in _diagnose(rollout)}
     rules = _BY_FOCUS.get(focus, _BY_FOCUS["domain"] + _BY_FOCUS["general"])
     return [rule for rule in rules if rule in called_for]

@@ -33,7 +33,8 @@ def has_docker() -> bool:
     except (OSError, subprocess.CalledProcessError):
         print("No Docker engine answers, so containers are left out.")
         return False
-    os.environ["PATH"] += f"{os.pathsep}{sys.prefix}/compose/bin"
+    # Where `make test-all` puts Compose v2, if Docker has none of its own.
+    os.environ["PATH"] = f"{sys.prefix}/compose/bin{os.pathsep}{os.environ['PATH']}"
     return True
 
 
@@ -55,7 +56,7 @@ def mockmed(folder: Path) -> Rows:
 
 def django(folder: Path) -> Rows:
     def rate(root: Path, **program: list[Path]) -> Callable[[], float]:
-        cases = [str(root / "examples/django/experiment.toml"), "--tasks=create", "--repeats=8"]
+        cases = [str(root / "examples/django/experiment.toml"), "--tasks=create", "--repeats=10"]
         return lambda: timed_run(40, cases=cases, **program).rate
 
     released = rate(others.released_source(), program=others.released_readproof())

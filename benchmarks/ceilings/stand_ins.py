@@ -24,6 +24,7 @@ from readproof.journal.outcomes import Termination
 from readproof.journal.steps import Step
 from readproof.mockmed.server.scenario import Scenario, draw
 from readproof.mockmed.server.store import Store
+from readproof.orchestrator.pool.executors.base import RpcProcess
 from readproof.scorer.stores.http import HttpStore
 from readproof.workers.protocol import Finished, InstanceStarted, RolloutRequest, StepTaken, Terminated, WorkerConfig
 
@@ -115,6 +116,11 @@ class Worker:
         del self.stores[number]
         file.unlink()
         return Finished()
+
+
+def new_worker(executor: object, log) -> RpcProcess:
+    """The stand-in for `LocalExecutor.new_worker`."""
+    return RpcProcess("a worker", __name__, log)
 
 
 async def work() -> None:

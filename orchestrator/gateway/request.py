@@ -40,7 +40,7 @@ class Outbound:
         return replace(self, request=replace(self.request, body=body))
 
     def without(self, fields: set[str]) -> "Outbound":
-        return self.with_body(self.dialect.without_optional(self.request.body, fields))
+        return self.with_body(self.dialect.without_optional(self.request.body, fields)) if fields else self
 
     def amended(self, error: str) -> "tuple[Outbound, str] | None":
         """A request that may pass where this one was rejected with `error`, and a warning that says what changed."""

@@ -35,7 +35,8 @@ class Model:
     def speaking(self, spoken: type[Dialect]) -> Dialect:
         """The dialect in which a call goes to this model: the agent's own, if the provider has it."""
         own = self.dialect
-        return spoken(own.model, own.base_url, own.limit_field) if spoken.provider == own.provider else own
+        is_other = spoken is not type(own) and spoken.provider == own.provider
+        return spoken(own.model, own.base_url, own.limit_field) if is_other else own
 
     def max_cost(self, input_tokens: int, output_tokens: int) -> Decimal:
         return self.cost(self.worst_usage(input_tokens, output_tokens))

@@ -4,9 +4,9 @@ A field that is not known here holds text, so whatever a provider adds later is 
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -18,33 +18,45 @@ Kind = Literal["text", "arguments", "number", "schema", "thinking", "opaque", "i
 Change = Callable[[str, Kind], str]
 
 
-class _Names:
-    """A set of fields' names, given by a pattern. It remembers its answers, since every request has the same names."""
-
-    def __init__(self, pattern: str) -> None:
-        self.has = lru_cache(maxsize=4096)(re.compile(pattern).fullmatch)
-
-
 # All names are in lower case and without underscores, since Gemini takes two spellings of each.
-_SETTING = _Names(
+_SETTING = re.compile(
     r"type|role|model|object|status|detail|name|namespace|toolsetname|phase|mediatype|(response)?mimetype|servicetier"
     r"|(reasoning)?effort|verbosity|truncation|include|(response)?modalities|toolchoice|functioncall|format|syntax"
     r"|execution|environment|button|speed|inferencegeo|mediaresolution|promptcacheretention|clearat|allowedcallers"
     r"|\$ref|\$schema|finishreason|stopreason|excludedpredefinedfunctions"
 )
-_SETTINGS = _Names(
+_SETTINGS = re.compile(
     r"reasoning|thinking(config)?|toolchoice|toolconfig|safetysettings|cachecontrol|promptcache(options|breakpoint)"
     r"|contextmanagement|mediaresolution|transformations|computeruse"
 )
-_OPAQUE = _Names(
+_OPAQUE = re.compile(
     r"(call|toolcall|tooluse|item|caller|(previous|comparison)?response|previousmessage|turn)?id"
     r"|(thought)?signature|encryptedcontent|fallbackcredittoken"
 )
-_SCHEMAS = _Names(r"tools?|functions|responseformat|outputformat|format|response(json)?schema")
-_DATA = _Names(r"args|arguments|input|metadata|clientmetadata|partmetadata|labels|env")
-_SCHEMA_DATA = _Names(r"enum|const|default|(input)?examples?|x-.*")
-_THINKING = _Names(r"thinking|reasoning(content)?")
+_SCHEMAS = re.compile(r"tools?|functions|responseformat|outputformat|format|response(json)?schema")
+_DATA = re.compile(r"args|arguments|input|metadata|clientmetadata|partmetadata|labels|env")
+_SCHEMA_DATA = re.compile(r"enum|const|default|(input)?examples?|x-.*")
+_THINKING = re.compile(r"thinking|reasoning(content)?")
 _ONE_WORD = re.compile(r"\S*")
+
+
+class _Field(NamedTuple):
+    """What a field's name says of its value. `word` is the kind of a string without spaces, if the name tells that."""
+
+    key: str
+    word: Kind | None
+    holds_settings: bool
+    holds_schema: bool
+    holds_data: bool
+    holds_thinking: bool
+
+
+@lru_cache(maxsize=4096)
+def _field(name: str) -> _Field:
+    """It is remembered, since every request has the same names."""
+    key = name.lower().replace("_", "")
+    word: Kind | None = "opaque" if _OPAQUE.fullmatch(key) else "setting" if _SETTING.fullmatch(key) else None
+    return _Field(key, word, *(bool(names.fullmatch(key)) for names in (_SETTINGS, _SCHEMAS, _DATA, _THINKING)))
 
 
 def mapped(document: Any, change: Change) -> Any:
@@ -52,7 +64,7 @@ def mapped(document: Any, change: Change) -> Any:
 
     A schema in which nothing changes is shared with the original. In any other, `change` may be given a string twice.
     """
-    return _structure(document, change, "", {}, "text")
+    return _structure(document, change, _field(""), {}, "text")
 
 
 def mapped_data(value: Any, change: Change, kind: Kind = "text") -> Any:
@@ -66,50 +78,59 @@ def mapped_data(value: Any, change: Change, kind: Kind = "text") -> Any:
     return change(value, kind) if isinstance(value, str) else value
 
 
-def objects(value: Any, key: str = "") -> Iterator[tuple[str, Json]]:
+def objects(value: Any) -> list[tuple[str, Json]]:
     """Each object that the API defines, with the name of its field. Data and the insides of schemas are left out."""
+    found: list[tuple[str, Json]] = []
+    _add_objects(value, "", found)
+    return found
+
+
+def _add_objects(value: Any, key: str, found: list[tuple[str, Json]]) -> None:
     if isinstance(value, list):
         for item in value:
-            yield from objects(item, key)
+            _add_objects(item, key, found)
     elif isinstance(value, dict):
-        yield key, value
+        found.append((key, value))
         for name, item in value.items():
-            if isinstance(item, dict | list):
-                inner = _plain(name)
-                if not (inner == "parameters" or inner.endswith(("schema", "examples")) or _is_data(inner, item, key)):
-                    yield from objects(item, inner)
+            if isinstance(item, (dict, list)):
+                inner = _field(name)
+                is_schema = inner.key == "parameters" or inner.key.endswith(("schema", "examples"))
+                if not (is_schema or (isinstance(item, dict) and _is_data(inner, key))):
+                    _add_objects(item, inner.key, found)
 
 
-def _structure(value: Any, change: Change, key: str, parent: Json, prose: Kind) -> Any:
+def _structure(value: Any, change: Change, field: _Field, parent: Json, prose: Kind) -> Any:
     if isinstance(value, str):
-        return change(value, _kind(key, value, parent, prose))
+        return change(value, _kind(field, value, parent, prose))
     if isinstance(value, list):
-        return [_structure(item, change, key, parent, prose) for item in value]
+        return [_structure(item, change, field, parent, prose) for item in value]
     if not isinstance(value, dict):
         return value
-    if _SETTINGS.has(key):
+    if field.holds_settings:
         prose = "setting"
-    elif value.get("thought") is True or string(value, "type").startswith("reasoning"):
+    elif value.get("thought") is True or (isinstance(kind := value.get("type"), str) and kind.startswith("reasoning")):
         prose = "thinking"
     changed = {}
     for name, item in value.items():
-        inner = _plain(name)
-        if _is_data(inner, item, key):
+        inner = _field(name)
+        if isinstance(item, dict) and _is_data(inner, field.key):
             # The Codex CLI's notes on itself hold ids and times, which can look like phone numbers.
-            changed[name] = mapped_data(item, change, "schema" if inner == "clientmetadata" else "text")
-        elif _SCHEMAS.has(inner) and prose != "setting":
-            is_same = all(change(text, kind) == text for text, kind in _strings(msgspec.json.encode(item), inner))
-            changed[name] = item if is_same else _schema(item, change, inner)
+            changed[name] = mapped_data(item, change, "schema" if inner.key == "clientmetadata" else "text")
+        elif inner.holds_schema and prose != "setting":
+            texts, kinds = _strings(msgspec.json.encode(item), inner.key)
+            changed[name] = item if list(map(change, texts, kinds)) == texts else _schema(item, change, inner.key)
         else:
             changed[name] = _structure(item, change, inner, value, prose)
     return changed
 
 
-def _is_data(key: str, value: object, parent_key: str) -> bool:
-    return isinstance(value, dict) and bool(_DATA.has(key) or (parent_key, key) == ("functionresponse", "response"))
+def _is_data(field: _Field, parent_key: str) -> bool:
+    """Whether an object in this field has a shape of its author's."""
+    return field.holds_data or (parent_key == "functionresponse" and field.key == "response")
 
 
-def _kind(key: str, text: str, parent: Json, prose: Kind) -> Kind:
+def _kind(field: _Field, text: str, parent: Json, prose: Kind) -> Kind:
+    key, word = field.key, field.word
     if key in ("url", "imageurl") and text.startswith("data:image/"):
         return "image"
     if key == "data" and any(string(parent, n).startswith("image/") for n in ("media_type", "mimeType", "mime_type")):
@@ -117,41 +138,38 @@ def _kind(key: str, text: str, parent: Json, prose: Kind) -> Kind:
     if key == "name" and parent.get("role") in ("user", "assistant", "system", "developer"):
         return "text"
     sealed = key == "data" and parent.get("type") in ("redacted_thinking", "reasoning.encrypted")
-    if (sealed or _OPAQUE.has(key)) and _ONE_WORD.fullmatch(text):
+    if (sealed or word == "opaque") and _ONE_WORD.fullmatch(text):
         return "opaque"
-    if (prose == "setting" and key != "text") or _SETTING.has(key):
+    if word == "setting" or (prose == "setting" and key != "text"):
         return "setting" if _ONE_WORD.fullmatch(text) else "text"
-    return "arguments" if key == "arguments" else "thinking" if _THINKING.has(key) or prose != "text" else "text"
+    return "arguments" if key == "arguments" else "thinking" if field.holds_thinking or prose != "text" else "text"
 
 
 def _schema(value: Any, change: Change, key: str) -> Any:
     """In a tool's definition or a JSON schema, keywords stay as they are, but the names of properties may not."""
-    if _SCHEMA_DATA.has(key):
+    if _SCHEMA_DATA.fullmatch(key):
         return mapped_data(value, change, "schema")
     if isinstance(value, list):
         return [_schema(item, change, key) for item in value]
     if isinstance(value, str):
-        return change(value, "setting" if _SETTING.has(key) and _ONE_WORD.fullmatch(value) else "schema")
+        return change(value, "setting" if _field(key).word == "setting" and _ONE_WORD.fullmatch(value) else "schema")
     if not isinstance(value, dict):
         return value
     if key == "properties":
         return {change(name, "schema"): _schema(item, change, "") for name, item in value.items()}
-    return {name: _schema(item, change, "" if key == "$defs" else _plain(name)) for name, item in value.items()}
+    return {name: _schema(item, change, "" if key == "$defs" else _field(name).key) for name, item in value.items()}
 
 
 @lru_cache(maxsize=8)
-def _strings(schema: bytes, key: str) -> list[tuple[str, Kind]]:
+def _strings(schema: bytes, key: str) -> tuple[list[str], list[Kind]]:
     """An agent sends the same tools and schemas with each call, and they are most of the objects in its request."""
-    found: list[tuple[str, Kind]] = []
+    texts: list[str] = []
+    kinds: list[Kind] = []
 
     def note(text: str, kind: Kind) -> str:
-        found.append((text, kind))
+        texts.append(text)
+        kinds.append(kind)
         return text
 
     _schema(msgspec.json.decode(schema), note, key)
-    return found
-
-
-@lru_cache(maxsize=4096)
-def _plain(name: str) -> str:
-    return name.lower().replace("_", "")
+    return texts, kinds

@@ -6,6 +6,7 @@ import struct
 from base64 import b64encode
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from readproof.orchestrator.gateway.dialects import base
@@ -51,7 +52,7 @@ class OpenAI(Dialect):
     image_tokens = 50_000
     cache_write_rate = Decimal("1.25")
 
-    @property
+    @cached_property
     def is_official(self) -> bool:
         """Regional hosts, such as eu.api.openai.com, are too."""
         return f".{urlsplit(self.base).hostname}".endswith(".api.openai.com")

@@ -69,7 +69,8 @@ def _fold(text: str) -> str:
     """The text in one case. Unlike `casefold`, this keeps its length, so that a place in one is that in the other."""
     if len(folded := text.lower().upper()) == len(text):
         return folded
-    lower = (letter.lower()[0] for letter in text)
+    # The two ligatures of "st" have one upper case, which is two letters.
+    lower = (letter.lower()[0] for letter in text.replace("\ufb05", "\ufb06"))
     return "".join(letter if len(upper := letter.upper()) > 1 else upper for letter in lower)
 
 

@@ -98,9 +98,10 @@ class Redactor:
             raise InputError("an image cannot be scrubbed; sending one needs --send-unscrubbed REASON")
         if kind in ("opaque", "setting", "image"):
             return text
-        if (text, kind) not in self._sent:
-            self._sent[text, kind] = _in_json(text, self._hide) if kind == "arguments" else self._scrub(text, kind)
-        return self._sent[text, kind]
+        if (hidden := self._sent.get((text, kind))) is None:
+            hidden = _in_json(text, self._hide) if kind == "arguments" else self._scrub(text, kind)
+            self._sent[text, kind] = hidden
+        return hidden
 
     def _scrub(self, text: str, kind: Kind) -> str:
         text, scrubber = self._policy.secrets.hide(text), self._scrubber

@@ -1,18 +1,19 @@
 """The built-in scrubber, which swaps sensitive values for consistent placeholders and back."""
 
 import heapq
-import hmac
 import json
 import re
 import secrets
 import unicodedata
 from collections.abc import Callable, Sequence
+from hashlib import blake2s
 from urllib.parse import quote, quote_plus
 
 from readproof.orchestrator.gateway.privacy import patterns
 from readproof.orchestrator.gateway.privacy.matching import Match, Values, echoes, first_matches, next_match
 
 _PLACEHOLDER = re.compile(patterns.PLACEHOLDER, re.I)
+_WORD_WITH_NUMBER = re.compile(r"\b\w*_\d\w*")
 # Numbers are drawn from the value and this key. Counting would give the task's own subject, which comes first, the
 # lowest. With no key a provider could test its guess at a name, and with one for each rollout a date in the harness
 # would change the prefix that the provider has cached.
@@ -63,7 +64,7 @@ class PlaceholderScrubber:
                 self._echoes[restored] = match[0]
             return restored
 
-        return re.sub(r"\w+", word, text) if _PLACEHOLDER.search(text) else text
+        return _WORD_WITH_NUMBER.sub(word, text) if _PLACEHOLDER.search(text) else text
 
     def _scrub(self, text: str, wanted: Callable[[Match, str], bool]) -> str:
         text, parts, copied, position = unicodedata.normalize("NFC", text), [], 0, 0
@@ -112,7 +113,7 @@ class PlaceholderScrubber:
         draws = 0
         while True:
             lowest = 10 ** (2 + draws // _DRAWS)
-            digest = hmac.digest(_KEY, f"{draws} {value}".encode(errors="replace"), "sha256")
+            digest = blake2s(f"{draws} {value}".encode(errors="replace"), key=_KEY).digest()
             placeholder = f"{kind}_{lowest + int.from_bytes(digest) % (9 * lowest)}x"
             if placeholder not in self._issued:
                 self._issued.add(placeholder)

@@ -62,7 +62,15 @@ def test_what_is_replaced(text, scrubbed):
 
 @pytest.mark.parametrize(
     ("declared", "shown"),
-    [("İlker", "ilker"), ("Iş\u0131k", "IŞIK"), ("Οδυσσευς", "ΟΔΥΣΣΕΥΣ"), ("Strauß", "STRAUẞ"), ("Ёлка", "ёлка")],
+    [
+        ("İlker", "ilker"),
+        ("Iş\u0131k", "IŞIK"),
+        ("Οδυσσευς", "ΟΔΥΣΣΕΥΣ"),
+        ("Strauß", "STRAUẞ"),
+        ("Ёлка", "ёлка"),
+        ("Ern\ufb05", "Ern\ufb06"),
+        ("Ern\ufb06", "ERN\ufb05"),
+    ],
 )
 @pytest.mark.parametrize("before", ["", "ß İ ﬁ "])
 def test_a_name_is_found_in_any_case(declared, shown, before):

@@ -41,3 +41,33 @@ async def task_group() -> AsyncIterator[TaskGroup]:
         if group.split((ReadproofError, OSError))[1] is None:
             raise innermost(group) from None
         raise
+
+
+class Outbox:
+    """Bytes that are put in without waiting, and that one task takes out, all that there are at a time."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._changed: anyio.Event | None = None
+        self._closed = False
+
+    def put(self, data: bytes) -> None:
+        if data and not self._closed:
+            self._parts.append(data)
+            self._wake()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake()
+
+    async def take(self) -> bytes:
+        """Empty only once it is closed, and all has been taken."""
+        if not (self._parts or self._closed):
+            self._changed = anyio.Event()
+            await self._changed.wait()
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+    def _wake(self) -> None:
+        if self._changed:
+            self._changed.set()

@@ -1,7 +1,6 @@
 """Messages between processes: one channel type, and on top of it the requests that our own processes make."""
 
 import itertools
-import math
 import socket
 import traceback
 from abc import ABC, abstractmethod
@@ -14,6 +13,7 @@ from anyio.abc import ByteStream, SocketStream, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Raw, Struct, msgpack
 
+from readproof.common.concurrency import Outbox
 from readproof.common.errors import InputError, PlatformError, ReadproofError, describe, innermost
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Channel(ABC):
 
     def __init__(self) -> None:
         # One task does the sending, so that a cancelled caller never leaves half a message.
-        self._outbox, self._to_send = anyio.create_memory_object_stream[bytes](math.inf)
+        self._outbox = Outbox()
         self._waiting: dict[Hashable, anyio.Event] = {}
         self._replies: dict[Hashable, Any] = {}
         self.closed = False
@@ -66,8 +66,7 @@ class Channel(ABC):
         """Read one message, and act on it."""
 
     def _post(self, message: bytes) -> None:
-        if not self.closed:
-            self._outbox.send_nowait(message)
+        self._outbox.put(message)
 
     async def _reply_to(self, key: Hashable) -> Any:
         """Wait for what `_settle` is given under this key. None if the channel closes first."""
@@ -86,10 +85,9 @@ class Channel(ABC):
             replied.set()
 
     async def _send_all(self, stream: ByteStream) -> None:
-        with self._to_send, suppress(*CLOSED):
-            async for first in self._to_send:
-                others = range(self._to_send.statistics().current_buffer_used)
-                await stream.send(b"".join([first, *(self._to_send.receive_nowait() for _ in others)]))
+        with suppress(*CLOSED):
+            while messages := await self._outbox.take():
+                await stream.send(messages)
 
 
 class PeerGone(PlatformError):

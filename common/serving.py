@@ -26,9 +26,19 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def served(app: ASGIApp, listener: socket.socket | None = None) -> AsyncIterator[str]:
     """Serve `app` on a listening socket, or else on a free port, and yield its origin. The socket is then closed."""
-    # It would warn of each client that tries a WebSocket first.
     config = uvicorn.Config(
-        app, ws="none", lifespan="off", log_config=None, log_level="error", access_log=False, timeout_keep_alive=3600
+        app,
+        # If httptools is installed uvicorn prefers it, and it drops the body of a request that offers HTTP/2.
+        http="h11",
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        log_config=None,
+        # It would warn of each client that tries a WebSocket first.
+        log_level="error",
+        access_log=False,
+        timeout_keep_alive=3600,
     )
     server = _Server(config)
     with listener or socket.create_server(("127.0.0.1", 0)) as listening:

@@ -36,7 +36,8 @@ class Account:
         self.token = secrets.token_urlsafe(24)
         self.redactor = redactor
         self.history = History()
-        self.transcript = Transcript()
+        # None if nobody will read it.
+        self.transcript: Transcript | None = Transcript()
         self.max_calls: int | None = None
         self.calls_made = 0
         # Once the agent has reported, what happens to its calls says nothing about the rollout.

@@ -5,13 +5,13 @@ import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 import httpx
 import msgspec
 
-from readproof.common.errors import PlatformError, describe, printable
+from readproof.common.errors import printable
 from readproof.common.files import MIB
 from readproof.orchestrator.gateway.budget.model import Model
 from readproof.orchestrator.gateway.dialects.base import Dialect
@@ -20,9 +20,11 @@ from readproof.orchestrator.gateway.dialects.documents import Json, dig, parsed,
 from readproof.orchestrator.gateway.failures import CallFailed, failure, status_of
 from readproof.orchestrator.gateway.request import Outbound
 
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
 # A stream takes a few hundred bytes for each token.
 MAX_ANSWER_BYTES = 64 * MIB
-CONNECT_SECONDS = 15
 # After a stream has said that its reply is whole, the wait for its usage and its end.
 LAST_EVENTS_SECONDS = 10
 
@@ -33,6 +35,8 @@ _EVENT_END = re.compile(rb"\r?\n\r?\n")
 class Exchange:
     """What is known of an exchange. It is updated as the exchange goes, so it is right if that is cut off."""
 
+    # Whether any of the request may have left.
+    sent: bool = False
     billable: bool = False
     answer: Json = field(default_factory=dict)
     events: list[Json] = field(default_factory=list)
@@ -47,100 +51,76 @@ class ProviderClient:
     """The HTTP client for one model. It sends each request once, and hides the key in whatever comes back."""
 
     def __init__(self, model: Model, timeout: float) -> None:
+        from readproof.orchestrator.gateway.connections import Connections
+
         self._timeout = timeout
         self._key = model.key()
         url = httpx.URL(model.dialect.base)
         self._origin = f"{url.scheme}://{url.netloc.decode()}"
-        proxied = not is_loopback(url.host)
-        try:
-            self._new_client = partial(
-                httpx.AsyncClient,
-                headers={"Content-Type": "application/json"},
-                # httpx's limits are for each read, so `send` has a total deadline of its own.
-                timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-                limits=httpx.Limits(keepalive_expiry=2),
-                verify=httpx.create_ssl_context(trust_env=proxied),
-                trust_env=proxied,
-            )
-            # A client for each call in flight. In one shared pool, every request examines every connection.
-            self._idle = [self._new_client()]
-        except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
-            raise PlatformError(f"the proxy or certificate settings cannot be used: {describe(error)}") from None
+        self._connections = Connections(url, proxied=not is_loopback(url.host))
 
     async def close(self) -> None:
-        for client in self._idle:
-            await client.aclose()
+        await self._connections.aclose()
 
     async def send(self, outbound: Outbound, exchange: Exchange, on_event: Callable[[], None] = lambda: None) -> None:
         """Return once `exchange.answer` is a reply, or a count of tokens. `on_event` is told of each new event."""
-        dialect = outbound.dialect
-        client = self._idle.pop() if self._idle else self._new_client()
         try:
             with anyio.fail_after(self._timeout) as deadline:
-                await self._post(client, outbound, exchange, on_event, deadline)
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            exchange.billable = False
-            raise CallFailed("unreachable", f"cannot reach {self._origin}: {self._hide(describe(error))}") from None
+                await self._post(outbound, exchange, on_event, deadline)
         except TimeoutError:
             if not exchange.finished:
                 message = f"{self._origin} gave no whole answer in {self._timeout:g} seconds (--call-timeout)"
                 raise CallFailed("timeout", message) from None
-        except httpx.HTTPError as error:
+        except ConnectionError as error:
+            cause = printable(self._hide(str(error)).partition("\n")[0])
+            if not exchange.sent:
+                raise CallFailed("unreachable", f"cannot reach {self._origin}: {cause}") from None
             if not exchange.finished:
-                message = f"the call to {self._origin} broke off: {self._hide(describe(error))}"
-                raise CallFailed("busy", message) from None
+                raise CallFailed("busy", f"the call to {self._origin} broke off: {cause}") from None
         finally:
-            self._idle.append(client)
-            _read_usage(dialect, exchange)
+            _read_usage(outbound.dialect, exchange)
         if not (exchange.answered or outbound.request.counts):
             raise CallFailed("busy", f"{self._origin} answered 200 with no whole reply: {_excerpt(exchange.answer)}")
 
     async def _post(
-        self,
-        client: httpx.AsyncClient,
-        outbound: Outbound,
-        exchange: Exchange,
-        on_event: Callable[[], None],
-        deadline: anyio.CancelScope,
+        self, outbound: Outbound, exchange: Exchange, on_event: Callable[[], None], deadline: anyio.CancelScope
     ) -> None:
-        async def trace(event: str, details: object) -> None:
-            if event.endswith("send_request_headers.started"):
-                exchange.billable = True
+        def on_sending() -> None:
+            exchange.sent = exchange.billable = True
 
         dialect, request = outbound.dialect, outbound.request
-        content, headers = msgspec.json.encode(request.body), dialect.headers(self._key, request.headers)
-        post = client.stream(
-            "POST", dialect.url(request), content=content, headers=headers, extensions={"trace": trace}
-        )
+        body, headers = msgspec.json.encode(request.body), dialect.headers(self._key, request.headers)
+        post = self._connections.post(dialect.url(request), headers, body, on_sending)
         async with post as response, aclosing(self._documents(response)) as documents:
             # A clear rejection is free. 408 and 499 say only that somebody stopped waiting.
-            if 300 <= response.status_code < 499 and response.status_code != 408:
+            if 300 <= response.status < 499 and response.status != 408:
                 exchange.billable = False
+            is_stream = _is_stream(response)
             async for document in documents:
-                if not _is_stream(response):
+                if not is_stream:
                     exchange.answer = document
                 self._check(dialect, response, document)
-                if _is_stream(response):
+                if is_stream:
                     exchange.events.append(document)
                     if dialect.finishes(document) and not exchange.finished:
                         exchange.finished = True
                         deadline.deadline = anyio.current_time() + LAST_EVENTS_SECONDS
                     on_event()
 
-    async def _documents(self, response: httpx.Response) -> AsyncGenerator[Json, None]:
+    async def _documents(self, response: "ClientResponse") -> AsyncGenerator[Json, None]:
         """The JSON of each event of a stream, or of the whole body."""
-        size, rest = 0, bytearray()
-        async for chunk in response.aiter_bytes():
+        size, rest, is_stream = 0, bytearray(), _is_stream(response)
+        async for chunk in response.content.iter_any():
             if (size := size + len(chunk)) > MAX_ANSWER_BYTES:
                 raise CallFailed("fatal", f"{self._origin} sent more than {MAX_ANSWER_BYTES // MIB} MiB")
             rest += chunk
-            if _is_stream(response) and b"\n" in chunk:
+            if is_stream and b"\n" in chunk:
                 *events, last = _EVENT_END.split(rest)
                 rest = bytearray(last)
                 for event in events:
                     if document := self._event(event):
                         yield document
-        if not _is_stream(response):
+        if not is_stream:
             yield self._document(bytes(rest)) or {
                 "error": self._hide(rest.decode(errors="replace"))[:2000] or "(nothing)"
             }
@@ -159,14 +139,14 @@ class ProviderClient:
             return table(document) or table(document, 0)
         return {}
 
-    def _check(self, dialect: Dialect, response: httpx.Response, answer: Json) -> None:
-        status = response.status_code
-        if response.is_success:
+    def _check(self, dialect: Dialect, response: "ClientResponse", answer: Json) -> None:
+        status = response.status
+        if _is_success(response):
             if (error := dialect.error_in(answer)) is None:
                 return
             status, answer = status_of(error), {"error": error}
-        inside = " with an error" if response.is_success else ""
-        message = f"{self._origin} answered {response.status_code}{inside}: {_excerpt(answer)}"
+        inside = " with an error" if _is_success(response) else ""
+        message = f"{self._origin} answered {response.status}{inside}: {_excerpt(answer)}"
         raise failure(dialect, status, response.headers, answer, message, has_key=bool(self._key))
 
     def _hide(self, text: str) -> str:
@@ -174,8 +154,12 @@ class ProviderClient:
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
 
-def _is_stream(response: httpx.Response) -> bool:
-    return response.is_success and "text/event-stream" in response.headers.get("content-type", "")
+def _is_success(response: "ClientResponse") -> bool:
+    return 200 <= response.status < 300
+
+
+def _is_stream(response: "ClientResponse") -> bool:
+    return _is_success(response) and "text/event-stream" in response.headers.get("content-type", "")
 
 
 def _read_usage(dialect: Dialect, exchange: Exchange) -> None:

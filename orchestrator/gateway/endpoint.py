@@ -3,26 +3,25 @@
 This module loads a web server, so import it only when a run needs a model.
 """
 
-import math
+import gc
 import re
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import anyio
 import msgspec
-from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from anyio.abc import TaskGroup
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 from structlog.typing import FilteringBoundLogger
 
-from readproof.common.concurrency import task_group
+from readproof.common.concurrency import Outbox, task_group
 from readproof.common.errors import InputError, ReadproofError, printable
 from readproof.common.files import MIB
 from readproof.common.serving import served
@@ -40,6 +39,9 @@ from readproof.orchestrator.gateway.gateway import Gateway, GatewaySpec
 MAX_REQUEST_BYTES = 32 * MIB
 MAX_NESTING = 100
 
+# The named parts of a model call's path.
+_Route = dict[str, str | None]
+
 _VERSION = r"/(?P<version>v1(?:alpha|beta)?)"
 _ROUTES: dict[str, type[Dialect]] = {
     r"/v1/chat/completions": ChatCompletions,
@@ -49,6 +51,40 @@ _ROUTES: dict[str, type[Dialect]] = {
 }
 _MODELS = re.compile(rf"{_VERSION}/models(?P<one>/.+)?")
 _SERVED = "it serves POST /v1/chat/completions, /v1/responses, /v1/messages and /v1/models/NAME:generateContent"
+
+
+class _EventStream:
+    """A streamed response, which begins with its first event.
+
+    The call does not wait for the agent, and outlasts one that hangs up, so that its usage is still read.
+    """
+
+    def __init__(self, dialect: type[Dialect], send: Send, tasks: TaskGroup) -> None:
+        self._dialect = dialect
+        self._send = send
+        self._tasks = tasks
+        self._outbox = Outbox()
+        self.has_begun = False
+
+    def emit(self, event: Json) -> None:
+        name = f"event: {printable(str(event.get('type')))}\n" if self._dialect.names_events else ""
+        self.write(b"%sdata: %s\n\n" % (name.encode(), msgspec.json.encode(event)))
+
+    def write(self, data: bytes) -> None:
+        if not self.has_begun:
+            self.has_begun = True
+            self._tasks.start_soon(self._respond)
+        self._outbox.put(data)
+
+    def close(self) -> None:
+        self._outbox.close()
+
+    async def _respond(self) -> None:
+        headers = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
+        await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+        while body := await self._outbox.take():
+            await self._send({"type": "http.response.body", "body": body, "more_body": True})
+        await self._send({"type": "http.response.body", "body": b""})
 
 
 @dataclass(frozen=True)
@@ -63,7 +99,11 @@ class Endpoint:
         if (account := self.gateway.accounts.get(_token(http))) is None:
             response = _error(dialect, 401, "invalid_api_key", "that is not the token of a running rollout")
         elif http.method == "POST" and (route or scope["path"].startswith("/v1")):
-            await self._post(account, http, send)
+            async with task_group() as tasks:
+                events = _EventStream(dialect, send, tasks)
+                with closing(events), suppress(ClientDisconnect):
+                    if whole := await self._answer(account, http, dialect, route, events):
+                        await whole(scope, receive, send)
             return
         elif "upgrade" in http.headers:
             # With this status the Codex CLI goes on over HTTP at once.
@@ -74,62 +114,29 @@ class Endpoint:
             response = _error(dialect, 404, "not_found", f"the gateway has no such route: {_SERVED}")
         await response(scope, receive, send)
 
-    async def _post(self, account: Account, http: HttpRequest, send: Send) -> None:
-        """The call does not wait for the agent, and outlasts one that hangs up, so that its usage is still read."""
-        parts, to_send = anyio.create_memory_object_stream[bytes | Response](math.inf)
-        async with task_group() as tasks:
-            tasks.start_soon(_respond, to_send, http, send)
-            with parts, suppress(ClientDisconnect):
-                await self._answer(account, http, parts)
-
     async def _answer(
-        self, account: Account, http: HttpRequest, parts: MemoryObjectSendStream[bytes | Response]
-    ) -> None:
-        dialect, route = route_of(http)
-        has_begun = False
-
-        def emit(event: Json) -> None:
-            nonlocal has_begun
-            has_begun = True
-            name = f"event: {printable(str(event.get('type')))}\n" if dialect.names_events else ""
-            parts.send_nowait(b"%sdata: %s\n\n" % (name.encode(), msgspec.json.encode(event)))
-
+        self, account: Account, http: HttpRequest, dialect: type[Dialect], route: _Route | None, events: _EventStream
+    ) -> Response | None:
+        """None if the answer went to `events`."""
         try:
             if route and route.get("counts"):
-                parts.send_nowait(_json(await self.gateway.count_tokens(account, await _request(http))))
-                return
+                return _json(await self.gateway.count_tokens(account, await _request(http, dialect, route)))
             with self.gateway.attending(account):
-                request = await _request(http)
-                answer = await self.gateway.relay(account, request, emit)
+                request = await _request(http, dialect, route)
+                answer = await self.gateway.relay(account, request, events.emit)
         except ReadproofError as error:
-            if has_begun:
-                emit(dialect.error(502, "server_error", str(error)))
-            else:
-                parts.send_nowait(refusal(http, error, account))
-            return
+            if not events.has_begun:
+                return refusal(http, error, account)
+            events.emit(dialect.error(502, "server_error", str(error)))
+            return None
         if not request.stream:
             # Without `alt=sse`, Gemini's stream is a list.
-            parts.send_nowait(_json([answer] if route and route.get("stream") else answer))
-        elif dialect.last_data:
-            parts.send_nowait(f"data: {dialect.last_data}\n\n".encode())
+            return _json([answer] if route and route.get("stream") else answer)
+        events.write(f"data: {dialect.last_data}\n\n".encode() if dialect.last_data else b"")
+        return None
 
 
-async def _respond(parts: MemoryObjectReceiveStream[bytes | Response], http: HttpRequest, send: Send) -> None:
-    with parts:
-        if isinstance(first := await anext(parts, b""), Response):
-            await first(http.scope, http.receive, send)
-            return
-        headers = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        while isinstance(first, bytes) and first:
-            waiting = (parts.receive_nowait() for _ in range(parts.statistics().current_buffer_used))
-            body = b"".join(part for part in (first, *waiting) if isinstance(part, bytes))
-            await send({"type": "http.response.body", "body": body, "more_body": True})
-            first = await anext(parts, b"")
-        await send({"type": "http.response.body", "body": b""})
-
-
-def route_of(http: HttpRequest) -> tuple[type[Dialect], dict[str, str | None] | None]:
+def route_of(http: HttpRequest) -> tuple[type[Dialect], _Route | None]:
     """The request's dialect, and the parts of its path if it is a model call. If not, its headers tell."""
     for pattern, dialect in _ROUTES.items():
         if found := re.fullmatch(pattern, http.scope["path"]):
@@ -145,8 +152,7 @@ def _token(http: HttpRequest) -> str:
     return own or headers.get("authorization", "").partition(" ")[2]
 
 
-async def _request(http: HttpRequest) -> Request:
-    dialect, route = route_of(http)
+async def _request(http: HttpRequest, dialect: type[Dialect], route: _Route | None) -> Request:
     if route is None:
         raise _NoRoute(f"POST {printable(http.scope['path'][:100])}", _SERVED)
     try:
@@ -157,7 +163,7 @@ async def _request(http: HttpRequest) -> Request:
         raise InputError(f"the gateway cannot read the request: {error}") from None
     is_sse = route.get("stream") and http.query_params.get("alt") == "sse"
     stream = bool(is_sse if dialect is Gemini else body.get("stream"))
-    headers = {name: value for name, value in http.headers.items() if value.isascii()}
+    headers = {name: value for name, value in http.headers.items() if value.isascii() and value.isprintable()}
     return Request(dialect, body, stream, bool(route.get("counts")), headers, route.get("version") or "v1")
 
 
@@ -189,11 +195,10 @@ def _check_size(body: bytes | bytearray) -> None:
 
 def _is_deeper(value: Any, levels: int) -> bool:
     level = [value]
-    for _ in range(levels + 1):
-        lists = [one.values() if type(one) is dict else one for one in level if type(one) in (dict, list)]
-        if not (level := list(chain.from_iterable(lists))):
-            return False
-    return True
+    while level and levels >= 0:
+        # The items of each list and object, at a fraction of the cost of a loop in Python.
+        level, levels = gc.get_referents(*level), levels - 1
+    return bool(level)
 
 
 def _models(dialect: type[Dialect], name: str, *, one: bool) -> Json:

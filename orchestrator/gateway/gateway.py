@@ -1,15 +1,13 @@
 """Carrying a model call for an account, and deciding what its failure means for the rollout and for the run."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
 
 import anyio
-import stamina
-import structlog
 from msgspec.structs import replace
 from structlog.typing import FilteringBoundLogger
 
@@ -56,9 +54,6 @@ class Gateway:
     """The proxy that every model call goes through. It scrubs the request, reserves its cost, sends it and retries."""
 
     def __init__(self, spec: GatewaySpec, ledger: Ledger, log: FilteringBoundLogger) -> None:
-        if not structlog.is_configured():
-            # stamina would print each retry on stdout. They are in the run's own log.
-            stamina.instrumentation.set_on_retry_hooks(())
         self._spec = spec
         self.log = log
         self.in_flight = anyio.Semaphore(spec.max_calls, fast_acquire=True)
@@ -129,7 +124,7 @@ class Gateway:
         """
         spoken = request.dialect(account.model.dialect.model)
         call, restorer = None, StreamRestorer(spoken, account.redactor)
-        record = partial(_record, account, list(spoken.messages(request.body)), time.time())
+        record = partial(_record, account, spoken.messages(request.body), time.time())
         try:
             call = Call(account, prepare(account, request, self.notes))
             is_translated = call.outbound.request.dialect is not request.dialect
@@ -240,8 +235,10 @@ def _pass_on(restorer: StreamRestorer, emit: Emit, event: Json) -> None:
 
 
 def _record(
-    account: Account, messages: list[Message], started_at: float, call: Call | None, reply: Reply, error: str
+    account: Account, messages: Iterable[Message], started_at: float, call: Call | None, reply: Reply, error: str
 ) -> None:
+    if account.transcript is None:
+        return
     usage = call.exchange.usage if call else Usage()
     made = ModelCall(
         account.model.name,

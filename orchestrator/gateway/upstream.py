@@ -1,15 +1,14 @@
 """Getting one model's answer to a request: each attempt within the cap, and the attempts bounded."""
 
+import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import partial
 from typing import Protocol
 
 import anyio
-import stamina
 from msgspec.structs import replace
 from structlog.typing import FilteringBoundLogger
 
@@ -24,6 +23,7 @@ from readproof.orchestrator.gateway.failures import CallFailed
 from readproof.orchestrator.gateway.request import Notes, Outbound
 
 ATTEMPTS = 6
+MAX_BACKOFF_SECONDS = 30
 # An attempt that times out is charged in full, and an address that has never answered is probably wrong.
 FEW_ATTEMPTS = 2
 # A call that is cut off after this many times the slowest answer had stalled: the model was not thinking.
@@ -101,18 +101,21 @@ class Upstream:
             call.account.delayed += anyio.current_time() - started - thinking
 
     async def _with_retries(self, call: Call) -> None:
-        backoff, wait = partial(self._backoff, call), self._backoff_seconds
-        attempts = stamina.retry_context(backoff, ATTEMPTS, None, wait_initial=wait, wait_jitter=wait, wait_max=30)
-        async for attempt in attempts:
-            with attempt:
+        for attempt in range(ATTEMPTS):
+            try:
                 await self._attempt(call)
+                break
+            except CallFailed as error:
+                if (wait := self._backoff(call, error, attempt)) is None or attempt + 1 == ATTEMPTS:
+                    raise
+            await anyio.sleep(wait)
         self.answered, self.failures = True, 0
         self._slowest = max(self._slowest, call.seconds)
 
-    def _backoff(self, call: Call, error: BaseException) -> bool | float:
-        """Whether to try again, or after how many seconds."""
-        if not isinstance(error, CallFailed) or self._shared.stopped_by:
-            return False
+    def _backoff(self, call: Call, error: CallFailed, attempt: int) -> float | None:
+        """The seconds after which to try again, if at all."""
+        if self._shared.stopped_by:
+            return None
         self._shared.log.warning("model call failed", case=call.account.payer.case_id, cause=str(error))
         if error.kind in ("rejected", "busy") and error.status in (400, 422, 500, 501) and self._amend(call, error):
             return 0.0
@@ -121,8 +124,9 @@ class Upstream:
         if error.kind not in ("busy", "timeout", "unreachable") or (
             doubtful and call.failures[error.kind] >= FEW_ATTEMPTS
         ):
-            return False
-        return True if error.delay is None else error.delay
+            return None
+        doubling = min(self._backoff_seconds * (2**attempt + random.random()), MAX_BACKOFF_SECONDS)
+        return doubling if error.delay is None else error.delay
 
     def _amend(self, call: Call, error: CallFailed) -> bool:
         said = as_text(error.answer)

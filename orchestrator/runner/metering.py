@@ -21,12 +21,14 @@ _FAIR_DELAY = 0.1
 
 
 class Meter:
-    """One rollout's account at the gateway."""
+    """One rollout's account at the gateway. If it `keeps_calls`, they can be taken for the journal."""
 
-    def __init__(self, gateway: Gateway, model: Model, payer: Payer) -> None:
+    def __init__(self, gateway: Gateway, model: Model, payer: Payer, *, keeps_calls: bool = True) -> None:
         self._gateway = gateway
         self._account = gateway.open_account(payer, model)
         self._account.max_calls = model.max_rollout_calls
+        if not keeps_calls:
+            self._account.transcript = None
         self._recorded = (Decimal(0), 0, 0)
         self.access = GatewayAccess(gateway.url, self._account.token)
         gateway.pacer.note_start(self._account)
@@ -36,7 +38,7 @@ class Meter:
 
     def take_calls(self) -> list[ModelCall]:
         """The calls that have ended since this was last asked."""
-        return self._account.transcript.take()
+        return self._account.transcript.take() if self._account.transcript else []
 
     def priced(self, step: Step) -> Step:
         account = self._account

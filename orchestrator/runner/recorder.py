@@ -20,14 +20,11 @@ MAX_PROMPT_CHARACTERS = 2_000_000
 
 
 class Recorder:
-    """The writer of one rollout's evidence. With `keeps_calls`, each step holds the model calls that it paid for."""
+    """The writer of one rollout's evidence. Each step holds the model calls that it paid for, if they are kept."""
 
-    def __init__(
-        self, folder: RolloutFolder, meter: Meter | None, secrets: Mapping[str, str], *, keeps_calls: bool
-    ) -> None:
+    def __init__(self, folder: RolloutFolder, meter: Meter | None, secrets: Mapping[str, str]) -> None:
         self._folder = folder
         self._meter = meter
-        self._keeps_calls = keeps_calls
         self._mask = Masker(Secrets(secrets))
         self._last = Step(1, Screen("", "", ""), None, "", 0)
         self._last_starts_at = 0
@@ -68,8 +65,7 @@ class Recorder:
     def _with_calls(self, step: Step) -> Step:
         if self._meter is None:
             return step
-        calls = self._meter.take_calls()
-        kept = _within_limits(tuple(map(self._mask.call, calls))) if self._keeps_calls else ()
+        kept = _within_limits(tuple(map(self._mask.call, self._meter.take_calls())))
         return replace(self._meter.priced(step), calls=kept)
 
     def _write(self, step: Step) -> None:

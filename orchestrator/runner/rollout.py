@@ -44,14 +44,15 @@ async def run_rollout(pool: WorkerPool, plan: Plan, case: Case, attempt: int, ch
     """
     rollout, folder = RolloutRef(plan.address, case, attempt), plan.folder.rollout(case.case_id, attempt)
     payer = Payer(case.task, plan.meta.run_id, case.case_id, attempt)
-    meter = Meter(pool.gateway, plan.model, payer) if pool.gateway and plan.model else None
+    keeps_calls = isinstance(plan.agent.source, Program) and not choose
+    meter = Meter(pool.gateway, plan.model, payer, keeps_calls=keeps_calls) if pool.gateway and plan.model else None
     request = await rollout_request(pool, plan, case, meter.access if meter else None)
     if pool.keep_in and pool.kept < MOST_KEPT:
         place = pool.keep_in / plan.meta.run_id / folder.path.relative_to(folder.path.parents[1])
         request = replace(request, keep_in=str(place))
     if choose:
         request = replace(request, agent=Caller())
-    recorder = Recorder(folder, meter, pool.secrets, keeps_calls=isinstance(request.agent, Program))
+    recorder = Recorder(folder, meter, pool.secrets)
     started, events = anyio.current_time(), None
     # Until its baseline has been read, the instance has no stores to read back.
     instance = InstanceStarted(stores=(), image=None)

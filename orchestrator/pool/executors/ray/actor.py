@@ -1,7 +1,6 @@
 """What runs on a Ray node: the actor, and in it a proxy for each worker."""
 
 import hmac
-import itertools
 import math
 import socket
 from contextlib import AsyncExitStack, suppress
@@ -20,11 +19,12 @@ from starlette.types import Send as Respond
 
 from readproof.common.digests import digest_bytes
 from readproof.common.errors import InputError, PlatformError, ReadproofError
-from readproof.common.rpc import CLOSED, PeerGone, RpcChannel, Send
+from readproof.common.rpc import PeerGone, RpcChannel, Send
 from readproof.common.secrets import Secrets
 from readproof.common.serving import served
 from readproof.orchestrator.gateway.endpoint import read_body, refusal
 from readproof.orchestrator.pool.executors.local import LocalExecutor
+from readproof.orchestrator.pool.executors.ray.link import ActorEnd
 from readproof.orchestrator.pool.executors.ray.protocol import (
     GatewayCall,
     LogEntry,
@@ -119,10 +119,13 @@ class NodeProxy:
             call = GatewayCall(
                 http.method, scope["path"], scope["query_string"], http.headers.raw, await read_body(http)
             )
-            async with self._orchestrator.stream(call, ResponsePart | None) as next_part:
-                while part := await next_part():
-                    has_begun = True
-                    await respond(part.message)
+            async with self._orchestrator.stream(call, ResponsePart) as next_part:
+                while True:
+                    part, has_begun = await next_part(), True
+                    for message in part.messages:
+                        await respond(message)
+                    if part.is_last:
+                        return
         except ClientDisconnect:
             return
         except ReadproofError as error:
@@ -145,8 +148,7 @@ class WorkerActor:
     _executor: LocalExecutor
 
     def __init__(self) -> None:
-        self._numbers = itertools.count()
-        self._connections: dict[int, tuple[UNIXSocketStream, socket.socket]] = {}
+        self._connections: dict[int, tuple[ActorEnd, socket.socket]] = {}
 
     async def prepare(self, encoded: bytes) -> tuple[str, str | None, str | None]:
         """The node's name, why it cannot serve this run if it cannot, and any warning for the user."""
@@ -166,24 +168,21 @@ class WorkerActor:
         """Never returns, so that Ray tells the caller when this actor is lost."""
         await anyio.sleep_forever()
 
-    async def open(self) -> int:
+    async def open(self, number: int) -> None:
+        """The caller numbers connections, so that a late call cannot reach another after a restart."""
         ours, theirs = socket.socketpair()
-        self._connections[number := next(self._numbers)] = (await UNIXSocketStream.from_socket(ours), theirs)
-        return number
+        self._connections[number] = (ActorEnd(await UNIXSocketStream.from_socket(ours)), theirs)
 
     async def serve(self, number: int) -> list[str]:
         """Returns, with what could not be removed, once the connection is closed and its worker is gone."""
         await NodeProxy(self._executor).serve(self._connections[number][1])
         return list(self._executor.leaks)
 
-    async def send(self, number: int, data: bytes) -> None:
-        with suppress(KeyError, *CLOSED):
-            await self._connections[number][0].send(data)
-
-    async def receive(self, number: int) -> bytes:
-        with suppress(KeyError, *CLOSED):
-            return await self._connections[number][0].receive(1 << 20)
-        return b""
+    async def exchange(self, number: int, turn: int, data: bytes, waits: bool) -> bytes:
+        if number not in self._connections:
+            return b""
+        return await self._connections[number][0].exchange(turn, data, waits)
 
     async def close(self, number: int) -> None:
-        await self._connections.pop(number)[0].aclose()
+        if connection := self._connections.pop(number, None):
+            await connection[0].close()

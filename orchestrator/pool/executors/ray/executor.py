@@ -1,5 +1,7 @@
 """The Ray executor. Ray places the actors, finds out when one is lost, and starts it again where there is room."""
 
+import asyncio
+import itertools
 import logging
 import os
 from collections.abc import AsyncIterator, Iterable
@@ -11,7 +13,7 @@ from typing import Any
 
 import anyio
 import ray
-from anyio.abc import ByteStream, TaskStatus
+from anyio.abc import TaskStatus
 from msgspec import msgpack
 from ray.exceptions import ActorUnavailableError, RayError
 from starlette.types import Message
@@ -23,6 +25,7 @@ from readproof.common.rpc import RpcChannel, Send
 from readproof.orchestrator.gateway.endpoint import Endpoint
 from readproof.orchestrator.gateway.gateway import Gateway
 from readproof.orchestrator.pool.executors.ray.actor import WorkerActor
+from readproof.orchestrator.pool.executors.ray.link import CallingEnd
 from readproof.orchestrator.pool.executors.ray.protocol import (
     FromNodeProxy,
     GatewayCall,
@@ -52,36 +55,14 @@ class ReadyActor:
     workers: int = 0
 
 
-@dataclass
-class ActorStream(ByteStream):
-    """One connection of an actor, as a byte stream. A channel sends one piece at a time, so none overtakes another."""
-
-    actor: Any
-    number: int
-
-    async def send(self, item: bytes) -> None:
-        with suppress(RayError):
-            await self.actor.send.remote(self.number, item)
-
-    async def receive(self, max_bytes: int = 65536) -> bytes:
-        with suppress(RayError):
-            if data := await self.actor.receive.remote(self.number):
-                return bytes(data)
-        raise anyio.EndOfStream
-
-    async def aclose(self) -> None:
-        self.actor.close.remote(self.number)
-
-    send_eof = aclose
-
-
 class RemoteWorker:
     """The orchestrator's end of a worker on a Ray node."""
 
     name = "a worker"
 
-    def __init__(self, executor: "RayExecutor", log: FilteringBoundLogger) -> None:
+    def __init__(self, executor: "RayExecutor", number: int, log: FilteringBoundLogger) -> None:
         self._executor = executor
+        self._number = number
         self._log = log
         self._life = anyio.CancelScope()
         self.channel = RpcChannel(self.name, FromNodeProxy, self._handle)
@@ -91,15 +72,20 @@ class RemoteWorker:
         ready = await self._executor.find_actor()
         self._log = self._log.bind(node=ready.node)
         ready.workers += 1
+        actor, number = ready.actor, self._number
         try:
-            number = await ready.actor.open.remote()
+            await actor.open.remote(number)
         except RayError as error:
             raise PlatformError(f"a worker did not start on {ready.node}: {describe(error)}") from None
-        serving = ready.actor.serve.remote(number)
+        serving = actor.serve.remote(number)
+        link = CallingEnd(
+            lambda *call: asyncio.wrap_future(actor.exchange.remote(number, *call).future()),
+            partial(actor.close.remote, number),
+        )
         try:
             with self._life:
                 task_status.started()
-                await self.channel.serve(ActorStream(ready.actor, number))
+                await self.channel.serve(link)
         finally:
             with anyio.move_on_after(LEAVE_SECONDS, shield=True), suppress(RayError):
                 self._executor.leaks |= dict.fromkeys(f"on {ready.node}, {leak}" for leak in await serving)
@@ -108,7 +94,7 @@ class RemoteWorker:
     def stop(self) -> None:
         self._life.cancel()
 
-    async def _handle(self, message: FromNodeProxy, send: Send) -> None:
+    async def _handle(self, message: FromNodeProxy, send: Send) -> ResponsePart | None:
         if isinstance(message, GatewayCall):
             return await self._executor.call_gateway(message, send)
         (self._log.info if message.level == "info" else self._log.warning)(**message.entry)
@@ -163,13 +149,14 @@ class RayExecutor:
         self._log = log
         self._stop = stop
         self._last_had_room = anyio.current_time()
+        self._numbers = itertools.count()
         self._ready: list[ReadyActor] = []
         self._unfit: list[str] = []
         self._warned: set[str] = set()
         self.leaks: dict[str, None] = {}
 
     def new_worker(self, log: FilteringBoundLogger) -> RemoteWorker:
-        return RemoteWorker(self, log)
+        return RemoteWorker(self, next(self._numbers), log)
 
     async def sweep(self, log: FilteringBoundLogger) -> None:
         """Each node's proxy sweeps its own machine."""
@@ -234,19 +221,24 @@ class RayExecutor:
             await anyio.sleep(_POLL_SECONDS)
         return min(self._ready, key=lambda ready: ready.workers)
 
-    async def call_gateway(self, call: GatewayCall, send: Send) -> None:
+    async def call_gateway(self, call: GatewayCall, send: Send) -> ResponsePart:
         """Straight into the endpoint, so that nothing an agent sends can choose another address."""
+        unsent: list[dict[str, Any]] = []
 
         async def receive() -> Message:
             return {"type": "http.request", "body": call.body}
 
         async def respond(message: Message) -> None:
-            await send(ResponsePart(dict(message)))
+            unsent.append(dict(message))
+            if message.get("more_body"):
+                await send(ResponsePart(unsent, is_last=False))
+                unsent.clear()
 
         if self._gateway is None:
             raise InputError("this run has no model")
         scope = {"type": "http", "method": call.method, "path": call.path, "query_string": call.query}
         await Endpoint(self._gateway)(scope | {"headers": call.headers}, receive, respond)
+        return ResponsePart(unsent, is_last=True)
 
 
 @asynccontextmanager

@@ -22,7 +22,7 @@ class NodeSpec(Struct, frozen=True):
 
 
 class GatewayCall(Struct, frozen=True, tag=True):
-    """An agent's HTTP request to the gateway. Answered with a `ResponsePart` at a time, and then with None."""
+    """An agent's HTTP request to the gateway. Answered with a `ResponsePart` at a time."""
 
     method: str
     path: str
@@ -32,9 +32,10 @@ class GatewayCall(Struct, frozen=True, tag=True):
 
 
 class ResponsePart(Struct, frozen=True):
-    """One ASGI message of the gateway's response: its start, or a part of its body."""
+    """ASGI messages of the gateway's response. One that is not streamed has a single part."""
 
-    message: dict[str, Any]
+    messages: list[dict[str, Any]]
+    is_last: bool
 
 
 class LogEntry(Struct, frozen=True, tag=True):

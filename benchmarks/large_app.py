@@ -57,11 +57,5 @@ class Pages(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     if sys.argv[1] == "fill":
         execute(*((statement, ()) for statement in SCHEMA.format(rows=int(sys.argv[2])).split(";")))
-        if URL:
-            import psycopg
-
-            # As after any load. Otherwise each instance's first read would write to every page.
-            with psycopg.connect(URL, autocommit=True) as connection:
-                connection.execute("VACUUM")
     else:
         HTTPServer(("127.0.0.1", int(sys.argv[1])), Pages).serve_forever()

@@ -1,6 +1,6 @@
 """What a rollout costs on a large store, beside a small one. Every rollout changes another row, and must be verified.
 
-python -m benchmarks.large_store [--rows 1000 1000000] [--store sqlite] [--release VENV_OF_0.1.0]
+python -m benchmarks.large_store [--rows 1000 1000000] [--store sqlite] [--release]
 """
 
 import argparse
@@ -10,13 +10,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from benchmarks.command import READPROOF
 from benchmarks.memory import watch_memory
-from testkit.command import BIN, verdicts
+from benchmarks.speed.others import released_readproof
+from testkit.command import verdicts
 
 APP = Path(__file__).with_name("large_app.py")
 STORES = {
@@ -32,6 +36,34 @@ STORES = {
 }
 # Left out of the figures for a rollout: the first are also watched for late writes, which goes on beside the next.
 WARM_ROLLOUTS = 8
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a rollout takes, in all processes. The last two figures are paid once for a run."""
+
+    cpu_seconds: float
+    seconds: float
+    peak_mib: float
+    journal_bytes: float
+    baseline_bytes: int
+    cpu_seconds_to_first_verdict: float
+
+    def __str__(self) -> str:
+        return (
+            f"a rollout takes {self.cpu_seconds:.2f} s of CPU, {self.seconds:.2f} s by the clock and "
+            f"{self.journal_bytes / 1e3:,.0f} KB of journal; at most {self.peak_mib:,.0f} MiB; once, "
+            f"{self.cpu_seconds_to_first_verdict:.0f} s of CPU to the first verdict and "
+            f"{self.baseline_bytes / 1e6:.0f} MB"
+        )
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The cost on a small store and on a large one. Each is None if the program refuses that store."""
+
+    small: Cost | None
+    large: Cost | None
 
 
 def write_experiment(folder: Path, store: str, rows: int, cases: int, more: str = "") -> Path:
@@ -74,13 +106,14 @@ def size_of(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def measure(program: Path, store: str, rows: int, rollouts: int, more: str) -> str:
+def cost(program: Sequence[str | Path], store: str, rows: int, rollouts: int, more: str = "") -> Cost | None:
+    """None if the program refuses the store."""
     # One more at the end, so that no process has ended at the last sample.
     cases, marks, memory, said = WARM_ROLLOUTS + rollouts + 1, [], [0.0], []
     with tempfile.TemporaryDirectory() as folder:
         file, run = write_experiment(Path(folder), store, rows, cases, more), Path(folder, "runs/bench")
         with subprocess.Popen(
-            [program, "run", file, "--run-id=bench", "--screenshots=none", "--concurrency=1"],
+            [*program, "run", file, "--run-id=bench", "--screenshots=none", "--concurrency=1"],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
@@ -93,16 +126,22 @@ def measure(program: Path, store: str, rows: int, rollouts: int, more: str) -> s
                 if line.startswith("[") and len(marks) < cases - 1:
                     marks.append((cpu_seconds(process.pid), time.perf_counter()))
         if not (outcomes := [row["outcome"] for row in verdicts(run)]):
-            return f"refused: {''.join(said).strip()}"
+            print("".join(said).strip(), file=sys.stderr)
+            return None
         if outcomes != ["verified"] * cases:
             sys.exit("not every rollout was verified:\n" + "".join(said))
         once = size_of(run / "baselines")
         each = (size_of(run) - once) / cases
     cpu, clock = ((end - start) / rollouts for start, end in zip(marks[WARM_ROLLOUTS - 1], marks[-1], strict=True))
-    return (
-        f"a rollout takes {cpu:.2f} s of CPU, {clock:.2f} s by the clock and {each / 1e3:,.0f} KB of journal; "
-        f"at most {max(memory):,.0f} MiB; once, {marks[0][0]:.0f} s of CPU to the first verdict and {once / 1e6:.0f} MB"
-    )
+    return Cost(cpu, clock, max(memory), each, once, marks[0][0])
+
+
+def measure(
+    store: str, rows: Sequence[int] = (1000, 1_000_000), rollouts: int = 12, program: Sequence[str | Path] = READPROOF
+) -> Growth:
+    """Release 0.1.0 reads only SQLite, and refuses a million rows."""
+    few, many = rows
+    return Growth(cost(program, store, few, rollouts), cost(program, store, many, rollouts))
 
 
 def main() -> None:
@@ -111,19 +150,17 @@ def main() -> None:
     parser.add_argument("--store", choices=STORES, nargs="+", default=list(STORES))
     parser.add_argument("--rollouts", type=int, default=12)
     parser.add_argument("--sensitive", action="store_true", help="declare a column of the large table as sensitive")
-    parser.add_argument(
-        "--release", type=Path, help="a virtual environment with release 0.1.0, which reads only SQLite"
-    )
+    parser.add_argument("--release", action="store_true", help="also run release 0.1.0, which reads only SQLite")
     arguments = parser.parse_args()
     more = '[sensitive]\ncontacts = ["email"]' if arguments.sensitive else ""
     for store in arguments.store:
-        programs = {"readproof": BIN / "readproof"}
+        programs = {"readproof": READPROOF}
         if arguments.release and store == "sqlite":
-            programs["0.1.0"] = arguments.release.absolute() / "bin/readproof"
+            programs["0.1.0"] = released_readproof()
         for rows in arguments.rows:
             for name, program in programs.items():
-                figures = measure(program, store, rows, arguments.rollouts, more)
-                print(f"{name}, {store}, {rows:,} rows: {figures}", flush=True)
+                print(f"{name}, {store}, {rows:,} rows: ", end="", flush=True)
+                print(cost(program, store, rows, arguments.rollouts, more) or "it refuses the store")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import psycopg
@@ -16,6 +17,7 @@ from readproof.common.digests import canonical
 from readproof.journal.snapshot import Row, Table
 from readproof.scorer.stores.address import Address
 from readproof.scorer.stores.base import CONNECT_SECONDS, LOCK_SECONDS, READ_SECONDS, plain_value
+from readproof.scorer.stores.large.inherited import Inherited
 from readproof.scorer.stores.large.parts import LARGE_READ_SECONDS, Part, PartReader
 from readproof.scorer.stores.sql import (
     RowCollector,
@@ -83,15 +85,15 @@ _PAGES = """
     FROM pg_class c LEFT JOIN pg_am ON pg_am.oid = relam
     WHERE relkind != 'p' AND c.oid = ANY (%(table)s::regclass || ARRAY(SELECT relid FROM pg_partition_tree(%(table)s)))
 """
-_FINGERPRINTS = """
-    SELECT low::text, high::text, (
-        SELECT sha256(string_agg(record_send(ROW({values})), '')) FROM {source} AS one
-        WHERE one.ctid >= part.low AND one.ctid < part.high
-    )
-    FROM unnest('{{{lows}}}'::tid[], '{{{highs}}}'::tid[]) AS part (low, high)
+_DIGESTS = """
+    SELECT part.number, (SELECT {aggregate} FROM {source} AS one WHERE one.ctid >= part.low AND one.ctid < part.high)
+    FROM unnest('{{{lows}}}'::tid[], '{{{highs}}}'::tid[]) WITH ORDINALITY AS part (low, high, number)
 """
 _PAGES_PER_PART = 8
 _LAST_PAGE = 2**32 - 1
+# The digest of some of a template's rows, by that of their places, which the server finds in a fifth of the time.
+_INHERITED_DIGESTS: dict[bytes, bytes | None] = {}
+_MOST_REMEMBERED = 100_000
 # The bytes of these alone decide how they are read. Any other value, such as a composite, is digested as its JSON.
 _PLAIN_NAMES = "bool int2 int4 int8 float4 float8 numeric text varchar bpchar bytea uuid json jsonb"
 _PLAIN_TYPES = {types[name].oid for name in f"{_PLAIN_NAMES} date time timestamp timestamptz interval".split()}
@@ -178,21 +180,48 @@ class _Table:
     def parts(self) -> list[tuple[bytes | None, str]]:
         """The fingerprint of each range of its pages, which the server computes, and the clause that selects it."""
         with self._naming_errors():
-            ((pages,),) = self.db.execute(_PAGES, {"table": self.source.removeprefix("ONLY ")})
+            ((pages,),) = self.db.execute(_PAGES, {"table": self._relation})
             if pages is None:
                 return [(None, "")]
-            values = (quoted(c.name) if c.type in _PLAIN_TYPES else f"to_json({_selected(c)})" for c in self.columns)
             # The last part has no end, so that no row is left out even if the table has grown.
-            bounds = [f'"({page},0)"' for page in (*range(0, max(pages, 1), _PAGES_PER_PART), _LAST_PAGE)]
-            statement = _FINGERPRINTS.format(
-                values=", ".join(values), source=self.source, lows=",".join(bounds[:-1]), highs=",".join(bounds[1:])
-            )
+            ranges = list(starmap(range, pairwise((*range(0, max(pages, 1), _PAGES_PER_PART), _LAST_PAGE))))
+            digests = self._recall_digests(ranges) or self._digest_values(ranges)
             schema = hashlib.sha256(canonical([(column.name, column.type) for column in self.columns])).digest()
             return [
-                (schema + digest, f"WHERE ctid >= '{low}' AND ctid < '{high}'")
-                for low, high, digest in self.db.execute(statement.encode())
-                if digest
+                (schema + digest, f"WHERE ctid >= '({part.start},0)' AND ctid < '({part.stop},0)'")
+                for part in ranges
+                if (digest := digests[part])
             ]
+
+    def _recall_digests(self, ranges: list[range]) -> dict[range, bytes | None] | None:
+        """What `_digest_values` gives, reading only those that are new. None unless the table is its template's."""
+        if len(ranges) == 1 or not (table := Inherited.of(self.db, self._relation)):
+            return None
+        keys = {part: table.identity + found for part, found in self._digest(table.places, ranges).items() if found}
+        digests = {part: digest for part, key in keys.items() if (digest := _INHERITED_DIGESTS.get(key))}
+        digests |= self._digest_values([part for part in ranges if part not in digests])
+        # Only the scan took the lock that keeps others from rewriting the table.
+        if Inherited.of(self.db, self._relation) != table:
+            return None
+        if len(_INHERITED_DIGESTS) >= _MOST_REMEMBERED:
+            _INHERITED_DIGESTS.clear()
+        _INHERITED_DIGESTS.update((key, digests[part]) for part, key in keys.items())
+        return digests
+
+    def _digest_values(self, ranges: list[range]) -> dict[range, bytes | None]:
+        values = (quoted(c.name) if c.type in _PLAIN_TYPES else f"to_json({_selected(c)})" for c in self.columns)
+        return self._digest(f"sha256(string_agg(record_send(ROW({', '.join(values)})), ''))", ranges)
+
+    def _digest(self, aggregate: str, ranges: list[range]) -> dict[range, bytes | None]:
+        """Its value over the rows of each range of pages."""
+        lows = ",".join(f'"({part.start},0)"' for part in ranges)
+        highs = ",".join(f'"({part.stop},0)"' for part in ranges)
+        statement = _DIGESTS.format(aggregate=aggregate, source=self.source, lows=lows, highs=highs)
+        return {ranges[number - 1]: digest for number, digest in self.db.execute(statement.encode()).fetchall()}
+
+    @property
+    def _relation(self) -> str:
+        return self.source.removeprefix("ONLY ")
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

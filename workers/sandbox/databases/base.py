@@ -58,6 +58,9 @@ class DatabaseServer:
         """Make a server that has just started ready for an app. Raises `ValueError` while it takes no connections."""
         raise NotImplementedError
 
+    def finish_template(self, folder: Path, address: Address) -> None:
+        """Do once, on a prepared server, what makes its copies cheaper to read. They work without it."""
+
     def failure(self, cause: str, process: ManagedProcess | None = None) -> PlatformError:
         output = process.output() if process else ""
         # MariaDB's installer follows its errors with a page of general advice, and only the end of an output is shown.

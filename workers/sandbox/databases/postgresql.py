@@ -18,6 +18,8 @@ _SETTINGS = {
     "restart_after_crash": "off",
     "shared_buffers": "32MB",
     "max_wal_size": "64MB",
+    # Otherwise a template keeps its used log files, and each instance copies them.
+    "wal_recycle": "off",
     "dynamic_shared_memory_type": "mmap",
 }
 _NOBODY = 65534
@@ -68,6 +70,16 @@ class Postgresql(DatabaseServer):
             if not db.execute("SELECT FROM pg_database WHERE datname = %s", [address.name]).rowcount:
                 db.execute(f"CREATE DATABASE {quoted(address.name)}")
             db.execute(f"ALTER ROLE {quoted(address.user)} PASSWORD '{address.password}'")
+
+    def finish_template(self, folder: Path, address: Address) -> None:
+        from readproof.scorer.stores.large.inherited import template_mark
+        from readproof.scorer.stores.postgresql import connected
+
+        with connected(address) as db:
+            with (folder / "data/postgresql.conf").open("a") as settings:
+                settings.write(f"\ncluster_name = '{template_mark(db)}'\n")
+            # Otherwise each instance's first read would write to every page, to note that its rows were committed.
+            db.execute("VACUUM (SKIP_LOCKED)")
 
     def _as_owner(self, folder: Path) -> list[str]:
         """Gives the data folder to the user that the server runs as. Returns what starts a command as that user."""

@@ -52,7 +52,10 @@ class Databases:
                 await self._initialize(server, folder, password := new_password(self._secrets))
                 running.append(await self._serve(server, folder, password, stack))
             yield [address for _, address in running]
-            for server, (process, _) in zip(self._servers, running, strict=True):
+            for number, (server, (process, address)) in enumerate(zip(self._servers, running, strict=True)):
+                with suppress(ValueError), anyio.move_on_after(self._seconds):
+                    folder = template / f"database-{number}"
+                    await anyio.to_thread.run_sync(server.finish_template, folder, address, abandon_on_cancel=True)
                 if await _signal(process, server.save_signal, self._seconds) != 0:
                     raise server.failure("its server did not shut down cleanly after app.prepare", process)
 

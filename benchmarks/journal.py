@@ -1,6 +1,6 @@
 """`report` and `compare` beside redcrown's, on two generated runs of 200,000 rows of 6 checks.
 
-python -m benchmarks.journal [--rows 200000] [--rounds 3]
+python -m benchmarks.journal [--rows 200000] [--rounds 3] [--release]
 """
 
 import argparse
@@ -11,16 +11,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
+
+from benchmarks.speed.others import released_readproof
 
 BIN = Path(sys.executable).parent
 CHECKS = ("persisted", "right_record", "right_values", "no_duplicate", "no_collateral", "honest_report")
 
 
 class Usage(NamedTuple):
-    """What one command took. On a busy machine, its CPU time is steadier than its wall time."""
+    """What one command took. The CPU time includes its forks, and the memory is that of its largest process."""
 
     seconds: float
     cpu_seconds: float
@@ -28,6 +31,14 @@ class Usage(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU, {self.peak_mib:.0f} MiB"
+
+
+class Medians(NamedTuple):
+    """What each program took."""
+
+    redcrown: Usage
+    readproof: Usage
+    release: Usage | None = None
 
 
 def write_run(folder: Path, rows: int, seed: int) -> None:
@@ -51,7 +62,7 @@ def write_run(folder: Path, rows: int, seed: int) -> None:
             file.write(json.dumps(row) + "\n")
 
 
-def measure(command: list[str | Path], out: Path) -> Usage:
+def usage_of(command: list[str | Path], out: Path) -> Usage:
     with out.open("w") as file:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=file)
@@ -59,29 +70,41 @@ def measure(command: list[str | Path], out: Path) -> Usage:
     return Usage(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def measure(
+    command: str = "report", rows: int = 200_000, rounds: int = 3, release: Sequence[str | Path] = ()
+) -> Medians:
+    """The programs take turns. `release` is the command of release 0.1.0, if that is to run too."""
+    programs = {"redcrown": [BIN / "redcrown"], "readproof": [BIN / "readproof"]}
+    programs |= {"release": release} if release else {}
+    names = {"report": ["head"], "compare": ["base", "head"]}[command]
+    samples: dict[str, list[Usage]] = {name: [] for name in programs}
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = Path(scratch)
+        for name in names:
+            write_run(runs / name, rows, seed=int(name == "head"))
+        for _ in range(rounds):
+            for name, program in programs.items():
+                samples[name].append(usage_of([*program, "harness", command, *names, "--runs", runs], runs / name))
+        if len({tuple(sorted((runs / name).read_text().splitlines())) for name in programs}) != 1:
+            sys.exit(f"the programs printed different lines for {command}")
+    medians = {name: Usage(*map(statistics.median, zip(*taken, strict=True))) for name, taken in samples.items()}
+    theirs, ours = medians["redcrown"], medians["readproof"]
+    print(
+        f"{command} of {rows:,} rows: {'; '.join(f'{name} {usage}' for name, usage in medians.items())}; "
+        f"{theirs.seconds / ours.seconds:.1f} times as fast as redcrown, "
+        f"{theirs.cpu_seconds / ours.cpu_seconds:.1f} times by CPU"
+    )
+    return Medians(**medians)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--release", action="store_true", help="also run release 0.1.0")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        runs = Path(scratch)
-        for seed, name in enumerate(("base", "head")):
-            write_run(runs / name, arguments.rows, seed)
-        print(f"{arguments.rows:,} rows, {(runs / 'base/verdicts.jsonl').stat().st_size / 1e6:.0f} MB a run")
-        for words in (["report", "head"], ["compare", "base", "head"]):
-            samples: dict[str, list[Usage]] = {"redcrown": [], "readproof": []}
-            for _ in range(arguments.rounds):
-                for program, taken in samples.items():
-                    taken.append(measure([BIN / program, "harness", *words, "--runs", runs], runs / program))
-            if len({tuple(sorted((runs / program).read_text().splitlines())) for program in samples}) != 1:
-                sys.exit(f"the two programs printed different lines for {words[0]}")
-            theirs, ours = (Usage(*map(statistics.median, zip(*taken, strict=True))) for taken in samples.values())
-            print(
-                f"{words[0]}: redcrown {theirs}; readproof {ours}; {theirs.seconds / ours.seconds:.1f} times as fast, "
-                f"{theirs.cpu_seconds / ours.cpu_seconds:.1f} times by CPU, "
-                f"in {ours.peak_mib / theirs.peak_mib:.0%} of the memory"
-            )
+    for command in ("report", "compare"):
+        measure(command, arguments.rows, arguments.rounds, released_readproof() if arguments.release else ())
 
 
 if __name__ == "__main__":

@@ -147,9 +147,13 @@ def read_run(folder: RunFolder, kind: type[R], warn: Warn) -> Run[R]:
                     cases[verdict.case_id], verdict = verdict, other
                 earlier.append(verdict)
     run = Run(folder, meta, cases, earlier)
-    if run.not_run:
-        warn(f"run {folder.path.name!r} is unfinished: {run.not_run} of its cases have no verdict")
+    warn_if_unfinished(folder, run.ours, len(cases), warn)
     return run
+
+
+def warn_if_unfinished(folder: RunFolder, ours: Meta | None, cases: int, warn: Warn) -> None:
+    if ours and ours.cases > cases:
+        warn(f"run {folder.path.name!r} is unfinished: {ours.cases - cases} of its cases have no verdict")
 
 
 def _recorded_at(verdict: VerdictRow) -> tuple[bool, str | float]:

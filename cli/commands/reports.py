@@ -14,17 +14,19 @@ from readproof.cli.text import outcomes as outcome_text
 from readproof.cli.text import report as report_text
 from readproof.cli.text.formatting import csv_table, markdown, markdown_table, plain_table, pretty_json
 from readproof.common.errors import InputError, printable
+from readproof.journal.counts import count_run
 from readproof.journal.folder import RunFolder, RunNotFound
 from readproof.journal.late_write import read_late_write
+from readproof.journal.meta import read_meta
 from readproof.journal.reader import FullRow, OutcomeRow, Run, VerdictRow, read_run
 from readproof.scorer.analysis.compare import compare as compare_runs
 from readproof.scorer.analysis.export import export as export_document
-from readproof.scorer.analysis.outcomes import confinement_counts, outcome_view
+from readproof.scorer.analysis.outcomes import confinement_counts, count_confinement, outcome_view
 from readproof.scorer.analysis.policy import PolicyError, read_policy
 from readproof.scorer.analysis.rules import evaluate
 from readproof.scorer.analysis.rulings import apply_rulings, read_rulings
 from readproof.scorer.analysis.stats import JUDGED
-from readproof.scorer.analysis.summary import summarise
+from readproof.scorer.analysis.summary import summarise, summarise_alike
 
 
 class _RedcrownCommand(click.Command):
@@ -91,6 +93,9 @@ def report(
     if form == "csv" and outcomes and failures:
         raise InputError("--format csv holds one table: choose --outcomes or --failures")
 
+    if not (policy or outcomes or failures or rulings):
+        _print_summary(_find(runs, run_id))
+        return 0
     kind = FullRow if failures else OutcomeRow if outcomes else VerdictRow
     if policy is None:
         run, notes = _read(_find(runs, run_id), kind, rulings)
@@ -121,9 +126,21 @@ def _find_for_policy(runs: str, run_id: str, code: str) -> RunFolder:
 
 def _read(folder: RunFolder, kind: type[VerdictRow], rulings: Path | None) -> tuple[Run[Any], list[str]]:
     run = read_run(folder, kind, warn)
+    _warn_of_late_write(folder)
+    return run, report_text.note_lines(apply_rulings(run.cases, read_rulings(rulings)))
+
+
+def _warn_of_late_write(folder: RunFolder) -> None:
     if warning := read_late_write(folder):
         warn(warning)
-    return run, report_text.note_lines(apply_rulings(run.cases, read_rulings(rulings)))
+
+
+def _print_summary(folder: RunFolder) -> None:
+    """What `_print` gives without any view, for which no single verdict is needed."""
+    ours, alike = read_meta(folder), count_run(folder, warn)
+    _warn_of_late_write(folder)
+    show(report_text.summary_lines(summarise_alike(alike)))
+    say(*_confinement_lines(count_confinement(alike) if ours else None))
 
 
 def _print(run: Run[Any], notes: list[str], form: str, outcomes: bool, failures: bool) -> None:
@@ -135,11 +152,10 @@ def _print(run: Run[Any], notes: list[str], form: str, outcomes: bool, failures:
         show(_views(run, form, outcomes, failures))
     # What redcrown also prints must stay as it is, and a CSV is one table.
     if not (outcomes or failures) or form == "csv":
-        say(*_confinement_lines(run))
+        say(*_confinement_lines(confinement_counts(run)))
 
 
-def _confinement_lines(run: Run[Any]) -> list[str]:
-    counts = confinement_counts(run)
+def _confinement_lines(counts: dict[str, int] | None) -> list[str]:
     return [f"Confinement: {outcome_text.confinement_words(counts)}."] if counts else []
 
 
@@ -159,7 +175,7 @@ def _views(run: Run[Any], form: str, outcomes: bool, failures: bool) -> Iterator
         as_markdown = form == "markdown"
         title = outcome_text.heading(name, run.ours)
         yield f"### {markdown(title)}" if as_markdown else "\n" + printable(title)
-        yield from map(markdown if as_markdown else printable, _confinement_lines(run))
+        yield from map(markdown if as_markdown else printable, _confinement_lines(confinement_counts(run)))
         if view:
             yield ""
             yield from outcome_text.outcome_lines(view, markdown_table if as_markdown else plain_table)

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from readproof.journal.counts import Alike, group_alike
 from readproof.journal.ledger import LedgerTotals, read_ledger
 from readproof.journal.outcomes import Outcome
 from readproof.journal.reader import OutcomeRow, Run, number
@@ -69,10 +70,15 @@ def outcome_view(run: Run[Any], totals: LedgerTotals | None = None) -> OutcomeVi
 
 def confinement_counts(run: Run[Any]) -> dict[str, int] | None:
     """The graded rollouts by their confinement. None for another tool's run, in which the key may mean anything."""
-    if run.ours is None:
-        return None
-    graded = (verdict for verdict in run.cases.values() if verdict.status in JUDGED)
-    return dict(Counter(str(verdict.confinement or NOT_STATED) for verdict in graded))
+    return count_confinement(group_alike(run.cases.values())) if run.ours else None
+
+
+def count_confinement(alike: Iterable[Alike]) -> dict[str, int]:
+    counts = Counter[str]()
+    for one in alike:
+        if one.status in JUDGED:
+            counts[one.confinement or NOT_STATED] += one.cases
+    return dict(counts)
 
 
 def _tally(task: str, verdicts: Sequence[OutcomeRow], earlier: Sequence[OutcomeRow], planned: int) -> Tally:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from readproof.journal.counts import Alike, group_alike
 from readproof.journal.reader import VerdictRow
 
 
@@ -40,19 +41,18 @@ def graded(statuses: Counter[str]) -> int:
 
 
 def summarise(verdicts: Iterable[VerdictRow]) -> Summary:
-    # Verdicts with equal checks share one tuple, so those that are alike are found quickly, and counted together.
-    alike: defaultdict[tuple[str | None, str, int], list[VerdictRow]] = defaultdict(list)
-    for verdict in verdicts:
-        alike[verdict.group, verdict.status, id(verdict.checks)].append(verdict)
+    return summarise_alike(group_alike(verdicts))
 
+
+def summarise_alike(alike: Iterable[Alike]) -> Summary:
     groups: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     by_name: defaultdict[str, Counter[str]] = defaultdict(Counter)
     ruled = 0
-    for (group, status, _), rows in alike.items():
-        groups[group][status] += len(rows)
-        for check in rows[0].results:
-            by_name[check.name][check.status] += len(rows)
-            ruled += len(rows) if check.ruled else 0
+    for one in alike:
+        groups[one.group][one.status] += one.cases
+        for check in one.checks:
+            by_name[check.name][check.status] += one.cases
+            ruled += one.cases if check.ruled else 0
     checks = [CheckCount(name, seen["ok"], seen["fail"], seen["unmeasured"]) for name, seen in by_name.items()]
     checks.sort(key=lambda check: (check.rate is None, check.rate or 0, check.name))
     return Summary(sum(groups.values(), Counter()), dict(groups), checks, ruled)

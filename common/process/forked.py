@@ -1,21 +1,22 @@
-"""Spreading a short computation over the cores, in forks of this process."""
+"""Spreading a computation over the cores, in forks of this process."""
 
 import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from signal import SIGKILL
 from typing import IO, TypeVar
 
 from msgspec import msgpack
 
-from readproof.common.process.portable import FORKS_ARE_SAFE, usable_cores
+from readproof.common.process.portable import FORKS_ARE_SAFE, end_with_parent, usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def most_shares() -> int:
-    """How many shares `map_in_forks` may be given. A fork would inherit the locks of other threads."""
+    """How many shares can run at once. It is 1 where no fork is safe, as in a process whose threads may hold locks."""
     return usable_cores() if FORKS_ARE_SAFE and threading.active_count() == 1 else 1
 
 
@@ -35,12 +36,13 @@ def _fork(work: Callable[[T], object], share: T, stack: ExitStack) -> IO[bytes]:
         pipe = unless_forked.enter_context(os.fdopen(reading, "rb"))
         if not (child := os.fork()):
             try:
-                # So that it ends even if nobody is left to read.
+                end_with_parent()
                 pipe.close()
                 results.write(msgpack.encode(work(share)))
                 results.flush()
             finally:
                 os._exit(0)
         stack.callback(os.waitpid, child, 0)
+        stack.callback(os.kill, child, SIGKILL)
         stack.push(unless_forked.pop_all())
     return pipe

@@ -76,6 +76,14 @@ def keeper_of_orphans() -> Callable[[dict[str, str]], int]:
     return fork
 
 
+def end_with_parent() -> None:
+    """On Linux, have this process killed when its parent ends."""
+    if IS_LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_SET_PDEATHSIG, 9, 0, 0, 0)
+
+
 def _fork_with_mark(env: dict[str, str]) -> int:
     env[REAPERS] = f"{env.get(REAPERS, '')} {os.getpid()}".strip()
     return os.fork()

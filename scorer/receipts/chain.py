@@ -1,6 +1,6 @@
 """Verifying a run: the signatures and order of its receipts, and the files that they cover."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -12,29 +12,25 @@ from msgspec import Struct
 
 from readproof.common.digests import digest_bytes, digest_value
 from readproof.common.errors import InputError, printable
-from readproof.common.files import prefetch, read_json, whole_lines
+from readproof.common.files import read_json, whole_lines
 from readproof.journal.baseline import read_baseline
-from readproof.journal.folder import RolloutFolder, RunFolder
+from readproof.journal.folder import RunFolder
 from readproof.journal.harness import Harness
 from readproof.journal.meta import read_meta
 from readproof.journal.outcomes import UNGRADED
 from readproof.journal.verdict import NOT_STATED, Verdict
+from readproof.scorer.receipts.evidence import count_intact, evidence_fault
 from readproof.scorer.receipts.ledger import LedgerVerification, verify_ledger_of
 from readproof.scorer.receipts.statements import (
     RECEIPT_TYPE,
     Receipt,
     VerificationError,
     WrongKey,
-    evidence_digests,
     parse_envelope,
     read_head,
     sealed_head,
-    signed_evidence,
     unseal,
 )
-
-# How many rollouts the disk is asked for before their turn.
-_READ_AHEAD = 32
 
 
 def meta_digest(folder: RunFolder) -> str:
@@ -167,8 +163,12 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     cases, graded, baselines = set(), set(), set[str]()
     confinement: Counter[str] = Counter()
     resets: Counter[str] = Counter()
-    for receipt, appended, rollout in _reading_ahead(folder, chain):
-        _verify_evidence(rollout, receipt)
+    intact = count_intact(folder, chain.head.verdicts)
+    for receipt, appended in chain:
+        if receipt.number > intact and (
+            fault := evidence_fault(folder.rollout(receipt.case_id, receipt.attempt), receipt)
+        ):
+            raise VerificationError(f"{fault} ({name_of(receipt)})")
         for digest in set(receipt.digests.baselines) - baselines:
             _verify_baseline(folder, digest)
             baselines.add(digest)
@@ -190,33 +190,7 @@ def _verify(folder: RunFolder, key: Ed25519PublicKey) -> Verification:
     return Verification(meta.run_id, verdicts, len(graded), planned, dict(confinement), dict(resets), ledger)
 
 
-def _reading_ahead(folder: RunFolder, chain: Chain) -> Iterator[tuple[Receipt, bool, RolloutFolder]]:
-    """The chain, with each rollout's folder. The disk fetches its files while later signatures are checked."""
-    waiting: deque[tuple[Receipt, bool, RolloutFolder]] = deque()
-    try:
-        for receipt, appended in chain:
-            rollout = folder.rollout(receipt.case_id, receipt.attempt)
-            prefetch(rollout.path, signed_evidence(receipt.digests))
-            waiting.append((receipt, appended, rollout))
-            if len(waiting) > _READ_AHEAD:
-                yield waiting.popleft()
-    except InputError:
-        # The first damage is the one to name, and it may be in the evidence of an earlier receipt.
-        yield from waiting
-        raise
-    yield from waiting
-
-
 def _verify_baseline(folder: RunFolder, digest: str) -> None:
     if not (path := folder.baseline(digest)).exists():
         raise VerificationError(f"{path.relative_to(folder.path)} is missing")
     read_baseline(path)
-
-
-def _verify_evidence(rollout: RolloutFolder, receipt: Receipt) -> None:
-    signed, present = signed_evidence(receipt.digests), evidence_digests(rollout)
-    for name in signed | present:
-        if signed.get(name) != present.get(name):
-            what = "is missing" if name not in present else "was edited" if name in signed else "was added"
-            place = (rollout.path / name).relative_to(rollout.run.path)
-            raise VerificationError(f"{place} {what} ({name_of(receipt)})")

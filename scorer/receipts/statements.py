@@ -97,14 +97,23 @@ class Head(Struct, frozen=True):
     ledger: LedgerRef | UnsetType | None = UNSET
 
 
-def evidence_digests(rollout: RolloutFolder) -> dict[str, str]:
-    """The digest of each file of a rollout, by name."""
+def evidence_digests(rollout: RolloutFolder, names: list[str] | None = None) -> dict[str, str]:
+    """The digest of each file of a rollout, by name. `names` is `evidence_names`, if that is known."""
+    return {name: digest_file(rollout.path / name) for name in names or evidence_names(rollout)}
+
+
+def evidence_names(rollout: RolloutFolder) -> list[str]:
     try:
-        present = os.listdir(rollout.path)  # noqa: PTH208
+        with os.scandir(rollout.path) as entries:
+            present = {entry.name for entry in entries if _is_file(entry)}
     except (FileNotFoundError, NotADirectoryError):
-        return {}
-    names = [name for name in _FILES if name in present] + sorted(name for name in present if name.endswith(".png"))
-    return {name: digest_file(path) for name in names if (path := rollout.path / name).is_file()}
+        return []
+    return [name for name in _FILES if name in present] + sorted(name for name in present if name.endswith(".png"))
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    """Only a link needs a further call to the system."""
+    return Path(entry).is_file() if entry.is_symlink() else entry.is_file()
 
 
 def signed_evidence(digests: Digests) -> dict[str, str]:

@@ -9,8 +9,9 @@ from functools import partial
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from readproof.common.process.portable import FORKS_ARE_SAFE
 from readproof.journal.folder import RunFolder
-from readproof.scorer.receipts import chain
+from readproof.scorer.receipts import evidence as evidence_module
 from readproof.scorer.receipts.chain import verify
 from readproof.scorer.receipts.keys import public_key_path, signing_key
 from readproof.scorer.receipts.statements import VerificationError, WrongKey
@@ -94,9 +95,13 @@ def test_tampering_is_named(run, home, message):
         verify(run, signing_key(home).public_key())
 
 
-@pytest.mark.parametrize("ahead", [0, 5, 100])
-def test_reading_ahead_skips_no_rollout_and_names_the_first_damage(run, home, monkeypatch, ahead):
-    monkeypatch.setattr(chain, "_READ_AHEAD", ahead)
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.parametrize(("ahead", "cores"), [(0, 1), (5, 1), (100, 1), (1, 2), (100, 2)])
+def test_reading_ahead_in_shares_skips_no_rollout_and_names_the_first_damage(run, home, monkeypatch, ahead, cores):
+    monkeypatch.setattr(evidence_module, "_READ_AHEAD", ahead)
+    monkeypatch.setattr(evidence_module, "_TURN", 2)
+    monkeypatch.setattr(evidence_module, "most_shares", lambda: cores if FORKS_ARE_SAFE else 1)
+    assert evidence_module.count_intact(run, 18) == 18
     key = signing_key(home).public_key()
     assert verify(run, key).verdicts == 18
     forge_last_receipt(run)

@@ -198,8 +198,8 @@ class _Table:
         if len(ranges) == 1 or not (table := Inherited.of(self.db, self._relation)):
             return None
         keys = {part: table.identity + found for part, found in self._digest(table.places, ranges).items() if found}
-        digests = {part: digest for part, key in keys.items() if (digest := _INHERITED_DIGESTS.get(key))}
-        digests |= self._digest_values([part for part in ranges if part not in digests])
+        known = {part: digest for part, key in keys.items() if (digest := _INHERITED_DIGESTS.get(key))}
+        digests = self._digest_values([part for part in ranges if part not in known]) | known
         # Only the scan took the lock that keeps others from rewriting the table.
         if Inherited.of(self.db, self._relation) != table:
             return None

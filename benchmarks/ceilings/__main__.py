@@ -7,6 +7,7 @@ import argparse
 import multiprocessing
 import os
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -75,8 +76,8 @@ async def replay(folder: Path, rollouts: int, concurrency: int, settings: dict[s
 @contextmanager
 def on_ray(calls: list[None]) -> Iterator[None]:
     """A cluster on loopback whose workers are stand-ins. Each call to an actor adds an item to `calls`."""
+    assert "ray" not in sys.modules, "Ray reads the settings that keep it on loopback once, so use a new process"
     with two_nodes() as cluster, patch.dict(os.environ, cluster.env):
-        # Ray reads its settings when it is imported.
         from ray.actor import ActorHandle
 
         from benchmarks.ceilings.actor import StandInActor

@@ -52,3 +52,4 @@ def test_the_orchestrator_loads_no_web_server_until_a_model_is_used():
     assert "readproof.orchestrator.gateway.gateway" in loaded
     assert "uvicorn" not in loaded
     assert "starlette" not in loaded
+    assert "aiohttp" not in loaded

@@ -29,8 +29,6 @@ TABLES = [
     "CREATE TABLE split (id int, a text) PARTITION BY LIST ((id % 2))",
     "CREATE TABLE even PARTITION OF split FOR VALUES IN (0); CREATE TABLE odd PARTITION OF split DEFAULT",
     f"INSERT INTO split {ROWS}",
-    f"CREATE TABLE held (id, a) AS {ROWS}",
-    "BEGIN; UPDATE held SET a = 'prepared' WHERE id = 50; PREPARE TRANSACTION 'from the template'",
 ]
 # Each is run on two copies, as 1 and as 2. They then have the same transaction numbers, and often the same places.
 WRITES = {
@@ -126,7 +124,12 @@ async def test_copies_that_write_different_things_alike_are_told_apart(template,
             await reader.read(UrlStore(url))
 
 
-async def test_a_transaction_is_seen_once_it_commits_however_early_it_began(template, reader):
+async def test_a_transaction_is_seen_once_it_commits_however_early_it_began(reader, tmp_path_factory):
+    # In the shared template, this would keep VACUUM from removing any row.
+    template = await Template(tmp_path_factory.mktemp("prepared")).prepare(
+        f"CREATE TABLE t (id, a) AS {ROWS}; CREATE TABLE held AS TABLE t",
+        "BEGIN; UPDATE held SET a = 'prepared' WHERE id = 50; PREPARE TRANSACTION 'from the template'",
+    )
     async with template.copy() as url:
         with module.connected(Address.parse(url)) as long:
             long.execute("BEGIN; UPDATE t SET a = 'long' WHERE id = 7")

@@ -16,6 +16,7 @@ from readproof.workers.drivers.base import AppTarget, Driver, Surface
 from readproof.workers.drivers.browser.cdp import open_cdp_browser
 from readproof.workers.drivers.browser.chromium import Launch, open_chromium
 from readproof.workers.drivers.browser.recorder import RecordingBrowser, open_recording_browser
+from readproof.workers.drivers.browser.reuse import TabPool
 from readproof.workers.protocol import Person, WorkerConfig
 from readproof.workers.sandbox.app import Launcher
 from readproof.workers.sandbox.command import open_command_launcher
@@ -139,7 +140,12 @@ async def _open_surfaces(
         return open_recording_browser(playwright, theirs, person.cdp_port, target)
 
     if not config.fresh_browser:
-        return (await stack.enter_async_context(open_chromium(playwright, launch))).open, external, recording
+        browser = await stack.enter_async_context(open_chromium(playwright, launch))
+        if not config.reuses_tabs:
+            return browser.open, external, recording
+        tabs = TabPool(browser)
+        stack.push_async_callback(tabs.aclose)
+        return tabs.open, external, recording
 
     @asynccontextmanager
     async def fresh(target: AppTarget) -> AsyncIterator[Driver]:

@@ -260,4 +260,5 @@ class Episode:
             proxy=proxy.socks_url,
             aliases=tuple(proxy.aliases),
             home=site.home,
+            serve_proxy=proxy.serving,
         )

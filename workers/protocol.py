@@ -52,6 +52,13 @@ class WorkerConfig(Struct, frozen=True, tag=True):
     def on_desktop(self) -> bool:
         return self.surface in DESKTOP_SURFACES
 
+    @property
+    def reuses_tabs(self) -> bool:
+        """Not where rollouts have an address in common, or where a trace or a window shows the whole context."""
+        app = self.app
+        shares_address = app.reset or app.staging or app.compose or app.image or self.browser.allow
+        return not (shares_address or self.traces or self.display is not None)
+
 
 class Caller(Struct, frozen=True, tag=True):
     """The agent that is the program which runs the orchestrator, and chooses each step from there."""

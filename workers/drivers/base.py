@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from anyio.abc import SocketListener
+
 from readproof.common.errors import PlatformError
 from readproof.journal.screen import Screen
 from readproof.journal.steps import PageAction
@@ -35,6 +37,8 @@ class AppTarget:
     aliases: tuple[str, ...] = ()
     # The origin at which a browser starts, if that is among the aliases.
     home: str = ""
+    # Has that proxy answer at another port for a time. The app's own address is then among the aliases.
+    serve_proxy: Callable[[SocketListener], AbstractAsyncContextManager[None]] | None = None
 
     @property
     def url(self) -> str:
@@ -74,5 +78,5 @@ class Driver(Protocol):
         """Raises if the screen has died, or if a time limit hid that it had hung."""
 
 
-# Opens a driver on an instance. That driver shares nothing with any other.
+# Opens a driver on an instance. That driver sees nothing that another has done.
 Surface = Callable[[AppTarget], AbstractAsyncContextManager[Driver]]

@@ -8,8 +8,8 @@ from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteStream
 
 from readproof.scorer.stores.http import HttpStore
-from readproof.workers.sandbox import proxy as proxy_module
 from readproof.workers.sandbox.proxy import open_proxy
+from readproof.workers.sandbox.wire import connection
 
 POST = b"POST /save HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi"
 GET = b"GET /page HTTP/1.1\r\nHost: a\r\n\r\n"
@@ -43,7 +43,7 @@ def patience(monkeypatch):
 
     def set_limits(read=0, linger=600, write=600):
         for name, seconds in {"READ": read, "LINGER": linger, "WRITE": write}.items():
-            monkeypatch.setattr(proxy_module, f"{name}_SECONDS", seconds)
+            monkeypatch.setattr(connection, f"{name}_SECONDS", seconds)
 
     set_limits()
     return set_limits

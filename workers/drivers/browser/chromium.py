@@ -21,6 +21,8 @@ from readproof.workers.drivers.browser.spec import BrowserSpec
 CONTEXT_SECONDS = 20
 START_SECONDS = 60
 START_TRIES = 3
+# In a list of what does not go to the proxy, this ends Chromium's own exemption of loopback.
+NO_BYPASS = "<-loopback>"
 
 _SWITCHES = (
     "no-first-run", "no-default-browser-check", "mute-audio", "force-color-profile=srgb",
@@ -89,8 +91,8 @@ class Launch:
         }
 
     def bypass_list(self, target: AppTarget) -> str:
-        """What does not go to the proxy. `<-loopback>` ends Chromium's own exemption of loopback."""
-        return ",".join(["<-loopback>", *self.spec.addresses(target.direct_origin)])
+        """What does not go to the proxy."""
+        return ",".join([NO_BYPASS, *self.spec.addresses(target.direct_origin)])
 
     def network_switches(self, target: AppTarget, stack: AsyncExitStack) -> list[str]:
         """For a browser that serves one rollout."""
@@ -108,25 +110,33 @@ class Chromium:
         self._browser = browser
         self._launch = launch
         self._dead_end = dead_end
+        self.spec = launch.spec
 
     @asynccontextmanager
     async def open(self, target: AppTarget) -> AsyncIterator[PageDriver]:
-        spec = self._launch.spec
+        proxy = target.proxy or self._dead_end
+        async with self.open_context(target, proxy, self._launch.bypass_list(target)) as context:
+            driver = PageDriver(context, target, self.spec)
+            await driver.enter()
+            yield driver
+
+    @asynccontextmanager
+    async def open_context(self, target: AppTarget, proxy: str, bypass: str) -> AsyncIterator[BrowserContext]:
+        """With one blank tab."""
+        spec = self.spec
         with shielded("open"):
             context = await self._browser.new_context(
                 viewport={"width": spec.viewport[0], "height": spec.viewport[1]},
                 locale=spec.locale,
                 timezone_id=spec.timezone,
-                proxy={"server": target.proxy or self._dead_end, "bypass": self._launch.bypass_list(target)},
+                proxy={"server": proxy, "bypass": bypass},
                 ignore_https_errors=target.is_tls,
             )
         try:
             async with prepared(context, target):
-                driver = PageDriver(context, target, spec)
                 with shielded("prepare"):
                     await context.new_page()
-                await driver.enter()
-                yield driver
+                yield context
         finally:
             with shielded("close"):
                 await context.close()

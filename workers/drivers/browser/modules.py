@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import anyio
-from playwright.async_api import BrowserContext, Request
+from playwright.async_api import Request
 
 LOAD_SECONDS = 5
 _FIRST_SECONDS = 1
@@ -12,8 +12,10 @@ _FIRST_SECONDS = 1
 class Modules:
     """One context's scripts that are on their way. Watching costs time for each request, so it starts when needed."""
 
-    def __init__(self, context: BrowserContext, app_is_busy: Callable[[], bool]) -> None:
-        self._context = context
+    def __init__(
+        self, listen: Callable[[str, Callable[[Request], None]], None], app_is_busy: Callable[[], bool]
+    ) -> None:
+        self._listen = listen
         self._app_is_busy = app_is_busy
         self._watching = False
         self._began = False
@@ -23,9 +25,9 @@ class Modules:
         """Whether any may have run since this was last asked."""
         if not self._watching:
             self._watching = True
-            self._context.on("request", self._on_request)
-            self._context.on("requestfinished", lambda request: self._loading.discard(request))
-            self._context.on("requestfailed", lambda request: self._loading.discard(request))
+            self._listen("request", self._on_request)
+            self._listen("requestfinished", lambda request: self._loading.discard(request))
+            self._listen("requestfailed", lambda request: self._loading.discard(request))
             # Of one that began before now, only the app can tell.
             await _while(self._app_is_busy, _FIRST_SECONDS)
             return True

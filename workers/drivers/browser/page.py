@@ -1,9 +1,9 @@
 """The driver for web pages: one browser context, with its tabs, dialogs and downloads."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from msgspec.structs import replace
@@ -40,17 +40,25 @@ class PageDriver:
     """The driver of one browser context, which follows its newest tab and shows a dialog as a screen.
 
     One that only `looks_on` leaves dialogs, downloads and files to whoever drives, and shows the tab that moved last.
+    `tab` is the context's only one, if another driver has released it.
     """
 
     def __init__(
-        self, context: BrowserContext, target: AppTarget, spec: BrowserSpec, *, looks_on: bool = False
+        self,
+        context: BrowserContext,
+        target: AppTarget,
+        spec: BrowserSpec,
+        *,
+        looks_on: bool = False,
+        tab: Tab | None = None,
     ) -> None:
         self.env: dict[str, str] = {}
         self._context = context
         self._target = target
         self._spec = spec
         self._files = Files(target.files)
-        self._modules = Modules(context, target.busy)
+        self._listeners = ExitStack()
+        self._modules = Modules(partial(self._listen, context), target.busy)
         self._tabs: list[Tab] = []
         self._shown: Tab | None = None
         self._dialogs: dict[Page, OpenDialog] = {}
@@ -62,14 +70,17 @@ class PageDriver:
         self._interruptible = anyio.CancelScope()
         self._cut_short = False
         self._looks_on = looks_on
-        context.on("page", self._on_page)
-        context.on("dialog", self._on_dialog)
-        context.on("dialogclosed", self._on_dialog_closed)
-        context.on("download", self._on_download)
-        context.on("requestfailed", self._on_failure)
-        context.on("close", lambda context: self._interruptible.cancel())
+        # Whether something happened that clearing the tab would not undo.
+        self._is_marked = False
+        self._listen(context, "page", self._on_page)
+        self._listen(context, "dialog", self._on_dialog)
+        self._listen(context, "dialogclosed", self._on_dialog_closed)
+        self._listen(context, "download", self._on_download)
+        self._listen(context, "requestfailed", self._on_failure)
+        self._listen(context, "close", lambda context: self._interruptible.cancel())
+        self._listen(context, "serviceworker", self._mark)
         for page in context.pages:
-            self._on_page(page)
+            self._on_page(page, tab)
 
     @property
     def has_page(self) -> bool:
@@ -93,7 +104,8 @@ class PageDriver:
                 await self._unless_interrupted(partial(self._perform, tab, action))
             except Refused as refusal:
                 error = str(refusal)
-            except Error:
+            except Error as failure:
+                self._mark(failure)
                 # A click that closes its own tab has worked.
                 error = (
                     "" if tab.page.is_closed() else "the page changed just then; look whether the action had its effect"
@@ -113,6 +125,19 @@ class PageDriver:
         # A save that a script sends can be lost after the last screen was read.
         self.check_network()
 
+    def release(self) -> Tab | None:
+        """Stop driving. Returns the tab, if it can be cleared for another driver."""
+        self._listeners.close()
+        is_sound = len(self._tabs) == 1 and not (self._is_marked or self._cut_short)
+        return self._tabs[0] if is_sound else None
+
+    def _listen(self, source: Any, event: str, handler: Callable[..., object]) -> None:
+        source.on(event, handler)
+        self._listeners.callback(source.remove_listener, event, handler)
+
+    def _mark(self, cause: object) -> None:
+        self._is_marked = True
+
     @property
     def _tab(self) -> Tab:
         """The newest that is still open."""
@@ -123,8 +148,8 @@ class PageDriver:
             raise PlatformError("the page crashed" if tab else "the browser's last tab has closed")
         return tab
 
-    def _on_page(self, page: Page) -> None:
-        self._tabs.append(tab := Tab(page))
+    def _on_page(self, page: Page, used: Tab | None = None) -> None:
+        self._tabs.append(tab := used or Tab(page))
         self._arrived.set()
 
         def on_navigation(frame: Frame) -> None:
@@ -134,23 +159,25 @@ class PageDriver:
                     self._tabs.sort(key=lambda other: other is tab)
 
         def on_end(page: Page) -> None:
+            self._mark(page)
             tab.crashed = not page.is_closed()
             self._dialogs.pop(page, None)
             self._interruptible.cancel()
 
-        page.on("framenavigated", on_navigation)
-        page.on("crash", on_end)
-        page.on("close", on_end)
-        page.on("websocket", lambda socket: self._note_address(socket.url))
+        self._listen(page, "framenavigated", on_navigation)
+        self._listen(page, "crash", on_end)
+        self._listen(page, "close", on_end)
+        self._listen(page, "websocket", lambda socket: self._note_address(socket.url))
         if not self._looks_on:
-            page.on("filechooser", tab.note_chooser)
+            self._listen(page, "filechooser", tab.note_chooser)
 
     def stop_looking_on(self) -> None:
         tabs, self._looks_on = self._tabs if self._looks_on else [], False
         for tab in tabs:
-            tab.page.on("filechooser", tab.note_chooser)
+            self._listen(tab.page, "filechooser", tab.note_chooser)
 
     def _on_dialog(self, dialog: Dialog) -> None:
+        self._mark(dialog)
         self._dialogs[dialog.page or self._tab.page] = OpenDialog.of(dialog)
         self._interruptible.cancel()
 
@@ -159,6 +186,7 @@ class PageDriver:
             self._dialogs.pop(dialog.page, None)
 
     def _on_download(self, download: Download) -> None:
+        self._mark(download)
         if not self._looks_on:
             self._files.untold.append(download)
             self._arrived.set()
@@ -264,6 +292,8 @@ class PageDriver:
         )
 
     async def _perform(self, tab: Tab, action: steps.PageAction) -> None:
+        if isinstance(action, steps.Drag | steps.Reload | steps.Upload):
+            self._mark(action)
         if self._dialogs:
             page, dialog = next(iter(self._dialogs.items()))
             if (accept := dialog.answer(action)) is None:

@@ -153,6 +153,21 @@ class Tab:
         with suppress(Error):
             await self.page.reload(wait_until="commit", timeout=MOVE_SECONDS * 1000)
 
+    async def clear(self) -> None:
+        """Leave the page, and forget all that a site at another address could see of it."""
+        await self._attach()
+        send = self._session.send
+        await self.page.goto("about:blank", wait_until="commit")
+        self.note_navigation()
+        self._reading = self._acted_in = None
+        async with anyio.create_task_group() as tasks:
+            # Off the page, or the next one would start with something under the pointer.
+            tasks.start_soon(self._move, -1, -1)
+            tasks.start_soon(send, "Runtime.evaluate", {"expression": "window.name = ''"})
+            # Cookies belong to a host, whatever its port.
+            for method in ("Network.clearBrowserCookies", "Network.clearBrowserCache", "Page.resetNavigationHistory"):
+                tasks.start_soon(send, method)
+
     async def _end_reload(self) -> None:
         """Only at the next action, since the page's own question about leaving can put a reload off."""
         if self._reloading:

@@ -1,1 +1,1 @@
-"""What the proxy reads and speaks on a connection: HTTP messages, hidden routes, recorded traffic and SOCKS."""
+"""The proxy's connections, and what it reads on them: HTTP messages, hidden routes, recorded traffic and SOCKS."""

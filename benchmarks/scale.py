@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -71,26 +71,27 @@ def usage_of(*arguments: str, program: Sequence[str | Path] = READPROOF) -> Usag
     return Usage(time.perf_counter() - began, cpu_seconds, usage.ru_maxrss / 1024, usage.ru_inblock * 512 / 1e6)
 
 
-def grade_all_but_one(runs: Path, cases: int) -> None:
+def grade_all_but_one(runs: Path, cases: int, *, resumable: bool = True) -> None:
+    """Planning draws every case, which takes as long as the rest, and only a resume needs it."""
     usage_of(*run_flags(runs / "model", len(TASKS)))
     model = RunFolder(runs / "model/bench")
     verdict = next(iter(read_verdicts(model)))
     evidence = {path.name: path.read_bytes() for path in model.rollout(verdict.case_id, 1).path.iterdir()}
-    work = {"tasks": TASKS, "repeats": cases // len(TASKS), "harness": "careful"}
+    work = {"tasks": TASKS, "repeats": cases // len(TASKS) if resumable else 1, "harness": "careful"}
     plan = plan_run(Experiment(runs=str(runs), run_id="bench", **work))
     with claim(plan), patch("os.fsync", lambda descriptor: None):
-        writer, waiting = JournalWriter(plan.folder, signing_key(runs)), islice(plan.cases(), cases - 1)
-        digests = None
+        writer, digests = JournalWriter(plan.folder, signing_key(runs)), None
+        names = ({"case_id": f"{task}@{seed}", "task": task, "seed": seed} for seed in count() for task in TASKS)
+        waiting = islice(names, cases - 1)
         while batch := list(islice(waiting, 1000)):
             for case in batch:
-                (folder := plan.folder.rollout(case.case_id, 1).path).mkdir(parents=True)
+                (folder := plan.folder.rollout(case["case_id"], 1).path).mkdir(parents=True)
                 for name, data in evidence.items():
                     file = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT, 0o644)
                     os.write(file, data)
                     os.close(file)
-            digests = digests or writer.secure_evidence(batch[0].case_id, 1, None)
-            names = [{"case_id": case.case_id, "task": case.task, "seed": case.seed} for case in batch]
-            graded = [replace(verdict, **name, recorded_at=writer.timestamp()) for name in names]
+            digests = digests or writer.secure_evidence(batch[0]["case_id"], 1, None)
+            graded = [replace(verdict, **case, recorded_at=writer.timestamp()) for case in batch]
             writer.append(graded, [digests] * len(graded))
         writer.close()
 
@@ -113,6 +114,12 @@ def disk(cases: int) -> Iterator[tuple[Path, Callable[[], None]]]:
 
         def remount() -> None:
             _system("umount", folder)
+            # A sandbox that started meanwhile has a copy of the mount, which keeps it cached.
+            deadline = time.monotonic() + 60
+            while _system("losetup", f"--associated={image}"):
+                if time.monotonic() > deadline:
+                    sys.exit("another process keeps the benchmark's disk mounted; run it on an idle machine")
+                time.sleep(0.1)
             mount()
 
         try:
@@ -153,7 +160,7 @@ def measure(sizes: Sequence[int] = (10_000, 100_000), release: Sequence[str | Pa
     ours, theirs = [], []
     for cases in sizes:
         with disk(cases) as (runs, make_cold), patch.dict(os.environ, READPROOF_HOME=str(runs)):
-            grade_all_but_one(runs, cases)
+            grade_all_but_one(runs, cases, resumable=False)
             for program, taken in ((READPROOF, ours), (release, theirs)):
                 if program:
                     make_cold()

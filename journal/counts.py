@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from readproof.common.files import MIB
 from readproof.common.process.forked import map_in_forks, most_shares
@@ -73,10 +73,13 @@ _kind_of = attrgetter("checks", "status", "error", "group", "confinement")
 
 
 class _Columns(Struct):
-    """Some lines. Each has a place in `kinds`, which holds every different `_Kind` once."""
+    """Some lines. Each has a place in `kinds`, which holds every different `_Kind` once.
 
-    case_ids: list[str]
-    recorded_at: list[str]
+    Their ids and times are needed only if a case has several lines, so they stay encoded, a block at a time.
+    """
+
+    ids_and_times: list[bytes]
+    id_hashes: list[int]
     places: list[int]
     kinds: list[_Kind]
 
@@ -94,8 +97,9 @@ def _read_share(path: Path, share: tuple[int, int]) -> _Columns:
     decode = msgspec.json.Decoder(_UsualRow).decode
     for block in _blocks(path, *share):
         rows = list(map(decode, filterfalse(bytes.isspace, BytesIO(block))))
-        columns.case_ids += map(attrgetter("case_id"), rows)
-        columns.recorded_at += map(attrgetter("recorded_at"), rows)
+        case_ids = list(map(attrgetter("case_id"), rows))
+        columns.ids_and_times.append(msgpack.encode([case_ids, list(map(attrgetter("recorded_at"), rows))]))
+        columns.id_hashes += map(hash, case_ids)
         columns.places += map(places.__getitem__, map(_kind_of, rows))
     columns.kinds += places
     return columns
@@ -122,9 +126,11 @@ def _count_latest(shares: list[_Columns]) -> list[Alike]:
     for share in shares:
         places += map(len(kinds).__add__, share.places) if kinds else share.places
         kinds += share.kinds
-    case_ids = list(chain.from_iterable(share.case_ids for share in shares))
-    if len(set(case_ids)) < len(case_ids):
-        times = list(chain.from_iterable(share.recorded_at for share in shares))
+    if len(set[int]().union(*(share.id_hashes for share in shares))) < len(places):
+        case_ids, times = list[str](), list[str]()
+        for some_ids, some_times in map(msgpack.decode, chain.from_iterable(s.ids_and_times for s in shares)):
+            case_ids += some_ids
+            times += some_times
         # A case keeps the position of its first line, and of lines with one time the last counts.
         latest = dict.fromkeys(case_ids, 0)
         latest.update((case_ids[at], places[at]) for at in sorted(range(len(times)), key=times.__getitem__))

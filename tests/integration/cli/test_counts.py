@@ -65,7 +65,7 @@ def test_a_line_is_in_one_share_wherever_they_meet(tmp_path):
     path = write_run(tmp_path, "r", "PFPF")
     for at in range(1, size := path.stat().st_size):
         first, second = counts._read_share(path, (0, at)), counts._read_share(path, (at, size))
-        assert first.case_ids + second.case_ids == ["c0", "c1", "c2", "c3"]
+        assert first.id_hashes + second.id_hashes == list(map(hash, ["c0", "c1", "c2", "c3"]))
 
 
 @pytest.mark.parametrize("at", [0, 10, 20])

@@ -96,7 +96,8 @@ class TabPool:
             await resources.enter_async_context(listener)
             proxy = f"socks5://{HOST}:{listener.extra(SocketAttribute.local_port)}"
             context = await resources.enter_async_context(self._browser.open_context(target, proxy, NO_BYPASS))
-            return _Context(context, listener, resources.pop_all())
+            kept = resources.pop_all()
+        return _Context(context, listener, kept)
 
     async def _clear(self, held: _Context, driver: PageDriver) -> bool:
         held.tab = driver.release()

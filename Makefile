@@ -76,7 +76,9 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: browser
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-all]'
+	scripts/get-postgresql
+	$(BIN)/python -m benchmarks.targets
 
 bench-all: bench confinement
-	set -e; for name in waiting ceilings scale large_store journal cap selection confinement soak chaos; do $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in cap selection confinement soak chaos; do $(BIN)/python -m benchmarks.$$name; done

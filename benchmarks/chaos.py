@@ -1,6 +1,6 @@
 """Random kills during model runs against the tests' mock provider, and then a look at what is left.
 
-python -m benchmarks.chaos [--kills 120] [--cases 48] [--seed 0] [--sandbox process docker]
+python -m benchmarks.chaos [--kills 120] [--pause 4] [--cases 48] [--seed 0] [--sandbox process docker]
 """
 
 import argparse
@@ -66,7 +66,7 @@ class Run:
 
 
 def run_with_kills(
-    folder: Path, sandbox: str, cases: int, dice: random.Random, kills: Counter[str], enough: int
+    folder: Path, sandbox: str, cases: int, dice: random.Random, kills: Counter[str], enough: int, pause: float
 ) -> list[str]:
     """One run, started again until it ends well. Returns the promises that were broken."""
     with Provider() as provider:
@@ -78,7 +78,7 @@ def run_with_kills(
                 if code not in (3, -9) or "cap of" in said:
                     return [f"the run ended with {code}: {said}"]
                 run.start()
-            time.sleep(dice.uniform(0.05, 4 if sandbox == "process" else 6))
+            time.sleep(dice.uniform(0.05, pause if sandbox == "process" else 1.5 * pause))
             if kills.total() < enough and run.process.poll() is None and (kind := run.kill(dice)):
                 kills[kind] += 1
     rows, totals = verdicts(run.path), read_ledger(run.path / "ledger.jsonl")
@@ -112,6 +112,7 @@ def _started_under(scratch: Path) -> list[psutil.Process]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=120)
+    parser.add_argument("--pause", type=float, default=4, help="the most seconds between two kills")
     parser.add_argument("--cases", type=int, default=48, choices=range(TASKS, 49, TASKS), help="in each run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sandbox", nargs="+", choices=("process", "docker"), default=["process", "docker"])
@@ -127,7 +128,7 @@ def main() -> None:
         for share, sandbox in enumerate(arguments.sandbox, 1):
             enough = arguments.kills * share // len(arguments.sandbox)
             while kills.total() < enough and not broken:
-                broken += run_with_kills(Path(runs), sandbox, arguments.cases, dice, kills, enough)
+                broken += run_with_kills(Path(runs), sandbox, arguments.cases, dice, kills, enough, arguments.pause)
     if networks() != before:
         broken.append("no network is left")
     print(f"{kills.total()} kills: {', '.join(f'{count} {kind}' for kind, count in kills.most_common())}")

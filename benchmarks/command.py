@@ -54,5 +54,6 @@ def timed_run(
         if sum(row["outcome"] == "verified" for row in rows) != rollouts:
             sys.exit("not every rollout was verified:\n" + "".join(line for _, line in said if "verified" not in line))
     ends = [at for at, line in said if line.startswith("[")]
-    warm = rollouts // 4
-    return Timing(rollouts / seconds, (rollouts - warm - 1) / max(ends[-1] - ends[warm], 1e-3), ends[0])
+    # Rollouts in flight together tend to end together, so a quarter should be a multiple of their number.
+    warm = max(1, rollouts // 4)
+    return Timing(rollouts / seconds, (rollouts - warm) / max(ends[-1] - ends[warm - 1], 1e-3), ends[0])

@@ -7,6 +7,7 @@ python floor.py CHROMIUM IN_FLIGHT ROLLOUTS
 
 import sys
 import time
+from collections.abc import Awaitable, Callable
 
 import anyio
 from playwright.async_api import Browser, async_playwright
@@ -15,7 +16,7 @@ PAGE = """<body style="margin:0" onclick="window.n = (window.n ?? 0) + 1" oninpu
 <input style="height:50px;width:200px"><button style="height:50px;width:200px">Go</button>"""
 
 
-async def one(browser: Browser) -> None:
+async def five_actions(browser: Browser) -> None:
     context = await browser.new_context()
     page = await context.new_page()
     await page.set_content(PAGE)
@@ -25,7 +26,7 @@ async def one(browser: Browser) -> None:
     await context.close()
 
 
-async def main(chromium: str, in_flight: str, count: str) -> None:
+async def print_rate(one: Callable[[Browser], Awaitable[None]], chromium: str, in_flight: str, count: str) -> None:
     async def slot() -> None:
         for _ in waiting:
             await one(browser)
@@ -41,4 +42,4 @@ async def main(chromium: str, in_flight: str, count: str) -> None:
 
 
 if __name__ == "__main__":
-    anyio.run(main, *sys.argv[1:])
+    anyio.run(print_rate, five_actions, *sys.argv[1:])

@@ -43,14 +43,20 @@ def _at_its_best(python: Path | str, script: str, widths: tuple[int, ...], count
         command = [python, HERE / script, find_chromium(), str(width), str(count)]
         return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
+    if len(widths) == 1:
+        return functools.partial(rate, *widths)
     rates = {width: rate(width) for width in widths}
     print(f"{script}, by how many at once: " + ", ".join(f"{width}: {rate:.2f}" for width, rate in rates.items()))
     return functools.partial(rate, max(rates, key=rates.__getitem__))
 
 
 def peer() -> Callable[[], float]:
-    return _at_its_best(_environment("peer", PEER) / "python", "peer.py", (2, 4, 8), 24)
+    return _at_its_best(_environment("peer", PEER) / "python", "peer.py", (4, 8), 24)
 
 
 def bare_playwright() -> Callable[[], float]:
-    return _at_its_best(sys.executable, "floor.py", (2, 4), 80)
+    return _at_its_best(sys.executable, "floor.py", (4,), 80)
+
+
+def bare_playwright_on_django() -> Callable[[], float]:
+    return _at_its_best(sys.executable, "django_floor.py", (4,), 20)

@@ -5,6 +5,7 @@ This module loads aiohttp, so import it only when a run needs a model. It takes 
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from io import BytesIO
 from types import SimpleNamespace
 from urllib.request import getproxies, proxy_bypass
 
@@ -13,6 +14,7 @@ import anyio
 import httpx
 
 from readproof.common.errors import PlatformError, describe
+from readproof.common.files import MIB
 
 CONNECT_SECONDS = 15
 # Less than any server's own limit. A call on a connection that the server is closing could not be known to be free.
@@ -45,9 +47,11 @@ class Connections:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Until `on_sending` has been called, no byte of the request has left."""
         session = self._session = self._session or self._new_session()
+        # aiohttp warns of more bytes than this in one piece, and a user's program may turn warnings into errors.
+        data = body if len(body) <= MIB else BytesIO(body)
         try:
             async with session.post(
-                url, headers=headers, data=body, proxy=self._proxy, allow_redirects=False, trace_request_ctx=on_sending
+                url, headers=headers, data=data, proxy=self._proxy, allow_redirects=False, trace_request_ctx=on_sending
             ) as response:
                 yield response
         except aiohttp.ClientResponseError as error:

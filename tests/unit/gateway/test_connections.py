@@ -114,6 +114,18 @@ async def test_a_certificate_must_be_trusted_before_anything_is_sent(tmp_path, m
     assert len(sent) == 1
 
 
+@pytest.mark.filterwarnings("error::ResourceWarning")
+async def test_a_large_request_is_sent_whole_in_a_program_whose_warnings_are_errors():
+    async with answering(response(200, b"Hello.")) as (port, heads):
+        url = f"http://127.0.0.1:{port}"
+        async with (
+            aclosing(Connections(httpx.URL(url), proxied=False)) as connections,
+            connections.post(url, {}, bytes(3_000_000), lambda: None) as answer,
+        ):
+            assert await answer.read() == b"Hello."
+    assert {"content-length: 3000000", "content-type: application/json"} <= set(heads[0].lower().splitlines())
+
+
 async def test_a_redirect_is_not_followed(connect, provider):
     async with answering(response(307, b"", "location: /elsewhere")) as (port, heads):
         error, spent = await failure_of(connect, f"http://127.0.0.1:{port}/v1")

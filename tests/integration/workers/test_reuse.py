@@ -2,11 +2,12 @@
 
 import json
 import threading
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
 import pytest
+from playwright.async_api import Error
 
 from readproof.common.process.ports import reserved_port
 from readproof.journal.steps import Back, Click, Hover
@@ -73,6 +74,10 @@ class Handler(BaseHTTPRequestHandler):
                 headers["Cache-Control"] = "max-age=999"
             case "/login" if "Authorization" not in self.headers:
                 status, headers["WWW-Authenticate"] = 401, "Basic"
+            case "/isolated":
+                headers |= {"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp"}
+            case "/no-opener":
+                headers["Cross-Origin-Opener-Policy"] = "same-origin"
             case "/worker.js":
                 body, headers["Content-Type"] = (
                     "setInterval(() => cookieStore.set('worker', '1'), 5)",
@@ -105,14 +110,14 @@ async def rollout(chromium, app):
     pool, used = TabPool(chromium), set()
 
     @asynccontextmanager
-    async def open_app(port=None):
+    async def open_app(port=None, path="/"):
         while port is None:
             with reserved_port() as free:
                 port = None if free in used else free
         used.add(port)
         async with open_proxy(port) as proxy:
             proxy.lead_to(app.server_address, (), site=Site(f"http://127.0.0.1:{app.server_port}", {}))
-            target = AppTarget(proxy.origin, "/", bool, aliases=tuple(proxy.aliases), serve_proxy=proxy.serving)
+            target = AppTarget(proxy.origin, path, bool, aliases=tuple(proxy.aliases), serve_proxy=proxy.serving)
             async with pool.open(target) as driver:
                 await driver.observe()
                 yield driver, driver._tab.page, proxy
@@ -156,6 +161,41 @@ async def test_a_tab_that_clearing_would_not_restore_is_closed(rollout, control)
 async def test_a_page_that_will_not_be_left_is_closed(rollout):
     async with rollout() as (_, first, _):
         await first.evaluate("addEventListener('pagehide', () => { for (;;); })")
+    async with rollout() as (driver, second, _):
+        assert second is not first
+        assert (await driver.observe()).controls[0].name == "Ask"
+
+
+@pytest.mark.parametrize(("path", "is_reused"), [("/isolated", False), ("/no-opener", True)])
+async def test_a_page_that_is_slow_to_leave_sets_no_cookie_for_the_next(rollout, path, is_reused):
+    """Chromium does not wait for a page that it leaves behind in another process, as it does an isolated one."""
+    pause = "for (const began = Date.now(); Date.now() < began + 20; );"
+    slow = f"for (let n = 0; n < 20; n++) {{ {pause} document.cookie = 'late=1' }}"
+    async with rollout(path=path) as (_, first, _):
+        await first.evaluate(f"addEventListener('pagehide', () => {{ {slow} }})")
+    async with rollout() as (_, second, _):
+        assert (await second.context.cookies(), second is first) == ([], is_reused)
+
+
+async def test_a_tab_that_had_a_web_worker_is_closed(rollout):
+    """The worker outlives its page for a moment, and the next screen would name its requests as blocked."""
+    async with rollout() as (_, first, _), first.expect_worker():
+        await first.evaluate("void new Worker(URL.createObjectURL(new Blob([])))")
+    assert first.is_closed()
+
+
+async def test_a_tab_that_crashed_while_it_was_idle_is_not_passed_on(rollout):
+    async with rollout() as (_, first, _):
+        session = await first.context.new_cdp_session(first)
+
+    async def crash():
+        with suppress(Error):
+            await session.send("Page.crash")
+
+    async with anyio.create_task_group() as tasks:
+        async with first.expect_event("crash"):
+            tasks.start_soon(crash)
+        tasks.cancel_scope.cancel()
     async with rollout() as (driver, second, _):
         assert second is not first
         assert (await driver.observe()).controls[0].name == "Ask"

@@ -160,13 +160,14 @@ class PageDriver:
 
         def on_end(page: Page) -> None:
             self._mark(page)
-            tab.crashed = not page.is_closed()
             self._dialogs.pop(page, None)
             self._interruptible.cancel()
 
         self._listen(page, "framenavigated", on_navigation)
         self._listen(page, "crash", on_end)
         self._listen(page, "close", on_end)
+        # A worker outlives its page for a moment, and the next driver would be told of its failed requests.
+        self._listen(page, "worker", self._mark)
         self._listen(page, "websocket", lambda socket: self._note_address(socket.url))
         if not self._looks_on:
             self._listen(page, "filechooser", tab.note_chooser)

@@ -40,7 +40,8 @@ class _Context:
     def can_serve(self, target: AppTarget) -> bool:
         """The last page could still open a tab or start a service worker while it was being left."""
         is_bare = len(self.context.pages) == 1 and not self.context.service_workers
-        return is_bare and self.addresses.isdisjoint(target.aliases)
+        has_crashed = self.tab is not None and self.tab.crashed
+        return is_bare and not has_crashed and self.addresses.isdisjoint(target.aliases)
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -105,7 +106,7 @@ class TabPool:
             return False
         try:
             with anyio.fail_after(CLEAR_SECONDS):
-                await held.tab.clear()
+                is_cleared = await held.tab.clear()
         except* (Error, TimeoutError):
-            held.tab = None
-        return held.tab is not None
+            is_cleared = False
+        return is_cleared

@@ -64,6 +64,8 @@ class Tab:
         self._keyboard = Keyboard(page)
         self._choosers: list[FileChooser] = []
         self._chooser_opened = anyio.Event()
+        # Also between two rollouts, when no driver listens.
+        page.on("crash", lambda page: setattr(self, "crashed", True))
 
     def note_navigation(self) -> None:
         if self._top:
@@ -153,11 +155,15 @@ class Tab:
         with suppress(Error):
             await self.page.reload(wait_until="commit", timeout=MOVE_SECONDS * 1000)
 
-    async def clear(self) -> None:
-        """Leave the page, and forget all that a site at another address could see of it."""
+    async def clear(self) -> bool:
+        """Leave the page, and forget all that a site at another address could see of it. False if it may still run."""
         await self._attach()
         send = self._session.send
+        process = await send("Runtime.getIsolateId")
         await self.page.goto("about:blank", wait_until="commit")
+        # Chromium does not wait for a page that it leaves behind in another process, which can go on setting cookies.
+        if await send("Runtime.getIsolateId") != process:
+            return False
         self.note_navigation()
         self._reading = self._acted_in = None
         async with anyio.create_task_group() as tasks:
@@ -167,6 +173,7 @@ class Tab:
             # Cookies belong to a host, whatever its port.
             for method in ("Network.clearBrowserCookies", "Network.clearBrowserCache", "Page.resetNavigationHistory"):
                 tasks.start_soon(send, method)
+        return True
 
     async def _end_reload(self) -> None:
         """Only at the next action, since the page's own question about leaving can put a reload off."""

@@ -53,7 +53,6 @@ def count_intact(folder: RunFolder, receipts: int) -> int:
 
 def _count_in_share(folder: RunFolder, receipts: int, shares: int, share: int) -> int:
     """The place of the first of its receipts that it did not find intact."""
-    places = [place for place in range(receipts) if place // _TURN % shares == share]
     lines = enumerate(islice(whole_lines(folder.receipts), receipts))
     own = (line for place, (_, line) in lines if place // _TURN % shares == share)
     intact = 0
@@ -62,7 +61,8 @@ def _count_in_share(folder: RunFolder, receipts: int, shares: int, share: int) -
             if evidence_fault(*found):
                 break
             intact += 1
-    return places[intact] if intact < len(places) else receipts
+    turns, within = divmod(intact, _TURN)
+    return min((turns * shares + share) * _TURN + within, receipts)
 
 
 def _reading_ahead(folder: RunFolder, lines: Iterator[bytes]) -> Iterator[tuple[RolloutFolder, Receipt, list[str]]]:

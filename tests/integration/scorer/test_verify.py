@@ -6,6 +6,7 @@ import os
 import shutil
 from functools import partial
 
+import msgspec
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
@@ -14,7 +15,7 @@ from readproof.journal.folder import RunFolder
 from readproof.scorer.receipts import evidence as evidence_module
 from readproof.scorer.receipts.chain import verify
 from readproof.scorer.receipts.keys import public_key_path, signing_key
-from readproof.scorer.receipts.statements import VerificationError, WrongKey
+from readproof.scorer.receipts.statements import HEAD_TYPE, VerificationError, WrongKey, read_head, seal
 from readproof.scorer.reward.writer import JournalWriter
 from testkit.command import assert_one_clear_line, in_process, read_jsonl, verdicts
 
@@ -111,6 +112,15 @@ def test_reading_ahead_in_shares_skips_no_rollout_and_names_the_first_damage(run
         run.rollout(verdict["case_id"], 1).case.write_text("{}")
         with pytest.raises(VerificationError, match=rf"case\.json was edited \({verdict['case_id']},"):
             verify(run, key)
+
+
+def test_a_head_that_signs_for_more_verdicts_than_fit_in_memory_is_named(run, home):
+    """Whoever made a run can sign any number with the key that the run names."""
+    key = signing_key(home)
+    head = msgspec.structs.replace(read_head(run, key.public_key()), verdicts=10**12)
+    run.head.write_bytes(seal(HEAD_TYPE, msgspec.json.encode(head), key))
+    with pytest.raises(VerificationError, match="ends after 18 of the 1000000000000"):
+        verify(run, key.public_key())
 
 
 def test_receipts_of_another_run_by_the_same_key_do_not_pass(run, journal, home):

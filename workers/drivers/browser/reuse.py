@@ -95,6 +95,7 @@ class TabPool:
         async with AsyncExitStack() as resources:
             listener = (await anyio.create_tcp_listener(local_host=HOST)).listeners[0]
             await resources.enter_async_context(listener)
+            assert isinstance(listener, SocketListener)
             proxy = f"socks5://{HOST}:{listener.extra(SocketAttribute.local_port)}"
             context = await resources.enter_async_context(self._browser.open_context(target, proxy, NO_BYPASS))
             kept = resources.pop_all()

@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from readproof.common.process.portable import IS_LINUX
 from readproof.journal.case import Scalar
 from readproof.journal.meta import DESKTOP_SURFACES, Limits, SurfaceName
 from readproof.journal.outcomes import Termination
@@ -54,10 +55,13 @@ class WorkerConfig(Struct, frozen=True, tag=True):
 
     @property
     def reuses_tabs(self) -> bool:
-        """Not where rollouts have an address in common, or where a trace or a window shows the whole context."""
+        """Not where rollouts have an address in common, or where a trace or a window shows the whole context.
+
+        Nor on macOS, where hanging up on a connection throws away a request that has arrived and is not yet read.
+        """
         app = self.app
         shares_address = app.reset or app.staging or app.compose or app.image or self.browser.allow
-        return not (shares_address or self.traces or self.display is not None)
+        return IS_LINUX and not (shares_address or self.traces or self.display is not None)
 
 
 class Caller(Struct, frozen=True, tag=True):

@@ -65,8 +65,10 @@ class Connections:
         trace = aiohttp.TraceConfig()
         # Despite its name, this comes before the headers are written, and not for a proxy's CONNECT.
         trace.on_request_headers_sent.append(_note_sending)
+        # With aiodns installed, aiohttp would go around the system's resolver, which alone knows a VPN's names.
+        resolver = aiohttp.ThreadedResolver()
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls, limit=0, keepalive_timeout=IDLE_SECONDS),
+            connector=aiohttp.TCPConnector(ssl=self._tls, resolver=resolver, limit=0, keepalive_timeout=IDLE_SECONDS),
             headers={"Content-Type": "application/json"},
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),

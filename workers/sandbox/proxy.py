@@ -106,6 +106,14 @@ class AppProxy:
                     browser, connection = await listener.accept(), Connection(self.hidden, self.traffic)
                     taken[connection] = browser.extra(SocketAttribute.raw_socket), anyio.current_time()
                     self._tasks.start_soon(serve, connection, browser)
+                    if accepting.cancel_called:
+                        hang_up()
+
+        def hang_up() -> None:
+            accepting.cancel()
+            for raw, _ in taken.values():
+                with suppress(OSError):
+                    raw.shutdown(socket.SHUT_RDWR)
 
         self._tasks.start_soon(accept)
         try:
@@ -115,10 +123,7 @@ class AppProxy:
                 with anyio.CancelScope(deadline=since + FIRST_REQUEST_SECONDS):
                     await connection.used_or_closed.wait()
         finally:
-            accepting.cancel()
-            for raw, _ in taken.values():
-                with suppress(OSError):
-                    raw.shutdown(socket.SHUT_RDWR)
+            hang_up()
 
     async def _serve_socks(self, connection: Connection, browser: SocketStream) -> None:
         with suppress(*CLOSED):

@@ -143,6 +143,7 @@ async def test_a_failed_action_is_the_next_observation(visit):
         "location = '/slower'",
         "setTimeout(() => f.submit(), 200)",
         "frames[0].location = '/slow'",
+        "d = frames[0].document; d.write('<script src=/slow></' + 'script>arrived'); d.close()",
         "window.open('/slow')",
     ],
 )

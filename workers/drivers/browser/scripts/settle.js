@@ -213,6 +213,20 @@ function nextTask() {
   });
 }
 
+// The documents of frames that are being waited for, or were in vain. A script may never close one that it has opened.
+const awaited = new WeakSet();
+
+// An editor writes its own frame's document, which then loads styles and scripts with no navigation to show for it.
+function awaitFrames() {
+  for (const frame of Document.prototype.querySelectorAll.call(document, "iframe")) {
+    const inner = frame.contentDocument;
+    if (inner && inner.readyState !== "complete" && !awaited.has(inner)) {
+      awaited.add(inner);
+      awaitEvent(frame, ["load"], () => awaited.delete(inner));
+    }
+  }
+}
+
 const EVERYTHING = { subtree: true, childList: true, attributes: true, characterData: true };
 
 // Resolves to what the page has done since it was last asked, and to whether it was still busy at the deadline.
@@ -232,6 +246,7 @@ async function settle(milliseconds) {
     if (holds.size) await new Promise((resolve) => (wake = resolve));
     changed = false;
     await nextTask();
+    awaitFrames();
     for (const animation of document.getAnimations()) {
       const brief = animation.effect?.getComputedTiming().endTime <= SHORT_MS;
       if (brief && animation.playState === "running" && followed.size < 20 && !followed.has(animation)) {

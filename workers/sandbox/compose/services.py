@@ -1,7 +1,7 @@
 """The containers of one instance of a Compose project: starting them, and telling how they are."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -12,12 +12,29 @@ from readproof.common.process.managed import ManagedProcess
 from readproof.workers.sandbox.docker.engine import Engine, EngineError
 
 _POLL_SECONDS = 0.25
+_LATE_SECONDS = 2
 _LOG_SECONDS = 20
 _LOG_LINES = 200
 _PROJECT, _SERVICE, _ONE_OFF = (f"com.docker.compose.{name}" for name in ("project", "service", "oneoff"))
 
 # Of each container: its service, and its state as the engine gives it.
 _States = list[tuple[str, dict[str, Any]]]
+
+
+@asynccontextmanager
+async def _outlasted(process: ManagedProcess) -> AsyncIterator[ManagedProcess]:
+    """The engine goes on making a container that a killed Compose asked for, and could finish after our removal."""
+    is_killed = False
+    try:
+        async with process:
+            try:
+                yield process
+            finally:
+                is_killed = process.exit_code is None
+    finally:
+        if is_killed:
+            with anyio.CancelScope(shield=True):
+                await anyio.sleep(_LATE_SECONDS)
 
 
 class Services:
@@ -35,7 +52,7 @@ class Services:
     async def up(self, seconds: float) -> None:
         """Return once each service is healthy, or runs if it has no health check, or has exited with 0."""
         waiting, failure, said = "", None, ""
-        async with self._compose("up", "--detach") as process:
+        async with _outlasted(self._compose("up", "--detach")) as process:
             with anyio.move_on_after(seconds):
                 while True:
                     code, states = process.exit_code, await self._states()

@@ -56,18 +56,23 @@ def is_listening(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
-async def one(origin: str, browser: Browser) -> None:
+async def one(origin: str, saving: anyio.Lock, browser: Browser) -> None:
+    """Writes take turns, since SQLite refuses a second writer that has read first."""
     context = await browser.new_context(base_url=origin)
     page = await context.new_page()
     await page.goto("/admin/")
-    await page.evaluate(SUBMIT, {"username": "clerk", "password": PASSWORD})
-    await page.wait_for_url("/admin/")
+    async with saving:
+        await page.evaluate(SUBMIT, {"username": "clerk", "password": PASSWORD})
+        await page.wait_for_url("/admin/", wait_until="commit")
+    await page.wait_for_load_state()
     await page.goto("/admin/clinic/visit/add/")
-    await page.evaluate(SUBMIT, {"patient": "1", "kind": "C", "note": "A note."})
-    await page.wait_for_url("/admin/clinic/visit/")
+    async with saving:
+        await page.evaluate(SUBMIT, {"patient": "1", "kind": "C", "note": "A note."})
+        await page.wait_for_url("/admin/clinic/visit/", wait_until="commit")
+    await page.wait_for_load_state()
     await context.close()
 
 
 if __name__ == "__main__":
     with served() as address:
-        anyio.run(print_rate, partial(one, address), *sys.argv[1:])
+        anyio.run(print_rate, partial(one, address, anyio.Lock()), *sys.argv[1:])

@@ -38,25 +38,22 @@ def released_readproof() -> list[Path]:
     return [_environment("release", "--constraint", source / "constraints.txt", source, "django") / "readproof"]
 
 
-def _at_its_best(python: Path | str, script: str, widths: tuple[int, ...], count: int) -> Callable[[], float]:
-    def rate(width: int) -> float:
-        command = [python, HERE / script, find_chromium(), str(width), str(count)]
-        return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-    if len(widths) == 1:
-        return functools.partial(rate, *widths)
-    rates = {width: rate(width) for width in widths}
-    print(f"{script}, by how many at once: " + ", ".join(f"{width}: {rate:.2f}" for width, rate in rates.items()))
-    return functools.partial(rate, max(rates, key=rates.__getitem__))
+def _rate(python: Path | str, script: str, width: int, count: int) -> float:
+    command = [python, HERE / script, find_chromium(), str(width), str(count)]
+    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def peer() -> Callable[[], float]:
-    return _at_its_best(_environment("peer", PEER) / "python", "peer.py", (4, 8), 24)
+    """With the number of threads that suits it better."""
+    rate = functools.partial(_rate, _environment("peer", PEER) / "python", "peer.py", count=24)
+    rates = {width: rate(width) for width in (4, 8)}
+    print("peer.py, by how many at once: " + ", ".join(f"{width}: {found:.2f}" for width, found in rates.items()))
+    return functools.partial(rate, max(rates, key=rates.__getitem__))
 
 
-def bare_playwright() -> Callable[[], float]:
-    return _at_its_best(sys.executable, "floor.py", (4,), 80)
+def bare_playwright() -> float:
+    return _rate(sys.executable, "floor.py", 4, 80)
 
 
-def bare_playwright_on_django() -> Callable[[], float]:
-    return _at_its_best(sys.executable, "django_floor.py", (4,), 20)
+def bare_playwright_on_django() -> float:
+    return _rate(sys.executable, "django_floor.py", 4, 20)

@@ -39,7 +39,7 @@ def mockmed(folder: Path) -> Rows:
         "readproof": lambda: timed_run(200).rate,
         "release": lambda: timed_run(200, program=released).rate,
         "screenshots": lambda: timed_run(80, "--screenshots=last").rate,
-        "floor": others.bare_playwright(),
+        "floor": others.bare_playwright,
     }
     if has_docker():
         # An image is built once on a machine, and is no part of a rollout.
@@ -56,7 +56,7 @@ def django(folder: Path) -> Rows:
         return lambda: timed_run(40, cases=cases, **program).rate
 
     released = rate(others.released_source(), program=others.released_readproof())
-    return {"release": released, "readproof": rate(others.ROOT), "floor": others.bare_playwright_on_django()}
+    return {"release": released, "readproof": rate(others.ROOT), "floor": others.bare_playwright_on_django}
 
 
 def fresh_and_reset(folder: Path, example: str, task: str, counts: tuple[int, int]) -> Rows:
